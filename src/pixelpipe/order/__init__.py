@@ -1,0 +1,1 @@
+"""Pure arithmetic: permutations, rank slices and seeds."""

@@ -1,0 +1,1 @@
+"""Pipes: sources, stages, collation, and the planner that fuses stages."""

@@ -1,0 +1,1 @@
+"""Bytes from anywhere: openers, downloads and the file cache."""

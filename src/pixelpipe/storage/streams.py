@@ -1,0 +1,113 @@
+"""Binary streams that open nothing until they are read."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import IO, Any
+
+
+class FileSlice(io.BufferedIOBase):
+    """A range of a local file, as a seekable stream that holds no descriptor of its own.
+
+    The native core reads `file`, `offset` and `size` itself, without the GIL. `file` is a path, or an open file that
+    the slice keeps alive (and with it any lock). A `size` of -1 means the rest of the file.
+    """
+
+    __slots__ = ("_position", "file", "name", "offset", "size")
+
+    def __init__(self, file: str | IO[bytes], offset: int = 0, size: int = -1, name: str | None = None) -> None:
+        self.file = file
+        self.offset = offset
+        self.size = size
+        self.name = str(file) if name is None else name
+        self._position = 0
+
+    def __del__(self) -> None:
+        """There is nothing to close, and the inherited finaliser costs as much as making the slice."""
+
+    def __repr__(self) -> str:
+        return f"<stream {self.name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.file, str):
+            return FileSlice, (self.file, self.offset, self.size, self.name)
+        return MemoryStream, (self.getvalue(), self.name)  # a descriptor means nothing in another process
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def length(self) -> int:
+        """The number of bytes in the slice."""
+        if self.size >= 0:
+            return self.size
+        return os.stat(self.file if isinstance(self.file, str) else self.file.fileno()).st_size - self.offset
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = self.length() if whence == os.SEEK_END else self._position if whence == os.SEEK_CUR else 0
+        if origin + offset < 0:
+            raise OSError(f"cannot seek before the start of {self.name}")
+        self._position = origin + offset
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(self.length() - self._position, 0)
+        data = self._read_at(self._position, left if size is None or size < 0 else min(size, left))
+        self._position += len(data)
+        return data
+
+    def read1(self, size: int = -1) -> bytes:
+        return self.read(size)
+
+    def readline(self, size: int | None = -1) -> bytes:
+        limit = self.length() if size is None or size < 0 else size
+        line = bytearray()
+        while len(line) < limit and not line.endswith(b"\n") and (block := self.read(min(limit - len(line), 4096))):
+            end = block.find(b"\n") + 1 or len(block)
+            line += block[:end]
+            self._position -= len(block) - end
+        return bytes(line)
+
+    def getvalue(self) -> bytes:
+        """All of the slice, wherever the position is."""
+        return self._read_at(0, self.length())
+
+    def _read_at(self, start: int, count: int) -> bytes:
+        descriptor = os.open(self.file, os.O_RDONLY) if isinstance(self.file, str) else self.file.fileno()
+        try:
+            parts = []
+            while count:
+                part = os.pread(descriptor, count, self.offset + start)
+                if not part:
+                    raise OSError(f"{self.name} ends {count} bytes early: the file was cut short or has changed")
+                parts.append(part)
+                start, count = start + len(part), count - len(part)
+            return b"".join(parts)
+        finally:
+            if isinstance(self.file, str):
+                os.close(descriptor)
+
+
+class MemoryStream(io.BytesIO):
+    """Bytes in memory, with the name that errors give."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data)
+        self.name = name
+
+
+def read_all(source: Any) -> bytes:
+    """The content of a stream or a bytes-like value. A seekable stream is read from its start, so it can be reused."""
+    if hasattr(source, "getvalue"):
+        return bytes(source.getvalue())
+    if not hasattr(source, "read"):
+        return bytes(source)
+    if hasattr(source, "seekable") and source.seekable():
+        source.seek(0)
+    return bytes(source.read())
