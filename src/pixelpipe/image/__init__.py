@@ -1,0 +1,1 @@
+"""Decoding, and the Python face of the native core."""

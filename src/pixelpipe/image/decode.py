@@ -1,0 +1,49 @@
+"""One image at a time. A source is bytes, a FileSlice or any binary stream; errors use its `name`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from pixelpipe.image.errors import name_of, undecodable
+from pixelpipe.image.fallback import Opened
+from pixelpipe.image.options import DecodeOptions
+from pixelpipe.storage.streams import read_all
+
+__all__ = ["DecodeOptions", "decode_mask", "decode_pil", "decode_tensor", "image_size"]
+
+
+def decode_tensor(source: Any, options: DecodeOptions) -> torch.Tensor:
+    """The image as uint8 C×H×W, with the same values as `decode_pil`."""
+    return torch.from_numpy(np.atleast_3d(np.asarray(decode_pil(source, options))).transpose(2, 0, 1).copy())
+
+
+def decode_pil(source: Any, options: DecodeOptions) -> Image.Image:
+    """The image loaded, converted and upright."""
+    opened = Opened(read_all(source), name_of(source), options.color, options.exif)
+    return opened.upright(opened.converted())
+
+
+def decode_mask(source: Any) -> torch.Tensor:
+    """The H×W integers that the file stores (a palette's indices, never its colours): uint8, or int32 if deeper."""
+    opened = Opened(read_all(source), name_of(source), None, False)
+    image = opened.load()
+    values = np.asarray(image)
+    if image.mode in ("LA", "PA") or (values.ndim == 3 and (values[..., 1:3] == values[..., :1]).all()):
+        values = values[..., 0]
+    if values.ndim == 3 or image.mode == "F":
+        raise undecodable(
+            opened.name, f"a mask holds one integer per pixel, but its mode is {image.mode}; map its values to classes"
+        )
+    if image.mode == "1":
+        values = values != 0  # Pillow's booleans hold 255
+    return torch.from_numpy(values.astype(np.uint8 if values.itemsize == 1 else np.int32))
+
+
+def image_size(source: Any, exif: bool) -> tuple[int, int]:
+    """(height, width), from the header alone."""
+    opened = Opened(read_all(source), name_of(source), None, exif)
+    return opened.height, opened.width

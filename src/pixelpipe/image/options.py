@@ -1,0 +1,44 @@
+"""What the user may choose about decoding."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4, None: 0}
+DEFAULT_MAX_PIXELS = 500_000_000
+
+
+@dataclass(frozen=True)
+class DecodeOptions:
+    """`color` is "RGB", "L", "RGBA" or None (as stored), `exif` turns images upright, and `draft` lets a JPEG be
+    decoded at 1/2, 1/4 or 1/8 of its size when the resize that follows needs no more."""
+
+    color: str | None = "RGB"
+    exif: bool = True
+    draft: bool = False
+
+    def __post_init__(self) -> None:
+        if self.color not in tuple(CHANNELS):
+            raise ValueError(f"color={self.color!r} is not known: use 'RGB', 'L' (grey), 'RGBA' or None (as stored)")
+
+
+def max_pixels() -> int:
+    """The number of pixels above which an image is refused."""
+    text = os.environ.get("PIXELPIPE_MAX_PIXELS")
+    if not text:
+        return DEFAULT_MAX_PIXELS
+    try:
+        limit = int(float(text))
+    except (ValueError, OverflowError):
+        limit = 0
+    if limit < 1:
+        raise ValueError(f"PIXELPIPE_MAX_PIXELS={text!r} is not a number of pixels: set it to one such as 1000000000")
+    return limit
+
+
+def check_pixels(height: int, width: int, limit: int) -> None:
+    if height * width > limit:
+        raise ValueError(
+            f"it is {width}×{height} pixels, over the limit of {limit:,}; if that is right, raise PIXELPIPE_MAX_PIXELS"
+        )
