@@ -1,0 +1,150 @@
+"""The images in a directory, a zip or a tar, folder by folder."""
+
+from __future__ import annotations
+
+import os
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.listing import Names, is_junk, walk
+from pixelpipe.storage.streams import read_all
+
+if TYPE_CHECKING:
+    from pixelpipe.formats.archive import ArchiveIndex
+
+IMAGE_EXTENSIONS = frozenset(
+    "apng avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
+)
+Folder = tuple[str, ...]
+
+
+def path_parts(path: str) -> Folder:
+    return tuple(part for part in path.split("/") if part not in ("", "."))
+
+
+class Tree:
+    """`folders` maps the folders below the root, empty ones too, to the rows of the images directly in it.
+
+    `path` may go on inside an archive, as `data.zip/train`. Otherwise an archive's root is inside the folders that
+    only wrap its content, unless one of those is among the `classes`.
+    """
+
+    def __init__(self, path: str, classes: Collection[str] = ()) -> None:
+        self.path = path
+        self.archive: ArchiveIndex | None = None
+        self.skipped: Counter[str] = Counter()  # the extensions of files that are not images
+        self.top: Folder = ()  # where the root is in the archive
+        absolute = Path(os.path.abspath(os.path.expanduser(path)))
+        existing = next(part for part in (absolute, *absolute.parents) if part.exists())
+        self.root = str(existing)
+        self._others: dict[Folder, int] = {}
+        if existing.is_dir():
+            if existing != absolute:
+                raise FileNotFoundError(f"there is no folder or archive {path!r}{_hint(path, absolute)}")
+            self._listing = Names(walk(self.root))
+            self.folders = self._group(self._all_names(len(self._listing)))
+            return
+
+        from pixelpipe.formats.archive import index_archive
+
+        self.archive = index_archive(self.root, nested=True)
+        self.folders = self._group(self._all_names(len(self.archive)))
+        for name in self.archive.directories():
+            self._add_folder(self.folders, path_parts(name.replace("\\", "/")))
+        self._enter(absolute.relative_to(existing).parts, classes)
+
+    def names(self, folder: Folder) -> tuple[list[str], Ints]:
+        """The images directly in a folder, sorted: their paths from the root, and their rows."""
+        prefix = "".join(part + "/" for part in folder)
+        # Where an archive has a name twice, the later member wins, as it does when it is extracted.
+        rows = self.folders[folder]
+        found = dict(zip([name.rpartition("/")[2] for name in self._names(rows)], rows.tolist(), strict=True))
+        ordered = sorted(found)
+        return [prefix + name for name in ordered], np.array([found[name] for name in ordered], np.int64)
+
+    def read(self, name: str) -> bytes | None:
+        """The content of a table that lies among the images, if there is one of that name."""
+        if self.archive is None:
+            file = Path(self.root, name)
+            return file.read_bytes() if file.is_file() else None
+        for depth in range(len(self.top), -1, -1):
+            if (row := self._others.get(self.top[:depth] + path_parts(name))) is not None:
+                return read_all(self.archive.streams(np.array([row]))[0])
+        return None
+
+    def _names(self, rows: Ints) -> list[str]:
+        if self.archive is None:
+            return self._listing[rows]
+        return [name.replace("\\", "/") for name in self.archive.names(rows)]  # some Windows tools write those
+
+    def _all_names(self, count: int) -> Iterator[str]:
+        for start in range(0, count, 16384):
+            yield from self._names(np.arange(start, min(start + 16384, count)))
+
+    def _group(self, names: Iterable[str]) -> dict[Folder, Ints]:
+        grouped: dict[str, array[int]] = {}
+        for row, name in enumerate(names):
+            parent, _, base = name.rpartition("/")
+            rows = grouped.get(parent)
+            if rows is None:
+                rows = grouped[parent] = array("q")
+            if not base or is_junk(base):
+                continue
+            _, dot, extension = base.rpartition(".")
+            extension = extension.lower() if dot else ""
+            if extension in IMAGE_EXTENSIONS:
+                rows.append(row)
+            else:
+                self.skipped[dot + extension] += 1
+                if extension in ("csv", "tsv"):
+                    self._others[path_parts(name)] = row
+        folders: dict[Folder, Ints] = {}
+        for parent, rows in grouped.items():
+            folder = path_parts(parent)
+            if self.archive is not None:  # a tar in a tar is a folder, as in ImageNet
+                folder = tuple(part.removesuffix(".tar") for part in folder)
+            if self._add_folder(folders, folder):
+                folders[folder] = np.sort(np.concatenate([folders[folder], np.array(rows, np.int64)]))
+        return folders
+
+    @staticmethod
+    def _add_folder(folders: dict[Folder, Ints], folder: Folder) -> bool:
+        if any(map(is_junk, folder)):
+            return False
+        folders.setdefault(folder, np.zeros(0, np.int64))
+        return True
+
+    def _enter(self, inside: Folder, classes: Collection[str]) -> None:
+        while inside and not any(folder[: len(inside)] == inside for folder in self.folders):
+            if (wrapper := self._only_folder()) is None:
+                there = sorted({folder[0] for folder in self.folders if folder})[:10]
+                raise FileNotFoundError(f"{self.root} has no folder {'/'.join(inside)!r}: it has {there}")
+            self._descend((wrapper,))
+        if inside:
+            self._descend(inside)
+            return
+        while (wrapper := self._only_folder()) is not None and wrapper not in classes:
+            if self.top and len(self.folders.get((wrapper,), ())):
+                break  # inside the wrapper, a folder of images is a class
+            self._descend((wrapper,))
+
+    def _only_folder(self) -> str | None:
+        tops = {folder[0] for folder in self.folders if folder}
+        return tops.pop() if len(tops) == 1 and not len(self.folders.get((), ())) else None
+
+    def _descend(self, inside: Folder) -> None:
+        depth = len(inside)
+        self.folders = {folder[depth:]: rows for folder, rows in self.folders.items() if folder[:depth] == inside}
+        self.top += inside
+
+
+def _hint(path: str, absolute: Path) -> str:
+    if "://" in path:
+        return ": folders are local, so download it first, or read shards with pp.webdataset"
+    return "" if path == str(absolute) else f" (looked for {absolute})"
