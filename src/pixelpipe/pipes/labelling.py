@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pixelpipe.formats.table import read_labels
+from pixelpipe.formats.label_csv import read_labels
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.listing import Names
 from pixelpipe.pipes.tree import Folder, Tree, path_parts

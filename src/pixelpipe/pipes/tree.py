@@ -7,16 +7,13 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pixelpipe.formats.archive import ArchiveIndex, index_archive
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.listing import Names, is_junk, walk
 from pixelpipe.storage.streams import read_all
-
-if TYPE_CHECKING:
-    from pixelpipe.formats.archive import ArchiveIndex
 
 IMAGE_EXTENSIONS = frozenset(
     "apng avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
@@ -50,8 +47,6 @@ class Tree:
             self._listing = Names(walk(self.root))
             self.folders = self._group(self._all_names(len(self._listing)))
             return
-
-        from pixelpipe.formats.archive import index_archive
 
         self.archive = index_archive(self.root, nested=True)
         self.folders = self._group(self._all_names(len(self.archive)))
