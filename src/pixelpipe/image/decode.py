@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.errors import name_of, undecodable
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import read_all
 
 __all__ = ["DecodeOptions", "decode_mask", "decode_pil", "decode_tensor", "image_size"]
@@ -18,13 +20,18 @@ __all__ = ["DecodeOptions", "decode_mask", "decode_pil", "decode_tensor", "image
 
 def decode_tensor(source: Any, options: DecodeOptions) -> torch.Tensor:
     """The image as uint8 C×H×W, with the same values as `decode_pil`."""
-    return torch.from_numpy(np.atleast_3d(np.asarray(decode_pil(source, options))).transpose(2, 0, 1).copy())
+    batch = _open(source, options)
+    pixels = np.empty((batch.channels[0], batch.heights[0], batch.widths[0]), np.uint8)
+    batch.run([(Program(batch.heights, batch.widths, len(pixels)), [pixels])])
+    if batch.errors:
+        raise batch.errors[0]
+    return torch.from_numpy(pixels)
 
 
 def decode_pil(source: Any, options: DecodeOptions) -> Image.Image:
     """The image loaded, converted and upright."""
     opened = Opened(read_all(source), name_of(source), options.color, options.exif)
-    return opened.upright(opened.converted())
+    return opened.upright(opened.converted(opened.mode))
 
 
 def decode_mask(source: Any) -> torch.Tensor:
@@ -45,5 +52,12 @@ def decode_mask(source: Any) -> torch.Tensor:
 
 def image_size(source: Any, exif: bool) -> tuple[int, int]:
     """(height, width), from the header alone."""
-    opened = Opened(read_all(source), name_of(source), None, exif)
-    return opened.height, opened.width
+    batch = _open(source, DecodeOptions(exif=exif))
+    return int(batch.heights[0]), int(batch.widths[0])
+
+
+def _open(source: Any, options: DecodeOptions) -> ImageBatch:
+    batch = ImageBatch([source], options)
+    if batch.errors:
+        raise batch.errors[0]
+    return batch

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from pixelpipe.image.errors import DecodeError, undecodable
@@ -49,9 +50,9 @@ class Opened:
         with blaming(name):
             image = _identify(data)
             check_pixels(image.height, image.width, limit)
+            self.mode = color or _stored_mode(image)
         self.name = name
         self.image = image
-        self.mode = color or _stored_mode(image)
         self.channels = CHANNELS[color] or len(self.mode)
         self.orientation = _orientation(image, data) if exif else 1
         self.height, self.width = image.size if self.orientation > 4 else image.size[::-1]
@@ -67,16 +68,19 @@ class Opened:
             image.load()
         return image
 
-    def draft(self, scale: int) -> int:
-        """Asks for the image at 1/scale of its size, and returns the scale that it will have."""
+    def planes(self, shrink: int) -> tuple[NDArray[np.uint8], int]:
+        """The pixels as C×H×W, not yet upright, and by how much they are shrunk: a JPEG by `shrink`, the rest by 1.
+        Grey that was asked for as RGB is left as one channel."""
         width, height = self.image.size
-        if scale == 1 or min(width, height) < scale or self.image.format not in ("JPEG", "MPO"):
-            return 1
-        chosen = self.image.draft(None, (width // scale, height // scale))
-        return round(width / chosen[1][2]) if chosen else 1
+        drafted = self.image.draft(None, (width // shrink, height // shrink)) if shrink > 1 else None
+        shrink = round(width / drafted[1][2]) if drafted else 1
+        image = self.converted("L" if self.mode == "RGB" and _stored_mode(self.image) == "L" else self.mode)
+        if image.size != (-(-width // shrink), -(-height // shrink)):
+            raise undecodable(self.name, f"its header says {width}×{height} pixels, but it holds {image.size}")
+        return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), shrink
 
-    def converted(self) -> Image.Image:
-        """The pixels in the mode asked for, not yet turned upright."""
+    def converted(self, mode: str) -> Image.Image:
+        """The pixels in an 8-bit mode, not yet turned upright."""
         image = self.load()
         with blaming(self.name):
             if image.mode in _DEEP_MODES:
@@ -85,7 +89,7 @@ class Opened:
                 image = image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
             elif image.mode == "LAB":
                 image = image.convert("RGB")
-            return image if image.mode == self.mode else image.convert(self.mode)
+            return image if image.mode == mode else image.convert(mode)
 
     def upright(self, image: Image.Image) -> Image.Image:
         if self.orientation == 1:

@@ -34,7 +34,7 @@ def max_pixels() -> int:
         limit = 0
     if limit < 1:
         raise ValueError(f"PIXELPIPE_MAX_PIXELS={text!r} is not a number of pixels: set it to one such as 1000000000")
-    return limit
+    return min(limit, 1 << 62)
 
 
 def check_pixels(height: int, width: int, limit: int) -> None:

@@ -12,7 +12,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 Column: TypeAlias = float | NDArray[Any]
 # The name, the rows it applies to (None: all), an argument for each row, and constants shared by the rows.
-Step: TypeAlias = tuple[str, Mask | None, tuple[Column, ...], Sequence[float]]
+Step: TypeAlias = tuple[str, Mask | None, tuple[Column, ...], tuple[float, ...]]
 
 _INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")
@@ -178,7 +178,7 @@ class Program:
             raise ValueError(f"std is {list(std)}, but dividing by zero is not possible")
         self._add("normalize", (), (*self._per_channel("mean", mean), *self._per_channel("std", std)))
 
-    def _add(self, name: str, arguments: tuple[Column, ...] = (), constants: Sequence[float] = ()) -> bool:
+    def _add(self, name: str, arguments: tuple[Column, ...] = (), constants: tuple[float, ...] = ()) -> bool:
         if self.is_float and name not in _ON_FLOATS:
             raise TypeError(f"{name} cannot follow to_float: only normalize, erase and flips can")
         if self._idle:

@@ -1,0 +1,145 @@
+// Steps that change colours. Most come down to a table of 256 levels.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "pixels/steps.h"
+
+namespace pixelpipe::pixels {
+namespace {
+
+using Table = std::array<uint8_t, 256>;
+
+template <typename Function>
+Table tabulate(Function function) {
+  Table table;
+  for (int level = 0; level < 256; ++level) table[level] = static_cast<uint8_t>(function(level));
+  return table;
+}
+
+int truncated(float value) { return value > 0 ? static_cast<int>(std::min(value, 255.f)) : 0; }
+
+// `table_for` is given a plane's levels and their count.
+template <typename TableFor>
+void map_planes(Image& image, Workspace& workspace, TableFor table_for) {
+  settle(image, workspace);
+  const Image out = workspace.next(image);
+  for (int c = 0; c < image.planes; ++c) {
+    const Table table = table_for(image.data[c], image.area());
+    kernels().look_up(image.data[c], table.data(), out.data[c], image.area());
+  }
+  image = out;
+}
+
+template <typename Function>
+void map_levels(Image& image, Workspace& workspace, Function function) {
+  const Table table = tabulate(function);
+  map_planes(image, workspace, [&](const uint8_t*, size_t) { return table; });
+}
+
+void settle_as_rgb(Image& image, Workspace& workspace) {
+  settle(image, workspace);
+  image.separate();
+}
+
+uint64_t total(const uint8_t* levels, size_t count) {
+  constexpr size_t kRun = 1 << 16;  // compilers vectorise a 32-bit sum of bytes
+  uint64_t sum = 0;
+  for (size_t i = 0; i < count; i += kRun) sum += std::accumulate(levels + i, levels + std::min(i + kRun, count), 0);
+  return sum;
+}
+
+}  // namespace
+
+void brightness(Image& image, double factor, Workspace& workspace) {
+  map_levels(image, workspace, [&](int level) { return truncated(level * static_cast<float>(factor)); });
+}
+
+void contrast(Image& image, double factor, Workspace& workspace) {
+  settle(image, workspace);
+  const uint8_t* grey = image.data[0];
+  if (image.channels == 3) {
+    Image rgb = image;
+    rgb.separate();
+    uint8_t* mixed = workspace.temporary<uint8_t>(image.area());
+    kernels().grey(rgb.data, mixed, image.area());
+    grey = mixed;
+  }
+  const float mean = static_cast<float>(total(grey, image.area())) / static_cast<float>(image.area());
+  // Exact in a double, so that the sum is rounded as torch's fused multiply-add rounds it.
+  const double pull = static_cast<double>(mean) * static_cast<float>(1 - factor);
+  map_levels(image, workspace,
+             [&](int level) { return truncated(static_cast<float>(pull + level * static_cast<float>(factor))); });
+}
+
+void saturation(Image& image, double factor, Workspace& workspace) {
+  if (image.channels == 1) return;
+  settle_as_rgb(image, workspace);
+  const Image out = workspace.next(image);
+  kernels().saturate(image.data, static_cast<float>(factor), static_cast<float>(1 - factor), out.data, image.area());
+  image = out;
+}
+
+void hue(Image& image, double turn, Workspace& workspace) {
+  if (image.planes == 1) return;
+  settle(image, workspace);
+  const Image out = workspace.next(image);
+  kernels().turn_hue(image.data, static_cast<float>(turn), out.data, image.area());
+  image = out;
+}
+
+void posterize(Image& image, int bits, Workspace& workspace) {
+  map_levels(image, workspace, [&](int level) { return level & (0xff00 >> bits); });
+}
+
+void solarize(Image& image, double threshold, Workspace& workspace) {
+  map_levels(image, workspace, [&](int level) { return level >= static_cast<float>(threshold) ? 255 - level : level; });
+}
+
+void autocontrast(Image& image, Workspace& workspace) {
+  map_planes(image, workspace, [](const uint8_t* levels, size_t count) {
+    uint8_t low = 255, high = 0;
+    for (size_t i = 0; i < count; ++i) {
+      low = std::min(low, levels[i]);
+      high = std::max(high, levels[i]);
+    }
+    const float range = static_cast<float>(high - low) * static_cast<float>(1.0 / 255);
+    return tabulate(
+        [&](int level) { return low == high ? level : truncated(static_cast<float>(level - low) / range); });
+  });
+}
+
+void equalize(Image& image, Workspace& workspace) {
+  map_planes(image, workspace, [](const uint8_t* levels, size_t count) {
+    // Neighbours are often equal, and would wait for each other on a single counter.
+    uint32_t counts[4][256] = {};
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+      for (int k = 0; k < 4; ++k) ++counts[k][levels[i + k]];
+    }
+    for (; i < count; ++i) ++counts[0][levels[i]];
+    uint32_t darker[256], seen = 0, below_top = 0;
+    for (int level = 0; level < 256; ++level) {
+      darker[level] = seen;
+      for (const uint32_t* part : counts) seen += part[level];
+      if (seen > darker[level]) below_top = darker[level];
+    }
+    const uint32_t step = below_top / 255;
+    return tabulate([&](uint32_t level) { return step ? std::min((darker[level] + step / 2) / step, 255u) : level; });
+  });
+}
+
+void grayscale(Image& image, int channels, Workspace& workspace) {
+  if (image.channels == 3) {
+    settle_as_rgb(image, workspace);
+    Image out = image;
+    out.planes = 1;
+    out = workspace.next(out);
+    kernels().grey(image.data, out.data[0], image.area());
+    image = out;
+  }
+  image.channels = channels;
+}
+
+}  // namespace pixelpipe::pixels

@@ -1,0 +1,81 @@
+// Steps that mix each pixel with its neighbours.
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "pixels/steps.h"
+
+namespace pixelpipe::pixels {
+namespace {
+
+// Half of a Gaussian, from the middle outwards, without the taps that cannot change a level.
+std::vector<float> gaussian(int size, double sigma) {
+  std::vector<double> heights{1};
+  double total = 1;
+  for (int k = 1; k <= size / 2; ++k) {
+    const double height = std::exp(-0.5 * (k / sigma) * (k / sigma));
+    if (height < 1e-5) break;
+    heights.push_back(height);
+    total += 2 * height;
+  }
+  std::vector<float> weights;
+  for (double height : heights) weights.push_back(static_cast<float>(height / total));
+  return weights;
+}
+
+}  // namespace
+
+void sharpness(Image& image, double factor, Workspace& workspace) {
+  const int width = image.width, height = image.height;
+  if (width <= 2 || height <= 2) return;
+  Image out = workspace.next(image);
+  for (int c = 0; c < image.planes; ++c) {
+    for (int y = 0; y < height; ++y) {
+      const uint8_t* from = image.plane(c).row(y);
+      uint8_t* to = out.plane(c).row(y);
+      if (y == 0 || y == height - 1) {
+        std::memcpy(to, from, width);
+        continue;
+      }
+      kernels().sharpen_row(from + 1, image.stride, static_cast<float>(1 - factor), to + 1, width - 2);
+      to[0] = from[0];
+      to[width - 1] = from[width - 1];
+    }
+  }
+  out.mirrored = image.mirrored;
+  image = out;
+}
+
+void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, double sigma_y, Workspace& workspace) {
+  const std::vector<float> across = gaussian(kernel_width, sigma_x), down = gaussian(kernel_height, sigma_y);
+  const int reach_x = static_cast<int>(across.size()) - 1, reach_y = static_cast<int>(down.size()) - 1;
+  if (reach_x == 0 && reach_y == 0) return;
+  const int width = image.width, height = image.height;
+  std::vector<int> margins;
+  for (int k = 1; k <= reach_x; ++k) {
+    for (int x : {-k, width - 1 + k}) margins.insert(margins.end(), {x, continued(x, width, Edge::kReflect)});
+  }
+  std::vector<const uint8_t*> rows(height + 2 * static_cast<size_t>(reach_y));
+  // Two lines, so that one is read only after its scattered writes have reached the cache.
+  const size_t pitch = (width + 2 * static_cast<size_t>(reach_x) + 2 * kSlack) / 16 * 16;
+  float* lines = workspace.temporary<float>(2 * pitch);
+  std::memset(lines, 0, 2 * pitch * sizeof(float));  // leftovers could be denormals, which are slow
+  lines += reach_x;
+  Image out = workspace.next(image);
+  const Kernels& kernel = kernels();
+  for (int c = 0; c < image.planes; ++c) {
+    for (int y = -reach_y; y < height + reach_y; ++y) {
+      rows[y + reach_y] = image.plane(c).row(continued(y, height, Edge::kReflect));
+    }
+    for (int y = 0; y <= height; ++y) {
+      float *line = lines + y % 2 * pitch, *previous = lines + (y + 1) % 2 * pitch;
+      if (y < height) kernel.blur_down(&rows[y + reach_y], down.data(), reach_y, line, width);
+      for (size_t i = 0; i < margins.size(); i += 2) line[margins[i]] = line[margins[i + 1]];
+      if (y > 0) kernel.blur_across(previous, across.data(), reach_x, out.plane(c).row(y - 1), width);
+    }
+  }
+  out.mirrored = image.mirrored;
+  image = out;
+}
+
+}  // namespace pixelpipe::pixels

@@ -1,0 +1,71 @@
+// The inner loops. Each exists at every CPU level, and gives the same bytes at all of them.
+//
+// So that none needs a scalar tail, a kernel may read kSlack bytes to either side of its input and write kSlack bytes
+// after its output, unless it says that it is exact.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/plane.h"
+#include "pixels/taps.h"
+
+namespace pixelpipe::pixels {
+
+constexpr int kSlack = 64;
+
+// A level becomes (level * scale - mean) / deviation, rounded after each operation as torch's three steps are.
+struct Conversion {
+  float scale = 1;
+  float mean = 0;
+  float deviation = 1;
+};
+
+// One row of an affine map, in the coordinates of torch's sampling grid: pixel i of the row lies at
+// (first + i) * x[0] + row * x[1] + x[2], where -1 and 1 are the source's edges, and likewise for y.
+struct WarpRow {
+  float x[3];
+  float y[3];
+  float first;
+  float row;
+  int width;
+};
+
+struct Kernels {
+  // Copies `in`, right to left if `mirror`, to (left, top) of the contiguous `out`, and fills the rest.
+  void (*place)(ConstPlane in, bool mirror, Plane out, int left, int top, uint8_t fill);
+  void (*transpose)(ConstPlane in, Plane out);  // out.stride is a multiple of 16
+  // Exact. Splits interleaved pixels of 3 or 4 channels.
+  void (*split)(const uint8_t* in, int channels, uint8_t* const* out, size_t count);
+
+  // The first pass gives doubled levels: odd where the rounding is in doubt (see resize.cpp).
+  void (*resize_across)(const Taps& taps, const LaneTaps& lanes, ConstPlane in, PlaneOf<int16_t> out);
+  void (*resize_down)(const Taps& taps, PlaneOf<int16_t> in, Plane out);
+
+  void (*look_up)(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count);
+  void (*pillow_grey)(const uint8_t* const* rgb, uint8_t* out, size_t count);
+  void (*grey)(const uint8_t* const* rgb, uint8_t* out, size_t count);
+  void (*saturate)(const uint8_t* const* rgb, float factor, float rest, uint8_t* const* out, size_t count);
+  void (*turn_hue)(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count);
+
+  void (*sharpen_row)(const uint8_t* in, std::ptrdiff_t stride, float softness, uint8_t* out, int count);
+  // weights[k] is for the two taps k away from the middle one, which is rows[0] or in[0].
+  void (*blur_down)(const uint8_t* const* rows, const float* weights, int radius, float* out, int count);
+  void (*blur_across)(const float* in, const float* weights, int radius, uint8_t* out, int count);
+
+  // `in` are planes of one shape, with a border of one pixel that their size does not count. The border holds the
+  // fill for nearest, and zeros for bilinear, which blends towards `fill` unless that is null.
+  void (*warp_nearest)(const ConstPlane* in, int planes, const WarpRow& row, uint8_t* const* out);
+  void (*warp_bilinear)(const ConstPlane* in, int planes, const WarpRow& row, const float* fill, uint8_t* const* out);
+
+  // Exact. `bypass` writes around the cache, and then finish_writes() must come before another thread reads.
+  void (*convert)(const uint8_t* in, const Conversion& conversion, float* out, size_t count, bool bypass);
+  void (*finish_writes)();
+  // Exact. Elements `first` onwards of the standard normal sequence of `key`.
+  void (*noise)(uint64_t key, uint64_t first, float* out, size_t count);
+};
+
+// The kernels of the CPU level in use.
+const Kernels& kernels();
+
+}  // namespace pixelpipe::pixels

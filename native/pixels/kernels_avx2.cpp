@@ -1,0 +1,83 @@
+// The kernels for AVX2 with FMA.
+#include "pixels/kernels/prelude.h"
+
+#if PP_X86
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx2,fma")
+#endif
+
+namespace pixelpipe::pixels {
+namespace {
+
+constexpr int kBytes = 32;
+#include "pixels/kernels/vectors.h"
+
+// kernels_vector.cpp says what each of these does.
+using Raw = __m256i;
+
+PP_INLINE Ints load_levels(const uint8_t* from) {
+  return Ints(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
+PP_INLINE void store_levels(uint8_t* to, Ints v) {
+  const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(Raw(v)), _mm256_extracti128_si256(Raw(v), 1));
+  store<int64_t>(to, _mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts)));
+}
+PP_INLINE void store_bypassing(float* to, Floats v) { _mm256_stream_ps(to, v); }
+void finish_writes() { _mm_sfence(); }
+PP_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+PP_INLINE Floats round_down(Floats v) { return _mm256_floor_ps(v); }
+PP_INLINE Floats round_even(Floats v) { return _mm256_round_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+PP_INLINE Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
+
+PP_INLINE Bytes load_lanes(const uint8_t* base, const std::ptrdiff_t* offsets) {
+  return Bytes(_mm256_set_m128i(load<__m128i>(base + offsets[1]), load<__m128i>(base + offsets[0])));
+}
+PP_INLINE Bytes repeat_lane(const uint8_t* from) { return Bytes(_mm256_broadcastsi128_si256(load<__m128i>(from))); }
+PP_INLINE Bytes pick(Bytes from, Bytes indices) { return Bytes(_mm256_shuffle_epi8(Raw(from), Raw(indices))); }
+PP_INLINE Bytes pick_or_zero(Bytes from, Bytes indices) {
+  return pick(from, Bytes(_mm256_adds_epu8(Raw(indices), _mm256_set1_epi8(0x70))));
+}
+PP_INLINE Bytes reversed(Bytes v) {
+  static constexpr uint8_t kBackwards[] = {15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0};
+  return Bytes(_mm256_permute4x64_epi64(Raw(pick(v, repeat_lane(kBackwards))), 0x4e));
+}
+PP_INLINE Bytes zip_low(Bytes a, Bytes b) { return Bytes(_mm256_unpacklo_epi8(Raw(a), Raw(b))); }
+PP_INLINE Bytes zip_high(Bytes a, Bytes b) { return Bytes(_mm256_unpackhi_epi8(Raw(a), Raw(b))); }
+PP_INLINE Ints dot_pairs(Shorts a, Shorts b) { return Ints(_mm256_madd_epi16(Raw(a), Raw(b))); }
+PP_INLINE Ints sum_lanes(Ints a, Ints b, Ints c, Ints d) {
+  const Raw sums = _mm256_hadd_epi32(_mm256_hadd_epi32(Raw(a), Raw(b)), _mm256_hadd_epi32(Raw(c), Raw(d)));
+  return Ints(_mm256_permutevar8x32_epi32(sums, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+PP_INLINE void add_weighted(Ints* sums, Shorts a, Shorts b, int16_t weight_a, int16_t weight_b) {
+  const Shorts weights = Shorts(_mm256_set1_epi32(weight_b * 65536 + static_cast<uint16_t>(weight_a)));
+  sums[0] += dot_pairs(Shorts(_mm256_unpacklo_epi16(Raw(a), Raw(b))), weights);
+  sums[1] += dot_pairs(Shorts(_mm256_unpackhi_epi16(Raw(a), Raw(b))), weights);
+}
+PP_INLINE Ints shifted_down(Ints v, Ints bits) { return Ints(_mm256_srav_epi32(Raw(v), Raw(bits))); }
+PP_INLINE Shorts narrow_halves(Ints low, Ints high) { return Shorts(_mm256_packs_epi32(Raw(low), Raw(high))); }
+PP_INLINE Shorts narrow_positive(Ints a, Ints b) {
+  return Shorts(_mm256_permute4x64_epi64(_mm256_packus_epi32(Raw(a), Raw(b)), 0xd8));
+}
+PP_INLINE Bytes narrow(Shorts a, Shorts b) {
+  return Bytes(_mm256_permute4x64_epi64(_mm256_packus_epi16(Raw(a), Raw(b)), 0xd8));
+}
+
+#include "pixels/kernels/bytes.h"
+#include "pixels/kernels/resize.h"
+#include "pixels/kernels/table.h"
+
+}  // namespace
+
+extern const Kernels kAvx2Kernels = kTable;
+
+}  // namespace pixelpipe::pixels
+
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+#endif

@@ -1,0 +1,70 @@
+// The kernels one pixel at a time: the reference for the other levels.
+#include "pixels/kernels/prelude.h"
+
+namespace pixelpipe::pixels {
+namespace {
+
+constexpr int kFloats = 1;
+using Floats = float;
+using Ints = int32_t;
+
+Floats to_floats(Ints v) { return static_cast<float>(v); }
+Ints to_ints(Floats v) { return static_cast<int32_t>(v); }
+Ints load_levels(const uint8_t* from) { return *from; }
+void store_levels(uint8_t* to, Ints v) { *to = static_cast<uint8_t>(v); }
+void store_bypassing(float* to, Floats v) { *to = v; }
+void finish_writes() {}
+Floats multiply_add(Floats a, Floats b, Floats c) { return std::fma(a, b, c); }
+Floats round_down(Floats v) { return std::floor(v); }
+Floats round_even(Floats v) { return std::nearbyint(v); }
+Floats square_root(Floats v) { return std::sqrt(v); }
+
+#include "pixels/kernels/values.h"
+
+void place(ConstPlane in, bool mirror, Plane out, int left, int top, uint8_t fill) {
+  std::memset(out.data, fill, static_cast<size_t>(out.width) * out.height);
+  for (int y = 0; y < in.height; ++y) {
+    for (int x = 0; x < in.width; ++x) out.row(top + y)[left + x] = in.row(y)[mirror ? in.width - 1 - x : x];
+  }
+}
+
+void transpose(ConstPlane in, Plane out) {
+  for (int y = 0; y < in.height; ++y) {
+    for (int x = 0; x < in.width; ++x) out.row(x)[y] = in.row(y)[x];
+  }
+}
+
+void look_up(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count) {
+  for (size_t i = 0; i < count; ++i) out[i] = table[in[i]];
+}
+
+void resize_across(const Taps& taps, const LaneTaps&, ConstPlane in, PlaneOf<int16_t> out) {
+  for (int y = 0; y < in.height; ++y) {
+    for (int x = 0; x < taps.outputs; ++x) {
+      const int16_t* weights = &taps.weights[static_cast<size_t>(x) * taps.width];
+      int32_t sum = 1 << (taps.precision - 1);
+      for (int k = 0; k < taps.width; ++k) sum += weights[k] * in.row(y)[taps.first[x] + k];
+      const int32_t doubled = ((sum - taps.doubt) >> taps.precision) + ((sum + taps.doubt) >> taps.precision);
+      out.row(y)[x] = static_cast<int16_t>(std::clamp(doubled, 0, 510));
+    }
+  }
+}
+
+void resize_down(const Taps& taps, PlaneOf<int16_t> in, Plane out) {
+  for (int y = 0; y < taps.outputs; ++y) {
+    const int16_t* weights = &taps.weights[static_cast<size_t>(y) * taps.width];
+    for (int x = 0; x < out.width; ++x) {
+      int32_t sum = 1 << taps.precision;
+      for (int k = 0; k < taps.width; ++k) sum += weights[k] * in.row(taps.first[y] + k)[x];
+      out.row(y)[x] = static_cast<uint8_t>(std::clamp(sum >> (taps.precision + 1), 0, 255));
+    }
+  }
+}
+
+#include "pixels/kernels/table.h"
+
+}  // namespace
+
+extern const Kernels kPlainKernels = kTable;
+
+}  // namespace pixelpipe::pixels

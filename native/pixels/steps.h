@@ -1,0 +1,87 @@
+// What can be done to an image, with the meaning that torchvision gives it on uint8 tensors.
+// Each step replaces `image` by its result. Arguments are trusted: run/plan.cpp checks them.
+#pragma once
+
+#include "pixels/image.h"
+
+namespace pixelpipe::pixels {
+
+// layout.cpp
+
+// Any array of bytes with three axes. Strides may be negative.
+struct Array {
+  const uint8_t* data = nullptr;
+  int channels = 0, height = 0, width = 0;
+  std::ptrdiff_t channel_stride = 0, row_stride = 0, column_stride = 0;
+  // The allocation that it is part of, which may be read.
+  const uint8_t* begin = nullptr;
+  const uint8_t* end = nullptr;
+};
+
+enum class Edge { kConstant, kRepeat, kReflect, kSymmetric };
+
+// A region of `array`: in place if the kernels can read it there, else copied to `canvas`.
+Image view(const Array& array, const Rect& region, Canvas& canvas);
+// Makes rows contiguous and left to right.
+void settle(Image& image, Workspace& workspace);
+// Puts the image, which may be empty, at (left, top) of a larger one. `fill` has a value per channel.
+void surround(Image& image, int left, int top, int width, int height, const float* fill, Workspace& workspace);
+// The pixel that stands at `position` when a line of `size` pixels is continued both ways.
+int continued(int position, int size, Edge edge);
+// `image` is the part `held` of one of whole_width x whole_height; gives the part `wanted` of its continuation.
+void continue_edges(Image& image, const Rect& held, int whole_width, int whole_height, const Rect& wanted, Edge edge,
+                    Workspace& workspace);
+void transpose(Image& image, Workspace& workspace);
+void permute(Image& image, const int* order);
+
+// resize.cpp
+
+// `image` holds the sources of `window`. With `mirrored`, the result is stored right to left.
+void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool mirrored, Workspace& workspace);
+
+// warp.cpp
+
+// `matrix` takes (x + 0.5, y + 0.5, 1) of the output to the source. `fill` is null or has a value per channel.
+void affine(Image& image, const double* matrix, int width, int height, bool bilinear, const float* fill,
+            Workspace& workspace);
+
+// color.cpp
+
+void brightness(Image& image, double factor, Workspace& workspace);
+void contrast(Image& image, double factor, Workspace& workspace);
+void saturation(Image& image, double factor, Workspace& workspace);
+void hue(Image& image, double turn, Workspace& workspace);
+void posterize(Image& image, int bits, Workspace& workspace);
+void solarize(Image& image, double threshold, Workspace& workspace);
+void autocontrast(Image& image, Workspace& workspace);
+void equalize(Image& image, Workspace& workspace);
+void grayscale(Image& image, int channels, Workspace& workspace);
+
+// filter.cpp
+
+void sharpness(Image& image, double factor, Workspace& workspace);
+void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, double sigma_y, Workspace& workspace);
+
+// erase.cpp
+
+// A patch is filled with a value per channel or, if `values` is null, with the noise of `key`. It may overhang.
+struct Patch {
+  Rect rect;
+  const float* values;
+  uint64_t key;
+};
+
+void erase(Image& image, const Patch& patch, Workspace& workspace);
+void erase(float* planes, int channels, int width, int height, const Patch& patch);
+
+// As torch stores a float in a byte: truncated, then wrapped.
+inline uint8_t to_level(float value) { return static_cast<uint8_t>(value > -2e9f && value < 2e9f ? int(value) : 0); }
+
+// Separates the channels of a grey image unless all get the same value.
+inline void separate_for(Image& image, const float* values) {
+  for (int c = 1; c < image.channels; ++c) {
+    if (values[c] != values[0]) image.separate();
+  }
+}
+
+}  // namespace pixelpipe::pixels

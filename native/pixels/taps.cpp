@@ -1,0 +1,177 @@
+#include "pixels/taps.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pixelpipe::pixels {
+namespace {
+
+// The second pass adds up doubled levels in 32 bits.
+constexpr int kMaxPrecision = 21;
+constexpr int kPillowPrecision = 22;
+
+double triangle(double x) { return std::max(1 - std::abs(x), 0.0); }
+
+double cubic(double x, double a) {
+  x = std::abs(x);
+  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
+}
+
+class Filter {
+ public:
+  explicit Filter(const Axis& axis)
+      : axis_(axis),
+        nearest_(axis.interpolation < Interpolation::kBilinear),
+        cubic_(axis.interpolation == Interpolation::kBicubic),
+        scale_(axis.extent / axis.outputs),
+        stretch_(axis.antialias ? std::max(scale_, 1.0) : 1.0),
+        inverse_(1 / stretch_),
+        reach_(stretch_ * (cubic_ ? 2 : 1)) {}
+
+  int max_taps() const { return nearest_ ? 1 : static_cast<int>(std::min<double>(2 * reach_ + 2, axis_.inputs)); }
+
+  Span span(int output) const {
+    if (nearest_) return {nearest(output), 1};
+    const double middle = centre(output);
+    const int first = static_cast<int>(std::clamp(middle - reach_ + 0.5, 0.0, axis_.inputs - 1.0));
+    const int end = static_cast<int>(std::clamp<double>(middle + reach_ + 0.5, first + 1.0, axis_.inputs));
+    return {first, end - first};
+  }
+
+  void weigh(int output, Span span, double* weights) const {
+    const double middle = centre(output);
+    if (span.size == 1) {
+      weights[0] = 1;
+    } else if (axis_.antialias) {  // taps beyond the edge are dropped
+      double total = 0;
+      for (int k = 0; k < span.size; ++k) {
+        const double x = (span.first + k - middle + 0.5) * inverse_;
+        total += weights[k] = cubic_ ? cubic(x, -0.5) : triangle(x);
+      }
+      for (int k = 0; k < span.size; ++k) weights[k] /= total;
+    } else {  // the edge is repeated
+      std::fill_n(weights, span.size, 0.0);
+      const int left = static_cast<int>(std::floor(middle - 0.5));
+      for (int input = left - 1; input <= left + 2; ++input) {
+        const double x = input - middle + 0.5;
+        weights[std::clamp(input - span.first, 0, span.size - 1)] += cubic_ ? cubic(x, -0.75) : triangle(x);
+      }
+    }
+  }
+
+ private:
+  double centre(int output) const { return axis_.origin + scale_ * (output + 0.5); }
+
+  // In single precision, which decides where torch falls at a boundary.
+  int nearest(int output) const {
+    const float scale = static_cast<float>(axis_.inputs) / static_cast<float>(axis_.outputs);
+    const float position = static_cast<float>(output) + (axis_.interpolation == Interpolation::kNearest ? 0.f : 0.5f);
+    return std::min(static_cast<int>(position * scale), axis_.inputs - 1);
+  }
+
+  const Axis& axis_;
+  bool nearest_, cubic_;
+  double scale_, stretch_, inverse_, reach_;
+};
+
+}  // namespace
+
+Span Axis::sources(Span window) const {
+  const Filter filter(*this);
+  const int first = filter.span(window.first).first;
+  return {first, filter.span(window.end() - 1).end() - first};
+}
+
+void Taps::compute(const Axis& axis, Span window) {
+  // torch takes its precision from the largest weight on the whole axis. That is too much work for a small window
+  // on a very long one, which gets a wide margin of doubt instead.
+  const bool whole = axis.outputs / 4 <= window.size + 1024;
+  const Span weighed = whole ? Span{0, axis.outputs} : window;
+  const Filter filter(axis);
+  const size_t pitch = filter.max_taps();
+  exact_.resize(weighed.size * pitch);
+  spans_.resize(weighed.size);
+  double largest = 0;
+  for (int i = 0; i < weighed.size; ++i) {
+    double* exact = &exact_[i * pitch];
+    spans_[i] = filter.span(weighed.first + i);
+    filter.weigh(weighed.first + i, spans_[i], exact);
+    for (int k = 0; k < spans_[i].size; ++k) largest = std::max(largest, exact[k]);
+  }
+  for (precision = 1; precision < kMaxPrecision && largest * (2 << precision) + 0.5 < 32768;) ++precision;
+
+  const int skipped = window.first - weighed.first;
+  const Span sources = axis.sources(window);
+  outputs = window.size;
+  width = 0;
+  for (int i = 0; i < outputs; ++i) width = std::max(width, spans_[skipped + i].size);
+  first.resize(outputs);
+  weights.assign(static_cast<size_t>(outputs) * width, 0);
+  const double unit = 1 << precision;
+  double worst = 0;
+  for (int i = 0; i < outputs; ++i) {
+    const Span span = spans_[skipped + i];
+    const double* exact = &exact_[(skipped + i) * pitch];
+    const int start = std::min(span.first, sources.end() - width);
+    first[i] = start - sources.first;
+    int16_t* rounded = &weights[static_cast<size_t>(i) * width + (span.first - start)];
+    double net = 0, gross = 0;
+    for (int k = 0; k < span.size; ++k) {
+      const double scaled = exact[k] * unit;
+      rounded[k] = static_cast<int16_t>(scaled + std::copysign(0.5, scaled));
+      net += rounded[k] - scaled;
+      gross += std::abs(rounded[k] - scaled);
+    }
+    worst = std::max(worst, (gross + std::abs(net)) / 2);  // all the errors of one sign, on pixels of 255
+  }
+  const double pillow_error = width * unit / (2 << kPillowPrecision);
+  const bool exact = worst == 0 || !axis.antialias;
+  doubt = static_cast<int>(exact ? 0 : std::min(whole ? std::ceil(255 * (worst + pillow_error)) : unit, unit / 4));
+}
+
+void Taps::reverse_inputs(int inputs) {
+  for (int i = 0; i < outputs; ++i) {
+    first[i] = inputs - first[i] - width;
+    int16_t* taps = &weights[static_cast<size_t>(i) * width];
+    std::reverse(taps, taps + width);
+  }
+}
+
+void Taps::reverse_outputs() {
+  std::reverse(first.begin(), first.end());
+  for (size_t i = 0, j = outputs - 1; i < j; ++i, --j) {
+    std::swap_ranges(&weights[i * width], &weights[i * width] + width, &weights[j * width]);
+  }
+}
+
+void LaneTaps::compute(const Taps& taps) {
+  const int last = taps.outputs - 1;
+  int spread = 0;
+  for (int i = 0; i <= last; i += 4) {
+    const auto [low, high] = std::minmax_element(&taps.first[i], &taps.first[std::min(i + 3, last)] + 1);
+    spread = std::max(spread, *high - *low);
+  }
+  outputs_per_lane = spread + 2 <= 16 ? 4 : 1;
+  const int taps_per_step = 8 / outputs_per_lane;
+  lanes = (taps.outputs + 15) / 16 * 16 / outputs_per_lane;
+  steps = (taps.width + taps_per_step - 1) / taps_per_step;
+  offsets.assign(lanes, 0);
+  masks.assign(static_cast<size_t>(lanes) * 16, 0x80);  // picks a zero, which widens the byte before it
+  weights.assign(static_cast<size_t>(steps) * lanes * 8, 0);
+  for (int lane = 0, i = 0; i <= last; ++lane) {
+    const int count = std::min(outputs_per_lane, taps.outputs - i);
+    offsets[lane] = *std::min_element(&taps.first[i], &taps.first[i] + count);
+    for (size_t slot = static_cast<size_t>(lane) * 8, end = i + count; static_cast<size_t>(i) < end; ++i) {
+      const int16_t* source = &taps.weights[static_cast<size_t>(i) * taps.width];
+      for (int k = 0; k < taps_per_step; ++k, ++slot) {
+        masks[slot * 2] = static_cast<uint8_t>(taps.first[i] - offsets[lane] + k);
+        for (size_t at = slot, tap = k; tap < static_cast<size_t>(taps.width); tap += taps_per_step, at += lanes * 8) {
+          weights[at] = source[tap];
+        }
+      }
+    }
+  }
+}
+
+}  // namespace pixelpipe::pixels

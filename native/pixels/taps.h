@@ -1,0 +1,66 @@
+// The weights of a resize along one axis.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace pixelpipe::pixels {
+
+enum class Interpolation { kNearest, kNearestExact, kBilinear, kBicubic };
+
+struct Span {
+  int first;
+  int size;
+
+  int end() const { return first + size; }
+};
+
+// `outputs` pixels are spread over [origin, origin + extent) of a line of `inputs` pixels. That is all of the line,
+// unless a draft decode has put the edges of a crop inside pixels.
+struct Axis {
+  int inputs;
+  int outputs;
+  double origin;
+  double extent;
+  Interpolation interpolation;
+  bool antialias;
+
+  // The inputs that these outputs are made from.
+  Span sources(Span window) const;
+};
+
+// Output i is the sum of weights[i * width + k] * input[first[i] + k] for k < width, over 2^precision.
+struct Taps {
+  int outputs = 0;
+  int width = 0;
+  int precision = 0;
+  // A sum this close to halfway between two levels may be rounded one way by Pillow and the other way by torch.
+  int doubt = 0;
+  std::vector<int> first;
+  std::vector<int16_t> weights;
+
+  // Takes torch's weights for a window of outputs, with inputs counted from the start of axis.sources(window).
+  // No tap lies outside those sources.
+  void compute(const Axis& axis, Span window);
+  void reverse_inputs(int inputs);
+  void reverse_outputs();
+
+ private:
+  std::vector<double> exact_;
+  std::vector<Span> spans_;
+};
+
+// The same taps, laid out for 16-byte lanes. A lane reads 16 inputs at its offset, picks eight with its mask and
+// weighs them: two taps for each of four outputs or, if those lie too far apart, eight taps of one output.
+struct LaneTaps {
+  int outputs_per_lane = 0;
+  int lanes = 0;
+  int steps = 0;
+  std::vector<int> offsets;      // [lanes]
+  std::vector<uint8_t> masks;    // [lanes][16]
+  std::vector<int16_t> weights;  // [steps][lanes][8]
+
+  void compute(const Taps& taps);
+};
+
+}  // namespace pixelpipe::pixels

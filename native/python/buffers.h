@@ -1,0 +1,41 @@
+// Python's arrays and numbers as the core's types, through the buffer protocol.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <deque>
+#include <vector>
+
+#include "pixels/steps.h"
+#include "run/program.h"
+
+namespace pixelpipe::python {
+
+namespace nb = nanobind;
+
+// Keeps an object's memory where it is. Make and destroy it with the GIL held.
+class Buffer : public Py_buffer {
+ public:
+  Buffer(nb::handle object, int flags) {
+    if (PyObject_GetBuffer(object.ptr(), this, flags) != 0) throw nb::python_error();
+  }
+  ~Buffer() { PyBuffer_Release(this); }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  // The struct module's letter for the elements, or 0 if they are not plain numbers in this machine's order.
+  char type() const { return format[0] && !format[1] ? format[0] : 0; }
+};
+
+using Buffers = std::deque<Buffer>;
+
+// The last three of `axes` axes of a uint8 array.
+pixels::Array image_in(const Buffer& buffer, int axes);
+
+// A one-dimensional array, which must have `count` values unless that is negative.
+std::vector<double> numbers_in(nb::handle array, const char* what, Py_ssize_t count);
+
+// A list of (channels, steps, out), for `rows` images. The outputs' memory is held in `held`.
+std::vector<run::Job> jobs_in(const nb::list& jobs, size_t rows, Buffers& held);
+
+}  // namespace pixelpipe::python

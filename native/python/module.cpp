@@ -1,0 +1,200 @@
+// pixelpipe.image._core. _core.pyi describes it, and pixelpipe.image.batch is its only user.
+#include <nanobind/nanobind.h>
+
+#include <atomic>
+#include <cstring>
+#include <stdexcept>
+
+#include "common/cpu.h"
+#include "python/buffers.h"
+#include "run/batch.h"
+
+namespace pixelpipe::python {
+namespace {
+
+using State = run::Source::State;
+
+// Runs `work` without the GIL. No destructor takes the GIL back: while the interpreter exits, taking it ends a daemon
+// thread by unwinding its stack, which a destructor would turn into an abort.
+template <typename Work>
+void without_gil(Work work) {
+  std::exception_ptr failure;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    work();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(state);
+  if (failure) std::rethrow_exception(failure);
+}
+
+struct CancelFlag {
+  std::atomic<bool> raised{false};
+};
+
+class Batch {
+ public:
+  Batch(int channels, bool exif, bool draft, int64_t max_pixels, CancelFlag* cancel)
+      : batch_({channels, exif, draft, max_pixels, cancel ? &cancel->raised : nullptr}) {
+    if (channels < 0 || channels == 2 || channels > 4) throw std::invalid_argument("channels must be 0, 1, 3 or 4");
+  }
+
+  nb::list open(const nb::tuple& sources, nb::handle slice_type) {
+    start(sources.size());
+    kept_ = sources;
+    const nb::str file("file"), offset("offset"), size("size");
+    bool encoded = false;
+    for (size_t row = 0; row < sources.size(); ++row) {
+      const nb::handle item = sources[row];
+      run::Source& source = batch_.sources[row];
+      if (item.is_none()) continue;
+      if (PyBytes_Check(item.ptr())) {
+        source.bytes = reinterpret_cast<const uint8_t*>(PyBytes_AsString(item.ptr()));
+        source.size = PyBytes_Size(item.ptr());
+      } else if (item.type().is(slice_type)) {
+        locate(source.file, item.attr(file));
+        source.file.offset = nb::cast<int64_t>(item.attr(offset));
+        source.file.size = nb::cast<int64_t>(item.attr(size));
+      } else {
+        source.set_pixels(image_in(held_.emplace_back(item, PyBUF_RECORDS_RO), 3));
+        continue;
+      }
+      source.state = State::kUnopened;
+      encoded = true;
+    }
+    if (encoded) without_gil([&] { batch_.open(); });
+    nb::list foreign;
+    for (size_t row = 0; row < sources.size(); ++row) {
+      if (batch_.sources[row].state == State::kForeign) foreign.append(row);
+    }
+    return foreign;
+  }
+
+  void open_array(nb::handle array, nb::handle rows) {
+    const std::vector<double> indices = numbers_in(rows, "rows", -1);
+    start(indices.size());
+    const Buffer& buffer = held_.emplace_back(array, PyBUF_RECORDS_RO);
+    pixels::Array image = image_in(buffer, 4);
+    for (size_t row = 0; row < indices.size(); ++row) {
+      if (!(indices[row] >= 0 && indices[row] < static_cast<double>(buffer.shape[0]))) {
+        throw std::out_of_range("a row lies outside the array of " + std::to_string(buffer.shape[0]) + " images");
+      }
+      image.data = static_cast<const uint8_t*>(buffer.buf) + static_cast<Py_ssize_t>(indices[row]) * buffer.strides[0];
+      batch_.sources[row].set_pixels(image);
+    }
+  }
+
+  nb::object content(size_t row) const {
+    const run::Source& source = batch_.sources.at(row);
+    return source.bytes ? nb::object(nb::bytes(source.bytes, source.size)) : nb::none();
+  }
+
+  void describe(size_t row, int height, int width, int channels, int orientation) {
+    run::Source& source = batch_.sources.at(row);
+    if (source.state != State::kForeign || height < 1 || width < 1 || channels < 1 || channels > pixels::kMaxChannels ||
+        orientation < 1 || orientation > 8) {
+      throw std::invalid_argument("that does not describe a foreign image");
+    }
+    source.shape = {{width, height}, channels, orientation};
+  }
+
+  void skip(size_t row) { batch_.sources.at(row).state = State::kSkipped; }
+
+  nb::bytearray shapes() const {
+    const size_t rows = batch_.sources.size();
+    std::vector<int64_t> table(3 * rows + 1);
+    for (size_t row = 0; row < rows; ++row) {
+      const run::Shape& shape = batch_.sources[row].shape;
+      table[row] = shape.upright().height;
+      table[rows + row] = shape.upright().width;
+      table[2 * rows + row] = shape.channels;
+    }
+    return nb::bytearray(table.data(), 3 * rows * sizeof(int64_t));
+  }
+
+  nb::list run(const nb::list& jobs) {
+    Buffers held;
+    const std::vector<run::Job> parsed = jobs_in(jobs, batch_.sources.size(), held);
+    std::vector<run::Request> requests;
+    without_gil([&] { requests = batch_.run(parsed); });
+    nb::list pairs;
+    for (const run::Request& request : requests) pairs.append(nb::make_tuple(request.row, request.shrink));
+    return pairs;
+  }
+
+  void run_decoded(const nb::list& jobs, const nb::list& images) {
+    struct Decoded {
+      size_t row;
+      pixels::Array array;
+      int shrink;
+    };
+    Buffers held;
+    const std::vector<run::Job> parsed = jobs_in(jobs, batch_.sources.size(), held);
+    std::vector<Decoded> decoded;
+    for (nb::handle fields : images) {
+      const pixels::Array array = image_in(held.emplace_back(fields[1], PyBUF_RECORDS_RO), 3);
+      decoded.push_back({nb::cast<size_t>(fields[0]), array, nb::cast<int>(fields[2])});
+    }
+    without_gil([&] {
+      for (const Decoded& image : decoded) batch_.run(parsed, image.row, image.array, image.shrink);
+    });
+  }
+
+ private:
+  void start(size_t rows) {
+    if (!batch_.sources.empty()) throw std::invalid_argument("the batch is already open");
+    batch_.sources.resize(rows);
+  }
+
+  // A name or a file that cannot be used leaves the path empty, so that reading it fails as any other file's would.
+  static void locate(run::FileSlice& slice, nb::object file) {
+    PyObject* path = nullptr;
+    if (!PyUnicode_Check(file.ptr())) {
+      slice.descriptor = PyObject_AsFileDescriptor(file.ptr());
+    } else if (PyUnicode_FSConverter(file.ptr(), &path)) {
+      slice.path = nb::steal<nb::bytes>(path).c_str();
+    }
+    PyErr_Clear();
+  }
+
+  run::Batch batch_;
+  nb::object kept_;
+  Buffers held_;
+};
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  using namespace nb::literals;
+  nb::set_leak_warnings(false);  // a daemon thread may hold a batch at exit
+
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const run::Cancelled&) {
+      PyErr_SetNone(nb::module_::import_("concurrent.futures").attr("CancelledError").ptr());
+    }
+  });
+
+  nb::class_<CancelFlag>(module, "CancelFlag")
+      .def(nb::init<>())
+      .def("set", [](CancelFlag& flag) { flag.raised = true; })
+      .def("is_set", [](const CancelFlag& flag) { return flag.raised.load(); });
+
+  nb::class_<Batch>(module, "Batch")
+      .def(nb::init<int, bool, bool, int64_t, CancelFlag*>(), "channels"_a, "exif"_a, "draft"_a, "max_pixels"_a,
+           "cancel"_a.none(), nb::keep_alive<1, 6>())
+      .def("open", &Batch::open)
+      .def("open_array", &Batch::open_array)
+      .def("content", &Batch::content)
+      .def("describe", &Batch::describe)
+      .def("skip", &Batch::skip)
+      .def("shapes", &Batch::shapes)
+      .def("run", &Batch::run)
+      .def("run_decoded", &Batch::run_decoded);
+
+  module.def("cpu_level", [] { return level_name(cpu_level()); });
+}
+
+}  // namespace pixelpipe::python

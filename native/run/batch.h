@@ -1,0 +1,86 @@
+// N images, opened together and then decoded and transformed together. Nothing here touches Python.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <vector>
+
+#include "common/scratch.h"
+#include "jpeg/decoder.h"
+#include "pixels/steps.h"
+#include "run/file.h"
+#include "run/plan.h"
+#include "run/program.h"
+
+namespace pixelpipe::run {
+
+struct Options {
+  int channels = 3;  // 1, 3 or 4, or 0 for as many as are stored
+  bool exif = true;
+  bool draft = false;
+  int64_t max_pixels = 0;
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+struct Cancelled : std::exception {};
+
+struct Source {
+  enum class State {
+    kUnopened,  // `bytes` or, if that is null, `file`
+    kJpeg,      // the same, found to be a regular baseline JPEG
+    kForeign,   // the caller has to decode it, and to fill in `shape`
+    kPixels,    // `array`
+    kSkipped,
+  };
+
+  State state = State::kSkipped;
+  Shape shape{{1, 1}, 1, 1};
+  const uint8_t* bytes = nullptr;
+  size_t size = 0;
+  FileSlice file;
+  pixels::Array array;
+
+  void set_pixels(const pixels::Array& pixels) {
+    state = State::kPixels;
+    array = pixels;
+    shape = {{pixels.width, pixels.height}, pixels.channels, 1};
+  }
+};
+
+// An image for the caller to decode, at 1/shrink of its size if it can.
+struct Request {
+  size_t row;
+  int shrink;
+};
+
+class Batch {
+ public:
+  explicit Batch(const Options& options);
+  ~Batch();
+
+  // Reads files and headers, which leaves no source unopened. Files are kept while they fit in a fixed budget; of
+  // the others only the start is read now, and the whole when it is decoded.
+  void open();
+
+  // Runs each job on every image that is wanted, and gives back those that turn out to be foreign.
+  // Throws std::invalid_argument for a job that does not fit an image, and Cancelled.
+  std::vector<Request> run(const std::vector<Job>& jobs);
+
+  // Does the same for a foreign image, decoded as it is stored. A single channel may stand for all.
+  void run(const std::vector<Job>& jobs, size_t row, const pixels::Array& decoded, int shrink);
+
+  std::vector<Source> sources;
+
+ private:
+  bool open(Source& source);
+  bool describe(Source& source, const uint8_t* data, const jpeg::Header& header) const;
+  void check_cancelled() const;
+
+  Options options_;
+  Scratch<uint8_t> files_;
+  size_t used_ = 0;
+};
+
+}  // namespace pixelpipe::run

@@ -1,0 +1,144 @@
+#include "run/execute.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "pixels/steps.h"
+
+namespace pixelpipe::run {
+namespace {
+
+using pixels::Image;
+using pixels::Workspace;
+
+// A batch of larger images would only push the decoder's tables out of the cache before anyone read it.
+constexpr size_t kBypassFrom = 64 * 64;
+
+void show(const Action& action, Image& image, Workspace& workspace) {
+  const Rect &wanted = action.wanted, &needed = action.needed;
+  const Rect shown{action.rect.left + wanted.left, action.rect.top + wanted.top, wanted.width, wanted.height};
+  if (needed.left == shown.left && needed.top == shown.top && needed.width == shown.width &&
+      needed.height == shown.height) {
+    return;
+  }
+  if (action.edge != pixels::Edge::kConstant) {
+    return continue_edges(image, needed, action.in.width, action.in.height, shown, action.edge, workspace);
+  }
+  if (needed.width == 0) image.width = image.height = 0;
+  const int left = needed.width ? needed.left - shown.left : 0, top = needed.width ? needed.top - shown.top : 0;
+  surround(image, left, top, shown.width, shown.height, action.constants, workspace);
+}
+
+// Whether the flips and crops right after `action` turn the image left to right.
+bool is_mirrored_next(const Action* action, const Action* end) {
+  bool mirrored = false;
+  while (++action != end &&
+         (action->kind == Kind::kHflip || action->kind == Kind::kVflip || action->kind == Kind::kCrop)) {
+    mirrored ^= action->kind == Kind::kHflip;
+  }
+  return mirrored;
+}
+
+void apply(const Action& action, const Action* end, Image& image, Workspace& workspace) {
+  const double value = action.values[0];
+  switch (action.kind) {
+    case Kind::kCrop:
+    case Kind::kPad:
+      return show(action, image, workspace);
+    case Kind::kResize:
+      return resize(image, action.x, action.y, action.wanted, is_mirrored_next(&action, end), workspace);
+    case Kind::kHflip:
+      return image.flip_across();
+    case Kind::kVflip:
+      return image.flip_down();
+    case Kind::kTranspose:
+      return transpose(image, workspace);
+    case Kind::kAffine:
+      return affine(image, action.values, action.out.width, action.out.height, action.integers[0], action.constants,
+                    workspace);
+    case Kind::kBrightness:
+      return brightness(image, value, workspace);
+    case Kind::kContrast:
+      return contrast(image, value, workspace);
+    case Kind::kSaturation:
+      return saturation(image, value, workspace);
+    case Kind::kHue:
+      return hue(image, value, workspace);
+    case Kind::kSharpness:
+      return sharpness(image, value, workspace);
+    case Kind::kPosterize:
+      return posterize(image, action.integers[0], workspace);
+    case Kind::kSolarize:
+      return solarize(image, value, workspace);
+    case Kind::kInvert:
+      return solarize(image, 0, workspace);
+    case Kind::kAutocontrast:
+      return autocontrast(image, workspace);
+    case Kind::kEqualize:
+      return equalize(image, workspace);
+    case Kind::kGrayscale:
+      return grayscale(image, action.integers[0], workspace);
+    case Kind::kPermute:
+      return permute(image, action.integers);
+    case Kind::kBlur:
+      return blur(image, action.integers[0], action.integers[1], value, action.values[1], workspace);
+    case Kind::kErase:
+    case Kind::kNoise:
+      return erase(image, {action.rect, action.constants, action.key}, workspace);
+    case Kind::kToFloat:
+    case Kind::kNormalize:
+      return;  // these are the plan's conversions
+  }
+}
+
+void apply_on_floats(const Action& action, float* planes, int channels) {
+  const size_t width = action.in.width, height = action.in.height;
+  if (action.kind == Kind::kErase || action.kind == Kind::kNoise) {
+    return pixels::erase(planes, channels, action.in.width, action.in.height,
+                         {action.rect, action.constants, action.key});
+  }
+  for (int c = 0; c < channels; ++c) {
+    float *begin = planes + c * width * height, *end = begin + width * height;
+    if (action.kind == Kind::kNormalize) {
+      const float mean = action.constants[c], deviation = action.constants[channels + c];
+      for (float* value = begin; value != end; ++value) *value = (*value - mean) / deviation;
+      continue;
+    }
+    if (action.kind == Kind::kVflip) std::reverse(begin, end);
+    for (float* row = begin; row != end; row += width) std::reverse(row, row + width);
+  }
+}
+
+void write_levels(Image& image, uint8_t* to, Workspace& workspace) {
+  if (image.mirrored || image.width < 256) settle(image, workspace);
+  image.separate();
+  const bool gapless = image.stride == image.width;
+  const size_t length = gapless ? image.area() : image.width;
+  for (int c = 0; c < image.channels; ++c) {
+    for (int y = 0; y < (gapless ? 1 : image.height); ++y, to += length) std::memcpy(to, image.plane(c).row(y), length);
+  }
+}
+
+}  // namespace
+
+void execute(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
+  for (const Action& action : plan.actions) {
+    apply(action, plan.actions.data() + plan.actions.size(), image, workspace);
+    // An action that cannot work on a part has made all of its output.
+    if (image.width != action.wanted.width || image.height != action.wanted.height) image.crop(action.wanted);
+  }
+  if (!output.is_float) return write_levels(image, static_cast<uint8_t*>(output.data), workspace);
+
+  settle(image, workspace);
+  image.separate();
+  float* planes = static_cast<float*>(output.data);
+  const pixels::Kernels& kernel = pixels::kernels();
+  const bool bypass = image.area() > kBypassFrom;
+  for (int c = 0; c < image.channels; ++c) {
+    kernel.convert(image.data[c], plan.conversions[c], planes + c * image.area(), image.area(), bypass);
+  }
+  if (bypass) kernel.finish_writes();
+  for (const Action& action : plan.float_actions) apply_on_floats(action, planes, image.channels);
+}
+
+}  // namespace pixelpipe::run

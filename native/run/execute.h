@@ -1,0 +1,12 @@
+// Carries out a plan.
+#pragma once
+
+#include "pixels/image.h"
+#include "run/plan.h"
+
+namespace pixelpipe::run {
+
+// `image` is the region that plan.trace() gave. It is left as it is, for other views.
+void execute(const Plan& plan, pixels::Image image, const Output& output, pixels::Workspace& workspace);
+
+}  // namespace pixelpipe::run

@@ -1,0 +1,72 @@
+// What one program does to one image: its steps with their values checked, and the part of each result that matters.
+#pragma once
+
+#include <vector>
+
+#include "common/plane.h"
+#include "pixels/steps.h"
+#include "run/program.h"
+
+namespace pixelpipe::run {
+
+struct Size {
+  int width = 0;
+  int height = 0;
+};
+
+// An image as its file stores it.
+struct Shape {
+  Size size;
+  int channels = 0;
+  int orientation = 1;  // EXIF's, 1 to 8
+
+  Size upright() const { return orientation > 4 ? Size{size.height, size.width} : size; }
+};
+
+struct Action {
+  Kind kind;
+  Size in, out;
+  Rect wanted;  // the part of the output that later actions read
+  Rect needed;  // the part of the input that it is made from; empty if it is all fill
+
+  // The rest is set only for the kinds that use it. Crops and pads show `rect` of the input; erasing covers it.
+  Rect rect;
+  pixels::Edge edge;
+  pixels::Axis x, y;
+  double values[6];
+  int integers[pixels::kMaxChannels];
+  uint64_t key;
+  const float* constants;
+
+  // Zeroing it all would be a good part of the cost of a small image.
+  Action(Kind kind, Size size) : kind(kind), in(size), out(size) {}
+};
+
+class Plan {
+ public:
+  // Throws std::invalid_argument if a value is out of range or the result does not fit `output`.
+  void build(const Program& program, size_t row, const Shape& shape, const Output& output);
+
+  // The largest of 1, 2, 4 and 8 by which the image may be shrunk and still have as many pixels as its resize makes.
+  int largest_shrink() const;
+
+  // Works back from the output to the region of the source, decoded at 1/shrink, that it is made from. Call it once.
+  Rect trace(int shrink);
+
+  std::vector<Action> actions;  // on levels
+  pixels::Conversion conversions[pixels::kMaxChannels];
+  std::vector<Action> float_actions;  // in place, on the output
+
+ private:
+  void orient(int orientation);
+  void add(const Step& step, size_t row);
+  void add_on_floats(const Step& step, size_t row);
+  Action& append(std::vector<Action>& list, Kind kind) { return list.emplace_back(kind, size_); }
+  void shrink_source(int shrink);
+
+  Size source_, size_;
+  int channels_ = 0;
+  bool is_float_ = false, normalized_ = false;
+};
+
+}  // namespace pixelpipe::run

@@ -1,0 +1,79 @@
+// The steps of pixelpipe.image.program.Program, for all the images of a batch.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace pixelpipe::run {
+
+enum class Kind {
+  kCrop,
+  kResize,
+  kHflip,
+  kVflip,
+  kPad,
+  kAffine,
+  kBrightness,
+  kContrast,
+  kSaturation,
+  kHue,
+  kSharpness,
+  kPosterize,
+  kSolarize,
+  kInvert,
+  kAutocontrast,
+  kEqualize,
+  kGrayscale,
+  kPermute,
+  kBlur,
+  kErase,
+  kNoise,
+  kToFloat,
+  kNormalize,
+  kTranspose,  // only for EXIF
+};
+
+// The functions here throw std::invalid_argument.
+Kind kind_named(std::string_view name);
+const char* name_of(Kind kind);
+
+// A value for each image, or one for all.
+class Column {
+ public:
+  Column(double value) : value_(value) {}
+  Column(std::vector<double> values) : values_(std::move(values)) {}
+
+  double operator[](size_t row) const { return values_.empty() ? value_ : values_[row]; }
+
+ private:
+  double value_ = 0;
+  std::vector<double> values_;
+};
+
+struct Step {
+  Kind kind;
+  std::vector<Column> arguments;
+  std::vector<float> constants;
+  Column applies = 1;
+};
+
+struct Program {
+  int channels = 0;  // of the images that it was made for
+  std::vector<Step> steps;
+};
+
+// Where one image goes: contiguous planes of uint8 or float32. Null for an image that is not wanted.
+struct Output {
+  void* data = nullptr;
+  bool is_float = false;
+  int64_t channels = 0, height = 0, width = 0;
+};
+
+struct Job {
+  Program program;
+  std::vector<Output> outputs;  // one for each image
+};
+
+}  // namespace pixelpipe::run

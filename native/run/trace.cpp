@@ -1,0 +1,131 @@
+// The geometry of a plan: which pixels each action needs, and how far the source may be shrunk.
+#include <algorithm>
+#include <cmath>
+
+#include "jpeg/decoder.h"
+#include "run/plan.h"
+
+namespace pixelpipe::run {
+namespace {
+
+using pixels::Edge;
+using pixels::Span;
+
+Rect rect_of(Span x, Span y) { return {x.first, y.first, x.size, y.size}; }
+
+// The pixels of a line that appear in `shown`, a stretch of its continuation.
+Span covered(Span shown, int size, Edge edge) {
+  int low = std::max(shown.first, 0), high = std::min(shown.end(), size) - 1;
+  if (edge == Edge::kConstant) return {low, std::max(high - low + 1, 0)};
+  if (shown.first < -size + 1 || shown.end() >= 2 * size) return {0, size};
+  if (low > high) low = size, high = 0;
+  for (int end : {shown.first, shown.end() - 1}) {
+    low = std::min(low, pixels::continued(end, size, edge));
+    high = std::max(high, pixels::continued(end, size, edge));
+  }
+  return {low, high - low + 1};
+}
+
+Rect needed_by(const Action& action) {
+  const Rect& wanted = action.wanted;
+  switch (action.kind) {
+    case Kind::kCrop:
+    case Kind::kPad:
+      return rect_of(covered({action.rect.left + wanted.left, wanted.width}, action.in.width, action.edge),
+                     covered({action.rect.top + wanted.top, wanted.height}, action.in.height, action.edge));
+    case Kind::kResize:
+      return rect_of(action.x.sources({wanted.left, wanted.width}), action.y.sources({wanted.top, wanted.height}));
+    case Kind::kHflip:
+      return {action.in.width - wanted.right(), wanted.top, wanted.width, wanted.height};
+    case Kind::kVflip:
+      return {wanted.left, action.in.height - wanted.bottom(), wanted.width, wanted.height};
+    case Kind::kTranspose:
+      return {wanted.top, wanted.left, wanted.height, wanted.width};
+    case Kind::kBrightness:
+    case Kind::kSaturation:
+    case Kind::kHue:
+    case Kind::kPosterize:
+    case Kind::kSolarize:
+    case Kind::kInvert:
+    case Kind::kGrayscale:
+    case Kind::kPermute:
+      return wanted;
+    default:
+      return {0, 0, action.in.width, action.in.height};
+  }
+}
+
+bool only_rearranges(const Action& action) {
+  if (action.kind != Kind::kCrop) {
+    return action.kind == Kind::kHflip || action.kind == Kind::kVflip || action.kind == Kind::kTranspose;
+  }
+  const Rect& rect = action.rect;
+  return rect.left >= 0 && rect.top >= 0 && rect.right() <= action.in.width && rect.bottom() <= action.in.height;
+}
+
+// One axis of a shrunk image: its number of pixels, and the exact part of them that stands for the full-size image.
+struct Line {
+  int size;
+  double origin, extent;
+
+  Span crop(int first, int count, int shrink) {
+    origin += static_cast<double>(first) / shrink;
+    extent = static_cast<double>(count) / shrink;
+    const int start = static_cast<int>(origin);
+    size = static_cast<int>(std::ceil(origin + extent)) - start;
+    origin -= start;
+    return {start, size};
+  }
+
+  void flip() { origin = size - origin - extent; }
+
+  void feed(pixels::Axis& axis) const {
+    axis = {size, axis.outputs, origin, extent, axis.interpolation, axis.antialias};
+  }
+};
+
+}  // namespace
+
+int Plan::largest_shrink() const {
+  const auto resize = std::find_if_not(actions.begin(), actions.end(), only_rearranges);
+  if (resize == actions.end() || resize->kind != Kind::kResize || !resize->x.antialias) return 1;
+  const int spare = std::min(resize->in.width / resize->out.width, resize->in.height / resize->out.height);
+  return spare >= 8 ? 8 : spare >= 4 ? 4 : spare >= 2 ? 2 : 1;
+}
+
+void Plan::shrink_source(int shrink) {
+  Line x{jpeg::shrunk(source_.width, shrink), 0, static_cast<double>(source_.width) / shrink};
+  Line y{jpeg::shrunk(source_.height, shrink), 0, static_cast<double>(source_.height) / shrink};
+  for (Action& action : actions) {
+    action.in = {x.size, y.size};
+    if (action.kind == Kind::kResize) {
+      x.feed(action.x);
+      y.feed(action.y);
+      return;
+    }
+    const Rect rect = action.rect;
+    if (action.kind == Kind::kCrop) {
+      action.rect = rect_of(x.crop(rect.left, rect.width, shrink), y.crop(rect.top, rect.height, shrink));
+    }
+    if (action.kind == Kind::kHflip) x.flip();
+    if (action.kind == Kind::kVflip) y.flip();
+    if (action.kind == Kind::kTranspose) std::swap(x, y);
+    action.out = {x.size, y.size};
+  }
+}
+
+Rect Plan::trace(int shrink) {
+  if (shrink > 1) shrink_source(shrink);
+  Rect wanted{0, 0, size_.width, size_.height};
+  for (auto action = actions.rbegin(); action != actions.rend(); ++action) {
+    action->wanted = wanted;
+    wanted = action->needed = needed_by(*action);
+    if (wanted.width == 0 || wanted.height == 0) {
+      action->needed = {};
+      wanted = {0, 0, 1, 1};  // so that no earlier action has to know about empty images
+    }
+  }
+  return wanted;
+}
+
+}  // namespace pixelpipe::run

@@ -1,0 +1,38 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class CancelFlag:
+    """Once set, batches that were given it raise `concurrent.futures.CancelledError` before their next image."""
+
+    def __init__(self) -> None: ...
+    def set(self) -> None: ...
+    def is_set(self) -> bool: ...
+
+class Batch:
+    """A job is (channels, steps, out). An image is foreign if it is not a regular baseline JPEG or cannot be read."""
+
+    def __init__(self, channels: int, exif: bool, draft: bool, max_pixels: int, cancel: CancelFlag | None) -> None: ...
+    def open(self, sources: tuple[Any, ...], slice_type: type, /) -> list[int]:
+        """Takes bytes, file slices, C×H×W arrays and None (skipped), and returns the foreign rows."""
+
+    def open_array(self, array: NDArray[np.uint8], rows: NDArray[np.int64], /) -> None: ...
+    def content(self, row: int, /) -> bytes | None:
+        """The file, if all of it has been read."""
+
+    def describe(self, row: int, height: int, width: int, channels: int, orientation: int, /) -> None:
+        """Gives the shape of a foreign image, as it is stored."""
+
+    def skip(self, row: int, /) -> None: ...
+    def shapes(self) -> bytearray:
+        """int64 3×N: upright heights, upright widths, channels."""
+
+    def run(self, jobs: list[Any], /) -> list[tuple[int, int]]:
+        """Returns (row, shrink) for each foreign image, which may be decoded at 1/shrink of its size."""
+
+    def run_decoded(self, jobs: list[Any], images: list[tuple[int, NDArray[np.uint8], int]], /) -> None:
+        """Takes (row, C×H×W pixels as stored, shrink)."""
+
+def cpu_level() -> str:
+    """The instructions in use: "vector", "avx2" or "avx512"."""

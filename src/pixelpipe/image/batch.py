@@ -1,0 +1,128 @@
+"""N images, opened together and then decoded and transformed together, without the GIL wherever that can be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelpipe.image._core import Batch, CancelFlag
+from pixelpipe.image.errors import DecodeError, name_of, undecodable
+from pixelpipe.image.fallback import Opened
+from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
+from pixelpipe.image.program import Ints, Program
+from pixelpipe.storage.streams import FileSlice, read_all
+
+__all__ = ["CancelFlag", "ImageBatch", "Out"]
+
+# A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
+Out: TypeAlias = tuple[NDArray[Any], Ints] | list[NDArray[Any] | None]
+
+_NATIVE_TYPES = frozenset({FileSlice, bytes, np.ndarray})
+# Pillow's small images wait for each other, up to this many bytes, to share a native call.
+_WAITING_BYTES = 1 << 20
+# Reading a small image's header twice would be a good part of its cost, so it stays open between the two phases.
+_SMALL = 1 << 16
+
+
+class ImageBatch:
+    """Sources are encoded (file slices, bytes, streams) or uint8 C×H×W arrays, which are taken as they are.
+
+    `heights`, `widths` and `channels` are those of the full-size, upright images. A row that cannot be read or decoded
+    is in `errors` and is never written; if that was found on opening, its sizes are 1. `through_pillow` holds the rows
+    that `run` could not decode natively. Memory is that of a few images, however many there are.
+    """
+
+    def __init__(self, sources: Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None = None) -> None:
+        self._start(sources, options, cancel, max_pixels())
+        items = [item if type(item) in _NATIVE_TYPES else self._prepared(row) for row, item in enumerate(sources)]
+        for row in self._native.open(tuple(items), FileSlice):
+            try:
+                opened, size = self._open(row)
+            except (DecodeError, OSError) as error:
+                self._fail(row, error)
+                continue
+            self._native.describe(row, opened.image.height, opened.image.width, opened.channels, opened.orientation)
+            if max(size, opened.height * opened.width) <= _SMALL:
+                self._opened[row] = opened
+        self._read_shapes()
+
+    @classmethod
+    def from_array(cls, array: NDArray[np.uint8], rows: Ints, cancel: CancelFlag | None = None) -> ImageBatch:
+        """The given rows of a uint8 M×C×H×W array of any strides."""
+        batch = cls.__new__(cls)
+        batch._start((), _FOR_ARRAYS, cancel, 0)
+        batch._native.open_array(array, rows)
+        batch._read_shapes()
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.heights)
+
+    def run(self, jobs: Sequence[tuple[Program, Out]]) -> None:
+        """Writes what each program makes of each image to its output. A file is decoded once for all the jobs.
+
+        A program or output that does not fit raises ValueError, and the cancel flag raises CancelledError.
+        """
+        native_jobs = [(program.source_channels, program.steps, out) for program, out in jobs]
+        waiting: list[tuple[int, NDArray[np.uint8], int]] = []
+        size = 0
+        for row, shrink in self._native.run(native_jobs):
+            self.through_pillow.add(row)
+            try:
+                waiting.append(self._decode(row, shrink))
+            except (DecodeError, OSError) as error:
+                self._fail(row, error)
+                continue
+            size += waiting[-1][1].size
+            if size >= _WAITING_BYTES:
+                self._native.run_decoded(native_jobs, waiting)
+                waiting, size = [], 0
+        if waiting:
+            self._native.run_decoded(native_jobs, waiting)
+
+    def _start(self, sources: Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None, limit: int) -> None:
+        self.errors: dict[int, Exception] = {}
+        self.through_pillow: set[int] = set()
+        self._sources, self._options, self._cancel = sources, options, cancel
+        self._opened: dict[int, Opened] = {}
+        self._native = Batch(CHANNELS[options.color], bool(options.exif), bool(options.draft), limit, cancel)
+
+    def _read_shapes(self) -> None:
+        shapes = np.frombuffer(self._native.shapes(), np.int64).reshape(3, -1)
+        self.heights: Ints = shapes[0]
+        self.widths: Ints = shapes[1]
+        self.channels: Ints = shapes[2]
+
+    def _prepared(self, row: int) -> bytes | NDArray[Any] | None:
+        source = self._sources[row]
+        try:
+            return source if isinstance(source, np.ndarray) else read_all(source)
+        except OSError as error:
+            self.errors[row] = error
+            return None
+
+    def _open(self, row: int) -> tuple[Opened, int]:
+        if self._cancel is not None and self._cancel.is_set():
+            raise CancelledError
+        source = self._sources[row]
+        data = source if type(source) is bytes else self._native.content(row)
+        if data is None:
+            data = read_all(source)
+        return Opened(data, name_of(source), self._options.color, self._options.exif), len(data)
+
+    def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
+        opened = self._opened.pop(row, None) or self._open(row)[0]
+        if (opened.height, opened.width, opened.channels) != (self.heights[row], self.widths[row], self.channels[row]):
+            raise undecodable(opened.name, "the file changed while it was being read")
+        return row, *opened.planes(shrink)
+
+    def _fail(self, row: int, error: Exception) -> None:
+        self.errors[row] = error
+        self._native.skip(row)
+
+
+_FOR_ARRAYS = DecodeOptions()
