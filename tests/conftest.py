@@ -27,3 +27,11 @@ def _private_folders(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("TORCH_HOME", str(tmp_path_factory.mktemp("torch-home")))
         yield
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A folder of 53 small images in three classes. Tests must not change it."""
+    from tests.samples import write_folder
+
+    return write_folder(tmp_path_factory.mktemp("photos"), 53)

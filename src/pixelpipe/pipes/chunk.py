@@ -17,13 +17,16 @@ from pixelpipe.pipes.values import Deferred, resolve
 from pixelpipe.storage.errors import FetchError
 
 
-@dataclass
+@dataclass(frozen=True)
 class Failure:
     """A sample that could not be made. Whoever runs the pipe decides whether to raise `error`."""
 
     slot: int
     name: str
     error: Exception
+
+    def moved(self, slot: int) -> Failure:
+        return Failure(slot, self.name, self.error)
 
     def explained(self, source: str) -> Exception:
         """The error, of its own type, saying where it happened."""
@@ -72,16 +75,25 @@ class Chunk:
         columns = {field: cols.take(column, rows) for field, column in self.columns.items()}
         return Chunk(columns, self.keys[rows], self.slots[rows])
 
+    def renumber(self, slots: Ints) -> Chunk:
+        """Say that what was asked for as item i is item `slots[i]` of a larger request."""
+        self.slots = slots[self.slots]
+        self.failures = [failure.moved(int(slots[failure.slot])) for failure in self.failures]
+        return self
+
     def keep(self, rows: Ints) -> None:
         kept = self.take(rows)
         self.columns, self.keys, self.slots = kept.columns, kept.keys, kept.slots
+
+    def failure(self, row: int, error: Exception) -> Failure:
+        return Failure(int(self.slots[row]), self.name(row), error)
 
     def fail(self, errors: Mapping[int, Exception]) -> None:
         """Move rows to `failures`. A failure of the network or of memory is not the sample's, and is raised."""
         for row, error in errors.items():
             if isinstance(error, FetchError | MemoryError):
                 raise error
-            self.failures.append(Failure(int(self.slots[row]), self.name(row), error))
+            self.failures.append(self.failure(row, error))
         if errors:
             self.keep(np.delete(np.arange(len(self)), list(errors)))
 
@@ -102,16 +114,16 @@ class Chunk:
         """Replace each sample by what `each` gives."""
         self.columns = cols.from_samples(self.each(fn, *arguments))
 
-    def resolve(self) -> None:
-        """Work out every deferred value."""
-        for field in list(self.columns):
+    def resolve(self, fields: Iterable[Any]) -> None:
+        """Work out the deferred values of these fields."""
+        stage = self.stage
+        for field in list(fields):
             column = self.columns[field]
             if isinstance(column, list) and any(issubclass(kind, Deferred) for kind in set(map(type, column))):
                 self.stage = f"resolve {field}"
                 values = self.each(resolve, column)
                 self.columns[field] = values
-        if WHOLE in self.columns and any(type(value) is dict for value in self.columns[WHOLE]):
-            self.columns = cols.from_samples(self.samples())
+        self.stage = stage
 
     @staticmethod
     def merge(chunks: Sequence[Chunk]) -> Chunk:

@@ -44,12 +44,17 @@ class Source(Described):
 
     @abstractmethod
     def read(self, indices: Ints, keys: Ints) -> Chunk:
-        """`Chunk(columns, keys)` for these valid indices, repeats allowed. Files stay unread, as streams or deferred."""
+        """`Chunk(columns, keys)` for these valid indices, repeats allowed. Files stay unread."""
 
     @property
     def shard_sizes(self) -> Ints | None:
         """If samples must be fetched a shard at a time: how many consecutive samples each shard holds."""
         return None
+
+    @property
+    def small(self) -> bool:
+        """Whether samples are so cheap that they are best handled hundreds at a time."""
+        return False
 
     def open(self) -> AbstractContextManager[Source]:
         """The source to read for one iteration. Whatever it fetches, and any thread it starts, ends with the context.
@@ -67,13 +72,14 @@ class Source(Described):
 
 @dataclass(frozen=True)
 class Share:
-    """The part of a stream that one reader takes in one pass. The `world` readers get every sample once between them."""
+    """The part of a stream that one reader takes in one pass. The `world` readers get each sample once between them."""
 
     rank: int = 0
     world: int = 1
     key: int = 0  # the same for all readers
     shuffle: bool = False
     window: int = 2  # shards per block
+    run_ahead: bool = False  # whether a user's iterable may be read before its items are needed
 
 
 class Stream(Described):

@@ -43,7 +43,7 @@ class EncodedImage(Deferred):
         self.decoding = decoding
 
     def resolve(self) -> Any:
-        return self.decoding.image(self.source)
+        return self.decoding(self.source)
 
 
 class Computed(Deferred):
@@ -88,3 +88,7 @@ class SampleView(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._sample)
+
+
+def view(sample: Any) -> Any:
+    return SampleView(sample) if type(sample) is dict else resolve(sample)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from pixelpipe.order.keys import Ints
-from pixelpipe.order.permutation import Permutation
+from pixelpipe.order.orders import Lanes, Order
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.source import Source
 
@@ -59,6 +59,10 @@ class Wrapped(Source):
     def shard_sizes(self) -> Ints | None:
         return self.inner.shard_sizes
 
+    @property
+    def small(self) -> bool:
+        return self.inner.small
+
     @contextmanager
     def open(self) -> Iterator[Source]:
         with self.inner.open() as inner:
@@ -73,7 +77,7 @@ class Wrapped(Source):
 class Selected(Wrapped):
     """Some samples of a source, in a given order. `how` is the stage that chose them, such as `take(10)`."""
 
-    def __init__(self, inner: Source, chosen: Ints | range | Permutation, how: str = "") -> None:
+    def __init__(self, inner: Source, chosen: Order | range, how: str = "") -> None:
         super().__init__(inner)
         self.chosen = chosen
         self.how = how
@@ -102,6 +106,8 @@ class Selected(Wrapped):
         sizes = self.inner.shard_sizes
         if sizes is None or not len(self):
             return None
+        if isinstance(self.chosen, Lanes):
+            return self.chosen.sizes
         ends = np.cumsum(sizes)
         if isinstance(self.chosen, range) and self.chosen.step > 0:
             before = np.clip(-((self.chosen.start - ends) // self.chosen.step), 0, len(self))

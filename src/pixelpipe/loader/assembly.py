@@ -1,0 +1,108 @@
+"""Making a batch: its pieces in parallel, and then whatever needs them all."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.loader.device import Delivery
+from pixelpipe.loader.jobs import Job
+from pixelpipe.loader.threads import Threads
+from pixelpipe.order.keys import Ints, derive
+from pixelpipe.pipes.buffers import BufferPool, Destination
+from pixelpipe.pipes.chunk import Chunk, Failure
+from pixelpipe.pipes.collate import collate
+from pixelpipe.pipes.source import Source
+
+Make = Callable[[Source, Ints, Ints, Ints | None, Destination], Chunk]
+
+_SUBSTITUTES = 32  # tried for one slot
+
+
+@dataclass(frozen=True)
+class Made:
+    batch: Any
+    size: int
+    failures: list[Failure]
+    seconds: dict[str, float]
+    unfilled: bool  # a slot had to be filled, and no substitute could be loaded
+
+
+@dataclass(frozen=True)
+class Assembler:
+    threads: Threads
+    make: Make
+    pool: BufferPool
+    piece_size: int
+    on_error: str
+    never_empty: bool  # a rank that skipped a whole batch would leave the others waiting
+    collate_fn: Callable[[list[Any]], Any] | None
+    delivery: Delivery
+
+    def sift(self, source: Source, indices: Ints, keys: Ints) -> Future[Chunk]:
+        return self.threads.submit(self.make, source, indices, keys, None, Destination(cancel=self.threads.cancel))
+
+    def start(self, job: Job) -> Future[Made]:
+        """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
+        size = len(job.indices)
+        count = -(-size // self.piece_size)
+        destination = Destination(self.pool, size if self.collate_fn is None else 0, self.threads.cancel)
+        made: Future[Made] = Future()
+        pieces: list[Any] = [None] * count
+        finished = itertools.count(1)
+
+        def work(number: int) -> None:
+            slots = np.arange(size * number // count, size * (number + 1) // count)
+            try:
+                pieces[number] = self.make(job.source, job.indices[slots], job.keys[slots], slots, destination)
+            except BaseException as error:
+                pieces[number] = error
+            if next(finished) == count:
+                try:
+                    made.set_result(self._finish(job, pieces, destination))
+                except BaseException as error:
+                    made.set_exception(error)
+
+        for number in range(count):
+            self.threads.submit(work, number)
+        return made
+
+    def _finish(self, job: Job, pieces: list[Any], destination: Destination) -> Made:
+        if self.threads.stopped:
+            raise CancelledError
+        for piece in pieces:
+            if isinstance(piece, BaseException):
+                raise piece
+        chunk, unfilled = Chunk.merge(pieces), False
+        if chunk.failures and (
+            self.on_error == "replace" or (self.on_error == "skip" and self.never_empty and not chunk)
+        ):
+            slots = sorted({failure.slot for failure in chunk.failures})
+            chunk, unfilled = self._replace(job, chunk, slots if self.on_error == "replace" else slots[:1], destination)
+        if not chunk or unfilled or (chunk.failures and self.on_error == "raise"):
+            return Made(None, 0, chunk.failures, chunk.seconds, unfilled)
+        started = time.perf_counter()
+        batch = collate(chunk, destination) if self.collate_fn is None else self.collate_fn(chunk.samples())
+        batch = self.delivery.send(batch, derive(int(job.keys[0]), "batch"))
+        chunk.spent("batching", time.perf_counter() - started)
+        return Made(batch, len(chunk), chunk.failures, chunk.seconds, False)
+
+    def _replace(self, job: Job, chunk: Chunk, slots: list[int], destination: Destination) -> tuple[Chunk, bool]:
+        """Fill the slots. A substitute that fails too is reported when its own turn comes, so not here."""
+        for attempt in range(_SUBSTITUTES):
+            indices = [job.substitute(slot, attempt) for slot in slots]
+            tried = [
+                self.make(job.source, index, job.keys[[slot]], np.array([slot]), destination)
+                for slot, index in zip(slots, indices, strict=True)
+            ]
+            chunk = Chunk.merge([chunk, *filter(None, tried)])
+            slots = [slot for slot, substitute in zip(slots, tried, strict=True) if not substitute]
+            if not slots:
+                break
+        return chunk, bool(slots)

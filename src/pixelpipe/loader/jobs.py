@@ -1,0 +1,93 @@
+"""Planning the batches of an indexed pipe."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.loader.state import Progress
+from pixelpipe.loader.topology import Place
+from pixelpipe.order.keys import Ints, derive, fold
+from pixelpipe.order.orders import Floats, Order, Passes, make_order
+from pixelpipe.order.steps import Steps
+from pixelpipe.pipes.source import Source
+
+
+@dataclass(frozen=True)
+class Job:
+    """One rank's batch, before anything is read."""
+
+    source: Source
+    indices: Ints
+    keys: Ints
+    after: Progress  # once it is handed out
+    last: bool
+
+    def substitute(self, slot: int, attempt: int) -> Ints:
+        """The index of a sample to stand in for one that failed: from the same shard, so that nothing is fetched."""
+        low, high = 0, len(self.source)
+        if (sizes := self.source.shard_sizes) is not None:
+            ends = np.cumsum(sizes)
+            shard = np.searchsorted(ends, self.indices[slot], side="right")
+            if sizes[shard] > attempt + 1:
+                low, high = int(ends[shard] - sizes[shard]), int(ends[shard])
+        return np.array([low + derive(int(self.keys[slot]), "substitute", attempt) % (high - low)])
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Everything that decides which samples an epoch holds, and in what order."""
+
+    batch_size: int
+    shuffle: bool
+    seed: int
+    drop_last: bool
+    steps_per_epoch: int | None
+    bounds: Floats | None  # the running total of the weights
+    window: int
+    lanes: int
+    place: Place
+
+    @property
+    def epoch_samples(self) -> int | None:
+        return None if self.steps_per_epoch is None else self.steps_per_epoch * self.batch_size * self.place.world
+
+    def steps(self, source: Source, position: int = 0) -> Steps:
+        stop = self.epoch_samples or len(source)
+        return Steps(min(position, stop), stop, self.batch_size, self.place.world, self.drop_last, self.lanes)
+
+    def jobs(self, source: Source, start: Progress, in_flight: int) -> Generator[Job, None, None]:
+        """The rest of an epoch. With `steps_per_epoch`, epochs are consecutive stretches of one pass after another."""
+        size, sizes = len(source), source.shard_sizes
+
+        def order_of(number: int) -> Order:
+            key = derive(self.seed, number, "order") if self.shuffle else None
+            return make_order(size, key, sizes=sizes, lanes=self.lanes, window=self.window, bounds=self.bounds)
+
+        passes, steps = Passes(size, order_of), self.steps(source, start.position)
+        origin, key = start.epoch * steps.stop, derive(self.seed, start.epoch, "samples")
+        count = steps.taken_by(self.place.rank)
+        needed: deque[list[int]] = deque(maxlen=in_flight + 1)  # batches that are not made yet still need their shards
+        for step in range(count):
+            positions = steps.positions(step, self.place.rank)
+            if sizes is not None:
+                needed.append(passes.needed(origin + positions))
+                source.prefetch(np.array(list(dict.fromkeys(index for indices in needed for index in indices))))
+            after = Progress(start.epoch, steps.edge(step + 1))
+            yield Job(source, passes[origin + positions], fold(key, positions), after, step == count - 1)
+
+
+def running_total(weights: Sequence[float] | Any, size: int) -> Floats:
+    values = np.asarray(weights, np.float64)
+    if values.shape != (size,):
+        raise ValueError(
+            f"weights needs one number for each of the {size} samples, but its shape is {values.shape}; "
+            "from a weight per class, make them with class_weights[labels]"
+        )
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise ValueError("weights must be finite, not negative, and not all zero")
+    return np.concatenate([[0.0], np.cumsum(values / values.max())])

@@ -1,0 +1,187 @@
+"""Worker processes. Each worker thread hands its pieces to a process, so the rest of the Loader sees only threads."""
+
+from __future__ import annotations
+
+import io
+import multiprocessing
+import pickle
+import signal
+import socket
+import traceback
+import weakref
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import wait
+from typing import Any
+
+import numpy as np
+import torch
+
+from pixelpipe.loader.recipe import Recipe
+from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.buffers import BufferPool, Destination
+from pixelpipe.pipes.chunk import Chunk
+from pixelpipe.pipes.iteration import Held
+from pixelpipe.pipes.source import Source
+from pixelpipe.pipes.stages import Stage
+from pixelpipe.pipes.views import Selected
+
+
+class Processes:
+    """Processes of the current start method. They are kept from epoch to epoch, since starting one may take seconds."""
+
+    def __init__(self, recipe: Recipe, count: int, pool: BufferPool) -> None:
+        self._recipe = recipe
+        self._pool = pool
+        self._all: list[_Worker] = []
+        self.close = weakref.finalize(self, _end, self._all, multiprocessing.current_process())
+        for _ in range(count):
+            self._all.append(_Worker(recipe))
+        self._idle = list(self._all)
+
+    @property
+    def idle(self) -> bool:
+        """Whether all are alive and waiting, and so can serve another iteration."""
+        return len(self._idle) == len(self._all) and all(worker.process.is_alive() for worker in self._all)
+
+    def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, destination: Destination) -> Chunk:
+        """`Recipe.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
+        if isinstance(source, Selected) and source.inner is self._recipe.source:
+            source, indices = source.inner, source.locate(indices)
+        held = None
+        if source is not self._recipe.source:
+            held = Held(source.describe(), source.read(indices, keys), len(indices))
+            indices = np.arange(len(indices))
+        request = _pack((held, indices, keys, slots is not None))
+        worker = self._idle.pop()
+        try:
+            result = worker.ask(request, self._pool)
+        finally:
+            self._idle.append(worker)
+        if isinstance(result, BaseException):
+            raise result
+        assert isinstance(result, Chunk)
+        return result if slots is None else result.renumber(slots)
+
+
+class _Worker:
+    def __init__(self, recipe: Recipe) -> None:
+        self.socket, theirs = socket.socketpair()
+        self.process = multiprocessing.Process(target=_serve, args=(theirs, recipe), name="pixelpipe", daemon=True)
+        with theirs:
+            try:
+                self.process.start()
+            except (pickle.PicklingError, AttributeError, TypeError) as error:
+                self.socket.close()
+                raise TypeError(
+                    f"processes started by {multiprocessing.get_start_method()} need a pipe that pickles, "
+                    f"so define its functions at the top level of a module: {error}"
+                ) from error
+
+    def ask(self, request: list[Any], pool: BufferPool) -> Any:
+        try:
+            _send(self.socket, request)
+            if self.socket not in wait([self.socket, self.process.sentinel]):
+                raise EOFError
+            parts = _receive(self.socket, pool)
+        except (EOFError, OSError):
+            self.process.join(1)
+            code = self.process.exitcode
+            how = f"was killed by {signal.Signals(-code).name}" if code and code < 0 else f"exited with status {code}"
+            hint = " (the system may be out of memory)" if code == -signal.SIGKILL else ""
+            raise RuntimeError(f"the Loader's worker process {self.process.pid} {how}{hint}") from None
+        return _unpack(parts)
+
+
+def _end(workers: list[_Worker], owner: Any) -> None:
+    if multiprocessing.current_process() is owner:  # a forked child inherits this finaliser
+        for worker in workers:
+            worker.process.kill()
+        for worker in workers:
+            worker.process.join()
+            worker.socket.close()
+
+
+def _serve(connection: socket.socket, recipe: Recipe) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    torch.set_num_threads(1)
+    Chunk.seed_globals = True
+    pool, parent = BufferPool(), multiprocessing.parent_process()
+    assert parent is not None
+    with suppress(EOFError, OSError):
+        while connection in wait([connection, parent.sentinel]):
+            _send(connection, _answer(_receive(connection, pool), recipe, pool))
+
+
+def _answer(request: list[Any], recipe: Recipe, pool: BufferPool) -> list[Any]:
+    try:
+        held, indices, keys, finish = _unpack(request)
+        slots = np.arange(len(indices)) if finish else None
+        source = recipe.source if held is None else held
+        assert isinstance(source, Source)
+        chunk = recipe.make(source, indices, keys, slots, Destination(pool, len(indices) * finish))
+        chunk.failures = [replace(failure, error=_portable(failure.error)) for failure in chunk.failures]
+        return _pack(chunk)
+    except Exception as error:
+        return _pack(_portable(error))
+
+
+def _portable(error: Exception) -> Exception:
+    """The error with its traceback as text, as a RuntimeError if its own type would not survive the trip."""
+    where = "in a worker process:\n" + "".join(traceback.format_tb(error.__traceback__))
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    if hasattr(copy, "add_note"):
+        copy.add_note(where)
+    return copy
+
+
+class _Pickler(pickle.Pickler):
+    """For our own processes only. Tensors go as arrays, whose memory is sent without a copy, and stages by name."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Stage):
+            return _known_stage, (obj.identity,)
+        if type(obj) is torch.Tensor:
+            with suppress(TypeError, RuntimeError):
+                return _tensor, (obj.numpy(),)
+        return NotImplemented
+
+
+def _known_stage(identity: str) -> Stage:
+    return Stage.known[identity]
+
+
+def _tensor(array: Any) -> torch.Tensor:
+    return torch.from_numpy(array)
+
+
+def _pack(value: Any) -> list[Any]:
+    file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
+    _Pickler(file, 5, buffer_callback=buffers.append).dump(value)
+    return [file.getbuffer(), *(buffer.raw() for buffer in buffers)]
+
+
+def _unpack(parts: list[Any]) -> Any:
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def _send(connection: socket.socket, parts: list[Any]) -> None:
+    for part in [np.array([len(parts), *map(len, parts)], np.int64).data, *parts]:
+        connection.sendall(part)
+
+
+def _receive(connection: socket.socket, pool: BufferPool) -> list[Any]:
+    def read(size: int) -> Any:
+        array = pool.empty((size,), np.uint8)
+        rest = array.data
+        while len(rest):
+            if not (count := connection.recv_into(rest, 0, socket.MSG_WAITALL)):
+                raise EOFError
+            rest = rest[count:]
+        return array
+
+    count = int(read(8).view(np.int64)[0])
+    return [read(size) for size in read(8 * count).view(np.int64).tolist()]

@@ -1,0 +1,143 @@
+"""Planning the batches of a stream, and agreeing among ranks on when it ends."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from pixelpipe.loader.jobs import Job, Schedule
+from pixelpipe.loader.state import Cursor, Progress
+from pixelpipe.loader.tally import Tally
+from pixelpipe.order.keys import Ints, derive
+from pixelpipe.pipes.chunk import Chunk
+from pixelpipe.pipes.iteration import Held, block_keys, blocks_of
+from pixelpipe.pipes.source import Share, Source, Stream
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    """Samples are sifted (read, and put through the stages up to the last filter) and then regrouped into batches.
+
+    Images stay encoded while they are sifted, unless a stage looks at them.
+    """
+
+    source: Source | Stream
+    schedule: Schedule
+    sift: Callable[[Source, Ints, Ints], Future[Chunk]]
+    tally: Tally
+    piece_size: int
+    in_flight: int
+
+    def jobs(self, start: Progress) -> Generator[Job, None, None]:
+        with closing(self._batches(start)) as batches:
+            limit = self.schedule.steps_per_epoch
+            if limit is not None:
+                for step, batch in zip(range(start.position + 1, limit + 1), batches, strict=False):
+                    yield self._job(start, step, batch, step == limit)
+                return
+            pairs = itertools.pairwise(itertools.chain(batches, [None]))
+            for step, (current, following) in enumerate(pairs, start.position + 1):
+                assert current is not None
+                yield self._job(start, step, current, following is None)
+
+    def _job(self, start: Progress, step: int, batch: tuple[Chunk, Cursor], last: bool) -> Job:
+        chunk, cursor = batch
+        after = Progress(start.epoch, step, {self.schedule.place.rank: cursor})
+        return Job(Held(self.source.describe(), chunk, len(chunk)), chunk.slots, chunk.keys, after, last)
+
+    def _batches(self, start: Progress) -> Generator[tuple[Chunk, Cursor], None, None]:
+        size = self.schedule.batch_size
+        cursor = start.cursors.get(self.schedule.place.rank)
+        # Another rank's state has no cursor for this one, which then counts its way to the same step.
+        skip = start.position * size if cursor is None else cursor.taken
+        parts: list[Chunk] = []
+        count = 0
+        with closing(self._sifted(start.epoch, cursor or Cursor())) as pieces:
+            for origin, piece in pieces:
+                row, skip = min(skip, len(piece)), max(0, skip - len(piece))
+                while row < len(piece):
+                    stop = min(len(piece), row + size - count)
+                    parts.append(piece.take(np.arange(row, stop)))
+                    parts[-1].slots = np.arange(count, count + stop - row)
+                    count, row = count + stop - row, stop
+                    item = int(piece.slots[stop - 1])
+                    cursor = origin._replace(item=origin.item + item, taken=int((piece.slots[:stop] == item).sum()))
+                    if count == size:
+                        yield Chunk.merge(parts), cursor
+                        parts, count = [], 0
+        if parts and cursor is not None and not self.schedule.drop_last:
+            yield Chunk.merge(parts), cursor
+
+    def _sifted(self, epoch: int, start: Cursor) -> Generator[tuple[Cursor, Chunk], None, None]:
+        for lap in itertools.count(start.lap):
+            found, pending = 0, deque[tuple[Cursor, Future[Chunk]]]()
+            with closing(self._pieces(epoch, start)) as pieces:
+                while True:
+                    pending.extend(itertools.islice(pieces, self.in_flight - len(pending)))
+                    if not pending:
+                        break
+                    origin, future = pending.popleft()
+                    piece = future.result()
+                    self.tally.note(piece.failures, piece.seconds)
+                    found += len(piece)
+                    yield origin, piece
+            if self.schedule.steps_per_epoch is None:
+                return
+            if not found and start == Cursor(lap):
+                raise ValueError(
+                    f"rank {self.schedule.place.rank}'s share of {self.source.describe()} holds no samples, "
+                    "so it cannot run steps_per_epoch steps"
+                )
+            start = Cursor(lap + 1)
+
+    def _pieces(self, epoch: int, start: Cursor) -> Generator[tuple[Cursor, Future[Chunk]], None, None]:
+        plan = self.schedule
+        key = derive(plan.seed, epoch, "stream", start.lap)
+        share = Share(plan.place.rank, plan.place.world, key, plan.shuffle, plan.window, run_ahead=True)
+        with closing(blocks_of(self.source, share)) as blocks:
+            for number, fetch in itertools.islice(enumerate(blocks), start.block, None):
+                block = fetch()
+                for first in range(start.item if number == start.block else 0, len(block), self.piece_size):
+                    indices = np.arange(first, min(first + self.piece_size, len(block)))
+                    yield (
+                        Cursor(start.lap, number, first),
+                        self.sift(block, indices, block_keys(share, number, indices)),
+                    )
+
+
+_groups: dict[Any, Any] = {}
+
+
+def in_step(batches: Iterator[tuple[Job, Future[Any]]]) -> Iterator[tuple[Job, Future[Any]]]:
+    """The same batches, ending on every rank when the first runs out. Each job gets all ranks' cursors."""
+    if (
+        dist.group.WORLD not in _groups
+    ):  # a group of its own, so that it cannot be confused with the model's collectives
+        _groups.clear()
+        _groups[dist.group.WORLD] = dist.new_group(backend="gloo")
+    group = _groups[dist.group.WORLD]
+    while True:
+        item = next(batches, None)
+        left = 0 if item is None else 1 if item[0].last else 2
+        ours = torch.tensor(
+            [left, *(Cursor() if item is None else item[0].after.cursors[dist.get_rank()])], device="cpu"
+        )
+        gathered = [torch.empty_like(ours) for _ in range(dist.get_world_size())]
+        dist.all_gather(gathered, ours, group=group)
+        rows = [row.tolist() for row in gathered]
+        left = min(row[0] for row in rows)
+        if item is None or left == 0:
+            return
+        after = replace(item[0].after, cursors={rank: Cursor(*row[1:]) for rank, row in enumerate(rows)})
+        yield replace(item[0], after=after, last=left == 1), item[1]
+        if left == 1:
+            return

@@ -1,0 +1,69 @@
+"""Counting what an iteration did, and deciding when bad samples are too many."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pixelpipe.pipes.chunk import Failure
+
+_log = logging.getLogger("pixelpipe")
+
+_ALWAYS_ALLOWED, _ALLOWED_SHARE = 100, 0.05
+
+
+class Tally:
+    def __init__(self, origin: str = "", on_error: str = "raise", max_errors: int | None = None) -> None:
+        self.origin = origin
+        self.images = self.batches = self.failures = 0
+        self.waited = 0.0
+        self._on_error = on_error
+        self._max_errors = max_errors
+        self._latest: Failure | None = None
+        self._stage_seconds: dict[str, float] = {}
+        self._started = self._stopped = time.perf_counter()
+        self._lock = threading.Lock()
+
+    def note(self, failures: Sequence[Failure], seconds: Mapping[str, float]) -> None:
+        """Raises the first failure or logs them all, as the policy says."""
+        with self._lock:
+            for stage, spent in seconds.items():
+                self._stage_seconds[stage] = self._stage_seconds.get(stage, 0.0) + spent
+            for failure in sorted(failures, key=lambda failure: failure.slot):
+                self.failures += 1
+                self._latest = failure
+                if self._on_error == "raise":
+                    raise failure.explained(self.origin)
+                error = failure.error
+                _log.warning("bad sample %s of %s: %s: %s", failure.name, self.origin, type(error).__name__, error)
+                budget = max(_ALWAYS_ALLOWED, int(_ALLOWED_SHARE * self.images))
+                if self.failures > (budget if self._max_errors is None else self._max_errors):
+                    self.give_up(f"{self.failures} bad samples in this epoch, which is more than max_errors allows")
+
+    def give_up(self, why: str) -> None:
+        assert self._latest is not None
+        raise RuntimeError(
+            f"giving up on {self.origin} after {why}. The latest, {self._latest.name}: {self._latest.error}. "
+            "`pixelpipe check` lists bad files."
+        ) from self._latest.error
+
+    def handed_out(self, images: int, asked_at: float) -> None:
+        self._stopped = time.perf_counter()
+        self.waited += self._stopped - asked_at
+        self.images += images
+        self.batches += 1
+
+    def report(self) -> dict[str, Any]:
+        seconds = self._stopped - self._started
+        return {
+            "images": self.images,
+            "batches": self.batches,
+            "failures": self.failures,
+            "seconds": seconds,
+            "images_per_second": self.images / seconds if seconds else 0.0,
+            "wait_share": min(1.0, self.waited / seconds) if seconds else 0.0,
+            "stage_seconds": dict(self._stage_seconds),
+        }

@@ -1,0 +1,80 @@
+"""Memory for images to be written into. Page faults on fresh memory cost as much as decoding, so it is reused."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+from pixelpipe.image.batch import CancelFlag
+
+_WORTH_REUSING = 1 << 17  # bytes; the allocator recycles smaller blocks itself
+_ALIGNMENT = 64
+_SPARE_BLOCKS, _SPARE_BYTES = 4, 1 << 28  # of each size, whichever is more
+
+
+class BufferPool:
+    """Lends arrays, and takes one back only when it and every tensor or view made from it are gone.
+
+    Few blocks are kept idle, so a user who keeps an epoch's batches and then drops them gets the memory back.
+    """
+
+    def __init__(self, pinned: bool = False) -> None:
+        self.pinned = pinned
+        self._idle: dict[int, deque[NDArray[np.uint8]]] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        count = math.prod(shape)
+        size = count * np.dtype(dtype).itemsize
+        if size < _WORTH_REUSING and not self.pinned:
+            return np.empty(shape, dtype)
+        size = 1 << (size - 1).bit_length()  # pages that are never written cost nothing
+        idle = self._idle.setdefault(size, deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
+        try:
+            block = idle.pop()
+        except IndexError:
+            block = self._allocate(size)
+        # Made from a memoryview, this array is the base of all its views, so it outlives them.
+        loan = np.frombuffer(block.data, dtype, count)
+        weakref.finalize(loan, idle.append, block).atexit = False
+        return loan.reshape(shape)
+
+    def _allocate(self, size: int) -> NDArray[np.uint8]:
+        if self.pinned:
+            return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
+        block = np.empty(size + _ALIGNMENT, np.uint8)
+        return block[-block.ctypes.data % _ALIGNMENT :][:size]
+
+
+class Destination:
+    """Where a transform writes its images: the batch's own arrays if it has `rows` of them, or else one array each."""
+
+    def __init__(self, pool: BufferPool | None = None, rows: int = 0, cancel: CancelFlag | None = None) -> None:
+        self.pool = pool
+        self.rows = rows
+        self.cancel = cancel
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._lock = threading.Lock()
+
+    def apart(self) -> Destination:
+        """The same, for images that are not the batch's final ones."""
+        return Destination(self.pool, 0, self.cancel) if self.rows else self
+
+    def batch(self, field: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any] | None:
+        """The batch's array for a field, unless there is none or another chunk gave it another shape."""
+        if not self.rows:
+            return None
+        with self._lock:
+            if field not in self._arrays:
+                self._arrays[field] = self.empty((self.rows, *shape), dtype)
+            array = self._arrays[field]
+        return array if array.shape[1:] == shape and array.dtype == dtype else None
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype)

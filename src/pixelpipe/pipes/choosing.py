@@ -1,0 +1,69 @@
+"""Turning what a user gives `.subset` and `.split` into indices."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.permutation import Permutation
+from pixelpipe.pipes import iteration
+from pixelpipe.pipes.source import Share, Source
+from pixelpipe.pipes.stages import Stage
+from pixelpipe.pipes.transforming import Transform
+from pixelpipe.pipes.values import view
+from pixelpipe.storage.progress import progress
+
+
+def whole_number(name: str, value: Any, least: float) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def indices(which: Iterable[int], length: int) -> Ints:
+    chosen = np.asarray(
+        which if hasattr(which, "__array__") else sorted(which) if isinstance(which, Set) else list(which)
+    )
+    if chosen.dtype == np.bool_:
+        if chosen.shape != (length,):
+            raise ValueError(
+                f"a mask needs one value for each of the {length} samples, but its shape is {chosen.shape}"
+            )
+        return np.flatnonzero(chosen)
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise TypeError(f"indices must be a flat list of integers, not {chosen.dtype} values of shape {chosen.shape}")
+    chosen = chosen.astype(np.int64)
+    if (outside := (chosen < -length) | (chosen >= length)).any():
+        raise IndexError(f"index {chosen[outside][0]} is outside a pipe of {length} samples")
+    return np.where(chosen < 0, chosen + length, chosen)
+
+
+def matching(source: Source, stages: Sequence[Stage], predicate: Callable[[Any], Any]) -> Ints:
+    stages = [stage for stage in stages if not isinstance(stage, Transform)]
+    verdicts = bytearray()
+    with progress("Choosing a subset", len(source)) as advance, iteration.alone():
+        for chunk in iteration.chunks(source, stages, Share()):
+            verdicts += bytes(chunk.each(lambda sample: bool(predicate(view(sample))), chunk.samples()))
+            if chunk.failures:
+                raise chunk.failures[0].explained(source.describe())
+            advance(len(chunk))
+    return np.flatnonzero(np.frombuffer(verdicts, np.uint8))
+
+
+def split(length: int, fractions: Sequence[float], seed: int) -> list[Ints]:
+    shares = np.asarray(fractions)
+    total = shares.sum() if shares.ndim == 1 and shares.dtype.kind in "iuf" and (shares >= 0).all() else math.nan
+    if not (math.isclose(total, 1, abs_tol=1e-6) or (shares.dtype.kind != "f" and total == length)):
+        raise ValueError(
+            f".split takes fractions that add up to 1, or counts that add up to {length}, not {fractions!r}"
+        )
+    cuts = np.rint(np.cumsum(shares)[:-1] / max(total, 1e-9) * length).astype(np.int64)
+    shuffled = Permutation(length, derive(seed, "split"))[np.arange(length)]
+    return [np.sort(part) for part in np.split(shuffled, cuts)]
