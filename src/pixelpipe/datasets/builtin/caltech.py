@@ -1,0 +1,73 @@
+"""Caltech 101, with a box and an outline for each image, and Caltech 256."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pixelpipe.datasets.builtin.base import Published, labelled, read_mat
+from pixelpipe.datasets.files import Files, Ragged, ragged
+from pixelpipe.datasets.options import DatasetConfig
+from pixelpipe.pipes.members import archive_members
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.storage.progress import progress
+
+_ANNOTATION_FOLDERS = {
+    "Faces": "Faces_2",
+    "Faces_easy": "Faces_3",
+    "Motorbikes": "Motorbikes_16",
+    "airplanes": "Airplanes_Side_2",
+}
+
+
+class Caltech101(Published):
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {}
+
+    def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
+        outer = Files(files[0], lambda name: name.removeprefix("caltech-101/"))
+        images, annotations = (_inner(outer, name) for name in ("101_ObjectCategories.tar.gz", "Annotations.tar"))
+        names = [name for name in images.names("101_ObjectCategories/", ".jpg") if "/BACKGROUND_Google/" not in name]
+        labels = np.array(self.labels_of(name.split("/")[1] for name in names), np.int64)
+        if not annotations.names("Annotations/"):  # older copies often have the images alone
+            return labelled(images, names, labels)
+
+        boxes, outlines = [], []
+        with progress("Reading Caltech 101's annotations", len(names)) as advance:
+            for name in names:
+                _, folder, file = name.split("/")
+                number = re.sub(r"\D", "", file)
+                data = annotations.read(
+                    f"Annotations/{_ANNOTATION_FOLDERS.get(folder, folder)}/annotation_{number}.mat"
+                )
+                mat = read_mat(io.BytesIO(data))
+                top, bottom, left, right = mat["box_coord"].ravel().tolist()
+                boxes.append([(left, top, right, bottom)])
+                points = mat["obj_contour"].T.reshape(-1, 2)
+                outlines.append(np.column_stack([points + np.array([left, top]), np.full(len(points), 2)]))
+                advance(1)
+        points = Ragged(np.concatenate(outlines, dtype=np.float32), np.cumsum([0, *map(len, outlines)]))
+        boxed = {"boxes": ragged(boxes, np.float32, 4), "labels": labels[:, None], "keypoints": points}
+        return labelled(images, names, labels, **boxed).map(_of_one_object, field="keypoints")
+
+
+def _inner(outer: Files, archive: str) -> Files:
+    """The zip holds two tars, which an extracted copy may or may not have unpacked."""
+    unpacked = outer.names(archive.partition(".")[0] + "/")
+    return Files(archive_members(outer.stream(archive))) if archive in outer and not unpacked else outer
+
+
+def _of_one_object(points: Any) -> Any:
+    return points[None]
+
+
+class Caltech256(Published):
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {}
+
+    def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
+        members = Files(files[0])
+        names = members.names("256_ObjectCategories/", ".jpg")
+        return labelled(members, names, [int(name.split("/")[1][:3]) - 1 for name in names])

@@ -1,0 +1,53 @@
+"""CelebA's aligned faces. Its categories name the 40 attributes."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelpipe.datasets.builtin.base import Published, only_stream
+from pixelpipe.datasets.files import Files, lines
+from pixelpipe.datasets.options import DatasetConfig
+from pixelpipe.pipes.pipe import Pipe
+
+_SPLITS = ("train", "val", "test")
+
+
+class Celeba(Published):
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": (*_SPLITS, "all")}
+
+    def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
+        images, attributes, identities, boxes, landmarks, partition = files
+        splits = {name: _SPLITS[int(number)] for name, number in _rows(partition).items()}
+        names = [name for name, split in splits.items() if config.split in (split, "all")]
+        points = _table(landmarks, names).reshape(-1, 1, 5, 2)
+        corner, size = np.split(_table(boxes, names), 2, axis=1)
+        return Pipe(
+            {
+                "__key__": names,
+                "image": Files(images, posixpath.basename).streams(names),
+                "attributes": _table(attributes, names) > 0,
+                "identity": _table(identities, names)[:, 0].astype(np.int64),
+                "keypoints": np.concatenate([points, np.full_like(points[..., :1], 2)], axis=-1, dtype=np.float32),
+                # Not `boxes`: it locates the face in the uncropped photo, so no transform may move it.
+                "uncropped_box": np.hstack([corner, corner + size]).astype(np.float32),
+            }
+        )
+
+
+def _rows(file: Pipe) -> dict[str, str]:
+    """Image name -> the rest of its line. Some files start with a count and a header, which name no image."""
+    rows = (line.partition(" ") for line in lines(only_stream(file)))
+    return {name: values for name, _, values in rows if name.endswith(".jpg")}
+
+
+def _table(file: Pipe, names: list[str]) -> NDArray[np.int32]:
+    rows = _rows(file)
+    try:
+        return np.loadtxt([rows[name] for name in names], np.int32, ndmin=2)
+    except KeyError as error:
+        raise ValueError(f"{only_stream(file).name} has no line for {error}; fetch it again") from None

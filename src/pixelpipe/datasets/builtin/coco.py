@@ -1,0 +1,43 @@
+"""COCO 2014 and 2017. A label is the publisher's category id."""
+
+from __future__ import annotations
+
+import dataclasses
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from pixelpipe.datasets.builtin.base import Published
+from pixelpipe.datasets.coco import coco_samples
+from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.options import DatasetConfig
+from pixelpipe.formats.coco import read_coco
+from pixelpipe.pipes.pipe import Pipe
+
+# The smallest file lists the images where no annotations are wanted.
+_FILES = {"instances": "instances", "keypoints": "person_keypoints", "captions": "captions", None: "captions"}
+
+
+class Coco(Published):
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {
+        "split": ("train", "val", "test"),
+        "year": ("2017", "2014"),
+        "annotations": tuple(_FILES),
+    }
+
+    def make_config(self, **options: Any) -> DatasetConfig:
+        config = super().make_config(**options)
+        if config.split != "test":
+            return config
+        if "annotations" in options and config.annotations is not None:
+            raise ValueError(f"coco's test split has no {config.annotations}; drop annotations=, or use split='val'")
+        return DatasetConfig(config, annotations=None)
+
+    def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
+        annotations, images = (Files(members, posixpath.basename) for members in files)
+        kind = "image_info" if config.split == "test" else _FILES[config.annotations]
+        name = f"{kind}_{config.split}{config.year}.json"
+        coco = read_coco(annotations.read(name), name)
+        if config.annotations is None:
+            coco = dataclasses.replace(coco, annotations={})
+        return coco_samples(coco, images.streams(coco.file_names), self.info.categories)

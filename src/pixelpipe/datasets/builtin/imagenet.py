@@ -1,0 +1,125 @@
+"""ImageNet (ILSVRC 2012) and Imagenette. A label is the place of the class's WordNet id in sorted order."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pixelpipe.datasets.builtin.base import Published, labelled, read_mat
+from pixelpipe.datasets.catalog import listed_categories
+from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.options import DatasetConfig
+from pixelpipe.datasets.resources import ManualResource, OnlineResource
+from pixelpipe.pipes.members import archive_members
+from pixelpipe.pipes.pipe import Pipe
+
+_JPEG = (".jpeg", ".jpg")
+
+
+class _Synsets(Published):
+    def categories(self) -> Sequence[str]:
+        return [line.split("\t")[1] for line in listed_categories(self.name)]
+
+    @cached_property
+    def wnids(self) -> list[str]:
+        return [line.split("\t")[0] for line in listed_categories(self.name)]
+
+
+class Imagenette(_Synsets):
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": ("train", "val"), "size": ("full", "320px", "160px")}
+
+    def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
+        members = Files(files[0], lambda name: name.partition("/")[2])
+        names = members.names(f"{config.split}/", _JPEG)
+        return labelled(members, names, self.labels_of((name.split("/")[1] for name in names), self.wnids))
+
+
+class Imagenet(_Synsets):
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": ("train", "val", "test")}
+
+    def resources(self, config: DatasetConfig) -> list[OnlineResource]:
+        resources = super().resources(config)
+        if config.split == "val":
+            resources[1] = _Devkit(resources[1], resources[0])
+        return resources
+
+    def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
+        if config.split == "train":
+            return _train_members(files[0]).map(_TrainSample(self.wnids))
+        members = Files(files[0], posixpath.basename)
+        names = members.names(f"ILSVRC2012_{config.split}_", _JPEG)
+        if config.split == "test":
+            return Pipe({"__key__": names, "image": members.streams(names)})
+        if len(files[1]):
+            truth = _ground_truth(Files(files[1], posixpath.basename))
+            wnids = [truth[int(name.split("_")[2][:8]) - 1] for name in names]
+        else:
+            folders = {path.name: path.parent.name for path in map(Path, Files(files[0]).names())}
+            wnids = [folders[name] for name in names]
+        return labelled(members, names, self.labels_of(wnids, self.wnids))
+
+
+def _train_members(members: Pipe) -> Pipe:
+    if len(members) and ".tar/" in members[len(members) // 2][0]:
+        return members  # the publisher's tar of tars holds only images, so its 1.3 million names are not looked at
+    images = members.subset(_is_image)
+    if len(images):
+        return images
+    tars = Files(members)
+    return _joined([archive_members(tars.stream(name), by_name=True) for name in tars.names(end=".tar")] or [images])
+
+
+def _is_image(member: tuple[str, Any]) -> bool:
+    return member[0].lower().endswith(_JPEG)
+
+
+def _joined(pipes: list[Pipe]) -> Pipe:
+    half = len(pipes) // 2
+    return _joined(pipes[:half]) + _joined(pipes[half:]) if half else pipes[0]
+
+
+class _TrainSample:
+    """A file's name starts with its class, whether it lies in a tar or a folder."""
+
+    def __init__(self, wnids: list[str]) -> None:
+        self.labels = {wnid: label for label, wnid in enumerate(wnids)}
+
+    def __call__(self, member: tuple[str, Any]) -> dict[str, Any]:
+        name = member[0].rpartition("/")[2]
+        wnid = name[:9]
+        if wnid not in self.labels:
+            raise ValueError(f"{member[0]} is not named for one of ImageNet's classes; move it out of this copy")
+        return {"__key__": f"{wnid}/{name}", "image": member[1], "label": self.labels[wnid]}
+
+
+def _ground_truth(devkit: Files) -> list[str]:
+    """The WordNet id of each validation image. The devkit numbers classes in an order of its own."""
+    synsets = read_mat(devkit.stream("meta.mat"), squeeze_me=True)["synsets"]
+    wnids = {int(synset[0]): str(synset[1]) for synset in synsets}
+    return [wnids[int(line)] for line in devkit.lines("ILSVRC2012_validation_ground_truth.txt")]
+
+
+class _Devkit(ManualResource):
+    """Not needed, and an empty pipe, where the validation images were sorted into a folder per class."""
+
+    def __init__(self, devkit: OnlineResource, images: OnlineResource) -> None:
+        vars(self).update(vars(devkit))
+        self._images = images
+
+    def _class_folders(self, root: Path, dataset: str) -> Path | None:
+        images = self._images._find(root, dataset)
+        if images is None or images.is_file() or any(images.glob("ILSVRC2012_val_*")):
+            return None
+        return images if any(re.fullmatch(r"n\d{8}", folder.name) for folder in images.iterdir()) else None
+
+    def _find(self, root: Path, dataset: str = "") -> Path | None:
+        return self._class_folders(root, dataset) or super()._find(root, dataset)
+
+    def _open(self, root: Path, dataset: str, *, download: bool, verify: bool) -> Pipe:
+        if self._class_folders(root, dataset):
+            return Pipe([])
+        return super()._open(root, dataset, download=download, verify=verify)

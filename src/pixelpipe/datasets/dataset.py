@@ -1,0 +1,81 @@
+"""The contract of a dataset: which files it needs, and how their members become samples."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
+from pixelpipe.datasets.resources import OnlineResource
+from pixelpipe.pipes.decoding import Decode
+from pixelpipe.pipes.iteration import alone
+from pixelpipe.pipes.pipe import Pipe
+
+Shuffler = Callable[[Pipe], Pipe]
+
+
+class Dataset(ABC):
+    """Subclasses give `info`, `resources` and `_make_datapipe`, and `datasets.register` files them by name."""
+
+    @property
+    @abstractmethod
+    def info(self) -> DatasetInfo:
+        """The name, classes and options. It must need neither the network nor the data."""
+
+    @abstractmethod
+    def resources(self, config: DatasetConfig) -> Sequence[OnlineResource]:
+        """The files that this choice of options needs."""
+
+    @abstractmethod
+    def _make_datapipe(
+        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: Any
+    ) -> Pipe:
+        """Samples from one pipe of `(name, stream)` per resource. End in `shuffler(samples).decode(decoder)`."""
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    @property
+    def default_config(self) -> DatasetConfig:
+        return self.info.default_config
+
+    def make_config(self, **options: Any) -> DatasetConfig:
+        """Check the options that were given, and fill in the rest. Override it where options depend on each other."""
+        return self.info.make_config(**options)
+
+    def to_datapipe(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        config: DatasetConfig | None = None,
+        decoder: Any = "tensor",
+        shuffler: Shuffler | None = None,
+        color: str | None = "auto",
+        exif: bool = False,
+        draft: bool = False,
+        download: bool = True,
+        verify: bool = True,
+    ) -> Pipe:
+        """The samples, from the files in `root`. Missing ones are fetched into it if `download` allows."""
+        config = self.make_config() if config is None else config
+        decoding = Decode(decoder, color=color, exif=exif, draft=draft)
+        folder = Path(root).expanduser().absolute()
+        pipes = [
+            resource._open(folder, self.name, download=download, verify=verify) for resource in self.resources(config)
+        ]
+        with alone():
+            pipe = self._make_datapipe(pipes, config=config, shuffler=shuffler or _unchanged, decoder=decoding)
+        if not isinstance(pipe, Pipe):
+            raise TypeError(
+                f"{type(self).__name__}._make_datapipe returned {type(pipe).__name__}, not a Pipe; "
+                "end it with `return shuffler(samples).decode(decoder)`"
+            )
+        return Pipe(pipe, categories=self.info.categories) if pipe.categories is None and self.info.categories else pipe
+
+
+def _unchanged(pipe: Pipe) -> Pipe:
+    return pipe

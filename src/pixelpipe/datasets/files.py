@@ -1,0 +1,158 @@
+"""Pipes of `(name, stream)`: opening them, looking their members up by name, and making columns of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.chunk import Chunk
+from pixelpipe.pipes.columns import WHOLE
+from pixelpipe.pipes.listing import directory_members, is_junk
+from pixelpipe.pipes.members import archive_members
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.views import Wrapped
+from pixelpipe.storage.streams import FileSlice, read_all
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+
+
+def open_file(path: Path, tidy: bool) -> Pipe:
+    """An archive's members in order of name, or the one file. `tidy` leaves out what listing a folder would."""
+    if not path.name.lower().endswith(_ARCHIVES):
+        return Pipe([(path.name, FileSlice(str(path)))])
+    members = archive_members(str(path), nested=True, by_name=True)
+    if not tidy:
+        return members
+    kept = np.fromiter((row for row, _ in _without_litter(members)), np.int64)
+    return members if len(kept) == len(members) else members.subset(kept)
+
+
+def _without_litter(members: Pipe) -> Iterator[tuple[int, str]]:
+    for start in range(0, len(members), 4096):
+        for row, (name, _) in enumerate(_pairs(members, np.arange(start, min(start + 4096, len(members)))), start):
+            if not any(map(is_junk, name.split("/"))):
+                yield row, name
+
+
+def open_tree(path: Path, top: str = "") -> Pipe:
+    """The files in a folder, named as they were in an archive that held the folder as `top`."""
+    members = directory_members(path)
+    return Pipe(_Prefixed(members, f"{top}/")) if top else members
+
+
+class _Prefixed(Wrapped):
+    def __init__(self, members: Pipe, prefix: str) -> None:
+        super().__init__(members._source)
+        self.prefix = prefix
+
+    def read(self, indices: Ints, keys: Ints) -> Chunk:
+        pairs = self.inner.read(indices, keys).columns[WHOLE]
+        return Chunk({WHOLE: [(self.prefix + name, stream) for name, stream in pairs]}, keys)
+
+
+class Files:
+    """The members of a pipe, by name or by `key(name)`. Hidden files, litter and empty keys are left out."""
+
+    def __init__(self, members: Pipe, key: Callable[[str], str] = str) -> None:
+        self._members = members
+        self._rows = {key(name): row for row, name in _without_litter(members)}
+        self._rows.pop("", None)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._rows
+
+    def names(self, start: str = "", end: str | tuple[str, ...] = "") -> list[str]:
+        """The names that start and end so, sorted. The case of the ending does not matter."""
+        return sorted(name for name in self._rows if name.startswith(start) and name.lower().endswith(end))
+
+    def streams(self, names: Iterable[str]) -> Streams:
+        """A column of these members. One that is missing is an error now, and not in the middle of an epoch."""
+        names = list(names)
+        missing = [name for name in names if name not in self._rows]
+        if missing:
+            others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            raise FileNotFoundError(
+                f"{self._members._source.describe()} lacks {missing[0]}{others}; the copy is incomplete, so restore it"
+            )
+        return Streams(self._members, np.array([self._rows[name] for name in names], np.int64))
+
+    def stream(self, name: str) -> Any:
+        return self.streams([name])[0]
+
+    def read(self, name: str) -> bytes:
+        return read_all(self.stream(name))
+
+    def lines(self, name: str) -> list[str]:
+        return lines(self.stream(name))
+
+
+def files_at(path: str | os.PathLike[str]) -> Files:
+    """The files in a user's folder, archive, or folder inside an archive."""
+    absolute = Path(os.path.abspath(Path(path).expanduser()))
+    if absolute.is_dir():
+        return Files(directory_members(absolute))
+    archive = next((part for part in (absolute, *absolute.parents) if part.is_file()), None)
+    if archive is None:
+        raise FileNotFoundError(f"there is no folder or archive {absolute}")
+    inside = "".join(f"/{part}" for part in absolute.relative_to(archive).parts) + "/"
+    return Files(archive_members(str(archive)), lambda name: ("/" + name.replace("\\", "/")).partition(inside)[2])
+
+
+def lines(stream: Any) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return [line.strip() for line in read_all(stream).decode("utf-8-sig").splitlines() if line.strip()]
+
+
+def _pairs(members: Pipe, rows: Ints) -> list[tuple[str, Any]]:
+    return members._source.read(rows, rows).samples()
+
+
+class Streams:
+    """A column of members, 8 bytes each. Every read makes new streams, so readers share no position."""
+
+    def __init__(self, members: Pipe, rows: Ints) -> None:
+        self._members = members
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, row: int) -> Any:
+        return self.__getitems__([row])[0]
+
+    def __getitems__(self, rows: Sequence[int] | Ints) -> list[Any]:
+        return [stream for _, stream in _pairs(self._members, self._rows[rows])]
+
+
+class Ragged:
+    """A column whose row i is `values[starts[i]:starts[i + 1]]`: a tensor of its own, where `values` is an array."""
+
+    def __init__(self, values: NDArray[Any] | Sequence[Any], starts: Ints) -> None:
+        self._values = values
+        self._starts = starts
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, row: int) -> Any:
+        return self.__getitems__([range(len(self))[row]])[0]
+
+    def __getitems__(self, rows: Sequence[int] | Ints) -> list[Any]:
+        values, wanted = self._values, np.asarray(rows, np.int64)
+        spans = zip(self._starts[wanted].tolist(), self._starts[wanted + 1].tolist(), strict=True)
+        if isinstance(values, np.ndarray):
+            return [torch.from_numpy(values[start:end].copy()) for start, end in spans]
+        return [values[start:end] for start, end in spans]
+
+
+def ragged(groups: Sequence[Any], dtype: DTypeLike, *shape: int) -> Ragged:
+    """A column with a tensor for each group, of shape (len(group), *shape)."""
+    values = np.array([value for group in groups for value in group], dtype).reshape(-1, *shape)
+    return Ragged(values, np.cumsum([0, *map(len, groups)]))

@@ -1,0 +1,104 @@
+"""The table of datasets by name, and the folder that holds their files."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pixelpipe.datasets.builtin import BUILTIN
+from pixelpipe.datasets.dataset import Dataset, Shuffler
+from pixelpipe.datasets.options import DatasetInfo, closest
+from pixelpipe.pipes.pipe import Pipe
+
+_Registered = TypeVar("_Registered", bound=Dataset | type[Dataset])
+
+_datasets: dict[str, Dataset] = {dataset.name: dataset for dataset in BUILTIN}
+_home: Path | None = None
+
+
+def home(path: str | os.PathLike[str] | None = None) -> Path:
+    """The folder that holds a folder per dataset. Given a path, this process uses that one from now on."""
+    global _home
+    if path is not None:
+        _home = Path(path).expanduser().absolute()
+    if _home is not None:
+        return _home
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    default = Path(os.environ.get("TORCH_HOME") or cache / "torch", "datasets", "vision")
+    return Path(os.environ.get("PIXELPIPE_HOME") or default).expanduser().absolute()
+
+
+def names() -> list[str]:
+    """The names of all datasets, sorted."""
+    return sorted(dataset.name for dataset in _datasets.values())
+
+
+def find(name: str) -> Dataset:
+    if str(name).lower() not in _datasets:
+        raise ValueError(f"there is no dataset named {name!r}. {closest(name, names())}")
+    return _datasets[str(name).lower()]
+
+
+def info(name: str) -> DatasetInfo:
+    """A dataset's classes, options and credits. It needs neither the network nor the data."""
+    return find(name).info
+
+
+def load(
+    name: str,
+    *,
+    decoder: Any = "tensor",
+    shuffler: Shuffler | None = None,
+    root: str | os.PathLike[str] | None = None,
+    color: str | None = "auto",
+    exif: bool = False,
+    draft: bool = False,
+    verify: bool = True,
+    **options: Any,
+) -> Pipe:
+    """A dataset as an indexed pipe of dicts. Its files are fetched into `home()` and checked, once.
+
+    `root` reads an existing copy instead, as archives or extracted, and never downloads. `verify=False` accepts files
+    that are already there without their checksums. `shuffler` is applied to the pipe before anything is decoded.
+    `decoder`, `color`, `exif` and `draft` are those of `Pipe.decode`. `info(name).valid_options` lists the rest.
+    """
+    dataset = find(name)
+    return dataset.to_datapipe(
+        home() / dataset.name if root is None else root,
+        config=dataset.make_config(**options),
+        decoder=decoder,
+        shuffler=shuffler,
+        color=color,
+        exif=exif,
+        draft=draft,
+        download=root is None,
+        verify=verify,
+    )
+
+
+def register(dataset: _Registered) -> _Registered:
+    """File a dataset under its name, in place of any that had it. Takes an instance, or decorates a class."""
+    instance = dataset() if isinstance(dataset, type) else dataset
+    if not isinstance(instance, Dataset):
+        raise TypeError(f"cannot register {dataset!r}: subclass pixelpipe.datasets.utils.Dataset")
+    for argument in inspect.signature(load).parameters.values():
+        if argument.kind is not argument.VAR_KEYWORD and argument.name in instance.info.valid_options:
+            raise ValueError(f"{instance.name} has an option {argument.name!r}, which load() takes itself; rename it")
+    _datasets[instance.name.lower()] = instance
+    return dataset
+
+
+def on_disk(name: str, /, **options: Any) -> dict[str, Path | None]:
+    """For each file that these options need: where it, or its extracted tree, lies. Nothing is hashed or fetched."""
+    dataset = find(name)
+    resources = dataset.resources(dataset.make_config(**options))
+    return {resource.file_name: resource._find(home() / dataset.name) for resource in resources}
+
+
+def fetch(name: str, /, **options: Any) -> list[Path]:
+    """Download and check the files that these options need, without reading them."""
+    dataset = find(name)
+    resources = dataset.resources(dataset.make_config(**options))
+    return [resource._obtain(home() / dataset.name, dataset.name, download=True, verify=True) for resource in resources]

@@ -1,0 +1,5 @@
+"""Bytes to records and back: archive indexes, IDX, WebDataset, COCO and VOC."""
+
+from pixelpipe.formats.idx import read_idx, read_image_file, read_label_file, read_sn3_pascalvincent_tensor
+
+__all__ = ["read_idx", "read_image_file", "read_label_file", "read_sn3_pascalvincent_tensor"]
