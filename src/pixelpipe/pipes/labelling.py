@@ -22,7 +22,8 @@ from pixelpipe.pipes.tree import Folder, Tree, path_parts
 _SPLIT = re.compile(
     r"(\w+[-_ ])?(?P<kind>train(ing)?|val(id|idation)?|test(ing)?|eval|dev)([-_ ]?(\d+|set|data|images|imgs))?", re.I
 )
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,6}(\.0)?")  # pandas writes 3.0 in a column that once had a gap
+# Also as pandas (3.0) and NumPy (3.000e+00) write them, but not 3.000, which may be three thousand.
+_PLAIN_NUMBER = re.compile(r"[0-9]+([.,]00?|([.,][0-9]+)?e[-+]?[0-9]+)?", re.I)
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(e[-+]?[0-9]+)?", re.I)
 
 
@@ -227,11 +228,11 @@ def _read_table(tree: Tree, table: str) -> bytes:
 
 def _number_labels(lines: dict[str, int], categories: list[str] | None, table: str) -> tuple[dict[str, int], list[str]]:
     """Whole numbers are labels already. Names are numbered in sorted order, as class folders are."""
-    numbers = {label: int(float(label)) for label in lines if _WHOLE_NUMBER.fullmatch(label)}
+    numbers = {label: number for label in lines if (number := _whole_number(label)) is not None}
     if categories is not None:
         index = {_composed(name): label for label, name in enumerate(categories)}
         if len(numbers) == len(lines):
-            if any(map(_WHOLE_NUMBER.fullmatch, categories)):  # the classes are named by numbers
+            if any(map(str.isdecimal, categories)):  # the classes are named by numbers
                 index |= {
                     label: index[str(n)] for label, n in numbers.items() if label not in index and str(n) in index
                 }
@@ -256,7 +257,18 @@ def _number_labels(lines: dict[str, int], categories: list[str] | None, table: s
         )
     spellings: dict[str, str] = {}
     for label, line in lines.items():
-        if (first := spellings.setdefault(" ".join(label.casefold().split()), label)) != label:
+        if (first := spellings.setdefault(_spelling(label), label)) != label:
             raise ValueError(f"{table}, line {line}: the label {label!r} is {first!r} on line {lines[first]}; {fix}")
     names = sorted(lines)
     return {name: label for label, name in enumerate(names)}, names
+
+
+def _whole_number(label: str) -> int | None:
+    number = float(label.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(label) else 0.5
+    return int(number) if number.is_integer() and number < 1_000_000 else None
+
+
+def _spelling(label: str) -> str:
+    """What is left without the differences that are slips of the hand, or cannot be seen."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;")

@@ -1,0 +1,38 @@
+"""pixelpipe, with its defaults."""
+
+import numpy as np
+import torch
+
+import pixelpipe as pp
+from benchmarks import data
+from benchmarks.recipes import float_steps, uint8_steps
+from pixelpipe import transforms as T
+
+
+def settings(case):
+    return [{"workers": case.cores}]
+
+
+def pipe(case, at_least=50_000):
+    """The recipe. A small folder is repeated, as it is for the peers, whose epochs never end."""
+    if case.recipe.data == "arrays":
+        images, labels = data.arrays(case)
+        source = pp.Pipe({"image": images, "label": labels})
+    elif case.recipe.data == "coco":
+        source = pp.coco(*data.coco_paths(case.folder), exif=False).select("image", "boxes", "labels")
+    elif case.recipe.data == "photos":
+        source = pp.folder(case.scratch / "photos", exif=False, draft=True)
+    else:
+        source = pp.folder(case.folder, exif=False)
+    if len(source) < at_least:
+        source = source.subset(np.tile(np.arange(len(source)), -(-at_least // len(source))))
+    chain = T.Compose([*uint8_steps(T, case.name), T.ToDtype(torch.float32, scale=True), *float_steps(T, case.name)])
+    return source.transform(T.Views(view1=chain, view2=chain) if case.recipe.views == 2 else chain)
+
+
+def batches(case, workers):
+    loader = pp.Loader(pipe(case), case.batch_size, shuffle=case.recipe.shuffle, drop_last=True, num_workers=workers)
+    views = ("view1", "view2") if case.recipe.views == 2 else ("image",)
+    while True:
+        for batch in loader:
+            yield *(batch[view] for view in views), batch.get("label", batch.get("boxes"))

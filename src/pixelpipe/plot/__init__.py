@@ -1,0 +1,5 @@
+"""Contact sheets."""
+
+from pixelpipe.plot.sheet import show
+
+__all__ = ["show"]

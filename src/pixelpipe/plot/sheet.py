@@ -1,0 +1,124 @@
+"""`pp.show`: samples side by side, as a picture."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from pixelpipe.pipes.choosing import whole_number
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.plot.tile import Tile, class_name, font, is_image
+
+_GAP, _CAPTION = 8, 32  # pixels
+_PAPER, _CELL, _INK, _FAINT = "white", "#f0f0f0", "#202020", "#707070"
+
+
+def show(
+    data: Pipe | Mapping[str, Any],
+    n: int = 12,
+    *,
+    transform: Callable[..., Any] | None = None,
+    categories: Sequence[str] | None = None,
+    columns: int | None = None,
+    size: int = 224,
+    seed: int = 0,
+) -> Image.Image:
+    """A contact sheet, with labels, boxes, masks and keypoints. A notebook displays it, and `.save(path)` writes it.
+
+    It has `n` samples of a pipe, chosen by `seed`, or the first `n` of a Loader's batch. With a `transform`, each is
+    shown before and after. A row holds `columns` samples, and an image's longer side is `size` pixels. Normalised
+    images are stretched back to the range of a screen, all alike.
+    """
+    n, size = whole_number("n", n, 1), whole_number("size", size, 16)
+    if isinstance(data, Mapping):
+        chosen = Pipe(list(_unbatch(data, n)))
+    else:
+        pipe = Pipe(data)
+        chosen, categories = pipe.shuffle(seed).take(n), categories or pipe.categories
+    groups, captions = [], []
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        for sample in chosen:
+            tiles = _tiles(sample, size, categories)
+            if transform is not None:
+                tiles += _tiles(Pipe([sample]).transform(transform)[0], size, categories)
+            groups.append(tiles)
+            captions.append(_caption(sample, categories))
+    if not groups:
+        raise ValueError("there is nothing to show: the pipe has no samples")
+    across = max(map(len, groups))
+    if columns is None:
+        columns = min(len(groups), math.ceil(math.sqrt(1.3 * len(groups) / across)))
+    return _lay_out(groups, captions, whole_number("columns", columns, 1), size)
+
+
+def _unbatch(batch: Mapping[str, Any], n: int) -> Iterator[dict[str, Any]]:
+    if is_image(batch.get("image")):  # one sample
+        yield dict(batch)
+        return
+    for row in range(min([n, *map(len, batch.values())]) if batch else 0):
+        yield {field: values[row] for field, values in batch.items()}
+
+
+def _tiles(sample: Any, size: int, categories: Sequence[str] | None) -> list[Tile]:
+    """Its image or, if it has no such field, each field that holds one: its views, or a shard's `jpg`."""
+    fields = sample if isinstance(sample, Mapping) else {}
+    images = [value for field, value in fields.items() if field not in ("masks", "keypoints") and is_image(value)]
+    if is_image(fields.get("image")):
+        images = [fields["image"]]
+    if not images:
+        has = f"the fields {list(fields)}" if fields else f"the type {type(sample).__name__}"
+        raise ValueError(
+            f"cannot show a sample with {has}: it needs a dict with a C×H×W tensor or a PIL image, as .decode() gives"
+        )
+    return [Tile(image, fields, size, categories) for image in images]
+
+
+def _caption(sample: Mapping[str, Any], categories: Sequence[str] | None) -> tuple[str, str]:
+    label = next((sample[field] for field in ("label", "cls", "txt", "captions") if field in sample), None)
+    if isinstance(label, list) and label and isinstance(label[0], str):
+        label = label[0]
+    title = "" if label is None else class_name(label, categories)
+    if not title and "boxes" in sample:
+        title = f"{len(sample['boxes'])} object{'s' * (len(sample['boxes']) != 1)}"
+    return title, str(sample.get("__key__", ""))
+
+
+def _float_range(tiles: list[Tile]) -> tuple[NDArray[Any], NDArray[Any]]:
+    low, high = np.zeros(3), np.ones(3)
+    floats = [np.nan_to_num(tile.pixels, posinf=0, neginf=0).reshape(-1, 3) for tile in tiles if tile.is_float]
+    if floats and not all(pixels.min() >= -0.01 and pixels.max() <= 1.01 for pixels in floats):
+        low, high = np.percentile(np.concatenate(floats), [0.1, 99.9], axis=0)
+    return low, np.maximum(high, low + 1e-6)
+
+
+def _lay_out(groups: list[list[Tile]], captions: list[tuple[str, str]], columns: int, size: int) -> Image.Image:
+    low, high = _float_range([tile for tiles in groups for tile in tiles])
+    across = max(map(len, groups))
+    width, gap = across * (size + 2) - 2, _GAP * min(across, 2)
+    rows = math.ceil(len(groups) / columns)
+    sheet = Image.new("RGB", (columns * (width + gap) + gap, rows * (size + _CAPTION + _GAP) + _GAP), _PAPER)
+    draw = ImageDraw.Draw(sheet)
+    for place, (tiles, (title, key)) in enumerate(zip(groups, captions, strict=True)):
+        left, top = gap + place % columns * (width + gap), _GAP + place // columns * (size + _CAPTION + _GAP)
+        for step, tile in enumerate(tiles):
+            image, start = tile.render(low, high), left + step * (size + 2)
+            sheet.paste(_CELL, (start, top, start + size, top + size))
+            sheet.paste(image, (start + (size - image.width) // 2, top + (size - image.height) // 2))
+        draw.text((left, top + size + 2), _fit(title, width, 13), _INK, font(13))
+        draw.text((left, top + size + 2 + 16 * bool(title)), _fit(key, width, 10, keep_end=True), _FAINT, font(10))
+    return sheet
+
+
+def _fit(text: str, width: int, points: int, keep_end: bool = False) -> str:
+    text = " ".join(text.encode(errors="replace").decode().split())
+    if len(text) <= width and font(points).getlength(text) <= width:
+        return text
+    shorter = (f"…{text[-length:]}" if keep_end else f"{text[:length]}…" for length in range(width // 2, 0, -1))
+    return next((cut for cut in shorter if font(points).getlength(cut) <= width), "")

@@ -1,0 +1,115 @@
+"""One image of a contact sheet, with its boxes, masks and keypoints drawn on it."""
+
+from __future__ import annotations
+
+import colorsys
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+_VOID = 255  # in a segmentation, as VOC and most others mark what is not labelled
+
+
+@functools.cache
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has no accents or other scripts, so a system's comes first."""
+    for name in ("DejaVuSans.ttf", "Arial Unicode.ttf"):
+        try:
+            return ImageFont.truetype(name, size)
+        except OSError:
+            continue
+    return ImageFont.load_default(size)
+
+
+def colour(number: int) -> tuple[int, int, int]:
+    """A bright colour that is far from those of the numbers near this one."""
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(number * 0.381966 % 1, 0.8, 1))
+    return red, green, blue
+
+
+def class_name(label: Any, categories: Sequence[str] | None) -> str:
+    label = label.tolist() if isinstance(label, torch.Tensor | np.ndarray | np.generic) else label
+    if isinstance(label, list) and categories and len(label) == len(categories) and isinstance(label[0], float):
+        mixed = sorted(range(len(label)), key=label.__getitem__, reverse=True)[:2]  # by MixUp or CutMix
+        return ", ".join(f"{label[index]:.0%} {categories[index]}" for index in mixed if label[index])
+    return categories[label] if categories and isinstance(label, int) and 0 <= label < len(categories) else str(label)
+
+
+def is_image(value: Any) -> bool:
+    if isinstance(value, torch.Tensor):
+        return value.ndim == 3 and value.shape[0] <= 4 and (value.dtype == torch.uint8 or value.is_floating_point())
+    return isinstance(value, Image.Image)
+
+
+class Tile:
+    """Holds only what will be seen, so a sheet of large photos takes little memory."""
+
+    def __init__(self, image: Any, sample: Mapping[str, Any], side: int, categories: Sequence[str] | None) -> None:
+        if isinstance(image, Image.Image):
+            image = torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)
+        self.is_float = image.is_floating_point()
+        self.scale = side / max(image.shape[1:])
+        height, width = (max(round(length * self.scale), 1) for length in image.shape[1:])
+        planes = image.detach().cpu()[: 3 if len(image) >= 3 else 1]
+        # Enlarged pixels stay square, as a model gets them.
+        method = Image.Resampling.NEAREST if self.scale >= 2 else Image.Resampling.BILINEAR
+        small = [Image.fromarray(plane.float().numpy()).resize((width, height), method) for plane in planes]
+        self.pixels = np.broadcast_to(np.stack(small, axis=2), (height, width, 3))
+        self.overlay = Image.new("RGBA", (width, height))
+        labels = _rows(sample.get("labels"))
+        self._draw_masks(sample, labels)
+        self._draw_boxes(_rows(sample.get("boxes")), labels, categories)
+        self._draw_keypoints(_rows(sample.get("keypoints")))
+
+    def render(self, low: NDArray[Any], high: NDArray[Any]) -> Image.Image:
+        """`low` and `high` are the values of each channel that a float image shows as black and as white."""
+        pixels = (self.pixels - low) * (255 / (high - low)) if self.is_float else self.pixels
+        image = Image.fromarray(np.nan_to_num(pixels).round().clip(0, 255).astype(np.uint8))
+        image.paste(self.overlay, mask=self.overlay)
+        return image
+
+    def _shrunk(self, plane: Any) -> NDArray[np.int32]:
+        values = torch.as_tensor(plane).cpu().to(torch.int32).numpy()
+        return np.asarray(Image.fromarray(values).resize(self.overlay.size, Image.Resampling.NEAREST))
+
+    def _draw_masks(self, sample: Mapping[str, Any], labels: list[Any]) -> None:
+        regions = []
+        if sample.get("segmentation") is not None:
+            classes = self._shrunk(sample["segmentation"])
+            regions += [(classes == value, int(value)) for value in np.unique(classes) if value not in (0, _VOID)]
+        if sample.get("masks") is not None:
+            regions += [(self._shrunk(mask) != 0, _hue(labels, row)) for row, mask in enumerate(sample["masks"])]
+        for region, number in regions:
+            self.overlay.paste((*colour(number), 120), mask=Image.fromarray(region))
+
+    def _draw_boxes(self, boxes: list[Any], labels: list[Any], categories: Sequence[str] | None) -> None:
+        draw, corners = ImageDraw.Draw(self.overlay), []
+        for row, box in enumerate(boxes):
+            (left, right), (top, bottom) = (sorted(round(edge * self.scale) for edge in box[at::2]) for at in (0, 1))
+            draw.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), outline=colour(_hue(labels, row)))
+            corners.append((max(left, 0) + 1, max(top - 12, 0)))
+        for row, (corner, label) in enumerate(zip(corners, labels, strict=False)):
+            name = class_name(label, categories)
+            end = corner[0] + draw.textlength(name, font(10))
+            draw.rectangle((corner[0] - 1, corner[1], end + 1, corner[1] + 11), fill=colour(_hue(labels, row)))
+            draw.text(corner, name, "black", font(10))
+
+    def _draw_keypoints(self, keypoints: list[Any]) -> None:
+        draw = ImageDraw.Draw(self.overlay)
+        for points in keypoints:
+            for number, (x, y, *visibility) in enumerate(points):
+                if all(visibility):
+                    draw.circle((x * self.scale, y * self.scale), 2, colour(number), "black")
+
+
+def _rows(values: Any) -> list[Any]:
+    return [] if values is None else values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _hue(labels: list[Any], row: int) -> int:
+    return int(labels[row]) if row < len(labels) and isinstance(labels[row], int) else row

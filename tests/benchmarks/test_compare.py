@@ -1,0 +1,71 @@
+"""That the benchmarks measure the right thing. Nothing here depends on how fast anything is."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks import contenders, data
+from benchmarks.recipes import RECIPES, Case
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root, random = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
+    for number in range(4):
+        (root / str(number)).mkdir()
+        clouds = Image.fromarray(random.integers(0, 256, (6, 8, 3), np.uint8))
+        clouds.resize((500, 375), Image.Resampling.BICUBIC).save(root / f"{number}/a.jpg")
+    return root
+
+
+def first_batch(name, case):
+    if not contenders.is_installed(name):
+        pytest.skip(f"{name} is not installed")
+    module = contenders.load(name)
+    return next(module.batches(case, **module.settings(case)[0]))
+
+
+@pytest.mark.parametrize("peer", [*RECIPES["eval"].peers, "pillow-draft"])
+def test_every_peer_makes_the_batch_that_pixelpipe_does(peer, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    case = Case("eval", 1, 4, photos, tmp_path)
+    data.prepare([case])
+    (images, labels), (expected, _) = first_batch(peer, case), first_batch("pixelpipe", case)
+    assert labels.flatten().tolist() == [0, 1, 2, 3]
+    assert (images - expected).abs().mean() < 0.03  # about 2 levels; another crop or channel order gives over 0.3
+
+
+def test_a_comparison_reports_the_ratio_of_what_it_measured(photos, tmp_path):
+    options = "--only pixelpipe torchvision-pil --seconds 0.05 --rounds 2 --batch-size 4".split()  # noqa: SIM905
+    command = [sys.executable, "-m", "benchmarks", photos, *options, "--json", tmp_path / "results.json"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    [case] = json.loads((tmp_path / "results.json").read_text())["cases"]
+    rates = {}
+    for name, result in case["contenders"].items():
+        images, seconds, cpu = (sum(one[field] for one in result["rounds"]) for field in result["rounds"][0])
+        rates[name] = images / seconds
+        assert cpu <= seconds + 0.1  # it was pinned to one core, and did no work between its rounds
+    assert case["ratio"] == pytest.approx(rates["pixelpipe"] / rates["torchvision-pil"])
+    assert f"{case['ratio']:.2f}×" in done.stdout
+
+
+def test_the_gil_probe_tells_python_from_native_work(tmp_path):
+    import hashlib
+
+    from benchmarks import gil
+
+    probe, block = gil.build_probe(tmp_path), bytes(1 << 24)
+    shares = []
+    for step in (lambda: gil.spin(1000), lambda: hashlib.sha256(block)):
+        (count, each), held = gil.gil_seconds(probe, lambda step=step: gil.repeat(step, 0.3))
+        shares.append(held / (count * each))
+    assert shares[0] > 0.8
+    assert shares[1] < 0.2
