@@ -1,0 +1,86 @@
+import shutil
+
+import pytest
+import torch
+
+import pixelpipe as pp
+from pixelpipe.storage.errors import FetchError
+from tests.loader.test_epochs import numbers
+from tests.samples import assert_same_batches, keys_of, recipe
+
+BAD = ["class0/003.jpeg", "class1/004.jpeg", "class2/005.jpeg"]
+
+
+@pytest.fixture
+def damaged(photos, tmp_path):
+    """A pipe in which one file is cut short, one is a web page, and one has gone since it was listed."""
+    root = shutil.copytree(photos, tmp_path / "photos")
+    pipe = pp.folder(root).transform(recipe())
+    (root / BAD[0]).write_bytes((root / BAD[0]).read_bytes()[:-40])
+    (root / BAD[1]).write_text("<html>")
+    (root / BAD[2]).unlink()
+    return pipe
+
+
+def by_key(batches):
+    return {key: image for batch in batches for key, image in zip(batch["__key__"], batch["image"], strict=True)}
+
+
+def test_raise_names_the_file_and_the_cause(damaged):
+    with pytest.raises(pp.DecodeError, match=r"class0/003\.jpeg.*(cut|truncated)"):
+        list(pp.Loader(damaged, 8))
+
+
+@pytest.mark.parametrize("processes", [False, True])
+def test_skip_shortens_the_batch_and_changes_no_other_sample(photos, damaged, caplog, processes):
+    loader = pp.Loader(damaged, 8, on_error="skip", processes=processes)
+    found, clean = by_key(loader), by_key(pp.Loader(pp.folder(photos).transform(recipe()), 8))
+    assert sorted(clean.keys() - found.keys()) == BAD
+    assert all(torch.equal(image, clean[key]) for key, image in found.items())
+    assert (loader.stats()["failures"], loader.stats()["images"]) == (3, 50)
+    assert all(name in caplog.text for name in BAD)
+
+
+def test_replace_fills_the_slot_with_the_same_sample_every_time(photos, damaged):
+    first, second = (list(pp.Loader(damaged, 8, on_error="replace", num_workers=n)) for n in (0, 3))
+    assert_same_batches(first, second)
+    clean = keys_of(pp.Loader(pp.folder(photos).transform(recipe()), 8))
+    assert [was for was, now in zip(clean, keys_of(first), strict=True) if was != now] == BAD
+    assert all(batch["label"].tolist() == [int(key[5]) for key in batch["__key__"]] for batch in first)
+
+
+@pytest.mark.parametrize(("policy", "count"), [("skip", 50), ("replace", 53)])
+def test_streams_follow_the_policy_too(damaged, policy, count):
+    stream = pp.Pipe(damaged._source).filter(bool).decode().transform(recipe())
+    assert len(keys_of(pp.Loader(stream, 8, on_error=policy))) == count
+    looking = pp.Loader(damaged.filter(bool), 8, on_error=policy)
+    assert (len(keys_of(looking)), looking.stats()["failures"]) == (50, 3)
+
+
+def test_a_batch_with_nothing_left_is_left_out_unless_other_ranks_would_wait():
+    pipe = pp.Pipe([1, 0, 1, 0]).map(lambda x: 1 // x)
+    loader = pp.Loader(pipe, 1, on_error="skip")
+    assert (numbers(loader), loader.epoch) == ([1, 1], 1)
+    assert numbers(pp.Loader(pipe, 1, on_error="skip", rank=1, world_size=2)) == [1, 1]
+
+
+@pytest.mark.parametrize("policy", ["skip", "replace"])
+@pytest.mark.parametrize(("good", "bad", "budget"), [(200, 101, None), (0, 5, None), (200, 3, 2)])
+def test_too_many_bad_samples_end_the_run(policy, good, bad, budget):
+    pipe = pp.Pipe([1] * good + [0] * bad).map(lambda x: 1 // x)
+    with pytest.raises(RuntimeError, match=r"giving up.*by zero"):
+        list(pp.Loader(pipe, 10, on_error=policy, max_errors=budget))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_network_failure_is_never_skipped(stream):
+    def fetch(x):
+        if x == 5:
+            raise FetchError("the server is down")
+        return x
+
+    pipe = pp.Pipe(range(9)).map(fetch)
+    loader = pp.Loader(pipe.filter(bool) if stream else pipe, 2, on_error="skip")
+    with pytest.raises(FetchError):
+        list(loader)
+    assert loader.epoch == 0
