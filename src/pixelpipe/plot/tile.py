@@ -59,7 +59,7 @@ class Tile:
         # Enlarged pixels stay square, as a model gets them.
         method = Image.Resampling.NEAREST if self.scale >= 2 else Image.Resampling.BILINEAR
         small = [Image.fromarray(plane.float().numpy()).resize((width, height), method) for plane in planes]
-        self.pixels = np.broadcast_to(np.stack(small, axis=2), (height, width, 3))
+        self.pixels = np.broadcast_to(np.dstack(list(map(np.asarray, small))), (height, width, 3))
         self.overlay = Image.new("RGBA", (width, height))
         labels = _rows(sample.get("labels"))
         self._draw_masks(sample, labels)
@@ -88,16 +88,18 @@ class Tile:
             self.overlay.paste((*colour(number), 120), mask=Image.fromarray(region))
 
     def _draw_boxes(self, boxes: list[Any], labels: list[Any], categories: Sequence[str] | None) -> None:
-        draw, corners = ImageDraw.Draw(self.overlay), []
+        """Only a class's largest box is named, as names on a flock would hide it. The others share its colour."""
+        draw, placed = ImageDraw.Draw(self.overlay), []
         for row, box in enumerate(boxes):
             (left, right), (top, bottom) = (sorted(round(edge * self.scale) for edge in box[at::2]) for at in (0, 1))
             draw.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), outline=colour(_hue(labels, row)))
-            corners.append((max(left, 0) + 1, max(top - 12, 0)))
-        for row, (corner, label) in enumerate(zip(corners, labels, strict=False)):
-            name = class_name(label, categories)
-            end = corner[0] + draw.textlength(name, font(10))
-            draw.rectangle((corner[0] - 1, corner[1], end + 1, corner[1] + 11), fill=colour(_hue(labels, row)))
-            draw.text(corner, name, "black", font(10))
+            placed.append(((right - left) * (bottom - top), row, left, top))
+        named = {class_name(labels[row], categories): (row, *at) for _, row, *at in sorted(placed) if row < len(labels)}
+        for name, (row, left, top) in named.items():
+            width, tint = draw.textlength(name, font(10)) + 2, colour(_hue(labels, row))
+            x, y = max(min(left, self.overlay.width - width), 0), max(top - 12, 0)
+            draw.rectangle((x, y, x + width, y + 11), fill=tint)
+            draw.text((x + 1, y), name, "black" if tint[0] + 2 * tint[1] > 400 else "white", font(10))
 
     def _draw_keypoints(self, keypoints: list[Any]) -> None:
         draw = ImageDraw.Draw(self.overlay)

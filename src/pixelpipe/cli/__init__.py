@@ -1,0 +1,5 @@
+"""The `pixelpipe` command."""
+
+from pixelpipe.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,76 @@
+"""`pixelpipe bench`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Annotated, Any
+
+import typer
+
+import pixelpipe as pp
+from pixelpipe.cli import recipes
+from pixelpipe.cli.output import AsJson, print_json, print_rows, printable
+from pixelpipe.cli.sources import Source, reads_source
+from pixelpipe.storage.progress import progress
+
+
+@reads_source
+def bench(
+    source: Source,
+    recipe: recipes.Recipe = None,
+    size: recipes.Size = None,
+    batch_size: Annotated[int, typer.Option("--batch-size", "-b", min=1, help="Images in a batch.")] = 64,
+    workers: Annotated[int | None, typer.Option(min=0, help="Threads; by default one for each usable core.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, max=86_400, help="How long to measure for.")] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """Measure images/s on this machine, and print the plan and the slowest stage.
+
+    Batches are shuffled, and end as normalised float32. Without --recipe, one is chosen to suit the images.
+    """
+    pipe = source.images()
+    if (first := next(iter(pipe), None)) is None:
+        raise ValueError(f"{source.source} has no samples")
+    recipe = recipe or recipes.suited_to(first)
+    pipe = pipe.select(*(field for field in ("image", "label", "boxes", "labels") if field in first))
+    pipe = pipe.transform(recipes.build(recipe, size, normalize_channels=len(first["image"])))
+    endless = sys.maxsize // (2 * batch_size)
+    loader = pp.Loader(
+        pipe, batch_size, shuffle=True, num_workers=workers, steps_per_epoch=endless, rank=0, world_size=1
+    )
+    result = {"recipe": recipe, "batch_size": batch_size, **_measure(loader, seconds), "plan": loader.explain()}
+    if as_json:
+        return print_json(result)
+    print(*map(printable, result["plan"].splitlines()), "", sep="\n")
+    print(f"{result['images_per_second']:,.0f} images/s with the recipe {recipe!r}, in batches of {batch_size}\n")
+    stages = result["stage_ms_per_image"]
+    print_rows(
+        (stage, f"{spent:.3f} ms an image", f"{spent / sum(stages.values()):4.0%}", "slowest" * (place == 0))
+        for place, (stage, spent) in enumerate(stages.items())
+    )
+
+
+def _measure(loader: pp.Loader, seconds: float) -> dict[str, Any]:
+    """The rate after a warm-up. Batches are taken as soon as they are made, so none is in stock when timing starts."""
+    batches = iter(loader)
+
+    def run(duration: float) -> dict[str, Any]:
+        deadline = time.perf_counter() + duration
+        for _ in batches:
+            advance(loader.batch_size)
+            if time.perf_counter() >= deadline:
+                break
+        return loader.stats()
+
+    with progress("Loading images", None) as advance:
+        before, after = run(seconds / 5), run(seconds)
+    images, elapsed = (after[field] - before[field] for field in ("images", "seconds"))
+    spent = sorted(after["stage_seconds"].items(), key=lambda item: -item[1])
+    return {
+        "images": images,
+        "seconds": elapsed,
+        "images_per_second": images / elapsed,
+        "stage_ms_per_image": {stage: 1000 * total / after["images"] for stage, total in spent},
+        "slowest_stage": spent[0][0],
+    }

@@ -1,0 +1,74 @@
+"""`pixelpipe check`."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from pixelpipe.cli.output import AsJson, counted, print_json, print_rows, printable
+from pixelpipe.cli.sources import Source, reads_source
+from pixelpipe.cli.survey import examine_file, survey
+
+_LISTED = 20
+
+
+@reads_source
+def check(
+    source: Source,
+    workers: Annotated[int | None, typer.Option(min=0, help="Threads; by default one for each usable core.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Decode everything, and report bad files, duplicates, sizes, class balance, and channel mean and std.
+
+    The exit status is 1 if there are bad files.
+    """
+    report = survey(source.images(examine_file), workers)
+    if as_json:
+        print_json(report)
+    else:
+        print_rows(_overview(report))
+        _print_classes(report["classes"])
+        groups = sorted(report["duplicates"], key=lambda group: group["same_label"])
+        _print_list("duplicates", [_describe(group) for group in groups[:_LISTED]], len(groups))
+        _print_list("bad files", [f"{bad['key']}: {bad['error']}" for bad in report["bad"]], len(report["bad"]))
+    if report["bad"]:
+        raise typer.Exit(1)
+
+
+def _overview(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    copies = sum(len(group["keys"]) - 1 for group in report["duplicates"])
+    yield (
+        "samples",
+        f"{report['samples']:,}, with {counted(len(report['bad']), 'bad file')} and {counted(copies, 'duplicate')}",
+    )
+    if report["formats"]:
+        yield "formats", ", ".join(f"{count:,} {kind}" for kind, count in report["formats"].items())
+        for side in ("width", "height"):
+            yield side, "{min} to {max}, median {median}".format(**report[side])
+        for moment in ("mean", "std"):
+            yield moment, f"[{', '.join(f'{value:.4f}' for value in report[moment])}]"
+
+
+def _print_classes(classes: dict[str, int]) -> None:
+    if not classes:
+        return
+    ranked, total = sorted(classes.items(), key=lambda item: -item[1]), sum(classes.values())
+    most, least, median = ranked[0][1], ranked[-1][1], statistics.median_low(classes.values())
+    print(f"\nclasses: {len(classes):,}, of {least:,} to {most:,} each, median {median:,}")
+    rows = [(name, f"{count:>{len(f'{most:,}')},}", f"{count / total:6.1%}") for name, count in ranked]
+    print_rows(rows if len(rows) <= _LISTED else [*rows[:5], ("…", "", ""), *rows[-5:]], indent=2)
+
+
+def _describe(group: dict[str, Any]) -> str:
+    more = f" and {len(group['keys']) - 4:,} more" if len(group["keys"]) > 4 else ""
+    return " = ".join(group["keys"][:4]) + more + ("" if group["same_label"] else "  (with different labels)")
+
+
+def _print_list(title: str, lines: list[str], total: int) -> None:
+    if lines:
+        print(f"\n{title}:", *(f"  {printable(line)}" for line in lines), sep="\n")
+    if total > len(lines):
+        print(f"  and {total - len(lines):,} more, which --json lists")
