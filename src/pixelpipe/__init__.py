@@ -1,11 +1,35 @@
 """Images into PyTorch models: fast, exact and repeatable."""
 
+from pixelpipe import datasets, formats, transforms
+from pixelpipe.datasets.coco import coco
+from pixelpipe.datasets.voc import voc
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
 from pixelpipe.pipes.collate import collate_detection
 from pixelpipe.pipes.folder import folder
+from pixelpipe.pipes.opening import urls
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.shards import from_urls as webdataset
+from pixelpipe.pipes.writer import write_shards
+from pixelpipe.plot import show
+from pixelpipe.storage.errors import FetchError
 
 __version__ = "0.1.0"
 
-__all__ = ["DecodeError", "Loader", "Pipe", "collate_detection", "folder"]
+__all__ = [
+    "DecodeError",
+    "FetchError",
+    "Loader",
+    "Pipe",
+    "coco",
+    "collate_detection",
+    "datasets",
+    "folder",
+    "formats",
+    "show",
+    "transforms",
+    "urls",
+    "voc",
+    "webdataset",
+    "write_shards",
+]

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.utils.data import Dataset
 
 from pixelpipe.loader import state as states
 from pixelpipe.loader.engine import Engine
@@ -52,6 +53,8 @@ class Loader:
         lanes: into how many parts remote shards are dealt; by default the number of nodes of the first run.
         rank, world_size: by default from `torch.distributed`, or torchrun's variables.
     """
+
+    batch_sampler = None  # Lightning looks for one wherever there is a `sampler`
 
     def __init__(
         self,
@@ -103,6 +106,11 @@ class Loader:
         self._iteration: object = None  # the one whose progress counts
         self._abandoned = 0
         self._tally = Tally()
+
+    @property
+    def dataset(self) -> Dataset[Any]:
+        """The pipe, as code written for torch's DataLoader expects to find it: map-style if it is indexed."""
+        return self._pipe.as_dataset() if self._pipe._indexed else self._pipe
 
     @property
     def batch_size(self) -> int:
