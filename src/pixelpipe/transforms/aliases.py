@@ -1,0 +1,24 @@
+"""Types that TorchScript must see as narrow, though eager code accepts more. Type checkers see the eager ones."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from torch import Tensor
+
+if TYPE_CHECKING:
+    Picture: TypeAlias = Any  # a tensor or a PIL image
+    Column: TypeAlias = Any  # a number for each sample: see columns.py
+    Value: TypeAlias = Any  # a column, or a number that all samples share
+    Mode: TypeAlias = Any  # an InterpolationMode, its name, or a PIL constant
+    FivePictures: TypeAlias = Any
+    TenPictures: TypeAlias = Any
+    Ints: TypeAlias = int | Sequence[int]
+    Floats: TypeAlias = float | Sequence[float]
+else:
+    Picture = Column = Tensor
+    Value = Tensor | int | float
+    FivePictures = tuple[(Tensor,) * 5]
+    TenPictures = tuple[(Tensor,) * 10]
+    Mode = str
+    Ints = list[int]
+    Floats = list[float]

@@ -1,0 +1,116 @@
+"""Arithmetic on columns, which hold a number for each sample, so that parameters are worked out in one piece of code.
+
+A column is a NumPy array on the fused path, which may not call torch, and a float64 tensor in TorchScript. For one
+eager sample it may also be a plain or symbolic number, which keeps deterministic transforms traceable.
+
+Write `column(2) / x`, never `2 / x`: TorchScript multiplies by the reciprocal, which rounds differently.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelpipe.transforms.aliases import Column, Value
+
+
+def column(value: Value) -> Column:
+    if not torch.jit.is_scripting():
+        return value
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, int):
+        return torch.tensor(float(value), dtype=torch.float64)
+    return torch.tensor(value, dtype=torch.float64)
+
+
+def real(value: Value) -> float:
+    """The number in a column of one sample."""
+    if torch.jit.is_scripting():
+        return float(column(value).item())
+    return float(value.item() if isinstance(value, (np.ndarray, Tensor)) else value)
+
+
+def whole(value: Value) -> int:
+    """Like `real`, for a whole number. A symbolic size stays symbolic."""
+    if torch.jit.is_scripting():
+        return int(column(value).item())
+    number: int = int(value.item()) if isinstance(value, (np.ndarray, np.generic, Tensor)) else torch.sym_int(value)
+    return number
+
+
+def minimum(first: Value, second: Value) -> Column:
+    if torch.jit.is_scripting():
+        return torch.minimum(column(first), column(second))
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return np.minimum(first, second)
+    return first.clamp(max=second) if isinstance(first, Tensor) else torch.sym_min(first, second)
+
+
+def maximum(first: Value, second: Value) -> Column:
+    if torch.jit.is_scripting():
+        return torch.maximum(column(first), column(second))
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return np.maximum(first, second)
+    return first.clamp(min=second) if isinstance(first, Tensor) else torch.sym_max(first, second)
+
+
+def where(mask: Column, chosen: Value, otherwise: Value) -> Column:
+    if torch.jit.is_scripting():
+        return torch.where(mask, column(chosen), column(otherwise))
+    if isinstance(mask, bool):
+        return chosen if mask else otherwise
+    return np.where(mask, chosen, otherwise)
+
+
+def any_of(mask: Column) -> bool:
+    if torch.jit.is_scripting():
+        return bool(mask.any())
+    return mask if isinstance(mask, bool) else bool(np.count_nonzero(mask))
+
+
+def least(rows: Column) -> Column:
+    """The minimum along the first axis."""
+    return rows.amin(0) if torch.jit.is_scripting() else np.minimum.reduce(rows)
+
+
+def lookup(table: list[float], index: Column) -> Column:
+    if torch.jit.is_scripting():
+        return torch.tensor(table, dtype=torch.float64)[index.long()]
+    return np.array(table)[index.astype(np.intp)]
+
+
+def table(values: list[float]) -> Column:
+    """A column from its numbers."""
+    return torch.tensor(values, dtype=torch.float64) if torch.jit.is_scripting() else np.array(values)
+
+
+def floor(value: Column) -> Column:
+    if torch.jit.is_scripting():
+        return torch.floor(value)
+    return np.floor(value) if isinstance(value, np.ndarray) else math.floor(value)
+
+
+def rounded(value: Column) -> Column:
+    """To the nearest whole number, and halves to the even one."""
+    if torch.jit.is_scripting():
+        return torch.round(value)
+    return np.rint(value) if isinstance(value, np.ndarray) else round(value)
+
+
+def sqrt(value: Column) -> Column:
+    return torch.sqrt(value) if torch.jit.is_scripting() else np.sqrt(value)
+
+
+def exp(value: Column) -> Column:
+    return torch.exp(value) if torch.jit.is_scripting() else np.exp(value)
+
+
+def cos_sin(degrees: Column) -> tuple[Column, Column]:
+    radians = degrees * (math.pi / 180)
+    if torch.jit.is_scripting():
+        return torch.cos(radians), torch.sin(radians)
+    if isinstance(radians, np.ndarray):
+        return np.cos(radians), np.sin(radians)
+    return math.cos(radians), math.sin(radians)

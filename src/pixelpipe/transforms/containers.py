@@ -1,0 +1,168 @@
+"""Transforms made of others. Child i gets the key `fold(key, i)`, and a container's own draws follow its children's."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from pixelpipe.transforms import arguments, draws
+from pixelpipe.transforms.aliases import Column, Picture
+from pixelpipe.transforms.annotations import Annotations
+from pixelpipe.transforms.base import Transform
+from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.foreign import Foreign, Scripted
+
+
+def adopt(transform: Any) -> Transform:
+    """Any callable as a transform."""
+    # A user's subclass with its own `forward` would be bypassed by `_run`.
+    if isinstance(transform, Transform) and type(transform).forward.__module__.startswith("pixelpipe."):
+        return transform
+    if type(transform) is nn.Sequential:
+        return Compose(transform) if len(transform) else Identity()
+    if type(transform) is nn.Identity:
+        return Identity()
+    if isinstance(transform, torch.jit.ScriptModule) and hasattr(transform, "forward_sample"):
+        return Scripted(transform)
+    if isinstance(transform, type):
+        raise TypeError(f"{transform.__name__} is a class, not a transform: write {transform.__name__}(...)")
+    if not callable(transform):
+        fix = ": put several in T.Compose([...])" if isinstance(transform, (list, tuple)) else ""
+        raise TypeError(f"a transform must be callable, but got {transform!r}{fix}")
+    return Foreign(transform)
+
+
+def _has_views(transform: nn.Module) -> bool:
+    return any(isinstance(module, Views) for module in transform.modules())
+
+
+class Identity(Transform):
+    """Changes nothing."""
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        pass
+
+
+class _Container(Transform):
+    def __init__(self, transforms: Iterable[Callable[..., Any]]) -> None:
+        super().__init__()
+        if not isinstance(transforms, Iterable):
+            raise TypeError(f"transforms must be a list, but is {transforms!r}: put it in [brackets]")
+        self.transforms: Any = nn.ModuleList(map(adopt, transforms))
+        if not self.transforms:
+            raise ValueError("transforms is empty: give at least one, such as T.Identity()")
+        ordered = isinstance(self, (Compose, RandomApply))
+        if not isinstance(self, RandomChoice) and any(map(_has_views, self.transforms[: -1 if ordered else None])):
+            raise ValueError("T.Views must come last, since it replaces the image: move what follows into each view")
+
+    def _is_random(self) -> bool:
+        return True
+
+    def _run_in_order(self, canvas: Canvas, keys: Column) -> None:
+        for index, transform in enumerate(self.transforms):
+            transform._run(canvas, draws.child(keys, index) if transform._is_random() else keys)
+
+    def _any_is_random(self) -> bool:
+        random = False
+        for transform in self.transforms:
+            random = random or transform._is_random()
+        return random
+
+    def __repr__(self) -> str:
+        lines = "".join("\n    " + repr(transform).replace("\n", "\n    ") + "," for transform in self.transforms)
+        return f"{type(self).__name__}([{lines}\n]{', ' if self.extra_repr() else ''}{self.extra_repr()})"
+
+
+class Compose(_Container):
+    """Applies `transforms` one after another."""
+
+    def _is_random(self) -> bool:
+        return self._any_is_random()
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        self._run_in_order(canvas, keys)
+
+
+class RandomApply(_Container):
+    """Applies all of `transforms` with probability `p`, and otherwise none."""
+
+    def __init__(self, transforms: Iterable[Callable[..., Any]], p: float = 0.5) -> None:
+        super().__init__(transforms)
+        self.p = arguments.probability(p)
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        if canvas.begin(draws.uniform(keys, len(self.transforms)) < self.p):
+            self._run_in_order(canvas, keys)
+            canvas.end()
+
+
+class RandomChoice(_Container):
+    """Applies one of `transforms`, chosen in proportion to `p`."""
+
+    def __init__(self, transforms: Iterable[Callable[..., Any]], p: Sequence[float] | None = None) -> None:
+        super().__init__(transforms)
+        count = len(self.transforms)
+        weights = [1.0] * count if p is None else arguments.floats("p", p, (count,), 0)
+        total = arguments.positive("the sum of p", sum(weights))
+        self.p = [weight / total for weight in weights]
+        sums = [0.0, *itertools.accumulate(weights)]
+        self.limits = [value / sums[-1] for value in sums]
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        draw = draws.uniform(keys, len(self.transforms))
+        for index, transform in enumerate(self.transforms):
+            if canvas.begin((draw >= self.limits[index]) & (draw < self.limits[index + 1])):
+                transform._run(canvas, draws.child(keys, index))
+                canvas.end()
+
+
+class RandomOrder(_Container):
+    """Applies all of `transforms`, in a random order."""
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        count = len(self.transforms)
+        places = draws.ranks(draws.uniforms(keys, count, count))
+        for turn in range(len(places)):
+            for index, transform in enumerate(self.transforms):
+                if canvas.begin(places[index] == turn):
+                    transform._run(canvas, draws.child(keys, index))
+                    canvas.end()
+
+
+def check_viewable(annotations: Annotations) -> None:
+    annotations.refuse("T.Views", "drop that field first, as with .select('image', 'label')")
+
+
+class Views(_Container):
+    """Replaces `image` with one field for each keyword, each made from it with its own key.
+
+    `T.Views(weak=a, strong=b)` gives samples the fields `weak` and `strong`. The file is read and decoded once.
+    """
+
+    def __init__(self, **views: Callable[..., Any]) -> None:
+        if not views:
+            raise ValueError("T.Views needs at least one view, as in T.Views(view1=transform, view2=transform)")
+        super().__init__(views.values())
+        self.names = list(views)
+
+    def _is_random(self) -> bool:
+        return self._any_is_random()
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        check_viewable(canvas.annotations)
+        for index, transform in enumerate(self.transforms):
+            view = Canvas(canvas.image, {"image": canvas.image})
+            transform._run(view, draws.child(keys, index) if transform._is_random() else keys)
+            canvas.views[self.names[index]] = view.image
+
+    def forward(self, inpt: Picture) -> dict[str, Picture]:  # type: ignore[override]
+        if torch.jit.is_scripting():
+            return self.forward_sample({"image": inpt}, self._fresh_key())
+        views: dict[str, Picture] = self._forward_any(inpt, None)
+        return views
+
+    def __repr__(self) -> str:
+        views = (f"{name}={view!r}," for name, view in zip(self.names, self.transforms, strict=True))
+        return "Views(" + "".join("\n" + view for view in views).replace("\n", "\n    ") + "\n)"

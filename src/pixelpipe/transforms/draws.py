@@ -1,0 +1,163 @@
+"""Random numbers from keys. Draw j of a key is `unit(fold(key, j))`, and users' checkpoints depend on which is which.
+
+NumPy lets go of the GIL on arrays of over 500 elements, and getting it back from a busy training loop takes
+milliseconds, so draws for a batch are made in blocks no larger than that.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelpipe.order.keys import fold, unit
+from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.aliases import Column, Value
+
+
+def as_keys(key: int) -> Column:
+    if torch.jit.is_scripting():
+        return torch.tensor([key])
+    return (key + 2**63) % 2**64 - 2**63
+
+
+def fresh_key() -> int:
+    """A key from torch's global generator."""
+    return int(torch.randint(0, 1 << 62, [1], device="cpu").item())
+
+
+def _fold_tensor(keys: Tensor, counters: Tensor) -> Tensor:
+    """`fold` on signed integers, whose right shift needs a mask."""
+    state = keys + (counters + 1) * -7046029254386353131
+    state = (state ^ ((state >> 30) & 0x3FFFFFFFF)) * -4658895280553007687
+    state = (state ^ ((state >> 27) & 0x1FFFFFFFFF)) * -7723592293110705685
+    return state ^ ((state >> 31) & 0x1FFFFFFFF)
+
+
+def _unit_tensor(keys: Tensor) -> Tensor:
+    return (keys & 0x1FFFFFFFFFFFFF).double() / 9007199254740992.0
+
+
+def child(keys: Column, index: int) -> Column:
+    return _fold_tensor(keys, torch.tensor(index)) if torch.jit.is_scripting() else fold(keys, index)
+
+
+def split(keys: Column) -> list[Column]:
+    """The keys of each sample by itself."""
+    return list(keys.reshape(-1, 1)) if torch.jit.is_scripting() else list(np.reshape(keys, (-1, 1)))
+
+
+def _counters(first: int, count: int) -> Column:
+    if torch.jit.is_scripting():
+        return torch.arange(first, first + count)[:, None]
+    return np.arange(first, first + count)[:, None]
+
+
+def _block_rows(keys: Column) -> int:
+    return 500 if torch.jit.is_scripting() else max(500 // max(np.size(keys), 1), 1)
+
+
+def block(keys: Column, first: int, count: int) -> Column:
+    """Draws `first` onwards, count×N."""
+    if torch.jit.is_scripting():
+        return _unit_tensor(_fold_tensor(keys, _counters(first, count)))
+    return unit(fold(keys, _counters(first, count)))
+
+
+def uniform(keys: Column, index: int = 0) -> Column:
+    """Draw `index`, in [0, 1)."""
+    return _unit_tensor(child(keys, index)) if torch.jit.is_scripting() else unit(fold(keys, index))
+
+
+def uniforms(keys: Column, count: int, first: int = 0) -> list[Column]:
+    draws: list[Column] = []
+    rows = _block_rows(keys)
+    for start in range(0, count, rows):
+        draws += list(block(keys, first + start, min(rows, count - start)))
+    return draws
+
+
+def between(draw: Column, bounds: list[float]) -> Column:
+    return draw * (bounds[1] - bounds[0]) + bounds[0]
+
+
+def below(draw: Column, count: Value) -> Column:
+    """A whole number in [0, count)."""
+    return C.floor(draw * C.column(count))
+
+
+def ranks(draws: list[Column]) -> list[Column]:
+    """The place of each draw in sorted order, which makes a uniform permutation."""
+    if torch.jit.is_scripting():
+        return list(torch.stack(draws).argsort(0).argsort(0))
+    if len(draws) > 8:  # sorting lets go of the GIL, so few draws are compared instead
+        return list(np.argsort(np.argsort(draws, 0), 0))
+    places = [np.full(np.shape(draw), i) for i, draw in enumerate(draws)]
+    for i in range(len(draws)):
+        for j in range(i):
+            swapped = draws[i] < draws[j]
+            places[i] -= swapped
+            places[j] += swapped
+    return places
+
+
+def rectangle(
+    keys: Column, areas: Column, scale: list[float], ratio: list[float], max_first: Column, max_second: Column
+) -> tuple[Column, Column]:
+    """The sides of the first of ten rectangles that fits, or zeros. Uses draws 2 to 21.
+
+    The share of the area is uniform in `scale`, and the second side over the first is log-uniform in `ratio`.
+    """
+    # A try's number and sides are packed into one float, so that a minimum finds the first that fits.
+    radix = 16777216.0
+    none = 16 * radix * radix
+    best = C.column(none)
+    log_ratio = [math.log(ratio[0]), math.log(ratio[1])]
+    rows = _block_rows(keys)
+    for start in range(0, 10, rows):
+        count = min(rows, 10 - start)
+        area = areas * between(block(keys, 2 + start, count), scale)
+        aspect = C.exp(between(block(keys, 12 + start, count), log_ratio))
+        first, second = C.rounded(C.sqrt(area / aspect)), C.rounded(C.sqrt(area * aspect))
+        fits = (first <= max_first) & (second <= max_second) & (first * second > 0)
+        packed = (_counters(start, count) * radix + first) * radix + second
+        best = C.minimum(best, C.least(C.where(fits, packed, none)))
+        if not C.any_of(best == none):
+            break
+    return best // radix % radix, best % radix
+
+
+def uniform_field(key: Column, count: int, device: torch.device) -> Tensor:
+    """Draws 0 to `count` of one sample's key, as a float64 tensor."""
+    place = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64
+    return _unit_tensor(_fold_tensor(torch.as_tensor(key).to(place), torch.arange(count, device=place)))
+
+
+def normal_field(key: Column, shape: list[int], device: torch.device) -> Tensor:
+    """Standard normal float32 noise, by Box and Muller's method: the values that the native core makes."""
+    count = 2
+    for side in shape:
+        count *= side
+    draws = uniform_field(key, count, device)
+    noise = torch.sqrt(torch.log(1 - draws[0::2]) * -2) * torch.cos(draws[1::2] * (2 * math.pi))
+    return noise.float().reshape(shape).to(device)
+
+
+def _log_gamma(key: Column, shape: float) -> float:
+    """The logarithm of a gamma variate, by Marsaglia and Tsang's method. Small shapes would underflow without it."""
+    d = shape + 2 / 3
+    attempt, cube, accepted = 0, 1.0, False
+    while not accepted:
+        u = [C.real(draw) for draw in uniforms(key, 3, 1 + 3 * attempt)]
+        x = math.sqrt(-2 * math.log(1 - u[0])) * math.cos(2 * math.pi * u[1])
+        cube = (1 + x / math.sqrt(9 * d)) ** 3
+        accepted = cube > 0 and math.log(1 - u[2]) < x * x / 2 + d - d * cube + d * math.log(cube)
+        attempt += 1
+    return math.log(d * cube) + math.log(1 - C.real(uniform(key))) / shape
+
+
+def dirichlet(key: Column, alpha: float, count: int) -> list[float]:
+    """`count` weights that sum to 1, for one sample. The first of two follows Beta(alpha, alpha)."""
+    logs = [_log_gamma(child(key, i), alpha) for i in range(count)]
+    weights = [math.exp(value - max(logs)) for value in logs]
+    return [weight / sum(weights) for weight in weights]

@@ -1,0 +1,96 @@
+"""What the functions accept, and what they say about the rest."""
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from pixelpipe.transforms.aliases import Floats, Ints, Picture
+
+
+def check_image(inpt: Picture) -> None:
+    if isinstance(inpt, Tensor):
+        shape = list(inpt.shape)
+        if len(shape) < 3:
+            fix = "put T.DecodeImage() first" if len(shape) == 1 else "add a channel with image[None]"
+            raise ValueError(f"an image must be C×H×W, but its shape is {shape}: {fix}")
+        if shape[-3] > 4 and _is_channel_count(shape[-1]):
+            raise ValueError(
+                f"an image must be C×H×W, but its shape is {shape}, which looks like H×W×C: use image.permute(2, 0, 1)"
+            )
+    elif not isinstance(inpt, Image.Image):
+        raise TypeError(
+            f"an image must be a tensor or a PIL image, but is a {type(inpt).__name__}: "
+            "T.ToImage() converts an array, and .decode() or T.DecodeImage() a file's bytes"
+        )
+
+
+def _is_channel_count(side: int) -> bool:
+    if torch.compiler.is_compiling():  # a symbolic width cannot be asked
+        return False
+    return side in [1, 3, 4]
+
+
+def get_dimensions(inpt: Picture) -> list[int]:
+    """[channels, height, width]."""
+    check_image(inpt)
+    if isinstance(inpt, Tensor):
+        return list(inpt.shape[-3:])
+    return [len(inpt.getbands()), inpt.height, inpt.width]
+
+
+def get_size(inpt: Picture) -> list[int]:
+    """[height, width]."""
+    return get_dimensions(inpt)[1:]
+
+
+def get_image_size(inpt: Picture) -> list[int]:
+    """[width, height]."""
+    height, width = get_size(inpt)
+    return [width, height]
+
+
+def get_num_channels(inpt: Picture) -> int:
+    return get_dimensions(inpt)[0]
+
+
+def ints(value: Ints) -> list[int]:
+    if torch.jit.is_scripting():
+        return value  # type: ignore[return-value]
+    return [value] if isinstance(value, int) else list(value)
+
+
+def floats(value: Floats) -> list[float]:
+    if torch.jit.is_scripting():
+        return value  # type: ignore[return-value]
+    return [float(value)] if isinstance(value, (int, float)) else [float(item) for item in value]
+
+
+def optional_floats(value: Floats | None) -> list[float] | None:
+    return None if value is None else floats(value)
+
+
+def pair(name: str, value: Ints) -> list[int]:
+    sides = ints(value)
+    if len(sides) not in [1, 2]:
+        raise ValueError(f"{name} must have 1 or 2 values, but is {sides}")
+    return [sides[0], sides[-1]]
+
+
+def per_channel(name: str, values: list[float], channels: int) -> list[float]:
+    if len(values) not in [1, channels]:
+        raise ValueError(
+            f"{name} has {len(values)} values, but the image has {channels} channels: give one, or one for each"
+        )
+    return values * (channels // len(values))
+
+
+def check_color(inpt: Picture) -> None:
+    channels = get_num_channels(inpt)
+    if isinstance(inpt, Tensor) and channels not in [1, 3]:
+        raise TypeError(f"colour operations need 1 or 3 channels, but the image has {channels}: use color='RGB'")
+
+
+def check_factor(name: str, factor: float) -> float:
+    if factor < 0:
+        raise ValueError(f"{name} must be at least 0, but is {factor}")
+    return float(factor)

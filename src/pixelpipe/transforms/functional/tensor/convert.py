@@ -1,0 +1,64 @@
+import torch
+from torch import Tensor
+
+from pixelpipe.transforms.functional.inputs import per_channel
+
+
+def value_bits(dtype: torch.dtype) -> int:
+    """The bits below the sign of an integer type, and 0 for a float."""
+    kinds = [torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.int64, torch.bool]
+    for kind, bits in zip(kinds, [8, 7, 15, 16, 31, 63, 1]):  # noqa: B905 (TorchScript has no strict zip)
+        if dtype == kind:
+            return bits
+    return 0
+
+
+def white(dtype: torch.dtype) -> float:
+    return max(2.0 ** value_bits(dtype) - 1, 1.0)
+
+
+def as_float(image: Tensor) -> Tensor:
+    """The same values, in a type precise enough to compute in."""
+    return image if image.dtype == torch.float64 else image.float()
+
+
+def rounded_like(values: Tensor, image: Tensor) -> Tensor:
+    if image.is_floating_point():
+        return values.to(image.dtype)
+    return (values.round().clamp(0, 255) if image.dtype == torch.uint8 else values.round()).to(image.dtype)
+
+
+def channel_values(name: str, values: list[float], image: Tensor) -> Tensor:
+    """`values` as C×1×1, or 1×1 if there is one, in the image's type."""
+    if len(values) == 1:
+        return torch.full([1, 1], values[0], device=image.device).to(image.dtype)
+    return torch.tensor(per_channel(name, values, image.shape[-3]), device=image.device).to(image.dtype)[:, None, None]
+
+
+def to_dtype(image: Tensor, dtype: torch.dtype, scale: bool) -> Tensor:
+    source, target = value_bits(image.dtype), value_bits(dtype)
+    if not scale or source == target:
+        return image.to(dtype)
+    if target == 0:
+        return (image.to(torch.float64 if dtype == torch.float64 else torch.float32) * (1 / white(image.dtype))).to(
+            dtype
+        )
+    if source == 0:
+        if target > (53 if image.dtype == torch.float64 else 24):
+            raise TypeError(f"these floats are too coarse to scale to {target} bits: convert to a narrower integer")
+        # Just short of 2^bits, so that every level covers an equal range and 1.0 does not overflow.
+        return ((image.double() if target > 8 else as_float(image)) * (white(dtype) + 0.999)).to(dtype)
+    wide = image.long()
+    return (wide >> (source - target) if source > target else wide << (target - source)).to(dtype)
+
+
+def normalize(image: Tensor, mean: list[float], std: list[float], inplace: bool) -> Tensor:
+    if not image.is_floating_point():
+        raise TypeError(
+            "Normalize needs a float image, but got integers such as uint8: "
+            "put T.ToDtype(torch.float32, scale=True) before it"
+        )
+    if 0.0 in std:
+        raise ValueError(f"std is {std}, but dividing by zero is not possible")
+    shift, spread = channel_values("mean", mean, image), channel_values("std", std, image)
+    return (image.sub_(shift) if inplace else image - shift).div_(spread)

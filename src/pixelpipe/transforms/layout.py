@@ -1,0 +1,101 @@
+"""Where pixels go: the sizes, offsets and matrices that modules and functions share. All of it works on columns.
+
+A matrix [a, b, c, d, e, f] takes (x, y) to (ax + by + c, dx + ey + f), in coordinates where the first pixel spans 0 to
+1. Unless said otherwise it leads from the output back to the source.
+"""
+
+from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.aliases import Column
+
+
+def resized(height: Column, width: Column, size: list[int] | None, max_size: int | None) -> tuple[Column, Column]:
+    """The size that `Resize` gives. It never branches on the image's, so one exported graph serves every shape."""
+    if size is not None:
+        if len(size) == 2:
+            return C.column(size[0]), C.column(size[1])
+        short = C.minimum(height, width)
+        height, width = height * size[0] // short, width * size[0] // short
+    if max_size is not None:
+        long = C.maximum(height, width)
+        if size is not None:
+            long = C.maximum(long, max_size)
+        height, width = C.maximum(height * max_size // long, 1), C.maximum(width * max_size // long, 1)
+    return height, width
+
+
+def centered(side: Column, crop: int) -> Column:
+    """Where a centred crop starts: an odd margin is halved towards the even number, an odd shortfall towards zero."""
+    margin = C.maximum(side - crop, 0)
+    return (margin + margin // 2 % 2) // 2 - C.maximum(crop - side, 0) // 2
+
+
+def pivot(height: Column, width: Column, center: list[float] | None) -> tuple[Column, Column]:
+    if center is None:
+        return width * 0.5, height * 0.5
+    return C.column(center[0]), C.column(center[1])
+
+
+def rotation(degrees: Column, x: Column, y: Column) -> list[Column]:
+    """Anticlockwise, about (x, y)."""
+    cos, sin = C.cos_sin(degrees)
+    return [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y]
+
+
+def affine(
+    degrees: Column, shift: list[Column], scale: Column, shear: list[Column], x: Column, y: Column
+) -> list[Column]:
+    """Shears in x and y, turns clockwise and scales about (x, y), then shifts."""
+    cos, sin = C.cos_sin(degrees)
+    cos_x, sin_x = C.cos_sin(shear[0])
+    cos_y, sin_y = C.cos_sin(shear[1])
+    slant_x, slant_y = sin_x / cos_x, sin_y / cos_y
+    d, e = (slant_y * cos - sin) / scale, (slant_y * sin + cos) / scale
+    a, b = cos / scale + slant_x * d, sin / scale + slant_x * e
+    to_x, to_y = x + shift[0], y + shift[1]
+    return [a, b, x - a * to_x - b * to_y, d, e, y - d * to_x - e * to_y]
+
+
+def _extent(middle: Column, reach: Column) -> Column:
+    """How many pixels an interval touches. One of whole length, as after a quarter turn, needs no more than that."""
+    touched = -C.floor(1e-4 - middle - reach) - C.floor(middle - reach + 1e-4)
+    length = C.rounded(reach * 2)
+    return C.where(abs(reach * 2 - length) < 1e-9, length, touched)
+
+
+def expanded(matrix: list[Column], height: Column, width: Column) -> tuple[list[Column], Column, Column]:
+    """A rotation's matrix and size, on a canvas grown about its middle to hold the whole image."""
+    a, b, c, d, e, f = matrix
+    x, y = width * 0.5, height * 0.5
+    new_width = _extent(a * x + b * y + c, abs(a) * x + abs(b) * y)
+    new_height = _extent(d * x + e * y + f, abs(d) * x + abs(e) * y)
+    left, top = x - new_width * 0.5, y - new_height * 0.5
+    return [a, b, c + a * left + b * top, d, e, f + d * left + e * top], new_height, new_width
+
+
+def inverse(matrix: list[float]) -> list[float]:
+    a, b, c, d, e, f = matrix
+    area = a * e - b * d
+    return [e / area, -b / area, (b * f - e * c) / area, -d / area, a / area, (d * c - a * f) / area]
+
+
+def _interval(x1: Column, y1: Column, x2: Column, y2: Column, a: float, b: float, c: float) -> tuple[Column, Column]:
+    x1, y1, x2, y2 = x1 * a, y1 * b, x2 * a, y2 * b
+    return C.minimum(x1, x2) + C.minimum(y1, y2) + c, C.maximum(x1, x2) + C.maximum(y1, y2) + c
+
+
+def moved_boxes(edges: list[Column], forward: list[float]) -> list[Column]:
+    """The upright boxes around XYXY boxes that the matrix `forward` has moved."""
+    left, right = _interval(edges[0], edges[1], edges[2], edges[3], forward[0], forward[1], forward[2])
+    top, bottom = _interval(edges[0], edges[1], edges[2], edges[3], forward[3], forward[4], forward[5])
+    return [left, top, right, bottom]
+
+
+def clamped_boxes(edges: list[Column], height: int, width: int) -> list[Column]:
+    return [C.minimum(C.maximum(edge, 0), height if i % 2 else width) for i, edge in enumerate(edges)]
+
+
+def sound_boxes(edges: list[Column], height: int, width: int, min_size: float, min_area: float) -> Column:
+    """Which boxes are large enough and lie within the image."""
+    x1, y1, x2, y2 = edges
+    large = (x2 - x1 >= min_size) & (y2 - y1 >= min_size) & ((x2 - x1) * (y2 - y1) >= min_area)
+    return large & (x1 >= 0) & (y1 >= 0) & (x2 <= width) & (y2 <= height)
