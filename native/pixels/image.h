@@ -84,11 +84,13 @@ class Workspace {
   // Gives back the buffers that a large image has grown.
   void trim(size_t kept_bytes) {
     for (Canvas& canvas : canvases_) canvas.trim(kept_bytes);
+    for (Canvas& canvas : spare) canvas.trim(kept_bytes);
     if (temporary_.capacity() > kept_bytes) temporary_.release();
   }
 
   Taps across, down;
   LaneTaps lanes;
+  Canvas spare[2];  // for use within one step
 
  private:
   Canvas canvases_[2];

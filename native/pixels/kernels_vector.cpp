@@ -33,7 +33,7 @@ PP_INLINE Floats round_down(Floats v) { PP_EACH(Floats, std::floor(v[i])); }
 PP_INLINE Floats round_even(Floats v) { PP_EACH(Floats, std::nearbyint(v[i])); }
 PP_INLINE Floats square_root(Floats v) { PP_EACH(Floats, std::sqrt(v[i])); }
 
-// Within each lane. For `pick`, an index is under 16 or is 0x80.
+// Within each lane. For `pick`, an index is under 16 or has its top bit set.
 PP_INLINE Bytes pick_or_zero(Bytes from, Bytes indices) { PP_EACH(Bytes, indices[i] < 16 ? from[indices[i]] : 0); }
 PP_INLINE Bytes pick(Bytes from, Bytes indices) { return pick_or_zero(from, indices); }
 PP_INLINE Bytes zip_low(Bytes a, Bytes b) { PP_EACH(Bytes, i % 2 ? b[i / 2] : a[i / 2]); }

@@ -85,7 +85,7 @@ Span Axis::sources(Span window) const {
 
 void Taps::compute(const Axis& axis, Span window) {
   // torch takes its precision from the largest weight on the whole axis. That is too much work for a small window
-  // on a very long one, which gets a wide margin of doubt instead.
+  // on a very long one, whose error is then left unknown.
   const bool whole = axis.outputs / 4 <= window.size + 1024;
   const Span weighed = whole ? Span{0, axis.outputs} : window;
   const Filter filter(axis);
@@ -101,8 +101,8 @@ void Taps::compute(const Axis& axis, Span window) {
   }
   for (precision = 1; precision < kMaxPrecision && largest * (2 << precision) + 0.5 < 32768;) ++precision;
 
-  const int skipped = window.first - weighed.first;
   const Span sources = axis.sources(window);
+  const int skipped = window.first - weighed.first;
   outputs = window.size;
   width = 0;
   for (int i = 0; i < outputs; ++i) width = std::max(width, spans_[skipped + i].size);
@@ -110,24 +110,27 @@ void Taps::compute(const Axis& axis, Span window) {
   weights.assign(static_cast<size_t>(outputs) * width, 0);
   const double unit = 1 << precision;
   double worst = 0;
-  for (int i = 0; i < outputs; ++i) {
-    const Span span = spans_[skipped + i];
-    const double* exact = &exact_[(skipped + i) * pitch];
-    const int start = std::min(span.first, sources.end() - width);
-    first[i] = start - sources.first;
-    int16_t* rounded = &weights[static_cast<size_t>(i) * width + (span.first - start)];
+  for (int i = 0; i < weighed.size; ++i) {
+    const Span span = spans_[i];
+    const double* exact = &exact_[i * pitch];
+    int16_t* kept = nullptr;
+    if (i >= skipped && i - skipped < outputs) {
+      const int start = std::min(span.first, sources.end() - width);
+      first[i - skipped] = start - sources.first;
+      kept = &weights[static_cast<size_t>(i - skipped) * width + (span.first - start)];
+    }
     double net = 0, gross = 0;
     for (int k = 0; k < span.size; ++k) {
       const double scaled = exact[k] * unit;
-      rounded[k] = static_cast<int16_t>(scaled + std::copysign(0.5, scaled));
-      net += rounded[k] - scaled;
-      gross += std::abs(rounded[k] - scaled);
+      const int rounded = static_cast<int>(scaled + std::copysign(0.5, scaled));
+      if (kept) kept[k] = static_cast<int16_t>(rounded);
+      net += rounded - scaled;
+      gross += std::abs(rounded - scaled);
     }
-    worst = std::max(worst, (gross + std::abs(net)) / 2);  // all the errors of one sign, on pixels of 255
+    worst = std::max(worst, (gross + std::abs(net)) / 2);  // all the errors of one sign
   }
-  const double pillow_error = width * unit / (2 << kPillowPrecision);
-  const bool exact = worst == 0 || !axis.antialias;
-  doubt = static_cast<int>(exact ? 0 : std::min(whole ? std::ceil(255 * (worst + pillow_error)) : unit, unit / 4));
+  const double pillow = static_cast<double>(pitch) / (2 << kPillowPrecision);
+  error = !whole ? 1 : worst == 0 ? 0 : 255 * (worst / unit + pillow);
 }
 
 void Taps::reverse_inputs(int inputs) {
@@ -146,22 +149,28 @@ void Taps::reverse_outputs() {
 }
 
 void LaneTaps::compute(const Taps& taps) {
-  const int last = taps.outputs - 1;
-  int spread = 0;
-  for (int i = 0; i <= last; i += 4) {
-    const auto [low, high] = std::minmax_element(&taps.first[i], &taps.first[std::min(i + 3, last)] + 1);
-    spread = std::max(spread, *high - *low);
-  }
-  outputs_per_lane = spread + 2 <= 16 ? 4 : 1;
+  // `first` only rises or only falls, so a group's ends bound it.
+  const auto ends_of = [&](int output, int group) {
+    const int start = output / group * group;
+    return std::minmax(taps.first[start], taps.first[std::min(start + group, taps.outputs) - 1]);
+  };
+  const auto spread = [&](int group) {
+    int widest = 0;
+    for (int i = 0; i < taps.outputs; i += group)
+      widest = std::max(widest, ends_of(i, group).second - ends_of(i, group).first);
+    return widest;
+  };
+  shared = taps.width <= 8 && spread(8) + (taps.width + 1) / 2 * 2 <= 16;
+  outputs_per_lane = shared || spread(4) + 2 <= 16 ? 4 : 1;
   const int taps_per_step = 8 / outputs_per_lane;
   lanes = (taps.outputs + 15) / 16 * 16 / outputs_per_lane;
   steps = (taps.width + taps_per_step - 1) / taps_per_step;
   offsets.assign(lanes, 0);
   masks.assign(static_cast<size_t>(lanes) * 16, 0x80);  // picks a zero, which widens the byte before it
   weights.assign(static_cast<size_t>(steps) * lanes * 8, 0);
-  for (int lane = 0, i = 0; i <= last; ++lane) {
+  for (int lane = 0, i = 0; i < taps.outputs; ++lane) {
     const int count = std::min(outputs_per_lane, taps.outputs - i);
-    offsets[lane] = *std::min_element(&taps.first[i], &taps.first[i] + count);
+    offsets[lane] = (shared ? ends_of(i, 8) : outputs_per_lane == 4 ? ends_of(i, 4) : ends_of(i, 1)).first;
     for (size_t slot = static_cast<size_t>(lane) * 8, end = i + count; static_cast<size_t>(i) < end; ++i) {
       const int16_t* source = &taps.weights[static_cast<size_t>(i) * taps.width];
       for (int k = 0; k < taps_per_step; ++k, ++slot) {

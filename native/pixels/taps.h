@@ -34,8 +34,8 @@ struct Taps {
   int outputs = 0;
   int width = 0;
   int precision = 0;
-  // A sum this close to halfway between two levels may be rounded one way by Pillow and the other way by torch.
-  int doubt = 0;
+  double error = 0;  // in levels, the most by which rounding the weights moves a sum, here and in Pillow together
+  int doubt = 0;     // the first pass leaves a sum that is this close to halfway between two levels at halfway
   std::vector<int> first;
   std::vector<int16_t> weights;
 
@@ -54,6 +54,7 @@ struct Taps {
 // weighs them: two taps for each of four outputs or, if those lie too far apart, eight taps of one output.
 struct LaneTaps {
   int outputs_per_lane = 0;
+  bool shared = false;  // two lanes have one offset, and the taps of all their steps are among those 16 inputs
   int lanes = 0;
   int steps = 0;
   std::vector<int> offsets;      // [lanes]

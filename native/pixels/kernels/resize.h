@@ -2,49 +2,94 @@
 
 constexpr int kShorts = kBytes / 2;
 
+// Writes the doubled levels of kShorts sums.
+class Rounder {
+ public:
+  PP_INLINE explicit Rounder(const Taps& taps)
+      : bits_(Ints{} + taps.precision),
+        low_(Ints{} + ((1 << (taps.precision - 1)) - taps.doubt)),
+        high_(low_ + 2 * taps.doubt) {}
+
+  PP_INLINE void write(int16_t* to, Ints a, Ints b) const {
+    store(to, lesser(narrow_positive(doubled(a), doubled(b)), Shorts{} + 510));
+  }
+
+ private:
+  PP_INLINE Ints doubled(Ints sum) const { return shifted_down(sum + low_, bits_) + shifted_down(sum + high_, bits_); }
+
+  Ints bits_, low_, high_;
+};
+
 // Does kShorts columns of a strip of rows, so that their masks and weights stay in registers.
-template <int kOutputsPerLane, int kSteps>
+template <bool kShared, int kSteps>
 void resize_columns(const Taps& taps, const LaneTaps& lanes, int x, ConstPlane in, PlaneOf<int16_t> out) {
-  constexpr int kVectors = 8 / kOutputsPerLane, kTapsPerStep = 8 / kOutputsPerLane;
-  const size_t lane = x / kOutputsPerLane, step_pitch = static_cast<size_t>(lanes.lanes) * 8;
+  const size_t lane = x / 4, step_pitch = static_cast<size_t>(lanes.lanes) * 8;
   const int steps = kSteps ? kSteps : lanes.steps;
   const int16_t* weights = &lanes.weights[lane * 8];
-  std::ptrdiff_t offsets[kVectors * kLanes];
-  for (int i = 0; i < kVectors * kLanes; ++i) offsets[i] = lanes.offsets[lane + i];
-  Bytes masks[kVectors];
-  Shorts held[kVectors][kSteps ? kSteps : 1];
-  for (int v = 0; v < kVectors; ++v) {
+  std::ptrdiff_t offsets[2 * kLanes];
+  for (int i = 0; i < 2 * kLanes; ++i) offsets[i] = lanes.offsets[lane + i];
+  Bytes masks[2];
+  Shorts held[2][kSteps ? kSteps : 1];
+  for (int v = 0; v < 2; ++v) {
     masks[v] = load<Bytes>(&lanes.masks[lane * 16 + v * kBytes]);
     for (int s = 0; s < kSteps; ++s) held[v][s] = load<Shorts>(weights + s * step_pitch + v * kShorts);
   }
-  const Ints bits = Ints{} + taps.precision, half = Ints{} + (1 << (taps.precision - 1));
-  const Ints low = half - taps.doubt, high = half + taps.doubt;
-
+  const Rounder rounder(taps);
   const uint8_t* from = in.data;
   int16_t* to = out.data + x;
   for (int y = 0; y < in.height; ++y, from += in.stride, to += out.stride) {
-    Ints sums[kVectors] = {};
+    Ints sums[2] = {};
     for (int s = 0; s < steps; ++s) {
-      for (int v = 0; v < kVectors; ++v) {
-        const Shorts levels = Shorts(pick(load_lanes(from + s * kTapsPerStep, offsets + v * kLanes), masks[v]));
-        sums[v] += dot_pairs(levels, kSteps ? held[v][s] : load<Shorts>(weights + s * step_pitch + v * kShorts));
+      for (int v = 0; v < 2; ++v) {
+        const Bytes levels = kShared ? pick(repeat_lane(from + offsets[v * kLanes]), masks[v] + uint8_t(2 * s))
+                                     : pick(load_lanes(from + 2 * s, offsets + v * kLanes), masks[v]);
+        sums[v] +=
+            dot_pairs(Shorts(levels), kSteps ? held[v][s] : load<Shorts>(weights + s * step_pitch + v * kShorts));
       }
     }
-    if constexpr (kOutputsPerLane == 1) {
-      sums[0] = sum_lanes(sums[0], sums[1], sums[2], sums[3]);
-      sums[1] = sum_lanes(sums[4], sums[5], sums[6], sums[7]);
-    }
-    for (int v = 0; v < 2; ++v) sums[v] = shifted_down(sums[v] + low, bits) + shifted_down(sums[v] + high, bits);
-    store(to, lesser(narrow_positive(sums[0], sums[1]), Shorts{} + 510));
+    rounder.write(to, sums[0], sums[1]);
   }
 }
 
+// The same, for outputs so far apart that each has a lane to itself.
+void resize_far_columns(const Taps& taps, const LaneTaps& lanes, int x, ConstPlane in, PlaneOf<int16_t> out) {
+  const size_t step_pitch = static_cast<size_t>(lanes.lanes) * 8;
+  const int steps = lanes.steps;
+  std::ptrdiff_t offsets[kShorts];
+  std::copy_n(&lanes.offsets[x], kShorts, offsets);
+  const Rounder rounder(taps);
+  for (int y = 0; y < in.height; ++y) {
+    Ints totals[2];
+    for (int half = 0; half < 2; ++half) {
+      const uint8_t* from = in.row(y);
+      const int16_t* weights = &lanes.weights[static_cast<size_t>(x + half * kFloats) * 8];
+      const std::ptrdiff_t* starts = offsets + half * kFloats;
+      Ints sums[4] = {};
+      for (int s = 0; s < steps; ++s, from += 8, weights += step_pitch) {
+#pragma GCC unroll 4
+        for (int v = 0; v < 4; ++v) {
+          const Shorts levels = Shorts(zip_low(load_lanes(from, starts + v * kLanes), Bytes{}));
+          sums[v] += dot_pairs(levels, load<Shorts>(weights + v * kShorts));
+        }
+      }
+      totals[half] = sum_lanes(sums[0], sums[1], sums[2], sums[3]);
+    }
+    rounder.write(out.row(y) + x, totals[0], totals[1]);
+  }
+}
+
+template <bool kShared>
+auto resize_columns_for(int steps) {
+  return steps == 1   ? resize_columns<kShared, 1>
+         : steps == 2 ? resize_columns<kShared, 2>
+         : steps == 3 ? resize_columns<kShared, 3>
+                      : resize_columns<kShared, 0>;
+}
+
 void resize_across(const Taps& taps, const LaneTaps& lanes, ConstPlane in, PlaneOf<int16_t> out) {
-  const auto columns = lanes.outputs_per_lane == 1 ? resize_columns<1, 0>
-                       : lanes.steps == 1          ? resize_columns<4, 1>
-                       : lanes.steps == 2          ? resize_columns<4, 2>
-                       : lanes.steps == 3          ? resize_columns<4, 3>
-                                                   : resize_columns<4, 0>;
+  const auto columns = lanes.outputs_per_lane == 1 ? resize_far_columns
+                       : lanes.shared              ? resize_columns_for<true>(lanes.steps)
+                                                   : resize_columns_for<false>(lanes.steps);
   constexpr int kStrip = 32;
   for (int y = 0; y < in.height; y += kStrip) {
     const ConstPlane strip = in.crop({0, y, in.width, std::min(kStrip, in.height - y)});

@@ -1,0 +1,204 @@
+// Programs on arrays, at every CPU level. tests/image/ checks the same steps against torchvision.
+#include <cmath>
+#include <exception>
+#include <limits>
+#include <stdexcept>
+#include <thread>
+
+#include "common/testing.h"
+#include "run/batch.h"
+
+namespace {
+
+using namespace pixelpipe;
+using run::Kind;
+using testing::Random;
+
+// An image and a program, with the shape that the program has reached.
+struct Case {
+  Random random;
+  std::vector<uint8_t> levels;
+  pixels::Array array;
+  int orientation = 1;
+  std::vector<std::vector<double>> arguments;
+  std::vector<Kind> kinds;
+  std::vector<std::vector<float>> constants;
+  int channels, height, width;
+  bool is_float = false;
+
+  Case(uint64_t seed, int largest_height, int largest_width) : random(seed) {
+    testing::context = "seed " + std::to_string(seed);
+    channels = random.between(0, 2) ? 3 : random.between(1, 4);
+    height = random.between(1, largest_height);
+    width = random.between(1, largest_width);
+    levels.resize(static_cast<size_t>(channels) * height * width);
+    const bool extremes = random.between(0, 3) == 0;
+    for (uint8_t& level : levels) level = extremes ? 255 * random.between(0, 1) : random.between(0, 255);
+    array = {levels.data(), channels, height, width, height * width, width, 1, levels.data(), &levels.back() + 1};
+    if (random.between(0, 2) == 0) {
+      array.channel_stride = 1;
+      array.column_stride = channels;
+      array.row_stride = width * channels;
+    }
+    if (random.between(0, 2) == 0) orientation = random.between(1, 8);
+    if (orientation > 4) std::swap(height, width);
+  }
+
+  double whole(int low, int high) { return random.between(low, high); }
+  double real(double low, double high) { return low + (high - low) * random.between(0, 1000) / 1000; }
+
+  // Braces evaluate from left to right, so every compiler draws the same arguments.
+  void add(Kind kind, std::vector<double> values, int constant_count = 0) {
+    kinds.push_back(kind);
+    arguments.push_back(std::move(values));
+    constants.emplace_back();
+    for (int i = 0; i < constant_count; ++i) constants.back().push_back(static_cast<float>(whole(1, 255)));
+  }
+
+  void add_resize(int largest) {
+    height = random.between(1, largest);
+    width = random.between(1, largest);
+    add(Kind::kResize, {1.0 * height, 1.0 * width, whole(0, 3), whole(0, 3) ? 1.0 : 0.0});
+  }
+
+  void add_erase() {
+    std::vector<double> patch{whole(0, height), whole(0, width), whole(0, 40), whole(0, 90)};
+    if (random.between(0, 1)) return add(Kind::kErase, patch, channels);
+    patch.insert(patch.end(), {whole(-99, 99), whole(0, 1 << 30)});
+    add(Kind::kNoise, patch);
+  }
+
+  void add_any() {
+    const Kind kind = static_cast<Kind>(random.between(0, static_cast<int>(Kind::kErase)));
+    const bool plain = channels == 1 || channels == 3;
+    if (kind == Kind::kResize) return add_resize(100);
+    if (kind == Kind::kErase) return add_erase();
+    if (kind == Kind::kCrop) {
+      add(kind, {whole(-9, height), whole(-9, width), whole(1, 80), whole(1, 80)});
+      height = static_cast<int>(arguments.back()[2]);
+      width = static_cast<int>(arguments.back()[3]);
+    } else if (kind == Kind::kPad) {
+      add(kind, {whole(0, 40), whole(0, 9), whole(0, 9), whole(0, 40), whole(0, 3)}, channels);
+      width += static_cast<int>(arguments.back()[0] + arguments.back()[2]);
+      height += static_cast<int>(arguments.back()[1] + arguments.back()[3]);
+    } else if (kind == Kind::kAffine) {
+      height = random.between(1, 30);
+      width = random.between(1, 300);
+      const int fills = channels * random.between(0, 1);
+      add(kind,
+          {1.0 * height, 1.0 * width, whole(0, 1), real(-1, 1), real(-1, 1), real(-9, 40), real(-1, 1), real(-1, 1),
+           real(-9, 40)},
+          fills);
+    } else if (kind == Kind::kBlur) {
+      add(kind, {2 * whole(0, 15) + 1, 2 * whole(0, 15) + 1, real(0.1, 6), real(0.1, 6)});
+    } else if (kind == Kind::kPermute) {
+      add(kind, {whole(0, channels - 1), whole(0, channels - 1), whole(0, channels - 1), 0});
+    } else if (kind == Kind::kPosterize) {
+      add(kind, {whole(0, 8)});
+    } else if (kind == Kind::kSolarize) {
+      add(kind, {real(0, 255)});
+    } else if (kind == Kind::kGrayscale && plain) {
+      channels = 1 + 2 * random.between(0, 1);
+      add(kind, {1.0 * channels});
+    } else if (plain) {
+      add(kind, {kind == Kind::kHue ? real(-0.5, 0.5) : real(0, 2)});
+    }
+  }
+
+  void add_floats() {
+    is_float = true;
+    add(Kind::kToFloat, {1.0 / 255});
+    for (int left = random.between(0, 3); left > 0; --left) {
+      const int choice = random.between(0, 3);
+      if (choice == 0) add_erase();
+      if (choice == 1) add(Kind::kNormalize, {}, 2 * channels);
+      if (choice > 1) add(choice == 2 ? Kind::kHflip : Kind::kVflip, {});
+    }
+  }
+
+  // On a new thread, whose buffers are no larger than this case needs, so that a sanitizer sees any overrun.
+  std::vector<uint8_t> result() const {
+    std::vector<uint8_t> out(static_cast<size_t>(channels) * height * width * (is_float ? 4 : 1));
+    run::Job job{{array.channels, {}}, {{out.data(), is_float, channels, height, width}}};
+    for (size_t i = 0; i < kinds.size(); ++i) {
+      job.program.steps.push_back({kinds[i], {arguments[i].begin(), arguments[i].end()}, constants[i]});
+    }
+    std::exception_ptr failure;
+    std::thread([&] {
+      try {
+        run::Batch batch({});
+        run::Source& source = batch.sources.emplace_back();
+        source.set_pixels(array);
+        source.shape.orientation = orientation;
+        batch.run({job});
+      } catch (const std::invalid_argument&) {
+        failure = std::current_exception();
+      }
+    }).join();
+    if (failure) std::rethrow_exception(failure);
+    return out;
+  }
+
+  void check_levels_agree() const {
+    std::vector<uint8_t> plain;
+    testing::for_each_level([&] {
+      if (cpu_level() == Level::kPlain) return void(plain = result());
+      CHECK(result() == plain);
+    });
+    testing::digest(plain.data(), plain.size());
+  }
+};
+
+}  // namespace
+
+TEST(chains_of_steps_give_the_same_bytes_at_every_level) {
+  for (int seed = 0; seed < 700; ++seed) {
+    Case chain(seed, 70, 100);
+    for (int left = chain.random.between(0, 4); left > 0; --left) chain.add_any();
+    if (chain.random.between(0, 1)) chain.add_floats();
+    chain.check_levels_agree();
+  }
+}
+
+TEST(resizes_by_any_ratio_give_the_same_bytes_at_every_level) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Case chain(seed, seed % 3 == 0 ? 900 : 40, seed % 3 == 1 ? 900 : 90);
+    chain.add_resize(seed % 2 ? 20 : 120);
+    if (chain.random.between(0, 1)) chain.add(Kind::kHflip, {});
+    chain.check_levels_agree();
+  }
+}
+
+TEST(a_flat_image_stays_flat_when_resized) {
+  for (int seed = 0; seed < 100; ++seed) {
+    Case chain(seed, 200, 200);
+    const uint8_t level = seed % 2 ? 255 : static_cast<uint8_t>(seed);
+    std::fill(chain.levels.begin(), chain.levels.end(), level);
+    chain.add_resize(60);
+    for (uint8_t resized : chain.result()) CHECK(resized == level);
+  }
+}
+
+TEST(a_wild_argument_is_refused_or_harmless) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double wild[] = {NAN,        kInfinity, -kInfinity, 1e300,  -1e19, 1e19, 4e9, -2147483648.0,
+                         -268435456, -1,        0,          1e-300, 0.5,   5,    999};
+  int refused = 0, accepted = 0;
+  for (int seed = 0; seed < 1500; ++seed) {
+    Case chain(seed, 20, 40);
+    for (int i = 0; i < 3; ++i) chain.add_any();
+    if (chain.random.between(0, 1)) chain.add_floats();
+    if (chain.kinds.empty()) continue;
+    std::vector<double>& values = chain.arguments[chain.random.next() % chain.kinds.size()];
+    if (values.empty()) continue;
+    const double value = wild[chain.random.next() % std::size(wild)];
+    values[chain.random.next() % values.size()] = value;
+    try {
+      chain.result();
+      ++accepted;
+    } catch (const std::invalid_argument&) {
+      ++refused;
+    }
+  }
+  CHECK(refused > 300 && accepted > 300);
+}
