@@ -47,7 +47,9 @@ def test_global_batches_are_the_same_for_any_number_of_ranks(photos):
 
 
 @given(st.integers(1, 120), st.integers(1, 7), st.integers(1, 4), st.integers(1, 4), st.integers(0, 3), st.data())
-def test_stopping_anywhere_and_resuming_on_other_ranks_loses_and_repeats_nothing(size, batch, before, after, workers, data):
+def test_stopping_anywhere_and_resuming_on_other_ranks_loses_and_repeats_nothing(
+    size, batch, before, after, workers, data
+):
     def ranks(world):
         options = {"shuffle": True, "num_workers": workers, "world_size": world}
         return [pp.Loader(range(size), batch, rank=rank, **options) for rank in range(world)]

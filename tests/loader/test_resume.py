@@ -89,7 +89,9 @@ def test_a_state_follows_the_data_when_it_moves_but_not_when_it_changes(photos, 
 @given(st.integers(1, 150), st.integers(1, 9), st.integers(1, 3), st.sampled_from([None, 12]), st.booleans(), st.data())
 @pytest.mark.filterwarnings("ignore:ranks may take different")
 def test_a_stream_resumes_on_each_rank_from_its_own_state_or_rank_zeros(size, batch, world, steps, iterable, data):
-    pipe = pp.Pipe((lambda: iter(range(size + 5))) if iterable else range(size + 5)).flat_map(lambda x: [x] * (1 + x % 3))
+    pipe = pp.Pipe((lambda: iter(range(size + 5))) if iterable else range(size + 5)).flat_map(
+        lambda x: [x] * (1 + x % 3)
+    )
 
     def loader(rank):
         return pp.Loader(pipe, batch, shuffle=True, steps_per_epoch=steps, rank=rank, world_size=world, num_workers=0)
@@ -108,7 +110,9 @@ def test_a_stream_resumes_on_each_rank_from_its_own_state_or_rank_zeros(size, ba
 
 def test_a_stream_resumes_without_going_through_what_it_skips():
     tried = []
-    first, second = (pp.Loader(pp.Pipe(range(200)).filter(lambda x: tried.append(x) or x % 2), 10, num_workers=0) for _ in "ab")
+    first, second = (
+        pp.Loader(pp.Pipe(range(200)).filter(lambda x: tried.append(x) or x % 2), 10, num_workers=0) for _ in "ab"
+    )
     list(islice(first, 8))
     tried.clear()
     second.load_state_dict(first.state_dict())

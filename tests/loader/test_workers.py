@@ -111,7 +111,9 @@ def test_processes_give_the_same_batches_as_threads(photos):
 class TestForkedProcesses:
     def test_global_generators_are_seeded_for_each_sample(self):
         pipe = pp.Pipe(range(40)).map(lambda _: np.array([random.random(), np.random.rand(), torch.rand(()).item()]))
-        first, second = (torch.cat(list(pp.Loader(pipe, size, processes=True, num_workers=n))) for size, n in [(5, 1), (40, 3)])
+        first, second = (
+            torch.cat(list(pp.Loader(pipe, size, processes=True, num_workers=n))) for size, n in [(5, 1), (40, 3)]
+        )
         assert torch.equal(first, second)
         assert len(first.unique()) == 120
 

@@ -38,7 +38,10 @@ def test_batches_of_class_sorted_data_hold_as_many_classes_as_a_true_shuffle():
     def classes_per_batch(order):
         return np.array([len(set(row)) for row in (order[: 2000 * batch] // per_class).reshape(-1, batch).tolist()])
 
-    ours, true = classes_per_batch(whole(size, derive(0))), classes_per_batch(np.random.default_rng(0).permutation(size))
+    ours, true = (
+        classes_per_batch(whole(size, derive(0))),
+        classes_per_batch(np.random.default_rng(0).permutation(size)),
+    )
     assert stats.ttest_ind(ours, true).pvalue > 0.001
     assert ours.std() == pytest.approx(true.std(), rel=0.1)
 

@@ -49,13 +49,18 @@ def test_and_so_it_is_on_real_photos(real_data):
         lambda data, t: data.transform(t).filter(lambda label: label >= 0, field="label"),
         lambda data, t: (data.take(20) + data[20:]).transform(t),
         lambda data, t: data.shuffle(1).subset(lambda sample: True).transform(t),
-        lambda data, t: data.transform(t.transforms[0]).map(str, field="label").transform(T.Compose(list(t.transforms[1:]))),
+        lambda data, t: (
+            data.transform(t.transforms[0]).map(str, field="label").transform(T.Compose(list(t.transforms[1:])))
+        ),
     ],
 )
 def test_stages_that_leave_the_image_alone_keep_fusion(photos, nothing_decoded_apart, build):
     pipe = build(pp.folder(photos), recipe())
     assert images(pipe).shape == (53, 3, 32, 32)
-    assert "fused, in one native call: decode, RandomResizedCrop, RandomHorizontalFlip, ToDtype, Normalize" in pipe.explain()
+    assert (
+        "fused, in one native call: decode, RandomResizedCrop, RandomHorizontalFlip, ToDtype, Normalize"
+        in pipe.explain()
+    )
 
 
 def test_a_chain_is_fused_as_far_as_it_can_be(photos, nothing_decoded_apart):

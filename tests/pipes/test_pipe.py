@@ -39,7 +39,10 @@ OPERATIONS = {
     "flat_map": (lambda pipe: pipe.flat_map(twice), lambda items: [y for x in items for y in (x, x)]),
     "take": (lambda pipe: pipe.take(7), lambda items: items[:7]),
     "add": (lambda pipe: pipe + pipe.map(double), lambda items: items + [2 * x for x in items]),
-    "batch": (lambda pipe: pipe.batch(3).map(sum), lambda items: [sum(items[i : i + 3]) for i in range(0, len(items), 3)]),
+    "batch": (
+        lambda pipe: pipe.batch(3).map(sum),
+        lambda items: [sum(items[i : i + 3]) for i in range(0, len(items), 3)],
+    ),
 }
 
 

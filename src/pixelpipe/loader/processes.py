@@ -47,7 +47,7 @@ class Processes:
     def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, destination: Destination) -> Chunk:
         """`Recipe.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
         if isinstance(source, Selected) and source.inner is self._recipe.source:
-            source, indices = source.inner, source.locate(indices)
+            indices, source = source.locate(indices), source.inner
         held = None
         if source is not self._recipe.source:
             held = Held(source.describe(), source.read(indices, keys), len(indices))

@@ -88,7 +88,7 @@ class Lanes:
             for window, rows in _groups(windows):
                 places[rows] = self._cuts[window] + self._shuffle(window)[places[rows] - self._cuts[window]]
         shards = np.searchsorted(self._edges, places, side="right") - 1
-        return self._firsts[shards] + places - self._edges[shards]
+        return np.asarray(self._firsts[shards] + places - self._edges[shards])
 
     def needed(self, positions: Ints) -> list[int]:
         """A sample from each shard of the windows that these positions are in, and then of their lanes' next ones."""

@@ -46,4 +46,4 @@ class Permutation:
         for first in range(0, _ROUNDS, 2):
             rows = (rows + self._tables[first][columns]) % self._height
             columns = (columns + self._tables[first + 1][rows]) % self._width
-        return rows * self._width + columns
+        return np.asarray(rows * self._width + columns)

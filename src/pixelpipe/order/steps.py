@@ -50,7 +50,8 @@ class Steps:
         ends = np.cumsum(counts)
         places = _part(count, rank, self.world)
         lanes = np.searchsorted(ends, places, side="right")
-        return leads[lanes] + self.lanes * (places - (ends - counts)[lanes])
+        positions: Ints = leads[lanes] + self.lanes * (places - (ends - counts)[lanes])
+        return positions
 
     def taken_by(self, rank: int) -> int:
         """How many steps a rank takes: all, unless the last has no sample for it."""

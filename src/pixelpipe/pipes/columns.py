@@ -45,7 +45,8 @@ class ArrayColumn:
 
     def __iter__(self) -> Iterator[Any]:
         if self.array.ndim == 1:
-            return iter(self.array[self.rows].tolist())
+            values: list[Any] = self.array[self.rows].tolist()
+            return iter(values)
         return map(self.__getitem__, range(len(self.rows)))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -83,7 +83,8 @@ def _upstream(source: Any) -> list[Stage]:
 
 def _decoded_by(before: Sequence[Stage]) -> Stage | None:
     """The stage after which the image is no longer a file that the core could decode."""
-    encoded, blocker = False, None
+    encoded = False
+    blocker: Stage | None = None
     for stage in before:
         if isinstance(stage, Decode):
             encoded, blocker = stage.fuses, None if stage.fuses else stage

@@ -124,7 +124,11 @@ class Transform(Stage):
         if "image" not in outputs:
             del chunk.columns["image"]
         for field, output in outputs.items():
-            own = ArrayColumn(*output, owned=True) if isinstance(output, tuple) else list(map(torch.from_numpy, output))
+            own = (
+                ArrayColumn(output[0], output[1], True)
+                if isinstance(output, tuple)
+                else list(map(torch.from_numpy, output))
+            )
             chunk.columns[field] = own
         if annotations is not None:
             chunk.columns |= cols.from_samples(annotations)

@@ -20,7 +20,7 @@ def digest(*parts: object) -> str:
     """A short fingerprint of strings, numbers, bytes and contiguous arrays."""
     hashed = hashlib.blake2b(digest_size=8)
     for part in parts:
-        data = part if isinstance(part, bytes | np.ndarray) else str(part).encode(errors="surrogatepass")
+        data: Any = part if isinstance(part, bytes | np.ndarray) else str(part).encode(errors="surrogatepass")
         hashed.update(hashlib.sha256(data).digest())
     return hashed.hexdigest()
 
