@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
-from pixelpipe.datasets.resources import OnlineResource
+from pixelpipe.datasets.resources import OnlineResource, Place
 from pixelpipe.pipes.decoding import Decode
 from pixelpipe.pipes.iteration import alone
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.source import Source
+from pixelpipe.pipes.views import Wrapped
 
 Shuffler = Callable[[Pipe], Pipe]
 
@@ -63,10 +65,8 @@ class Dataset(ABC):
         """The samples, from the files in `root`. Missing ones are fetched into it if `download` allows."""
         config = self.make_config() if config is None else config
         decoding = Decode(decoder, color=color, exif=exif, draft=draft)
-        folder = Path(root).expanduser().absolute()
-        pipes = [
-            resource._open(folder, self.name, download=download, verify=verify) for resource in self.resources(config)
-        ]
+        place = Place(Path(os.path.abspath(Path(root).expanduser())), self.name, copy=not download)
+        pipes = [resource._open(place, verify) for resource in self.resources(config)]
         with alone():
             pipe = self._make_datapipe(pipes, config=config, shuffler=shuffler or _unchanged, decoder=decoding)
         if not isinstance(pipe, Pipe):
@@ -74,7 +74,21 @@ class Dataset(ABC):
                 f"{type(self).__name__}._make_datapipe returned {type(pipe).__name__}, not a Pipe; "
                 "end it with `return shuffler(samples).decode(decoder)`"
             )
+        if isinstance(pipe._source, Source):
+            chosen = "".join(f", {option}={value!r}" for option, value in config.items())
+            pipe = pipe._on(_Named(pipe._source, f"load({self.name!r}{chosen})"))
         return Pipe(pipe, categories=self.info.categories) if pipe.categories is None and self.info.categories else pipe
+
+
+class _Named(Wrapped):
+    """Errors and plans name the dataset, and not the columns or the archive that it is made of."""
+
+    def __init__(self, inner: Source, name: str) -> None:
+        super().__init__(inner)
+        self._name = name
+
+    def describe(self) -> str:
+        return self._name
 
 
 def _unchanged(pipe: Pipe) -> Pipe:

@@ -26,7 +26,7 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".t
 def open_file(path: Path, tidy: bool) -> Pipe:
     """An archive's members in order of name, or the one file. `tidy` leaves out what listing a folder would."""
     if not path.name.lower().endswith(_ARCHIVES):
-        return Pipe([(path.name, FileSlice(str(path)))])
+        return Pipe(_OneFile(path))
     members = archive_members(str(path), nested=True, by_name=True)
     if not tidy:
         return members
@@ -47,9 +47,22 @@ def open_tree(path: Path, top: str = "") -> Pipe:
     return Pipe(_Prefixed(members, f"{top}/")) if top else members
 
 
+class _OneFile:
+    """Gives a new stream at each read, so that a second pass starts from the beginning."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, row: int) -> tuple[str, FileSlice]:
+        return self._path.name, FileSlice(str(self._path))
+
+
 class _Prefixed(Wrapped):
     def __init__(self, members: Pipe, prefix: str) -> None:
-        super().__init__(members._source)
+        super().__init__(members._index("a resource"))
         self.prefix = prefix
 
     def read(self, indices: Ints, keys: Ints) -> Chunk:
@@ -62,7 +75,9 @@ class Files:
 
     def __init__(self, members: Pipe, key: Callable[[str], str] = str) -> None:
         self._members = members
-        self._rows = {key(name): row for row, name in _without_litter(members)}
+        # Of two files with one key, the one nearer the top wins: a backup in a subfolder must not shadow the original.
+        deepest_first = sorted(_without_litter(members), key=lambda member: -member[1].count("/"))
+        self._rows = {key(name): row for row, name in deepest_first}
         self._rows.pop("", None)
 
     def __contains__(self, name: str) -> bool:
@@ -82,6 +97,10 @@ class Files:
                 f"{self._members._source.describe()} lacks {missing[0]}{others}; the copy is incomplete, so restore it"
             )
         return Streams(self._members, np.array([self._rows[name] for name in names], np.int64))
+
+    def members(self, names: Iterable[str]) -> Pipe:
+        """The pipe of just these members."""
+        return self._members.subset([self._rows[name] for name in names])
 
     def stream(self, name: str) -> Any:
         return self.streams([name])[0]
@@ -111,7 +130,7 @@ def lines(stream: Any) -> list[str]:
 
 
 def _pairs(members: Pipe, rows: Ints) -> list[tuple[str, Any]]:
-    return members._source.read(rows, rows).samples()
+    return members._index("a resource").read(rows, rows).samples()
 
 
 class Streams:

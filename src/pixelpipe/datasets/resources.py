@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from pixelpipe.datasets.files import open_file, open_tree
@@ -13,6 +14,14 @@ from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.storage.download import download as download_file
 from pixelpipe.storage.download import verify as verify_file
 from pixelpipe.storage.errors import ChecksumError, FetchError
+
+
+class Place(NamedTuple):
+    """Where a dataset's files are. A `copy` is the user's own: nothing is downloaded into it."""
+
+    root: Path
+    dataset: str
+    copy: bool = False
 
 
 class OnlineResource:
@@ -41,20 +50,20 @@ class OnlineResource:
     def __repr__(self) -> str:
         return f"{type(self).__name__}(file_name={self.file_name!r})"
 
-    def _open(self, root: Path, dataset: str, *, download: bool, verify: bool) -> Pipe:
-        path = self._obtain(root, dataset, download=download, verify=verify)
+    def _open(self, place: Place, verify: bool) -> Pipe:
+        path = self._obtain(place, verify)
         if not path.is_dir():
             return open_file(path, self._tidy)
         top = next((top for top in self._trees if PurePosixPath(top).name == path.name), "")
         return open_tree(path, top)
 
-    def _obtain(self, root: Path, dataset: str, *, download: bool, verify: bool) -> Path:
-        path = self._find(root, dataset)
+    def _obtain(self, place: Place, verify: bool) -> Path:
+        path = self._find(place)
         if path is None:
-            if not download:
-                raise FileNotFoundError(self._not_in(root))
-            path = root / self.file_name
-            self._fetch(path, dataset)
+            if place.copy:
+                raise FileNotFoundError(self._not_in(place.root))
+            path = place.root / self.file_name
+            self._fetch(path, place.dataset)
         elif verify and self.sha256 and path.name == self.file_name and path.is_file():
             try:
                 verify_file(path, sha256=self.sha256, size=self.size)
@@ -62,19 +71,21 @@ class OnlineResource:
                 raise ChecksumError(f"{error}, or pass verify=False if you repacked it") from None
         return path
 
-    def _find(self, root: Path, dataset: str = "") -> Path | None:
+    def _find(self, place: Place) -> Path | None:
         """The file itself, which can be checked, or else what was extracted from it."""
-        folders = [root / folder for folder in dict.fromkeys(("", dataset, *self._folders))]
+        root = place.root
+        folders = [root / folder for folder in dict.fromkeys(("", place.dataset, *self._folders))]
         for folder in folders:
             if (folder / self.file_name).is_file():
                 return folder / self.file_name
         for top, content in self._trees.items():
             parts = PurePosixPath(top).parts
-            places = [folder / top for folder in folders]
-            places += [root.joinpath(*parts[depth + 1 :]) for depth, part in enumerate(parts) if part == root.name]
-            for place in places:
-                if place.is_file() or (place.is_dir() and any(place.glob(content))):
-                    return place
+            paths = [folder / top for folder in folders]
+            if place.copy:  # it may be the tree itself, or a folder on the way down to it
+                paths += [root.joinpath(*parts[depth + 1 :]) for depth, part in enumerate(parts) if part == root.name]
+            for path in paths:
+                if path.is_file() or (path.is_dir() and any(path.glob(content))):
+                    return path
         return None
 
     def _fetch(self, target: Path, dataset: str) -> None:
@@ -166,7 +177,7 @@ class LocalResource(OnlineResource):
         self.path = Path(os.path.abspath(Path(path).expanduser()))
         super().__init__(file_name=self.path.name, sha256=sha256)
 
-    def _find(self, root: Path, dataset: str = "") -> Path | None:
+    def _find(self, place: Place) -> Path | None:
         return self.path if self.path.exists() else None
 
     def _fetch(self, target: Path, dataset: str) -> None:

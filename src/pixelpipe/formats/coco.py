@@ -63,10 +63,16 @@ def _id(value: Any) -> int | str:
     raise ValueError(f"{value!r} is not an id, which is a whole number or a string")
 
 
+def _text(record: dict[str, Any], field: str) -> str:
+    if record[field] is None:
+        raise KeyError(field)
+    return str(record[field])
+
+
 def _arrange(document: dict[str, Any]) -> Coco:
     images = sorted(document["images"], key=lambda image: (isinstance(key := _id(image["id"]), str), key))
     ids = [_id(image["id"]) for image in images]
-    file_names = [str(image["file_name"]) for image in images]
+    file_names = [_text(image, "file_name") for image in images]
     for what, values in (("id", ids), ("file_name", file_names)):
         for value, count in Counter(values).most_common(1):
             if count > 1:
@@ -83,11 +89,11 @@ def _arrange(document: dict[str, Any]) -> Coco:
         group.append(record)
     records = [record for group in groups.values() for record in group]
 
-    classes = {_id(category["id"]): str(category["name"]) for category in document.get("categories") or ()}
+    classes = {_id(category["id"]): _text(category, "name").strip() for category in document.get("categories") or ()}
     categories = _names_by_id(classes)
     outlines: list[bytes] = []
     if records and "caption" in records[0]:
-        annotations: dict[str, Any] = {"captions": [str(record["caption"]) for record in records]}
+        annotations: dict[str, Any] = {"captions": [_text(record, "caption") for record in records]}
     elif "annotations" in document:
         annotations = _objects(records, classes)
         if any(record.get("segmentation") for record in records):
@@ -186,8 +192,8 @@ def _polygons(segmentation: list[Any]) -> list[Any]:
 def _draw_runs(segmentation: dict[str, Any], height: int, width: int) -> NDArray[np.uint8]:
     """Runs go down the columns, and start with zeros."""
     counts = segmentation["counts"]
-    runs = _unpack_runs(counts) if isinstance(counts, str) else counts
-    if list(segmentation["size"]) != [height, width] or sum(runs) != height * width:
+    runs = _unpack_runs(counts) if isinstance(counts, str) else list(map(int, counts))
+    if list(map(int, segmentation["size"])) != [height, width] or sum(runs) != height * width:
         raise ValueError(
             f"a run-length mask has size {segmentation['size']} and covers {sum(runs)} pixels, "
             f"but its image has height {height} and width {width}"

@@ -12,7 +12,6 @@ import numpy as np
 from pixelpipe.datasets.builtin.base import Published, labelled, read_mat
 from pixelpipe.datasets.files import Files, Ragged, ragged
 from pixelpipe.datasets.options import DatasetConfig
-from pixelpipe.pipes.members import archive_members
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.storage.progress import progress
 
@@ -32,7 +31,7 @@ class Caltech101(Published):
         images, annotations = (_inner(outer, name) for name in ("101_ObjectCategories.tar.gz", "Annotations.tar"))
         names = [name for name in images.names("101_ObjectCategories/", ".jpg") if "/BACKGROUND_Google/" not in name]
         labels = np.array(self.labels_of(name.split("/")[1] for name in names), np.int64)
-        if not annotations.names("Annotations/"):  # older copies often have the images alone
+        if not annotations.names("Annotations/"):  # torchvision keeps the images alone
             return labelled(images, names, labels)
 
         boxes, outlines = [], []
@@ -57,7 +56,7 @@ class Caltech101(Published):
 def _inner(outer: Files, archive: str) -> Files:
     """The zip holds two tars, which an extracted copy may or may not have unpacked."""
     unpacked = outer.names(archive.partition(".")[0] + "/")
-    return Files(archive_members(outer.stream(archive))) if archive in outer and not unpacked else outer
+    return Files(outer.members([archive]).members()) if archive in outer and not unpacked else outer
 
 
 def _of_one_object(points: Any) -> Any:

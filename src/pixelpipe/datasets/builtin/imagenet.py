@@ -13,8 +13,7 @@ from pixelpipe.datasets.builtin.base import Published, labelled, read_mat
 from pixelpipe.datasets.catalog import listed_categories
 from pixelpipe.datasets.files import Files
 from pixelpipe.datasets.options import DatasetConfig
-from pixelpipe.datasets.resources import ManualResource, OnlineResource
-from pixelpipe.pipes.members import archive_members
+from pixelpipe.datasets.resources import ManualResource, OnlineResource, Place
 from pixelpipe.pipes.pipe import Pipe
 
 _JPEG = (".jpeg", ".jpg")
@@ -66,20 +65,15 @@ class Imagenet(_Synsets):
 def _train_members(members: Pipe) -> Pipe:
     if len(members) and ".tar/" in members[len(members) // 2][0]:
         return members  # the publisher's tar of tars holds only images, so its 1.3 million names are not looked at
-    images = members.subset(_is_image)
-    if len(images):
-        return images
-    tars = Files(members)
-    return _joined([archive_members(tars.stream(name), by_name=True) for name in tars.names(end=".tar")] or [images])
+    if loose := members.subset(_is_image):
+        return loose
+    tars = Files(members)  # only the outer tar was extracted
+    images = Files(tars.members(tars.names(end=".tar")).members())
+    return images.members(images.names(end=_JPEG))
 
 
 def _is_image(member: tuple[str, Any]) -> bool:
     return member[0].lower().endswith(_JPEG)
-
-
-def _joined(pipes: list[Pipe]) -> Pipe:
-    half = len(pipes) // 2
-    return _joined(pipes[:half]) + _joined(pipes[half:]) if half else pipes[0]
 
 
 class _TrainSample:
@@ -110,16 +104,16 @@ class _Devkit(ManualResource):
         vars(self).update(vars(devkit))
         self._images = images
 
-    def _class_folders(self, root: Path, dataset: str) -> Path | None:
-        images = self._images._find(root, dataset)
+    def _class_folders(self, place: Place) -> Path | None:
+        images = self._images._find(place)
         if images is None or images.is_file() or any(images.glob("ILSVRC2012_val_*")):
             return None
         return images if any(re.fullmatch(r"n\d{8}", folder.name) for folder in images.iterdir()) else None
 
-    def _find(self, root: Path, dataset: str = "") -> Path | None:
-        return self._class_folders(root, dataset) or super()._find(root, dataset)
+    def _find(self, place: Place) -> Path | None:
+        return self._class_folders(place) or super()._find(place)
 
-    def _open(self, root: Path, dataset: str, *, download: bool, verify: bool) -> Pipe:
-        if self._class_folders(root, dataset):
+    def _open(self, place: Place, verify: bool) -> Pipe:
+        if self._class_folders(place):
             return Pipe([])
-        return super()._open(root, dataset, download=download, verify=verify)
+        return super()._open(place, verify)

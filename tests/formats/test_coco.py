@@ -1,0 +1,118 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools import mask as mask_tools
+
+from pixelpipe.formats.coco import draw_masks, read_coco
+
+
+def document(**changes):
+    annotation = {"id": 4, "image_id": 7, "category_id": 2, "bbox": [1, 2, 3, 4]} | changes
+    images = [{"id": 7, "file_name": "é.jpg", "height": 40, "width": 60}]
+    return {"images": images, "annotations": [annotation], "categories": [{"id": 2, "name": "cat"}]}
+
+
+def read(content, encoding="utf-8"):
+    return read_coco(json.dumps(content, ensure_ascii=False).encode(encoding), "mine.json")
+
+
+def mask_of(segmentation):
+    return draw_masks(read(document(segmentation=segmentation)).outlines)[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"image_id": "7", "category_id": 2.0},
+        {"bbox": ["1", "2.0", "3", "4"]},
+        {"bbox": [4, 6, -3, -4]},
+        {"segmentation": [], "area": None, "iscrowd": False},
+    ],
+)
+def test_what_tools_write_reads_the_same(changes, encoding):
+    coco = read(document(**changes), encoding)
+    assert {field: values.tolist() for field, values in coco.annotations.items()} == {
+        "boxes": [[1, 2, 4, 6]],
+        "labels": [2],
+        "iscrowd": [0],
+        "area": [12],
+    }
+    assert (coco.file_names, coco.categories, coco.outlines) == (["é.jpg"], ["__background__", "N/A", "cat"], None)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (document(image_id=8), r'annotation 4 \(image_id 8\) is for an image that is not in "images"'),
+        (document(category_id=3), "annotation 4 .* category_id=3"),
+        (document(bbox=[1, 2, 3]), r"annotation 4 .* bbox=\[1, 2, 3\]"),
+        (document(bbox=[1, 2, 3, float("nan")]), "not finite"),
+        (document(keypoints=[1, 2]), "triples"),
+        (document(segments_info=[]), "panoptic"),
+        (document() | {"images": document()["images"] * 2}, "2 images have the id 7"),
+        (document() | {"images": [{"id": 7}]}, "lacks its 'file_name'"),
+        (document() | {"categories": [{"id": 10**12, "name": "cat"}]}, "'cat' has the id 1000000000000"),
+        (document() | {"categories": [{"id": 2, "name": None}]}, "lacks its 'name'"),
+        (document()["annotations"], "not a COCO annotation file"),
+    ],
+)
+def test_what_would_lose_or_mislabel_an_object_is_refused(content, message):
+    with pytest.raises(ValueError, match=f"mine.json.*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize("data", [b'{"images": [', b"", b"[" * 100_000], ids=["cut", "empty", "deep"])
+def test_broken_json_names_the_file(data):
+    with pytest.raises(ValueError, match=r"mine\.json is not valid JSON"):
+        read_coco(data, "mine.json")
+
+
+@given(st.lists(st.integers(0, 2400), max_size=30))
+def test_packed_run_lengths_match_pycocotools(edges):
+    mask = np.asfortranarray((np.searchsorted(sorted(edges), np.arange(2400)) % 2).reshape(60, 40).T, np.uint8)
+    runs = mask_tools.encode(mask)
+    assert np.array_equal(mask_of({"size": runs["size"], "counts": runs["counts"].decode()}), mask)
+
+
+@pytest.mark.parametrize(
+    "segmentation",
+    [
+        [[2, 3, 12, 3, 12, 8, 2, 8]],
+        [2, 3, 12, 3, 12, 8, 2, 8],
+        [[20, 20, 9, 9], [2, 3, 12, 3, 12, 8, 2, 8]],
+        [[[2, 3], [12, 3], [12, 8], [2, 8]]],
+    ],
+)
+def test_polygons_may_be_flat_paired_or_degenerate(segmentation):
+    expected = np.zeros((40, 60), np.uint8)
+    expected[3:8, 2:12] = 1
+    assert np.array_equal(mask_of(segmentation), expected)
+
+
+@pytest.mark.parametrize(
+    ("segmentation", "message"),
+    [
+        ({"size": [40, 60], "counts": [5, 10**12]}, "covers"),
+        ({"size": [60, 40], "counts": [2400]}, "has size"),
+        ([[0, 0, 1e12, 0, 5, 5]], "under a million"),
+    ],
+)
+def test_outlines_that_do_not_fit_are_refused(segmentation, message):
+    with pytest.raises(ValueError, match=message):
+        mask_of(segmentation)
+
+
+def test_run_lengths_may_be_written_as_text():
+    assert mask_of({"size": ["40", "60"], "counts": ["41", "2", "2357"]}).nonzero()[0].tolist() == [1, 2]
+
+
+def test_a_missing_extra_names_itself(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycocotools.mask", None)
+    with pytest.raises(ImportError, match=r"pixelpipe\[coco\]"):
+        mask_of([[2, 3, 12, 3, 12, 8]])
