@@ -49,6 +49,7 @@ int Assembler::start(const Frame& frame, Painter& painter) {
 void Assembler::begin_batch(int row, int column) {
   batch_row_ = row;
   batch_column_ = column;
+  batch_tokens_ = 0;
   // The widest IDCT takes two blocks at a time.
   batch_mcus_ = std::min(Painter::kMaxBlocks / frame_->blocks_per_mcu / 2 * 2, painter_->mcus().right() - column);
   if (painter_->needs_ac()) std::fill_n(blocks_ + kBlockSize, batch_mcus_ * frame_->blocks_per_mcu * kBlockSize, 0);
@@ -57,7 +58,8 @@ void Assembler::begin_batch(int row, int column) {
 bool Assembler::finish_batch() {
   const int mcu = batch_row_ * frame_->mcus_across + batch_column_;
   if (!predict(mcu, nullptr) || !predict(mcu + batch_mcus_, blocks_ + kBlockSize)) return false;
-  if (!painter_->add_blocks(blocks_ + kBlockSize, batch_row_, batch_column_, batch_mcus_)) return false;
+  const bool mostly_flat = batch_tokens_ < 2 * batch_mcus_ * frame_->blocks_per_mcu;
+  if (!painter_->add_blocks(blocks_ + kBlockSize, batch_row_, batch_column_, batch_mcus_, mostly_flat)) return false;
   if (batch_column_ + batch_mcus_ < painter_->mcus().right()) {
     begin_batch(batch_row_, batch_column_ + batch_mcus_);
   } else {
@@ -118,7 +120,9 @@ bool Assembler::add(const Piece& piece) {
     if (painter_->needs_ac()) {
       // The piece may take up a batch, and even a block, that the last one began.
       const int block = std::max(begin, token_of(first) == 0 ? first : first - 1);
-      kernels().scatter(piece.tokens.slice(token_of(begin), token_of(end)), 1 + block - begin, blocks_);
+      const Tokens tokens = piece.tokens.slice(token_of(begin), token_of(end));
+      batch_tokens_ += tokens.count;
+      kernels().scatter(tokens, 1 + block - begin, blocks_);
     }
     if (end >= started_) {
       if (!predict(std::min(mcu, started_ / per_mcu), nullptr)) return false;

@@ -28,7 +28,7 @@ class Assembler {
 
   // The batch: MCUs of one row that are built together. It follows one block that takes stray writes.
   alignas(64) int16_t blocks_[(1 + Painter::kMaxBlocks) * kBlockSize];
-  int batch_row_ = 0, batch_column_ = 0, batch_mcus_ = 0;
+  int batch_row_ = 0, batch_column_ = 0, batch_mcus_ = 0, batch_tokens_ = 0;
 
   uint16_t starts_[Lanes::kCapacity + kTokenSlack];  // the tokens at which the piece's blocks start
   // DC differences that are not yet accounted for, from MCU `predicted_` on, start at `next_difference_`.

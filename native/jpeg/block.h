@@ -46,6 +46,9 @@ constexpr int kRowShift = 18;
 constexpr int32_t kColumnBias = 1 << (kColumnShift - 1);
 constexpr int32_t kRowBias = (1 << (kRowShift - 1)) + (128 << kRowShift);
 
+// Every sample of a block with no AC coefficients is (DC + kFlatBias) / 8, and its first pass gives 4 DC.
+constexpr int kFlatBias = 4 + 8 * 128;
+
 // Pictures stay near 4096 after the first pass. From here on 16-bit decoders overflow, each in its own way.
 constexpr int kColumnLimit = 1 << 14;
 

@@ -7,43 +7,41 @@ namespace {
 
 constexpr int kSixteenZeros = 0xF0;
 constexpr int kMaxFirstSize = 6;  // what the entry's field holds
-#ifndef RUN
-#define RUN 3
-#endif
 // Longer runs seldom leave room for a second code, and would make `pairs` stop further from the end of the block.
-constexpr int kMaxFirstRun = RUN;
+constexpr int kMaxFirstRun = 3;
 
 // What each value of the last `spare` bits of the window adds to an entry is at [1 << spare, 2 << spare).
-using Followers = uint32_t[1 << kWindowBits];
+using Followers = uint32_t[1 << kMaxWindow];
 
 void fill_followers(const HuffmanCode& ac, Followers& followers) {
   std::fill(std::begin(followers), std::end(followers), 0);
-  ac.for_each(kWindowBits - 1, [&](int length, int code, int symbol) {
+  ac.for_each(kMaxWindow - 1, [&](int length, int code, int symbol) {
     const int run = symbol >> 4, size = symbol & 15;
-    if (run == 15 || kWindowBits + size > kMaxEntryBits) return;
+    if (run == 15) return;  // too far for the entry's field
     const uint32_t entry = ac.entry(length, symbol) | (size ? (run + 1) << kGapShift : 0);
-    for (int spare = length; spare < kWindowBits; ++spare) {
+    for (int spare = std::max(length, kMaxWindow + length + size - kMaxEntryBits); spare < kMaxWindow; ++spare) {
       std::fill_n(followers + (1 << spare) + (code << (spare - length)), 1 << (spare - length), entry);
     }
   });
 }
 
 // With `followers`, small coefficients become the first of a pair.
-void fill_table(const HuffmanCode& huffman, bool is_dc, const uint32_t* __restrict followers,
-                uint32_t* __restrict out) {
-  uint32_t* const end = out + (1 << kWindowBits);
-  huffman.for_each(kWindowBits, [&](int length, int, int symbol) {
-    const int run = symbol >> 4, size = symbol & 15, spare = kWindowBits - length - size;
+void fill_table(const HuffmanCode& huffman, bool is_dc, const uint32_t* __restrict followers, Table table) {
+  const int window = table.window();
+  uint8_t* __restrict out = table.entries();
+  uint8_t* const end = out + (4 << window);
+  huffman.for_each(window, [&](int length, int, int symbol) {
+    const int run = symbol >> 4, size = symbol & 15, spare = window - length - size;
     if (!followers || spare < 1 || size > kMaxFirstSize || run > kMaxFirstRun || (size == 0 && !is_dc)) {
       const uint32_t entry = length + size <= kMaxEntryBits ? huffman.entry(length, symbol) : 0;
-      out = std::fill_n(out, 1 << (kWindowBits - length), entry);
+      for (int i = 0; i < 1 << (window - length); ++i, out += 4) store(out, entry);
       return;
     }
     const int mask = (1 << size) - 1, count = 1 << spare;
-    for (int magnitude = 0; magnitude <= mask; ++magnitude, out += count) {
+    for (int magnitude = 0; magnitude <= mask; ++magnitude) {
       const uint32_t value = magnitude > mask / 2 ? magnitude : magnitude - mask;
       const uint32_t first = value << kFirstShift | (run + 1) << kIndexShift | (length + size);
-      for (int i = 0; i < count; ++i) out[i] = first + followers[count + i];
+      for (int i = 0; i < count; ++i, out += 4) store(out, first + followers[count + i]);
     }
   });
   std::fill(out, end, 0);
@@ -52,18 +50,20 @@ void fill_table(const HuffmanCode& huffman, bool is_dc, const uint32_t* __restri
 }  // namespace
 
 void HuffmanCode::assign(const HuffmanSpec& spec, bool is_dc) {
-  spec_.assign(spec.data, spec.data + spec.size);
+  std::copy_n(spec.data, spec.size, spec_);
+  spec_size_ = spec.size;
   is_dc_ = is_dc;
   for (int length = 1, symbol = 16; length <= 16; ++length) {
     const int first = 2 * limit_[length - 1];
     symbol_offset_[length] = symbol - first;
     limit_[length] = first + spec_[length - 1];
+    padded_limit_[length - 1] = limit_[length] << (16 - length);
     symbol += spec_[length - 1];
   }
 }
 
 bool HuffmanCode::is(const HuffmanSpec& spec) const {
-  return std::equal(spec_.begin(), spec_.end(), spec.data, spec.data + spec.size);
+  return std::equal(spec_, spec_ + spec_size_, spec.data, spec.data + spec.size);
 }
 
 uint32_t HuffmanCode::entry(int length, int symbol) const {
@@ -73,11 +73,12 @@ uint32_t HuffmanCode::entry(int length, int symbol) const {
 }
 
 uint32_t HuffmanCode::decode(uint64_t bits) const {
-  for (int length = 1; length <= 16; ++length) {
-    const int code = bits >> (64 - length);
-    if (code < limit_[length]) return entry(length, spec_[code + symbol_offset_[length]]);
-  }
-  return 0;
+  const uint16_t next = bits >> 48;
+  // Counting the limits that it passes takes no branch.
+  const I16x8 passed = -(load<U16x8>(padded_limit_) <= next) - (load<U16x8>(padded_limit_ + 8) <= next);
+  const auto halves = load<std::array<uint64_t, 2>>(&passed);
+  const int length = 1 + ((halves[0] + halves[1]) * 0x0001000100010001 >> 48);
+  return length > 16 ? 0 : entry(length, spec_[(next >> (16 - length)) + symbol_offset_[length]]);
 }
 
 void HuffmanTables::Set::build(const Component& component) {
@@ -86,9 +87,9 @@ void HuffmanTables::Set::build(const Component& component) {
   ac.assign(component.ac, false);
   Followers followers;
   fill_followers(ac, followers);
-  fill_table(dc, true, followers, start);
-  fill_table(ac, false, followers, pairs);
-  fill_table(ac, false, nullptr, singles);
+  fill_table(dc, true, followers, start.table());
+  fill_table(ac, false, followers, pairs.table());
+  fill_table(ac, false, nullptr, singles.table());
 }
 
 void HuffmanTables::build(const Frame& frame) {
@@ -111,13 +112,13 @@ void HuffmanTables::link(const std::array<uint8_t, kMaxBlocksPerMcu>& set_of_blo
   period_ = period;
   for (int place = 0; place < period; ++place) {
     const int next = (place + 1) % period;
-    const Set& set = sets_[set_of_block[place]];
+    Set& set = sets_[set_of_block[place]];
     for (int k = 0, node = place * 128; k < 128; ++k, ++node) {
       wrap[node] = k < 64 ? 0 : static_cast<uint32_t>(next * 128 - node) << kIndexShift;
       if (k >= 64) {
-        table[node] = sets_[set_of_block[next]].start;
+        table[node] = sets_[set_of_block[next]].start.table();
       } else {
-        table[node] = k == 0 ? set.start : k + kMaxFirstRun < 63 ? set.pairs : set.singles;
+        table[node] = k == 0 ? set.start.table() : k + kMaxFirstRun < 63 ? set.pairs.table() : set.singles.table();
       }
     }
   }

@@ -1,19 +1,33 @@
 // Builds the look-up tables that turn bits into tokens, and the state machine that chooses among them.
 #pragma once
 
-#include <vector>
-
 #include "jpeg/markers.h"
+#include "jpeg/simd.h"
 #include "jpeg/token.h"
 
 namespace pixelpipe::jpeg {
 
-#ifndef WINDOW
-#define WINDOW 10
-#endif
-constexpr int kWindowBits = WINDOW;
+// The bits that one look-up sees. Wider tables stall less often, but crowd a first-level cache of 32 KiB.
+constexpr int kMaxWindow = 11;
 // Three look-ups share one load of 57 bits. An entry that would need more, or a longer code than the window, is 0.
 constexpr int kMaxEntryBits = 18;
+
+// Entries by the next few bits, the window. A table starts 64 - window bytes into a cache line, so its address is also
+// the count by which to shift the bits: one register serves for both.
+class Table {
+ public:
+  Table() = default;
+  Table(uint8_t* line, int window) : entries_(line + 64 - window) {}
+
+  uint8_t* entries() const { return entries_; }
+  int window() const { return 64 - shift(); }
+  PP_INLINE uint32_t look_up(uint64_t bits) const { return load<uint32_t>(entries_ + (bits >> shift()) * 4); }
+
+ private:
+  PP_INLINE unsigned shift() const { return reinterpret_cast<uintptr_t>(entries_) % 64; }
+
+  uint8_t* entries_ = nullptr;
+};
 
 // The canonical code of T.81 annex C.
 class HuffmanCode {
@@ -34,13 +48,16 @@ class HuffmanCode {
     }
   }
 
+  // For a token of one symbol, whose code has this length.
   uint32_t entry(int length, int symbol) const;
 
  private:
-  std::vector<uint8_t> spec_;
+  uint8_t spec_[16 + 256] = {};
+  int spec_size_ = 0;
   bool is_dc_ = false;
   int limit_[17] = {};  // by length: one more than the last code
   int symbol_offset_[17] = {};
+  uint16_t padded_limit_[16] = {};  // from length 1 on, followed by zeros to 16 bits
 };
 
 class HuffmanTables {
@@ -55,16 +72,21 @@ class HuffmanTables {
 
   // By node. Adding `wrap` to the state moves it from the end of a block to the start of the next.
   uint32_t wrap[kMaxBlocksPerMcu * 128];
-  const uint32_t* table[kMaxBlocksPerMcu * 128];
+  Table table[kMaxBlocksPerMcu * 128];
 
  private:
-  static constexpr int kEntries = 1 << kWindowBits;
+  template <int kWindow>
+  struct Storage {
+    alignas(64) uint8_t bytes[64 + (4 << kWindow)];
+
+    Table table() { return {bytes, kWindow}; }
+  };
 
   // The tables of the components that have the same two codes.
   struct Set {
-    alignas(64) uint32_t start[kEntries];  // DC, and the AC symbol after it
-    uint32_t pairs[kEntries];              // two AC symbols
-    uint32_t singles[kEntries];            // one AC symbol: near the end of a block, what follows may be a DC symbol
+    Storage<9> start;           // DC, and the AC symbol after it
+    Storage<kMaxWindow> pairs;  // two AC symbols
+    Storage<8> singles;         // one AC symbol: near the end of a block, what follows may be a DC symbol
     HuffmanCode dc, ac;
 
     void build(const Component& component);

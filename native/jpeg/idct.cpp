@@ -30,7 +30,14 @@ PP_INLINE void transpose(I32x4 a, I32x4 b, I32x4 c, I32x4 d, I32x4* out) {
   out[3] = __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7);
 }
 
-PP_INLINE I32x4 at_least(I32x4 value, I32x4 floor) { return value > floor ? value : floor; }
+PP_INLINE I32x4 magnitude(I32x4 value) { return value < 0 ? -value : value; }
+
+PP_INLINE bool is_flat(const int16_t* block) {
+  I16x8 any = load<I16x8>(block) & I16x8{0, -1, -1, -1, -1, -1, -1, -1};
+  for (int i = 8; i < kBlockSize; i += 8) any |= load<I16x8>(block + i);
+  const auto halves = load<std::array<uint64_t, 2>>(&any);
+  return (halves[0] | halves[1]) == 0;
+}
 
 }  // namespace
 
@@ -58,6 +65,12 @@ bool idct_plain(const BlockRow& row, uint8_t* out, ptrdiff_t stride) {
 bool idct_vector(const BlockRow& row, uint8_t* out, ptrdiff_t stride) {
   for (int i = 0; i < row.count; ++i, out += 8) {
     const int16_t* block = row.blocks + row.numbers[i] * kBlockSize;
+    if (row.mostly_flat && is_flat(block)) {
+      const int dc = static_cast<int16_t>(block[0] * row.quant[0]);
+      if (4 * std::abs(dc) >= kColumnLimit) return false;
+      for (int y = 0; y < 8; ++y) std::memset(out + y * stride, std::clamp((dc + kFlatBias) >> 3, 0, 255), 8);
+      continue;
+    }
     I32x4 middle[2][8], in[8], result[8];  // middle[upper or lower rows][column]
     I32x4 largest = {};
 #pragma GCC unroll 2
@@ -71,7 +84,7 @@ bool idct_vector(const BlockRow& row, uint8_t* out, ptrdiff_t stride) {
       }
       transform(in, kColumnBias, kColumnShift, result);
 #pragma GCC unroll 8
-      for (I32x4 value : result) largest |= at_least(value, -value);
+      for (I32x4 value : result) largest |= magnitude(value);
       transpose(result[0], result[1], result[2], result[3], middle[0] + 4 * half);
       transpose(result[4], result[5], result[6], result[7], middle[1] + 4 * half);
     }

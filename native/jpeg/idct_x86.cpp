@@ -117,11 +117,20 @@ PP_TARGET_AVX512 PP_INLINE __m512i transform_rows(__m512i upper, __m512i lower) 
 
 PP_TARGET_AVX2 bool idct_avx2(const BlockRow& blocks, uint8_t* out, ptrdiff_t stride) {
   const BlockRow row = blocks;
+  const __m256i ac = _mm256_setr_epi64x(~0xFFFFll, -1, -1, -1);
   __m256i largest = {};
   for (int i = 0; i < row.count; ++i, out += 8) {
     const int16_t* block = row.blocks + row.numbers[i] * kBlockSize;
     __m256i in[4], rows[4];
     for (int j = 0; j < 4; ++j) in[j] = _mm256_mullo_epi16(load256(block + 16 * j), load256(row.quant + 16 * j));
+    if (row.mostly_flat && _mm256_testz_si256((in[0] & ac) | in[1] | in[2] | in[3], _mm256_set1_epi8(-1))) {
+      const __m256i dc = _mm256_broadcastw_epi16(_mm256_castsi256_si128(in[0]));
+      const __m256i doubled = _mm256_adds_epi16(dc, dc);
+      largest |= _mm256_abs_epi16(_mm256_adds_epi16(doubled, doubled));
+      const __m256i level = _mm256_srai_epi16(_mm256_add_epi16(dc, _mm256_set1_epi16(kFlatBias)), 3);
+      for (int y = 0; y < 8; ++y) store(out + y * stride, _mm256_packus_epi16(level, level)[0]);
+      continue;
+    }
     transform_columns(in, rows);
     for (__m256i values : rows) largest |= _mm256_abs_epi16(values);
     for (int half = 0; half < 2; ++half) {
@@ -135,6 +144,8 @@ PP_TARGET_AVX2 bool idct_avx2(const BlockRow& blocks, uint8_t* out, ptrdiff_t st
 
 PP_TARGET_AVX512 bool idct_avx512(const BlockRow& blocks, uint8_t* out, ptrdiff_t stride) {
   const BlockRow row = blocks;
+  constexpr int64_t kSecond = 0x0010001000100010;  // where the right block starts, four times
+  const __m512i ac = _mm512_setr_epi64(~0xFFFFll, -1, -1, -1, ~0xFFFFll, -1, -1, -1);
   __m512i largest = {}, quant[4];
   for (int j = 0; j < 4; ++j) quant[j] = _mm512_broadcast_i64x4(load256(row.quant + 16 * j));
   for (int i = 0; i < row.count; i += 2, out += 16) {
@@ -145,6 +156,16 @@ PP_TARGET_AVX512 bool idct_avx512(const BlockRow& blocks, uint8_t* out, ptrdiff_
       const __m512i both =
           _mm512_inserti64x4(_mm512_castsi256_si512(load256(left + 16 * j)), load256(right + 16 * j), 1);
       in[j] = _mm512_mullo_epi16(both, quant[j]);
+    }
+    if (row.mostly_flat && !_mm512_test_epi64_mask((in[0] & ac) | in[1] | in[2] | in[3], _mm512_set1_epi8(-1))) {
+      const __m512i dc = _mm512_permutexvar_epi16(_mm512_setr_epi64(0, 0, kSecond, kSecond, 0, 0, 0, 0), in[0]);
+      const __m512i doubled = _mm512_adds_epi16(dc, dc);
+      largest |= _mm512_abs_epi16(_mm512_adds_epi16(doubled, doubled));
+      const __m256i level =
+          _mm256_srai_epi16(_mm256_add_epi16(_mm512_castsi512_si256(dc), _mm256_set1_epi16(kFlatBias)), 3);
+      const __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(level), _mm256_extracti128_si256(level, 1));
+      for (int y = 0; y < 8; ++y) store(out + y * stride, bytes);
+      continue;
     }
     transform_columns(in, rows);
     for (__m512i values : rows) largest |= _mm512_abs_epi16(values);

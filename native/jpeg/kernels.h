@@ -30,6 +30,7 @@ struct BlockRow {
   const uint16_t* numbers;  // which of them, from left to right
   int count;
   const int16_t* quant;  // laid out and aligned like a block
+  bool mostly_flat;      // a hint: elsewhere, looking for blocks with no AC coefficients costs more than it saves
 };
 
 // Writes 8 rows, with slack. Returns false if a value reaches kColumnLimit.

@@ -9,17 +9,24 @@ constexpr uint32_t kWholeBytes = kConsumedMask & ~7;
 
 PP_INLINE uint64_t rotate_left(uint64_t bits, uint32_t count) { return bits << (count & 63) | bits >> (-count & 63); }
 
+// Stops the compiler from moving work or memory accesses past this point, which would cost registers that the loop
+// lacks.
+PP_INLINE void pin(uint32_t& value) { asm volatile("" : "+r"(value) : : "memory"); }
+
+// One look-up. Returns the entry.
 template <bool kBmi>
-PP_INLINE size_t fast_node_of(uint32_t state) {
+PP_INLINE uint32_t advance(const HuffmanTables& tables, uint32_t& state, uint64_t& bits) {
+  size_t node = node_of(state);
 #if PP_X86
-  if constexpr (kBmi) {
-    // Compilers would spend three instructions on this, two of them on the critical path.
-    size_t node;
-    asm("bextr %2, %1, %k0" : "=r"(node) : "r"(state), "r"(kNodeBits << 8 | kIndexShift) : "cc");
-    return node;
-  }
+  // Compilers would spend three instructions on this, two of them on the critical path.
+  if constexpr (kBmi) asm("bextr %2, %1, %k0" : "=r"(node) : "r"(state), "r"(kNodeBits << 8 | kIndexShift) : "cc");
 #endif
-  return node_of(state);
+  state += tables.wrap[node];
+  pin(state);
+  const uint32_t entry = tables.table[node].look_up(bits);
+  state += entry;
+  bits = rotate_left(bits, entry);
+  return entry;
 }
 
 }  // namespace
@@ -48,7 +55,7 @@ uint16_t Lanes::step(Cursor& cursor, int token, std::vector<Event>* events) cons
     const uint32_t node = node_of(cursor.state);
     const uint32_t state = (cursor.state & ~kConsumedMask) + tables_.wrap[node];
     const uint64_t bits = stream_->bits_at(cursor.position);
-    uint32_t entry = tables_.table[node][bits >> (64 - kWindowBits)];
+    uint32_t entry = tables_.table[node].look_up(bits);
     if (entry == 0) entry = tables_.code_for(state).decode(bits);
     if (entry == 0) {
       const std::vector<size_t>& fences = stream_->fences();
@@ -93,34 +100,36 @@ PP_INLINE void Lanes::run(int first_lane, int count) {
   while (token < end) {
 #pragma GCC unroll 8
     for (int i = 0; i < kLanes; ++i) state[i] = states_[first_lane + i][kLead + token - 1];
-    // An entry of 0 leaves its lane where it is, so only the last look-up of a group needs a test.
-    unsigned stalled = 0;
+    // An entry of 0 leaves its lane where it is, so only the last look-ups of a group need a test. No other entry has
+    // more than four zeros at its low end, so their product is 0 only if one of them is.
+    uint32_t product;
     do {
 #pragma GCC unroll 8
       for (int i = 0; i < kLanes; ++i) {
-        bytes_[first_lane + i] += (state[i] & kWholeBytes) / 8;
+        const uint8_t* const bytes = bytes_[first_lane + i] += (state[i] & kWholeBytes) / 8;
         state[i] &= ~kWholeBytes;
-        bits[i] = load_bits(bytes_[first_lane + i]) << (state[i] & 63);
+        pin(state[i]);
+        bits[i] = load_bits(bytes) << (state[i] & 63);
       }
 #pragma GCC unroll 8
       for (int turn = 0; turn < kGroup; ++turn) {
 #pragma GCC unroll 8
         for (int i = 0; i < kLanes; ++i) {
-          const size_t node = fast_node_of<kBmi>(state[i]);
-          state[i] += tables_.wrap[node];
-          const uint32_t entry = tables_.table[node][bits[i] >> (64 - kWindowBits)];
-          state[i] += entry;
-          bits[i] = rotate_left(bits[i], entry);
+          const uint32_t entry = advance<kBmi>(tables_, state[i], bits[i]);
           states_[first_lane + i][kLead + token + turn] = state[i];
           bits_[first_lane + i][token + turn] = bits[i];
-          if (turn == kGroup - 1) stalled = 2 * stalled + (entry == 0);
+          if (turn == kGroup - 1) product = i ? product * entry : entry, pin(product);
         }
       }
       token += kGroup;
-    } while (!stalled && token < end);
-    for (; stalled; stalled &= stalled - 1) {
-      run_carefully(first_lane + kLanes - 1 - __builtin_ctz(stalled), token - kGroup, token);
+    } while (product != 0 && token < end);
+    unsigned stalled = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes; ++i) {
+      const uint32_t* const states = states_[first_lane + i] + kLead + token;
+      stalled |= (((states[-1] ^ states[-2]) & kConsumedMask) == 0) << i;
     }
+    for (; stalled; stalled &= stalled - 1) run_carefully(first_lane + __builtin_ctz(stalled), token - kGroup, token);
   }
   std::fill_n(lengths_ + first_lane, kLanes, end);
 }
@@ -142,14 +151,16 @@ PP_TARGET_AVX2 void Lanes::run_bmi(int first_lane, int count) {
 }
 #endif
 
-void Lanes::run_all(int count) {
+template <int kLanes>
+void Lanes::dispatch(int first_lane, int count) {
 #if PP_X86
-  if (cpu_level() >= Level::kAvx2) return run_bmi<kCount>(0, count);
+  if (cpu_level() >= Level::kAvx2) return run_bmi<kLanes>(first_lane, count);
 #endif
-  run_portable<kCount>(0, count);
+  run_portable<kLanes>(first_lane, count);
 }
 
-void Lanes::run_one(int lane, int count) { run_portable<1>(lane, count); }
+void Lanes::run_all(int count) { dispatch<kCount>(0, count); }
+void Lanes::run_one(int lane, int count) { dispatch<1>(lane, count); }
 
 int Lanes::find(int lane, const Cursor& target, Search& search) const {
   const uint32_t* const states = states_[lane] + kLead;

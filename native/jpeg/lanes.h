@@ -29,16 +29,10 @@ struct Cursor {
 
 class Lanes {
  public:
-#ifndef LANES
-#define LANES 5
-#endif
-  // A look-up takes about 12 cycles and 12 instructions, and a lane needs two of x86's registers.
-  static constexpr int kCount = LANES;
-  static constexpr int kGroup = 3;  // look-ups for each load of bits
-#ifndef CAP
-#define CAP 6144
-#endif
-  static constexpr int kCapacity = CAP;
+  // A look-up is 9 instructions but waits 13 cycles for the last one. More lanes would not fit in x86's registers.
+  static constexpr int kCount = 6;
+  static constexpr int kGroup = 3;        // look-ups for each load of bits
+  static constexpr int kCapacity = 8064;  // tokens in a lane's log
   // How far a lane that starts inside the stream can read past its last fence.
   static constexpr size_t kMaxOverrun = 4 * kCapacity + 64;
 
@@ -71,6 +65,8 @@ class Lanes {
   // No token that starts a group consumes this much, so it marks the groups whose counts of bits are not to be used.
   static constexpr uint32_t kCareful = kConsumedMask;
 
+  template <int kLanes>
+  void dispatch(int first_lane, int count);
   template <int kLanes, bool kBmi>
   void run(int first_lane, int count);
   template <int kLanes>

@@ -85,7 +85,7 @@ bool Painter::transform(const Channel& channel, const BlockRow& blocks, int x, i
   if (channel.side == 1) {
     for (int i = 0; i < blocks.count; ++i) {
       const int dc = blocks.blocks[blocks.numbers[i] * kBlockSize] * channel.quant[0];
-      out[i] = std::clamp(((dc + 4) >> 3) + 128, 0, 255);
+      out[i] = std::clamp((dc + kFlatBias) >> 3, 0, 255);
     }
     return true;
   }
@@ -105,7 +105,7 @@ bool Painter::transform(const Channel& channel, const BlockRow& blocks, int x, i
   return true;
 }
 
-bool Painter::add_blocks(const int16_t* blocks, int row, int column, int count) {
+bool Painter::add_blocks(const int16_t* blocks, int row, int column, int count, bool mostly_flat) {
   for (int c = 0; c < frame_->components; ++c) {
     const Channel& channel = channels_[c];
     const int across = frame_->component[c].across, down = frame_->component[c].down;
@@ -114,7 +114,7 @@ bool Painter::add_blocks(const int16_t* blocks, int row, int column, int count) 
     const int bottom = std::min((row + 1) * down, channel.blocks.bottom());
     for (int y = std::max(row * down, channel.blocks.top); y < bottom && left < right; ++y) {
       const BlockRow line = {blocks + (y - row * down) * across * kBlockSize,
-                             channel.numbers + (left - column * across), right - left, channel.quant};
+                             channel.numbers + (left - column * across), right - left, channel.quant, mostly_flat};
       if (!transform(channel, line, left - channel.blocks.left, y)) return false;
     }
   }

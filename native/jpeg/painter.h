@@ -1,8 +1,6 @@
 // Turns blocks into the region's pixels, one row of MCUs at a time, so that the samples never leave the cache.
 #pragma once
 
-#include <vector>
-
 #include "common/scratch.h"
 #include "jpeg/kernels.h"
 #include "jpeg/markers.h"
@@ -22,7 +20,7 @@ class Painter {
   bool needs_ac() const { return needs_ac_; }
 
   // Takes `count` MCUs of a row, which must come from left to right. Returns false if a coefficient is out of range.
-  bool add_blocks(const int16_t* blocks, int row, int column, int count);
+  bool add_blocks(const int16_t* blocks, int row, int column, int count, bool mostly_flat);
   // Writes the rows of pixels that this row of MCUs completes.
   void finish_row(int row);
 

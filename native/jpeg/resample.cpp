@@ -54,16 +54,6 @@ PP_INLINE void blend(const uint8_t* near, const uint8_t* far, uint16_t bias, uin
   }
 }
 
-// Gives the two output bytes of each even sample, and of each odd one.
-template <typename Words>
-PP_INLINE void widen(const uint8_t* near, const uint8_t* far, uint16_t left_bias, uint16_t right_bias, Words& even,
-                     Words& odd) {
-  const Split<Words> before(near - 1, far - 1), after(near + 1, far + 1);
-  const Words even3 = before.odd * 3, odd3 = after.even * 3;
-  even = (even3 + before.even + left_bias) >> 4 | (even3 + after.even + right_bias) >> 4 << 8;
-  odd = (odd3 + before.odd + left_bias) >> 4 | (odd3 + after.odd + right_bias) >> 4 << 8;
-}
-
 }  // namespace
 
 void halve_vector(const uint8_t* upper, const uint8_t* lower, int bias, uint8_t* out, int count) {
@@ -79,8 +69,13 @@ void blend_vector(const uint8_t* near, const uint8_t* far, int bias, uint8_t* ou
 
 void widen_vector(const uint8_t* near, const uint8_t* far, int left_bias, int right_bias, uint8_t* out, int count) {
   for (int x = 0; x < count; x += 16) {
-    U16x8 even, odd;
-    widen(near + x, far + x, left_bias, right_bias, even, odd);
+    const Split<U16x8> before(near + x - 1, far + x - 1), after(near + x + 1, far + x + 1);
+    const auto two_bytes = [&](U16x8 left, U16x8 centre, U16x8 right) {
+      return (centre * 3 + left + static_cast<uint16_t>(left_bias)) >> 4 |
+             (centre * 3 + right + static_cast<uint16_t>(right_bias)) >> 4 << 8;
+    };
+    const U16x8 even = two_bytes(before.even, before.odd, after.even),
+                odd = two_bytes(before.odd, after.even, after.odd);
     store(out + 2 * x, __builtin_shufflevector(even, odd, 0, 8, 1, 9, 2, 10, 3, 11));
     store(out + 2 * x + 16, __builtin_shufflevector(even, odd, 4, 12, 5, 13, 6, 14, 7, 15));
   }
@@ -107,10 +102,19 @@ PP_TARGET_AVX2 void blend_avx2(const uint8_t* near, const uint8_t* far, int bias
 PP_TARGET_AVX2 void widen_avx2(const uint8_t* near, const uint8_t* far, int left_bias, int right_bias, uint8_t* out,
                                int count) {
   for (int x = 0; x < count; x += 32) {
-    U16x16 even, odd;
-    widen(near + x, far + x, left_bias, right_bias, even, odd);
-    const __m256i low = _mm256_unpacklo_epi16(__m256i(even), __m256i(odd)),
-                  high = _mm256_unpackhi_epi16(__m256i(even), __m256i(odd));
+    // The two output bytes of each even sample, and of each odd one.
+    __m256i both[2];
+    for (int odd = 0; odd < 2; ++odd) {
+      const int at = x + odd;
+      const __m256i left = _mm256_add_epi16(_mm256_maddubs_epi16(load256(near + at - 1), byte_pairs(3, 9)),
+                                            _mm256_maddubs_epi16(load256(far + at - 1), byte_pairs(1, 3)));
+      const __m256i right = _mm256_add_epi16(_mm256_maddubs_epi16(load256(near + at), byte_pairs(9, 3)),
+                                             _mm256_maddubs_epi16(load256(far + at), byte_pairs(3, 1)));
+      both[odd] = _mm256_blendv_epi8(_mm256_srli_epi16(_mm256_add_epi16(left, _mm256_set1_epi16(left_bias)), 4),
+                                     _mm256_slli_epi16(_mm256_add_epi16(right, _mm256_set1_epi16(right_bias)), 4),
+                                     byte_pairs(0, 255));
+    }
+    const __m256i low = _mm256_unpacklo_epi16(both[0], both[1]), high = _mm256_unpackhi_epi16(both[0], both[1]);
     store256(out + 2 * x, _mm256_permute2x128_si256(low, high, 0x20));
     store256(out + 2 * x + 32, _mm256_permute2x128_si256(low, high, 0x31));
   }

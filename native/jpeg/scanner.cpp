@@ -5,15 +5,10 @@
 namespace pixelpipe::jpeg {
 namespace {
 
-#ifndef TOK
-#define TOK 3072
-#endif
-#ifndef OVER
-#define OVER 64
-#endif
-constexpr int kTokensPerLane = TOK;  // more would spill the logs from the cache; fewer would waste more on overlaps
+constexpr int kTokensPerLane = 4096;  // more would spill the logs from the cache; fewer would waste more on overlaps
 constexpr size_t kMinLaneBytes = 128;
-constexpr size_t kOverlapBytes = OVER;  // in which most lanes fall into step
+constexpr size_t kOverlapBytes = 64;  // in which most lanes fall into step
+constexpr int kMaxBitsPerToken = 12;  // on average, even for noise
 constexpr int kBurst = 16 * Lanes::kGroup;
 static_assert(Lanes::kCapacity % kBurst == 0);
 
@@ -23,12 +18,14 @@ void Scanner::start(const Frame& frame, const Bitstream& stream, int interval) {
   lanes_.prepare(frame, stream);
   stream_size_ = stream.size();
   cursor_ = {uint64_t{stream.start_of(interval)} * 8, lanes_.initial_state()};
+  // A first guess, which each round corrects.
   const double bits_per_block = 8.0 * stream_size_ / frame.mcus() / frame.blocks_per_mcu;
   bits_per_token_ = std::min(8.0, 2 + bits_per_block / 4);
   active_ = lane_ = 0;
 }
 
 void Scanner::run_round(int blocks_wanted, int blocks_left) {
+  // The bytes that are probably still wanted are shared evenly among rounds, and a round's among its lanes.
   const size_t first = cursor_.position / 8;
   const size_t left = stream_size_ - std::min(first, stream_size_);
   const double wanted = static_cast<double>(left) * blocks_wanted / std::max(blocks_left, 1);
@@ -52,10 +49,11 @@ void Scanner::run_round(int blocks_wanted, int blocks_left) {
       bits_to_go = std::max(bits_to_go, static_cast<int64_t>(goal - lanes_.end(lane).position));
     }
     if (bits_to_go == 0) break;
-    const int64_t bursts = 1 + bits_to_go / (12 * kBurst);
+    const int64_t bursts = 1 + bits_to_go / (kMaxBitsPerToken * kBurst);
     lanes_.run_all(std::min<int64_t>(bursts * kBurst, Lanes::kCapacity - lanes_.length(0)));
   }
-  bits_per_token_ = std::min(12.0, static_cast<double>(lanes_.end(0).position - cursor_.position) / lanes_.length(0));
+  bits_per_token_ = std::min<double>(kMaxBitsPerToken,
+                                     static_cast<double>(lanes_.end(0).position - cursor_.position) / lanes_.length(0));
 }
 
 void Scanner::hand_over() {

@@ -35,7 +35,7 @@ void scatter_plain(Tokens tokens, int block, int16_t* blocks) {
 }
 
 void scatter_vector(Tokens tokens, int block, int16_t* blocks) {
-  // The low byte of a place is still a zigzag index here, as vector extensions have no wide table look-up.
+  // The low bits of a place are still a zigzag index here, as vector extensions have no wide table look-up.
   Stores stores;
   const I16x8 zero = {};
   I16x8 base = zero + static_cast<int16_t>(block * kBlockSize);
@@ -189,7 +189,7 @@ PP_TARGET_AVX512 void scatter_avx512(Tokens tokens, int block, int16_t* blocks) 
       const __m512i last = _mm512_mask_sub_epi16(magnitude, is_negative, magnitude, mask);
       const __m512i first = _mm512_srai_epi16(entry, kFirstShift - 16);
 
-      // A token's block is given by how many of the tokens before it end one.
+      // A token's block is given by how many of the tokens before it end one: a prefix sum, in five steps.
       const uint32_t ends = _mm512_test_epi16_mask(index, _mm512_set1_epi16(64));
       __m512i passed = index & _mm512_set1_epi16(64);
       const __m512i own = passed;

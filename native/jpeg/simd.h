@@ -61,6 +61,9 @@ PP_TARGET_AVX2 PP_INLINE __m256i load256(const void* from) {
 PP_TARGET_AVX2 PP_INLINE void store256(void* to, __m256i vector) {
   _mm256_storeu_si256(static_cast<__m256i*>(to), vector);
 }
+PP_TARGET_AVX2 PP_INLINE __m256i byte_pairs(int low, int high) {
+  return _mm256_set1_epi16(static_cast<int16_t>(high << 8 | low));
+}
 // The same 16 bytes in both halves.
 PP_TARGET_AVX2 PP_INLINE __m256i load_twice(const void* from) {
   return _mm256_broadcastsi128_si256(load<__m128i>(from));

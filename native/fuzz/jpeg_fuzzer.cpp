@@ -1,0 +1,19 @@
+// The libFuzzer harness of the JPEG decoder: `check.sh fuzz SECONDS`.
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+
+#include "tests/jpeg_support.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace pixelpipe;
+  // Reused, as in a worker, so that anything left over from one image meets the next.
+  static jpeg::Decoder decoder;
+  testing::Random random(std::accumulate(data, data + size, uint64_t{size}));
+  jpeg::Status status;
+  if (const char* violation = testing::find_inconsistency(decoder, {data, data + size}, random, status)) {
+    std::fprintf(stderr, "%s\n", violation);
+    std::abort();
+  }
+  return 0;
+}
