@@ -10,6 +10,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import tempfile
 import time
 import traceback
 
@@ -75,6 +76,7 @@ class Runner(contextlib.AbstractContextManager):
 
 def _serve(pipe, name, case, setting):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-case.cores :])
+    tempfile.tempdir = str(case.scratch)  # killed workers do not tidy up
     # Workers deliver in turn, and so in bursts. Whole turns leave the same work under way at both ends of a round.
     turn = setting.get("workers") or 1
     stream = None

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import warnings
 
 import torch
 from torch.utils.data import DataLoader
@@ -36,6 +37,7 @@ def load(case, dataset, workers, collate_fn=None):
         indices = range(len(dataset))
         return random.sample(indices, len(indices)) if case.recipe.shuffle else indices
 
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # the spare worker is meant
     torch.set_num_threads(1)
     sampler = itertools.chain.from_iterable(iter(order, None))
     context = "fork" if workers else None

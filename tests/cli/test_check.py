@@ -95,6 +95,7 @@ def test_real_annotations_are_counted_by_object(run, real_data):
 
 
 def test_a_voc_tree_is_read_with_its_boxes(run, real_data):
-    report = run("check", real_data / "voc", "--json").json
-    assert report["samples"] == 50
+    root = real_data / "voc/VOCdevkit/VOC2007"
+    report = run("check", root, "--json").json
+    assert report["samples"] == len(list(root.glob("Annotations/*.xml")))
     assert report["classes"]["person"] > 0

@@ -11,7 +11,7 @@ from pixelpipe.cli import recipes
 from pixelpipe.datasets import registry
 from pixelpipe.datasets.utils import Dataset, DatasetInfo, HttpResource
 from tests.cli.conftest import PETS
-from tests.pipes.trees import pixels
+from tests.pipes.trees import make_tree, pixels
 
 
 @pytest.fixture
@@ -91,6 +91,14 @@ def test_packed_shards_hold_the_original_bytes_in_a_mixed_order(run, pets):
     expected = [sample["__key__"] for sample in pp.folder(pets).shuffle(1)]
     assert expected != PETS
     assert [sample["png"] for sample in samples] == [(pets / name).read_bytes() for name in expected]
+
+
+@pytest.mark.parametrize("categories", ["pets", "classes.txt"])
+def test_a_split_that_lacks_a_class_is_packed_with_the_training_labels(run, pets, categories):
+    Path("classes.txt").write_text("cat\r\ndog\r\n")
+    run("pack", make_tree(Path("val"), ["dog/9.jpg"]), "out", "--categories", categories)
+    packed = pp.webdataset("out/shard-index.json")
+    assert (packed.categories, packed[0]["cls"]) == (["cat", "dog"], 1)
 
 
 def test_shards_are_a_source_however_they_are_named(run, pets, served):

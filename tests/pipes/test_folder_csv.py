@@ -100,6 +100,7 @@ def test_categories_fix_the_labels(load):
         (CLEAN.replace("cat", '"cat'), r"line 3.*quote"),
         ("file,label\n1.jpg,0.5\n2.jpg,1\n", r"line 2.*'0.5' is not a whole number"),
         ("file,label\n1.jpg,1\n2.jpg,n/a\nunlisted.jpg,2\n", r"line 3.*'n/a' is not a whole number"),
+        ('file,label,note\n1.jpg,cat,"torn\n2.jpg,dog,fine\n', r"line 2.*quote"),
         (CLEAN.encode("cp1252"), r"not UTF-8 text \(line 4\)"),
         ("", "empty"),
     ],

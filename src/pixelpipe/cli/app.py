@@ -16,7 +16,12 @@ from pixelpipe.cli.output import printable
 
 _FAILED = 2  # 1 is for a check that ran, and found bad files
 # How the arguments that the library's messages suggest are given here.
-_SPELLED = {"file_column=": "--file-column", "label_column=": "--label-column", "labels=False": "--no-labels"}
+_SPELLED = {
+    "categories=": "--categories",
+    "file_column=": "--file-column",
+    "label_column=": "--label-column",
+    "labels=False": "--no-labels",
+}
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode="markdown", context_settings={"help_option_names": ["-h", "--help"]}

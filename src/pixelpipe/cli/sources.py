@@ -17,7 +17,7 @@ import typer
 
 from pixelpipe import datasets
 from pixelpipe.datasets.coco import coco
-from pixelpipe.datasets.options import closest
+from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.datasets.voc import voc
 from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.webdataset import DECODED
@@ -73,6 +73,9 @@ class Source:
         None
     )
     label_column: Annotated[str | None, _own(help="The table's column of labels.")] = None
+    categories: Annotated[
+        Path | None, _own(help="The classes in order: a .txt file with a name per line, or the training folder.")
+    ] = None
     no_labels: Annotated[bool, _own("--no-labels", help="Read every image, and take no folder for a class.")] = False
     coco: Annotated[Path | None, _own(metavar="JSON", help="COCO annotations of the images in SOURCE.")] = None
     kind: Annotated[
@@ -83,6 +86,7 @@ class Source:
     def open(self, decoder: Any = "tensor") -> Pipe:
         kind = self.kind or self._detect()
         self._only_for("dataset", kind, "option", "root", *["split"] * (kind != "voc"))
+        self._only_for("folder", kind, *["categories"] * (kind != "voc"))
         self._only_for("folder", kind, "labels", "file_column", "label_column", "no_labels", "coco")
         if kind == "dataset":
             options: dict[str, Any] = dataset_options(self.split, self.option)
@@ -90,13 +94,15 @@ class Source:
         if kind == "shards":
             return from_urls(_index_in(Path(self.source)) or shard_urls([self.source]), decoder=decoder)
         if kind == "voc":
-            return voc(self.source, split=self.split, decoder=decoder)
+            return voc(self.source, split=self.split, categories=self._classes(), decoder=decoder)
         if sum(map(bool, (self.labels, self.no_labels, self.coco))) > 1:
             raise ValueError("give only one of --labels, --no-labels and --coco")
         if self.coco:
+            self._only_for("folder", "coco", "categories")
             return coco(self.source, self.coco, decoder=decoder)
         return folder(
             self.source,
+            categories=self._classes(),
             labels=False if self.no_labels else self.labels,
             file_column=_column(self.file_column),
             label_column=_column(self.label_column),
@@ -118,6 +124,15 @@ class Source:
             others = [field for field in others if field not in names.values()]
             names["image"] = ";".join(["jpg", *sorted(IMAGE_EXTENSIONS - {"jpg"}), "img", *others])
         return pipe.rename(**names) if names else pipe
+
+    def _classes(self) -> Sequence[str] | None:
+        if self.categories is None:
+            return None
+        if self.categories.suffix.lower() == ".txt":
+            return category_names(self.categories)
+        if (names := folder(self.categories).categories) is None:
+            raise ValueError(f"--categories takes a .txt file or class folders, but {self.categories} has no classes")
+        return names
 
     def _detect(self) -> str:
         path = Path(self.source).expanduser()

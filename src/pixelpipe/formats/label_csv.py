@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 _DELIMITERS = ",;\t|"
+_END = "\uffff"  # not a character, so no text has it
 _HEAD = 100  # rows, among which the header and the first known file must be
 _FILE_WORDS = frozenset({"file", "filename", "filepath", "fname", "id", "image", "imageid", "img", "name", "path"})
 _LABEL_WORDS = frozenset({"category", "class", "label", "labels", "target"})
@@ -43,7 +44,7 @@ def read_labels(
         raise ValueError(f"{name} is not UTF-8 text (line {line}): save it as 'CSV UTF-8'") from None
     layout = _find_layout(text, name, is_file, file_column, label_column)
     start, header = layout.header
-    body = (row for row in _rows(text, layout.delimiter, name) if row[0] > start and row[1] != header)
+    body = (row for row in _whole_rows(text, layout.delimiter, name) if row[0] > start and row[1] != header)
     head = list(islice(body, _HEAD))
     label = _label_position(layout, head, name, label_column)
     for rows in (head, body):
@@ -76,6 +77,16 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"{name}, line {line}: {error}; is a quote left open?") from None
+
+
+def _whole_rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
+    """A quote that is never closed swallows every row after it, and so the mark that is put after the last."""
+    for line, cells in _rows(f"{text}\n{_END}", delimiter, name):
+        if cells == [_END]:
+            return
+        if cells[-1].endswith(_END):
+            raise ValueError(f"{name}, line {line}: a quote is opened and never closed")
+        yield line, cells
 
 
 def _cell(cells: list[str], position: int) -> str:
