@@ -111,3 +111,68 @@ def read_all(source: Any) -> bytes:
     if hasattr(source, "seekable") and source.seekable():
         source.seek(0)
     return bytes(source.read())
+
+
+class LazyStream(io.BufferedIOBase):
+    """A stream that stands for another, which `_open` makes when it is first read."""
+
+    name: str
+    _opened: Any = None
+
+    def _open(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _inner(self) -> Any:
+        if self._opened is None:
+            if self.closed:
+                raise ValueError(f"{self.name} was closed")
+            self._opened = self._open()
+        return self._opened
+
+    def __repr__(self) -> str:
+        return f"<stream {self.name!r}>"
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return int(self._inner.seek(offset, whence))
+
+    def tell(self) -> int:
+        return 0 if self._opened is None else int(self._opened.tell())
+
+    def read(self, size: int | None = -1) -> bytes:
+        return bytes(self._inner.read(size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return bytes(self._inner.read1(size))
+
+    def readline(self, size: int | None = -1) -> bytes:
+        return bytes(self._inner.readline(-1 if size is None else size))
+
+    def getvalue(self) -> bytes:
+        """All of the stream, wherever the position is. It leaves nothing open."""
+        with self._open() as stream:
+            return bytes(stream.read())
+
+    def close(self) -> None:
+        opened, self._opened = self._opened, None
+        if opened is not None:
+            opened.close()
+        super().close()
+
+
+def as_slice(stream: Any) -> FileSlice | None:
+    """A stream as a range of a local file, if that is all it is."""
+    if isinstance(stream, FileSlice):
+        return stream
+    path = getattr(stream, "name", None) if type(stream) in (io.BufferedReader, io.FileIO) else None
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+        return None
+    if stream.closed or os.path.samestat(os.stat(path), os.fstat(stream.fileno())):
+        return FileSlice(os.path.abspath(path), name=os.fspath(path))
+    return None

@@ -1,0 +1,114 @@
+"""The JSON index of a set of shards, as `wids` defines it, and img2dataset's `_stats.json` files."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pixelpipe.storage.http import same_site
+from pixelpipe.storage.names import Elsewhere, Listed, base_name, redact, scheme
+from pixelpipe.storage.openers import local_path
+from pixelpipe.storage.transfer import describe_page
+
+_KIND, _VERSION = "wids-shard-index-v1", 1
+_WEB = ("http", "https")
+_STORES = (*_WEB, "s3", "s3a", "gs", "gcs", "hf", "az", "abfs", "abfss")
+_MOST_SAMPLES = 1 << 40
+
+
+@dataclass(frozen=True)
+class Shard:
+    url: str
+    nsamples: int
+    filesize: int | None = None
+    md5sum: str | None = None
+
+
+def is_index_name(name: str) -> bool:
+    return base_name(name).lower().endswith((".json", ".json.gz"))
+
+
+def dump_index(shards: Sequence[Shard], categories: Sequence[str] | None = None) -> bytes:
+    listed = [{key: value for key, value in vars(shard).items() if value is not None} for shard in shards]
+    index: dict[str, Any] = {"__kind__": _KIND, "wids_version": _VERSION, "shardlist": listed}
+    if categories is not None:
+        index["categories"] = list(categories)
+    return json.dumps(index, indent=1).encode() + b"\n"
+
+
+def parse_index(data: bytes, name: str) -> tuple[list[Shard], list[str] | None]:
+    """The shards, with URLs resolved against `name`, where the index is; and the class names, if it has any."""
+    index, shown = _json(data, name), redact(name)
+    if not isinstance(index.get("shardlist"), list) or index.get("datasets"):
+        raise ValueError(
+            f'{shown} is not a shard index: it needs a "shardlist" of its own. Write one with `pixelpipe index`'
+        )
+    if index.get("wids_version", _VERSION) != _VERSION:
+        raise ValueError(
+            f"{shown} has version {index['wids_version']!r}, but this pixelpipe reads {_VERSION}: upgrade it"
+        )
+    folder = _folder(name)
+    if index.get("base"):
+        folder = _resolve(str(index["base"]), folder, name).rstrip("/") + "/"
+    shards = []
+    for number, shard in enumerate(index["shardlist"]):
+        if not (isinstance(shard, dict) and isinstance(shard.get("url"), str) and _is_count(shard.get("nsamples"))):
+            raise ValueError(f'shard {number} of {shown} needs a "url" and a whole number of "nsamples"')
+        shards.append(Shard(_resolve(shard["url"], folder, name), shard["nsamples"]))
+    categories = index.get("categories")
+    return shards, [str(each) for each in categories] if isinstance(categories, list) else None
+
+
+def parse_stats(data: bytes, name: str) -> int:
+    """How many samples img2dataset wrote to a shard."""
+    if not _is_count(count := _json(data, name).get("successes")):
+        raise ValueError(f'{redact(name)} is not a stats file of img2dataset: it has no number of "successes"')
+    return int(count)  # type: ignore[arg-type]
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < _MOST_SAMPLES
+
+
+def _json(data: bytes, name: str) -> dict[str, Any]:
+    try:
+        value = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
+    except (ValueError, OSError, EOFError, RecursionError) as error:
+        page = describe_page(data[:4096])
+        raise ValueError(f"{redact(name)} is not JSON: {f'it is {page}' if page else error}") from None
+    return value if isinstance(value, dict) else {}
+
+
+def _folder(name: str) -> str | None:
+    if scheme(name) == "pipe":
+        return None
+    if (path := local_path(name)) is not None:
+        return os.path.join(os.path.dirname(os.path.abspath(path)), "")
+    return (name.partition("?")[0] if scheme(name) in _WEB else name).rpartition("/")[0] + "/"
+
+
+def _resolve(url: str, folder: str | None, index: str) -> str:
+    kind, home = scheme(url), scheme(index)
+    if kind == "pipe" or "::" in url.partition("://")[0] or ("::" in url and "://" in url.partition("::")[2]):
+        raise ValueError(
+            f"{redact(index)} lists {redact(url)!r}, but an index may not run a command or chain protocols: "
+            "list plain URLs in it, or pass the commands from your own code"
+        )
+    remote = local_path(index) is None
+    if remote and kind and kind not in (*_STORES, home):
+        raise ValueError(
+            f"{redact(index)} is remote, so it may not list {redact(url)!r}: use a local copy of the index"
+        )
+    if kind:
+        return (
+            Elsewhere(url) if remote and kind in _WEB and not (home in _WEB and same_site(url, index)) else Listed(url)
+        )
+    if folder is None:
+        raise ValueError(f"{redact(index)} lists {url!r} by a relative name: give the index by its path or URL")
+    if url.startswith("/"):
+        folder = "/".join(folder.split("/")[:3]) if "://" in folder else ""
+    return _resolve(folder + url, None, index) if "://" in folder else Listed(folder + url)

@@ -1,0 +1,103 @@
+"""The WebDataset format: which members of a tar make a sample, and what their bytes mean."""
+
+from __future__ import annotations
+
+import io
+import json
+from array import array
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
+from pixelpipe.formats.compression import expansion_limit
+from pixelpipe.formats.table import Table, pack_names
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig")
+
+
+def _array(data: bytes) -> Any:
+    return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+
+
+def _arrays(data: bytes) -> dict[str, Any]:
+    with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as arrays:
+        if (size := sum(member.file_size for member in arrays.zip.infolist())) > expansion_limit(len(data)):
+            raise ValueError(f"an npz of {len(data):,} bytes claims to unpack to {size:,}")
+        return dict(arrays)
+
+
+_DECODERS: dict[str, Callable[[bytes], Any]] = {
+    "txt": _text,
+    "cls": lambda data: int(_text(data)),
+    "json": json.loads,
+    "npy": _array,
+    "npz": _arrays,
+}
+_SYNONYMS = {"text": "txt", "transcript": "txt", "jsn": "json"} | dict.fromkeys(("cls2", "index", "inx", "id"), "cls")
+DECODED = frozenset({*_DECODERS, *_SYNONYMS})
+
+
+def decoded_as(extension: str) -> str:
+    """The usual name for a last extension: "json" for "jsn"."""
+    return _SYNONYMS.get(extension, extension)
+
+
+def decode_field(extension: str, data: bytes) -> Any:
+    """The value of a field, by its last extension. Unknown kinds stay bytes, as do pickles, which could run code."""
+    decoder = _DECODERS.get(decoded_as(extension.rpartition(".")[2]))
+    return data if decoder is None else decoder(data)
+
+
+def split_name(name: str) -> tuple[str, str] | None:
+    """A member's key and field: `a/b.seg.png` gives `a/b` and `seg.png`. None for a member that is not in a sample."""
+    start = name.rfind("/") + 1
+    dot = name.find(".", start)
+    if dot <= start:  # no extension, or hidden, like macOS's `._*`
+        return None
+    if name.startswith("__"):
+        first = name.partition("/")[0]
+        if first.endswith("__") or first == "__MACOSX":
+            return None
+    return name[:dot], name[dot + 1 :].lower()
+
+
+def group_samples(index: ArchiveIndex) -> Table:
+    """A shard's samples, as arrays.
+
+    Sample i has the key `keys[key_bounds[i]:key_bounds[i + 1]]` and the members `bounds[i]` to `bounds[i + 1]`.
+    A member has an offset, a size and a kind, which counts through `fields`: names that each end with a zero byte.
+    """
+    if index.table["packing"][::3].any():
+        raise ArchiveError(f"{index.name} is a compressed zip, but a shard must be a tar: use .members() for it")
+    rows, kinds, bounds, key_bounds = array("q"), array("i"), array("q"), array("q", [0])
+    keys, fields = bytearray(), dict[str, int]()
+    last, seen = None, set[str]()
+    for row, parts in enumerate(map(split_name, index.names())):
+        if parts is None:
+            continue
+        key, field = parts
+        if key != last:
+            last, seen = key, set()
+            bounds.append(len(rows))
+            keys += key.encode("utf-8", "surrogateescape")
+            key_bounds.append(len(keys))
+        elif field in seen:
+            raise ArchiveError(f"{index.name} has the field {field!r} twice in sample {key!r}: give each its own key")
+        seen.add(field)
+        rows.append(row)
+        kinds.append(fields.setdefault(field, len(fields)))
+    bounds.append(len(rows))
+    chosen = np.frombuffer(rows, np.int64)
+    return {
+        "offsets": index.table["offsets"][chosen] + index.plain.offset,
+        "sizes": index.table["sizes"][chosen],
+        "kinds": np.frombuffer(kinds, np.int32),
+        "bounds": np.frombuffer(bounds, np.int64),
+        "key_bounds": np.frombuffer(key_bounds, np.int64),
+        "keys": np.frombuffer(keys, np.uint8),
+        "fields": pack_names(fields),
+    }

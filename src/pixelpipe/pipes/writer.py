@@ -1,0 +1,186 @@
+"""Writing shards, and the index that makes remote shards exact."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pixelpipe.formats.archive import ArchiveIndex
+from pixelpipe.formats.shard_index import Shard, dump_index, parse_index
+from pixelpipe.formats.tar import BLOCK
+from pixelpipe.pipes import opening
+from pixelpipe.pipes.archives import Archives, fetch_archive
+from pixelpipe.pipes.choosing import whole_number
+from pixelpipe.pipes.encoding import encode_sample, member_key
+from pixelpipe.pipes.fetching import Fetcher
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.shard_sources import shard_samples
+from pixelpipe.pipes.source import Source
+from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock
+from pixelpipe.storage.names import redact, scheme
+from pixelpipe.storage.openers import local_path
+from pixelpipe.storage.progress import progress
+from pixelpipe.storage.sizes import parse_size
+
+_NUMBERED = re.compile(r"([^%]*)(%\d*d)([^%]*)\.tar")
+_END = bytes(2 * BLOCK)
+_AHEAD = 4
+
+
+def write_shards(pipe: Any, pattern: StrPath, *, max_size: int | str = "1GB", max_count: int | None = None) -> Path:
+    """Write a pipe's samples, in order, as WebDataset shards, and return the path of their index.
+
+    `"out-%05d.tar"` gives `out-00000.tar` and so on, and `out-index.json`. Images keep their original bytes. No shard
+    exceeds `max_size` unless one sample does. Nothing appears, or is replaced, until every shard has been written.
+    """
+    path = local_path(os.fspath(pattern))
+    if path is None:
+        raise ValueError(f"cannot write to {redact(os.fspath(pattern))}: write to a local folder, and upload that")
+    folder, name = Path(path).parent, Path(path).name
+    if not (parts := _NUMBERED.fullmatch(name)):
+        raise ValueError(f'the pattern {name!r} needs one number and the ending .tar, as in "train-%05d.tar"')
+    limits = parse_size(max_size, "max_size"), None if max_count is None else whole_number("max_count", max_count, 1)
+    pipe = Pipe(pipe)
+    index = folder / f"{parts[1]}index{parts[3]}.json"
+    staging = folder / f".{index.stem}.part"
+    with lock(index), explaining_full_disk(folder):
+        shutil.rmtree(staging, ignore_errors=True)  # what a killed writer left
+        staging.mkdir()
+        try:
+            shards = _write(pipe, (staging / (name % number) for number in count()), *limits)
+            if not shards:
+                raise ValueError(f"there is nothing to write: {pipe!r} has no samples")
+            earlier = _listed(index)
+            index.unlink(missing_ok=True)  # so that no index ever lists a mix of old and new shards
+            for shard in shards:
+                os.replace(staging / shard.url, folder / shard.url)
+            for number in range(len(shards), len(earlier)):  # a wildcard would find these among the new ones
+                if os.path.abspath(folder / (name % number)) in earlier:
+                    (folder / (name % number)).unlink(missing_ok=True)
+            with atomic_write(index) as file:
+                file.write(dump_index(shards, pipe.categories))
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    return index
+
+
+def _listed(index: Path) -> set[str]:
+    with suppress(OSError, ValueError):
+        return {shard.url for shard in parse_index(index.read_bytes(), str(index))[0]}
+    return set()
+
+
+class _ShardFile:
+    """The same samples always give the same bytes."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = open(path, "xb")  # noqa: SIM115
+        self.keys: set[str] = set()
+        self._name = path.name
+        self._md5 = hashlib.md5(usedforsecurity=False)
+
+    def write(self, blocks: Iterable[bytes]) -> None:
+        for block in blocks:
+            self.file.write(block)
+            self._md5.update(block)
+
+    def finish(self) -> Shard:
+        self.write([_END])
+        with self.file:
+            self.file.flush()
+            os.fsync(self.file.fileno())
+            return Shard(self._name, len(self.keys), self.file.tell(), self._md5.hexdigest())
+
+
+def _write(pipe: Pipe, paths: Iterator[Path], max_size: int, max_count: int | None) -> list[Shard]:
+    shards: list[Shard] = []
+    current: _ShardFile | None = None
+    try:
+        with progress("Writing shards", len(pipe) if pipe._indexed else None) as advance:
+            for number, sample in enumerate(pipe._raw()):
+                key, members = _encoded(sample, number)
+                if current is not None and key in current.keys:  # a.jpg and a.png, say, which readers would merge
+                    key = next(free for n in count(number) if (free := f"{key}_{n}") not in current.keys)
+                blocks = list(_blocks(key, members))
+                if current is not None and (
+                    len(current.keys) == max_count or current.file.tell() + sum(map(len, blocks)) + len(_END) > max_size
+                ):
+                    shards.append(current.finish())
+                    current = None
+                current = current or _ShardFile(next(paths))
+                current.write(blocks)
+                current.keys.add(key)
+                advance(1)
+        return shards if current is None else [*shards, current.finish()]
+    finally:
+        if current is not None:
+            current.file.close()
+
+
+def _encoded(sample: Any, number: int) -> tuple[str, dict[str, bytes]]:
+    if not isinstance(sample, Mapping):
+        raise TypeError(f"a shard holds dicts, but sample {number} is a {type(sample).__name__}: convert it with .map")
+    key = str(sample.get("__key__", f"{number:09d}"))
+    try:
+        members = encode_sample(dict(sample))
+    except TypeError as error:
+        raise TypeError(f"in sample {key!r}, {error}") from None
+    if not members:
+        raise ValueError(f"sample {key!r} has no field to write")
+    return member_key(key), members
+
+
+def _blocks(key: str, members: Mapping[str, bytes]) -> Iterator[bytes]:
+    for extension, data in members.items():
+        header = tarfile.TarInfo(f"{key}.{extension}")
+        header.size = len(data)
+        yield from (header.tobuf(tarfile.PAX_FORMAT, "utf-8"), data, bytes(-len(data) % BLOCK))
+
+
+def write_index(
+    urls: StrPath | Iterable[StrPath],
+    path: StrPath,
+    *,
+    cache: StrPath | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> list[Shard]:
+    """Count the samples in each shard, reading it once, and write their index to the local `path`.
+
+    Local shards are listed relative to the index, so the two can be moved or uploaded together. URLs are listed
+    without their credentials.
+    """
+    pipe = opening.urls(urls).popen(storage_options=storage_options, headers=headers).filecache(cache)
+    archives, path = Archives(pipe, ".webdataset()"), Path(path).expanduser()
+
+    def measure(row: int) -> Shard:
+        name, stream = archives.one(row)
+        if scheme(name) == "pipe":
+            raise ValueError(f"an index cannot list the command {name!r}: give the shards' URLs, or use counts=")
+        local, sizes = local_path(name), []
+
+        def read(name: str, index: ArchiveIndex) -> Source:
+            sizes.append(index.packed_size)
+            return shard_samples(name, index)
+
+        samples = len(fetch_archive(name, stream, read))
+        relative = local and os.path.relpath(local, path.parent)
+        return Shard(f"./{relative}" if relative and scheme(relative) else relative or redact(name), samples, sizes[-1])
+
+    shards: list[Shard] = []
+    with closing(Fetcher(measure)) as fetcher, progress("Counting samples", len(pipe)) as advance:
+        for row in range(len(pipe)):
+            fetcher.want(range(row, min(row + _AHEAD, len(pipe))))
+            shards += fetcher.get([row])
+            advance(1)
+    with atomic_write(path) as file:
+        file.write(dump_index(shards))
+    return shards

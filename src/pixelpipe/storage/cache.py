@@ -1,0 +1,242 @@
+"""A cache of remote files that any number of processes share."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import logging
+import os
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pixelpipe.storage import entries
+from pixelpipe.storage.errors import CancelledError, FetchError, TransientError
+from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock, still_named, try_lock
+from pixelpipe.storage.local import Held, LocalCopy
+from pixelpipe.storage.origin import Origin, Version
+from pixelpipe.storage.sizes import parse_size
+from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.transfer import copy
+
+T = TypeVar("T")
+
+_DOWN_SECONDS = 60.0  # how long a server that did not answer is not asked about versions
+_MANY_ENTRIES = 1000
+_log = logging.getLogger("pixelpipe")
+
+
+def _configured(*variables: str) -> tuple[str, str] | None:
+    return next(((os.environ[name], name) for name in variables if os.environ.get(name)), None)
+
+
+def cache_dir(dir: StrPath | None = None) -> Path | None:
+    """The folder that was given, or else the one that the environment names, if it does."""
+    if not dir:
+        dir = (_configured("PIXELPIPE_CACHE", "WDS_CACHE") or [None])[0]
+    if dir and "://" in os.fspath(dir):
+        raise ValueError("the file cache must be a local folder, not a URL")
+    return Path(os.path.abspath(os.path.expanduser(dir))) if dir else None
+
+
+def cache_limit(max_size: float | str | None = None) -> int | None:
+    given = _configured("PIXELPIPE_CACHE_SIZE", "WDS_CACHE_SIZE") if max_size is None else (max_size, "max_size")
+    return parse_size(*given) if given else None
+
+
+class FileCache:
+    """One run's view of a cache. Each entry is compared with its origin once in the life of this object."""
+
+    def __init__(self, dir: Path, max_size: int | None) -> None:
+        self.dir = dir
+        self.max_size = max_size
+        self._folder = dir / entries.LAYOUT
+        self._started = time.time_ns()
+        self._versions: dict[str, Version] = {}
+        self._families: set[str] = set()
+        self._down_until: dict[str, float] = {}
+        self._swept = False
+        self._second_epoch = False
+        self._credit = 0  # bytes that were freed ahead, so that a large folder is not surveyed for each small file
+
+    def with_local(self, origin: Origin, use: Callable[[FileSlice], T]) -> T:
+        """`use(the file)`, which nobody evicts while a slice of it lives. A ValueError from `use` rejects the file."""
+        key = entries.key_of(origin.identity)
+        self._families.add(entries.family_of(key))
+        if not self._swept:
+            self._swept = True
+            with suppress(PermissionError), explaining_full_disk(self.dir), lock(self._folder / "folder"):
+                self._make_room(0)
+        seen = key in self._versions
+        if (local := self._find(key, origin)) is not None:
+            with suppress(ValueError):  # the copy is damaged, or the file is of no use: only a new copy can tell
+                return use(local)
+        with explaining_full_disk(self.dir, "free some, or lower the cache's max_size"), lock(self._folder / key):
+            if local is not None:
+                assert isinstance(local.file, Held)
+                if still_named(local.file.fileno(), self._folder / key):
+                    self._remove(key)
+                local.file.close()
+            if (local := self._find(key, origin)) is not None:
+                return use(local)
+            self._second_epoch |= seen
+            return self._fill(key, origin, use)
+
+    def _find(self, key: str, origin: Origin) -> FileSlice | None:
+        path = self._folder / key
+        try:
+            file = Held(os.open(path, os.O_RDONLY))
+            if not try_lock(file.fileno(), fcntl.LOCK_SH):
+                return None
+            version = Version(**json.loads(path.with_suffix(".json").read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
+        # Whoever replaces an entry removes its bytes before writing its version, so these two belong together.
+        if not still_named(file.fileno(), path) or os.fstat(file.fileno()).st_size != version.size:
+            return None
+        if key not in self._versions:
+            self._versions[key] = self._probe(origin)
+        if self._versions[key].differs(version):
+            return None
+        with suppress(OSError):
+            os.utime(path.with_suffix(".json"), ns=(time.time_ns(),) * 2)
+        return self._pinned(key, file, version, origin)
+
+    def _probe(self, origin: Origin) -> Version:
+        site = "/".join(origin.name.split("/")[:3])
+        if time.monotonic() >= self._down_until.get(site, 0):
+            try:
+                return origin.probe()
+            except CancelledError:
+                raise
+            except FetchError as error:
+                _log.info("using the cached copy unchecked: %s", error)
+                if isinstance(error, TransientError):
+                    self._down_until[site] = time.monotonic() + _DOWN_SECONDS
+        return Version()
+
+    def _fill(self, key: str, origin: Origin, use: Callable[[FileSlice], T]) -> T:
+        path, partial = self._folder / key, self._folder / f"{key}.{secrets.token_hex(6)}.part"
+        try:
+            with lock(self._folder / "folder"):
+                file = Held(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
+                try_lock(file.fileno(), fcntl.LOCK_SH)
+            with open(file.fileno(), "wb", closefd=False) as writer:
+
+                def reserve(done: int, size: int | None) -> None:
+                    if not done and size:
+                        with lock(self._folder / "folder"):
+                            self._make_room(size)
+                            writer.truncate(size)  # so that others count it
+
+                version = copy(origin, writer, report=reserve)
+            os.utime(partial, ns=(time.time_ns(),) * 2)
+            self._remove(key)
+            result = use(self._pinned(key, file, version, origin))
+            os.fsync(file.fileno())
+            with atomic_write(path.with_suffix(".json")) as record:
+                record.write(json.dumps(version._asdict()).encode())
+            with suppress(FileNotFoundError):  # swept by another process, where the file system has no locks
+                partial.replace(path)
+        except BaseException:
+            if not path.exists():
+                self._remove(key)
+            raise
+        finally:
+            partial.unlink(missing_ok=True)
+        self._versions[key] = version
+        return result
+
+    def _pinned(self, key: str, file: Held, version: Version, origin: Origin) -> FileSlice:
+        file.path, file.index_path, file.released = self._folder / key, self._folder / f"{key}.index", self._trim
+        return FileSlice(file, 0, version.size or 0, origin.name)
+
+    def _remove(self, key: str) -> None:
+        for name in (key, f"{key}.json", f"{key}.index"):
+            (self._folder / name).unlink(missing_ok=True)
+
+    def _make_room(self, size: int) -> None:
+        """With the folder's lock. Nobody waits for room: files in use may exceed the limit, until they are let go."""
+        self._credit -= size
+        if self._credit > 0:
+            return
+        contents = entries.survey(self._folder)
+        entries.sweep(self._folder, contents)
+        self._shrink(contents, size)
+
+    def _trim(self) -> None:
+        """It takes no lock that it could wait for, because the garbage collector may call it anywhere."""
+        if self.max_size is not None and self._credit <= 0:
+            self._shrink(entries.survey(self._folder), 0)
+
+    def _shrink(self, contents: entries.Contents, size: int) -> None:
+        many = len(contents.entries) >= _MANY_ENTRIES
+        if self.max_size is None:
+            self._credit = contents.size * many
+            return
+        spare = self.max_size // 200 * many
+        self._credit = spare * entries.shrink(self._folder, contents, self.max_size, size + spare, self._is_stale)
+
+    def _is_stale(self, entry: entries.Entry) -> bool:
+        """Not used in this run, and either another dataset's, or passed over by a whole epoch."""
+        return entry.used < self._started and (self._second_epoch or entries.family_of(entry.key) not in self._families)
+
+
+class CachedStream(LocalCopy):
+    """A seekable stream that fills the cache when it is first read. `check` raises a ValueError to reject a file."""
+
+    def __init__(self, cache: FileCache, origin: Origin, check: Callable[[FileSlice], object]) -> None:
+        self._cache = cache
+        self._origin = origin
+        self._check = check
+        self.name = origin.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CachedStream, (self._cache, self._origin, self._check)
+
+    def with_local(self, use: Callable[[FileSlice], T]) -> T:
+        return self._cache.with_local(self._origin, use)
+
+    def _open(self) -> FileSlice:
+        def checked(local: FileSlice) -> FileSlice:
+            self._check(local)
+            return FileSlice(local.file, 0, local.size, local.name)
+
+        try:
+            return self.with_local(checked)
+        except ValueError as error:
+            raise FetchError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class CacheInfo:
+    dir: Path
+    files: int
+    size: int
+    max_size: int | None
+
+
+def cache_info(dir: StrPath | None = None) -> CacheInfo:
+    """What the cache holds. `size` is in bytes, and counts downloads in progress."""
+    if (root := cache_dir(dir)) is None:
+        raise ValueError("there is no file cache: name its folder, or set PIXELPIPE_CACHE")
+    contents = entries.survey(root / entries.LAYOUT)
+    return CacheInfo(root, len(contents.entries), contents.size, cache_limit())
+
+
+def clear_cache(dir: StrPath | None = None) -> CacheInfo:
+    """Remove every entry that is not in use, and no other file. Returns what was removed."""
+    before = cache_info(dir)
+    folder = before.dir / entries.LAYOUT
+    if folder.is_dir():
+        with lock(folder / "folder"):
+            contents = entries.survey(folder)
+            entries.sweep(folder, contents)
+            for entry in contents.entries:
+                entries.evict(folder, entry.key)
+    after = cache_info(dir)
+    return CacheInfo(before.dir, before.files - after.files, before.size - after.size, before.max_size)

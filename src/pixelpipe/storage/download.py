@@ -1,0 +1,166 @@
+"""Downloads that appear under their name only once their checksum has passed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pixelpipe.storage.errors import ChecksumError, FetchError, TransientError
+from pixelpipe.storage.files import atomic_write, derived_paths, explaining_full_disk, lock, stamp
+from pixelpipe.storage.openers import Opener
+from pixelpipe.storage.origin import BLOCK, Origin
+from pixelpipe.storage.progress import progress
+from pixelpipe.storage.transfer import copy, describe_page
+
+_FORMAT = 1
+
+
+class _Expected(NamedTuple):
+    """The strongest checksum that is known, if any, and the size."""
+
+    algorithm: str
+    digest: str | None
+    size: int | None
+
+    @classmethod
+    def of(cls, sha256: str | None, md5: str | None, size: int | None) -> _Expected:
+        digest = sha256 or md5
+        return cls("sha256" if sha256 else "md5", digest.strip().lower() if digest else None, size)
+
+
+def download(
+    urls: Sequence[str], target: Path, *, sha256: str | None, md5: str | None = None, size: int | None = None
+) -> None:
+    """Make `target` the file with this checksum, from the first of `urls` that has it. One that exists is verified.
+
+    Of several processes, one downloads and the others wait. An interrupted download resumes on the next call.
+    """
+    expected = _Expected.of(sha256, md5, size)
+    if not target.exists():
+        with lock(target):
+            if not target.exists():
+                _download(urls, target, expected)
+                _remember(target, _record(target, expected))
+                return
+    verify(target, sha256=sha256, md5=md5, size=size)
+
+
+def verify(path: Path | str, *, sha256: str | None, md5: str | None = None, size: int | None = None) -> None:
+    """Raise ChecksumError unless the file is as expected. It is hashed once, until it changes, and never removed."""
+    path, expected = Path(path), _Expected.of(sha256, md5, size)
+    record = _record(path, expected)
+    places = derived_paths(path, ".verified")
+    if _remembered(places, record):
+        return
+    with ExitStack() as stack:
+        if expected.digest:
+            with suppress(OSError):  # with nowhere to write, each process hashes for itself
+                stack.enter_context(lock(places[-1]))
+        if _remembered(places, record):
+            return
+        if fault := _fault(path, path.name, expected):
+            raise ChecksumError(f"{path} is not the expected file: {fault}. It was left as it is: replace or remove it")
+        _remember(path, record)
+
+
+def _download(urls: Sequence[str], target: Path, expected: _Expected) -> None:
+    origins = [Opener().origin(url) for url in urls]
+    errors: dict[Origin, FetchError] = {}
+    # A mirror that is down gets the full retries only after the others have had their turn.
+    for retries in [1, None] if len(origins) > 1 else [None]:
+        for origin in origins:
+            if origin not in errors or isinstance(errors[origin], TransientError):
+                try:
+                    return _download_from(origin, target, expected, retries)
+                except FetchError as error:
+                    errors[origin] = error
+    kind = ChecksumError if any(isinstance(error, ChecksumError) for error in errors.values()) else FetchError
+    causes = "".join(f"\n  {error}" for error in errors.values())
+    raise kind(f"could not download {target.name}:{causes}\nIf you can get it another way, save it as {target}")
+
+
+def _download_from(origin: Origin, target: Path, expected: _Expected, retries: int | None) -> None:
+    resumable = target.with_name(f".{target.name}.part")
+    if not expected.digest:  # nothing would show whether an earlier run's bytes are of the same version
+        resumable.unlink(missing_ok=True)
+    while True:
+        with explaining_full_disk(target.parent), ExitStack() as stack:
+            file = stack.enter_context(open(os.open(resumable, os.O_RDWR | os.O_CREAT, 0o666), "r+b"))
+            stack.callback(lambda: resumable.exists() and not resumable.stat().st_size and resumable.unlink())
+            resumed = file.seek(0, os.SEEK_END) > 0
+            bar = _Bar(stack, target.name, expected.size)
+            copy(origin, file, checked=bool(expected.digest), retries=retries, report=bar.report)
+            os.fsync(file.fileno())
+            # Where the file system has no locks another process may be writing too, so what is checked is set apart.
+            whole = resumable.replace(target.with_name(f".{target.name}.{secrets.token_hex(6)}.part"))
+        try:
+            if not (fault := _fault(whole, target.name, expected)):
+                whole.replace(target)
+                return
+        except KeyboardInterrupt:
+            whole.replace(resumable)
+            raise
+        finally:
+            whole.unlink(missing_ok=True)
+        if not resumed:  # or else the earlier bytes may be the wrong ones
+            raise ChecksumError(f"{origin.name} sent another file: {fault}")
+
+
+class _Bar:
+    """A progress bar that starts when the server has told the size."""
+
+    def __init__(self, stack: ExitStack, name: str, size: int | None) -> None:
+        self._start = lambda told: stack.enter_context(progress(f"Downloading {name}", size or told, in_bytes=True))
+        self._advance: Callable[[int], None] | None = None
+        self._done = 0
+
+    def report(self, done: int, size: int | None) -> None:
+        self._advance = self._advance or self._start(size)
+        self._advance(done - self._done)
+        self._done = done
+
+
+def _fault(path: Path, name: str, expected: _Expected) -> str | None:
+    """How a file differs from what is expected."""
+    size = path.stat().st_size
+    faults = [] if expected.size in (None, size) else [f"it has {size:,} bytes, not {expected.size:,}"]
+    with open(path, "rb") as file:
+        head = file.read(4096)
+        if expected.digest:
+            hashed = hashlib.new(expected.algorithm, head, usedforsecurity=False)
+            with progress(f"Checking {name}", size, in_bytes=True) as advance:
+                advance(len(head))
+                while block := file.read(BLOCK):
+                    hashed.update(block)
+                    advance(len(block))
+            if hashed.hexdigest() != expected.digest:
+                faults.append(f"its {expected.algorithm} is {hashed.hexdigest()}, not {expected.digest}")
+    page = describe_page(head)
+    if page and (faults or not (expected.digest or name.endswith((".html", ".htm")))):
+        faults.append(f"it is {page}")
+    elif faults:
+        faults.append(f"its {size:,} bytes start with {head[:60]!r}")
+    return "; ".join(faults) or None
+
+
+def _record(path: Path, expected: _Expected) -> bytes:
+    return json.dumps({"format": _FORMAT, "file": stamp(path), **expected._asdict()}).encode()
+
+
+def _remembered(places: Sequence[Path], record: bytes) -> bool:
+    for place in places:
+        with suppress(OSError):
+            if place.read_bytes() == record:
+                return True
+    return False
+
+
+def _remember(path: Path, record: bytes) -> None:
+    with suppress(OSError), atomic_write(derived_paths(path, ".verified")[-1]) as file:
+        file.write(record)

@@ -1,0 +1,141 @@
+"""Local files that several processes share: atomic writes, locks, and where derived files go."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from pixelpipe.storage.cancel import pause
+from pixelpipe.storage.errors import FetchError
+
+StrPath = str | os.PathLike[str]
+
+_BESIDE = ".pixelpipe"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # some network file systems
+_held: set[int] = set()
+
+
+def state_dir() -> Path:
+    """The per-user folder for indexes and stamps that cannot sit beside their file."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("TORCH_HOME") or cache / "torch").expanduser() / "pixelpipe"
+
+
+def derived_paths(path: StrPath, suffix: str) -> list[Path]:
+    """Where to look for a file that is derived from `path`. A new one goes in the last place."""
+    real = Path(os.path.realpath(path))
+    beside = real.parent / _BESIDE / f"{_shortened(real.name)}{suffix}"
+    if _writable(beside.parent if beside.parent.is_dir() else real.parent):
+        return [beside]
+    return [beside, state_dir() / f"{_hashed(str(real))}{suffix}"]
+
+
+def stamp(path: StrPath | int) -> list[int]:
+    """What changes whenever a file does, even if its modification time is put back."""
+    status = os.stat(path)
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
+    """A binary file that appears as `path`, whole, if the block succeeds. Folders are made as needed."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{_shortened(path.name)}.{secrets.token_hex(6)}.part")
+    try:
+        with explaining_full_disk(path.parent), open(partial, "x+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def explaining_full_disk(folder: StrPath, fix: str = "free some space") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, FetchError) or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise FetchError(
+            error.errno, f"no space left to write in {folder} ({os.strerror(error.errno)}): {fix}"
+        ) from None
+
+
+def try_lock(descriptor: int, kind: int) -> bool:
+    """Take a `flock` if that needs no waiting. Where the file system has no locks, everyone gets one."""
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+    return True
+
+
+def still_named(descriptor: int, path: StrPath) -> bool:
+    """Whether an open file is still the one at `path`."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def lock(path: StrPath) -> Iterator[None]:
+    """Exclude other threads and processes that lock `path`, which need not exist. It ends if its holder dies."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    name = path.with_name(f".{_shortened(path.name)}.lock")
+    while True:
+        descriptor = os.open(name, os.O_RDWR | os.O_CREAT, 0o666)
+        _held.add(descriptor)
+        holder = os.getpid()
+        try:
+            delay = 0.001
+            while not try_lock(descriptor, fcntl.LOCK_EX):  # polled, so that the wait can be cancelled
+                pause(delay)
+                delay = min(delay * 2, 0.05)
+            if still_named(descriptor, name):  # or else the last holder has removed it, and it excludes nobody
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):
+                        name.unlink()
+                return
+        finally:
+            if holder == os.getpid():
+                _held.remove(descriptor)
+                os.close(descriptor)
+
+
+def _drop_inherited_locks() -> None:
+    while _held:
+        os.close(_held.pop())
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
+def _writable(folder: Path) -> bool:
+    # The mode is checked too because root may write anywhere, yet a folder that was made read-only is meant to be.
+    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+
+def _shortened(name: str) -> str:
+    """A name that leaves room for suffixes within a file system's 255 bytes."""
+    return name if len(os.fsencode(name)) <= 180 else _hashed(name)

@@ -1,0 +1,184 @@
+"""HTTP and HTTPS, for datasets and shards alike."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import re
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import unquote, urljoin
+
+import urllib3
+from urllib3 import BaseHTTPResponse, exceptions
+from urllib3.util import Url, parse_url
+
+from pixelpipe.storage.cancel import interruptible
+from pixelpipe.storage.errors import FetchError, TransientError
+from pixelpipe.storage.names import redact_text
+from pixelpipe.storage.origin import BLOCK, Origin, Reply, Version, require_network, timeout
+
+_REDIRECTS = 10
+_PROBE_SECONDS = 5.0
+_TRANSIENT = {408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524}
+_HINTS = {
+    401: ": pass credentials in headers=",
+    403: ": check the credentials, or whether a presigned URL has expired",
+    404: ": check the URL",
+}
+_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+|\*)")
+_requesting = ContextVar("requesting", default=False)
+
+
+class HttpOrigin(Origin):
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(url)
+        self._url = url
+        self._headers = dict(headers or {})
+
+    @contextmanager
+    def request(self, offset: int) -> Iterator[Reply]:
+        with self._send("GET", f"{offset}-" if offset else None, timeout()) as response:
+            if response.status == 416 and offset:  # nothing lies beyond the offset
+                yield Reply(Version(_extent(response)[1].size), offset, bytes)
+                return
+            self._check(response)
+            start, version = _extent(response)
+            if start > offset:
+                raise FetchError(f"cannot fetch {self.name}: asked for byte {offset}, the server sent byte {start}")
+            yield Reply(version, start, lambda: self._read(response))
+
+    def probe(self) -> Version:
+        seconds = min(timeout(), _PROBE_SECONDS)
+        with self._send("HEAD", None, seconds) as response:
+            if response.status not in (400, 403, 405, 501):
+                self._check(response)
+                return _extent(response)[1]
+        with self._send("GET", "0-0", seconds) as response:  # a presigned URL allows only the method it was signed for
+            self._check(response)
+            return _extent(response)[1]
+
+    def _read(self, response: BaseHTTPResponse) -> bytes:
+        with self._translating(), interruptible(response.shutdown):
+            return response.read(BLOCK, decode_content=False)
+
+    @contextmanager
+    def _send(self, method: str, span: str | None, seconds: float) -> Iterator[BaseHTTPResponse]:
+        require_network(self.name)
+        url, private = self._url, self._headers
+        for _ in range(_REDIRECTS + 1):
+            with self._translating():
+                target = parse_url(url)
+                headers = urllib3.HTTPHeaderDict({"User-Agent": "pixelpipe", "Accept-Encoding": "identity"})
+                headers.update(urllib3.make_headers(basic_auth=target.auth and unquote(target.auth)))
+                headers.update({**private, **({"Range": f"bytes={span}"} if span else {})})
+                response = _pools(_proxy(target), os.getpid()).urlopen(
+                    method,
+                    target._replace(auth=None).url,
+                    headers=headers,
+                    redirect=False,
+                    retries=False,
+                    timeout=seconds,
+                    preload_content=False,
+                    decode_content=False,
+                )
+            try:
+                if not (location := response.get_redirect_location()):
+                    yield response
+                    return
+            finally:
+                _release(response)
+            with self._translating():
+                url = urljoin(url, location)
+                if not same_site(url, self._url):
+                    private = {}
+        raise FetchError(f"cannot fetch {self.name}: it redirects more than {_REDIRECTS} times")
+
+    def _check(self, response: BaseHTTPResponse) -> None:
+        if response.status in (200, 203, 206):
+            return
+        message = f"cannot fetch {self.name}: HTTP {response.status} {response.reason}{_HINTS.get(response.status, '')}"
+        if response.status not in _TRANSIENT:
+            raise FetchError(message)
+        error = TransientError(message)
+        wait = response.headers.get("Retry-After", "").strip()
+        with suppress(ValueError, OverflowError):
+            error.wait = mktime_tz(date) - time.time() if (date := parsedate_tz(wait)) else float(wait)
+        raise error
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        """Turn urllib3's errors into ours, and keep the URL's credentials out of them and out of its log."""
+        token = _requesting.set(True)
+        try:
+            yield
+        except exceptions.LocationValueError:
+            raise FetchError(f"cannot fetch {self.name}: it, or where it redirects, is not a valid URL") from None
+        except ValueError:  # its text would quote the header
+            raise FetchError(f"cannot fetch {self.name}: a header is not valid; look for a line break in it") from None
+        except exceptions.HTTPError as error:
+            stalled = isinstance(error, exceptions.ReadTimeoutError)
+            cause = "the server stalled, and the read timed out" if stalled else redact_text(str(error))
+            kind = FetchError if "CERTIFICATE_VERIFY_FAILED" in cause else TransientError
+            raise kind(f"cannot fetch {self.name}: {cause}") from None
+        finally:
+            _requesting.reset(token)
+
+
+def same_site(first: str, second: str) -> bool:
+    """Whether credentials that are meant for one URL may be sent to the other."""
+    a, b = parse_url(first), parse_url(second)
+    return (a.host, a.port) == (b.host, b.port) and a.scheme in (b.scheme, "https")
+
+
+def _extent(response: BaseHTTPResponse) -> tuple[int, Version]:
+    """Where the body starts within the file, and the file's version."""
+    headers = response.headers
+    start, size = "0", headers.get("Content-Length", "")
+    if response.status in (206, 416):
+        match = _RANGE.match(headers.get("Content-Range", ""))
+        start, size = (match[1] or "0", match[2]) if match else ("0", "")
+    tag = headers.get("ETag", "").removeprefix("W/") or None
+    return int(start), Version(int(size) if size.isdecimal() else None, tag, headers.get("Last-Modified"))
+
+
+def _release(response: BaseHTTPResponse) -> None:
+    """Keep the connection for the next request, unless some of the body is still to come."""
+    if response.length_remaining == 0:
+        response.drain_conn()
+    else:
+        response.close()
+    response.release_conn()
+
+
+def _proxy(target: Url) -> str | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(target.scheme or "") or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(target.netloc or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+@functools.lru_cache(maxsize=8)
+def _pools(proxy: str | None, process: int) -> urllib3.PoolManager:
+    """Connections to reuse. Each process has its own, since a forked child must not talk on its parent's."""
+    if proxy is None:
+        return urllib3.PoolManager(maxsize=16)
+    url = parse_url(proxy)
+    headers = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
+    return urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=headers, maxsize=16)
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    if _requesting.get():
+        record.msg, record.args = redact_text(record.getMessage()), None
+    return True
+
+
+for _logger in ("urllib3.connectionpool", "urllib3.connection"):
+    logging.getLogger(_logger).addFilter(_redact_record)

@@ -1,0 +1,83 @@
+"""Making any stream local, so that it can be indexed and read in any order."""
+
+from __future__ import annotations
+
+import fcntl
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from pixelpipe.storage.files import explaining_full_disk
+from pixelpipe.storage.openers import RemoteStream
+from pixelpipe.storage.origin import Origin, StreamOrigin
+from pixelpipe.storage.streams import FileSlice, LazyStream, as_slice
+from pixelpipe.storage.transfer import copy
+
+T = TypeVar("T")
+
+
+class Held(io.FileIO):
+    """An open file that lasts until the last slice of it is dropped."""
+
+    path: Path | None = None  # where the cache keeps it
+    index_path: Path | None = None  # where the cache lets its index be kept
+    released: Callable[[], None] | None = None
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor)
+        self._process = os.getpid()
+
+    @classmethod
+    def of(cls, file: IO[bytes]) -> Held:
+        return cls(os.dup(file.fileno()))
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        mine = self._process == os.getpid()
+        with suppress(OSError):
+            if mine:  # closing would not be enough while a forked child has the descriptor too
+                fcntl.flock(self, fcntl.LOCK_UN)
+        super().close()
+        with suppress(OSError):
+            if mine and self.released is not None:
+                self.released()
+
+
+class LocalCopy(LazyStream):
+    """A stream that knows where to keep a local copy of itself."""
+
+    def with_local(self, use: Callable[[FileSlice], T]) -> T:
+        raise NotImplementedError
+
+
+@contextmanager
+def scratch_file() -> Iterator[IO[bytes]]:
+    """A temporary file with no name, so that even a killed process leaves nothing behind."""
+    fix = "set TMPDIR to a larger disk, or use a smaller window"
+    with explaining_full_disk(tempfile.gettempdir(), fix), tempfile.TemporaryFile() as file:
+        yield file
+
+
+def origin_of(name: str, stream: Any) -> Origin:
+    return stream.origin if isinstance(stream, RemoteStream) else StreamOrigin(name, stream)
+
+
+def with_local(stream: Any, use: Callable[[FileSlice], T], name: str | None = None) -> T:
+    """`use(all of the stream, in a local file)`. If `use` rejects it with a ValueError, it does not stay cached."""
+    if isinstance(stream, LocalCopy):
+        return stream.with_local(use)
+    if (local := as_slice(stream)) is not None:
+        return use(local)
+    origin = origin_of(name or str(getattr(stream, "name", "the stream")), stream)
+    with scratch_file() as file:
+        copy(origin, file)
+        local = FileSlice(Held.of(file), 0, file.tell(), origin.name)
+    return use(local)

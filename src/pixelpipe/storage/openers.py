@@ -1,0 +1,105 @@
+"""From a name to a stream."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from pixelpipe.storage.command import CommandOrigin
+from pixelpipe.storage.http import HttpOrigin
+from pixelpipe.storage.names import Elsewhere, scheme
+from pixelpipe.storage.objects import ObjectOrigin
+from pixelpipe.storage.origin import BLOCK, Origin
+from pixelpipe.storage.streams import FileSlice, LazyStream
+from pixelpipe.storage.transfer import Transfer, copy
+
+
+@dataclass(frozen=True)
+class Opener:
+    """`storage_options` go to fsspec. `headers` go to HTTP servers."""
+
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+    headers: Mapping[str, str] | None = field(default=None, repr=False)
+
+    def open(self, name: str) -> FileSlice | RemoteStream:
+        """A stream that does nothing until it is read."""
+        path = local_path(name)
+        return RemoteStream(self.origin(name)) if path is None else FileSlice(os.path.abspath(path), name=path)
+
+    def origin(self, name: str) -> Origin:
+        kind = scheme(name)
+        if kind == "pipe":
+            return CommandOrigin(name)
+        if kind in ("http", "https") and name.lower().startswith(kind):
+            return HttpOrigin(name, None if isinstance(name, Elsewhere) else self.headers)
+        path = local_path(name)
+        return ObjectOrigin(name, self.storage_options) if path is None else ObjectOrigin(os.path.abspath(path))
+
+
+def local_path(name: str) -> str | None:
+    """The path that a name stands for, if it is a path or a `file:` URL."""
+    kind = scheme(name)
+    if kind == "file" and name.startswith("file:"):
+        path = re.sub(r"^file:(//(localhost(?=/))?)?", "", name)
+        return path if os.path.lexists(path) else unquote(path)  # people write such URLs both ways
+    return None if kind else os.path.expanduser(name)
+
+
+class RemoteStream(LazyStream):
+    """A remote file, read from start to end. It resumes by itself where a connection breaks."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.name = origin.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteStream, (self.origin,)
+
+    def seekable(self) -> bool:
+        return False
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        raise io.UnsupportedOperation(f"cannot seek in {self.name}: add .filecache(dir) to get a local stream")
+
+    def getvalue(self) -> bytes:
+        data = io.BytesIO()
+        copy(self.origin, data)
+        return data.getvalue()
+
+    def _open(self) -> io.BufferedReader:
+        return io.BufferedReader(_Blocks(Transfer(self.origin)), BLOCK // 16)
+
+
+class _Blocks(io.RawIOBase):
+    def __init__(self, transfer: Transfer) -> None:
+        self._transfer = transfer
+        self._blocks = transfer.blocks()
+        self._left = memoryview(b"")
+        self._error: BaseException | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._transfer.offset - len(self._left)
+
+    def readinto(self, buffer: Any) -> int:
+        if self._error is not None:  # a failure must not look like the end to whoever reads again
+            raise self._error
+        try:
+            self._left = self._left or memoryview(next(filter(None, self._blocks), b""))
+        except BaseException as error:
+            self._error = error
+            raise
+        count = min(len(buffer), len(self._left))
+        buffer[:count], self._left = self._left[:count], self._left[count:]
+        return count
+
+    def close(self) -> None:
+        self._blocks.close()
+        super().close()

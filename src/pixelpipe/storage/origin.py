@@ -1,0 +1,93 @@
+"""An origin is where one file's bytes come from. Each kind makes single attempts; `transfer` does the retrying."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pixelpipe.storage.errors import FetchError
+from pixelpipe.storage.names import identity, redact
+
+BLOCK = 1 << 20
+
+
+class Version(NamedTuple):
+    """What is known of a file's present content."""
+
+    size: int | None = None
+    tag: str | None = None
+    time: str | None = None
+
+    def differs(self, other: Version) -> bool:
+        return any(a is not None and b is not None and a != b for a, b in zip(self, other, strict=True))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer to a request. `read()` gives the next bytes, from `offset` on, and none at the end."""
+
+    version: Version
+    offset: int
+    read: Callable[[], bytes]
+
+
+class Origin(ABC):
+    """`name` is safe to show. `identity` tells this file from every other."""
+
+    def __init__(self, name: str) -> None:
+        self.name = redact(name)
+        self.identity = identity(name)
+
+    @abstractmethod
+    def request(self, offset: int) -> AbstractContextManager[Reply]:
+        """The bytes from `offset`, or from the start if that is all there is. A TransientError invites a retry."""
+
+    def probe(self) -> Version:
+        """The present version, found quickly and without downloading. A TransientError means the server is down."""
+        return Version()
+
+
+class StreamOrigin(Origin):
+    """A stream that the user opened."""
+
+    def __init__(self, name: str, stream: Any) -> None:
+        super().__init__(name)
+        self._stream = stream
+
+    @contextmanager
+    def request(self, offset: int) -> Iterator[Reply]:
+        if hasattr(self._stream, "seekable") and self._stream.seekable():
+            self._stream.seek(0)
+        yield Reply(self.probe(), 0, lambda: self._stream.read(BLOCK))
+
+    def probe(self) -> Version:
+        if not hasattr(self._stream, "getbuffer"):
+            return Version()
+        with self._stream.getbuffer() as data:
+            return Version(len(data), str(zlib.crc32(data)))
+
+
+def setting(variable: str, default: float) -> float:
+    """A number from the environment."""
+    text = os.environ.get(variable) or default
+    try:
+        if (value := float(text)) >= 0:
+            return value
+    except ValueError:
+        pass
+    raise ValueError(f"{variable} is {text!r}: set it to a number such as {default}")
+
+
+def timeout() -> float:
+    """How many seconds of silence count as a stall."""
+    return setting("PIXELPIPE_TIMEOUT", 30) or 30
+
+
+def require_network(name: str) -> None:
+    if os.environ.get("PIXELPIPE_OFFLINE", "").lower() not in ("", "0", "false", "no", "off"):
+        raise FetchError(f"cannot fetch {name}, because PIXELPIPE_OFFLINE is set: unset it to allow the network")
