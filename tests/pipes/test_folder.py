@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import tracemalloc
 import unicodedata
 import zipfile
@@ -99,6 +100,14 @@ def test_a_zip_from_windows_with_backslashes_has_folders(tmp_path):
         for name in reversed(PETS):
             archive.writestr(f"pets/{name}".replace("/", "\\"), (root / name).read_bytes())
     assert listed(pp.folder(tmp_path / "pets.zip")) == LABELLED
+
+
+def test_a_tar_in_a_tar_is_a_class(tmp_path):
+    root = make_tree(tmp_path / "data", PETS)
+    for name in ("cat", "dog"):
+        shutil.make_archive(str(tmp_path / "tars" / name), "tar", root / name)
+    data = pp.folder(pack(tmp_path / "tars", "tar"))
+    assert (data.categories, listed(data)) == (["cat", "dog"], LABELLED)
 
 
 def test_linked_classes_and_files_are_read_and_a_broken_link_is_an_error(tmp_path):

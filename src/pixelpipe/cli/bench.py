@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from typing import Annotated, Any
 
 import typer
@@ -52,25 +51,15 @@ def bench(
 
 
 def _measure(loader: pp.Loader, seconds: float) -> dict[str, Any]:
-    """The rate after a warm-up. Batches are taken as soon as they are made, so none is in stock when timing starts."""
-    batches = iter(loader)
-
-    def run(duration: float) -> dict[str, Any]:
-        deadline = time.perf_counter() + duration
-        for _ in batches:
-            advance(loader.batch_size)
-            if time.perf_counter() >= deadline:
-                break
-        return loader.stats()
-
+    """Timed from the very start, so that batches made ahead can never raise the rate."""
     with progress("Loading images", None) as advance:
-        before, after = run(seconds / 5), run(seconds)
-    images, elapsed = (after[field] - before[field] for field in ("images", "seconds"))
-    spent = sorted(after["stage_seconds"].items(), key=lambda item: -item[1])
+        for _ in loader:
+            advance(loader.batch_size)
+            if (stats := loader.stats())["seconds"] >= seconds:
+                break
+    spent = sorted(stats["stage_seconds"].items(), key=lambda item: -item[1])
     return {
-        "images": images,
-        "seconds": elapsed,
-        "images_per_second": images / elapsed,
-        "stage_ms_per_image": {stage: 1000 * total / after["images"] for stage, total in spent},
+        **{field: stats[field] for field in ("images", "seconds", "images_per_second")},
+        "stage_ms_per_image": {stage: 1000 * total / stats["images"] for stage, total in spent},
         "slowest_stage": spent[0][0],
     }

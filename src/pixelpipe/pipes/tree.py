@@ -19,6 +19,7 @@ IMAGE_EXTENSIONS = frozenset(
     "apng avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
 )
 Folder = tuple[str, ...]
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 def path_parts(path: str) -> Folder:
@@ -51,7 +52,8 @@ class Tree:
         self.archive = index_archive(self.root, nested=True)
         self.folders = self._group(self._all_names(len(self.archive)))
         for name in self.archive.directories():
-            self._add_folder(self.folders, path_parts(name.replace("\\", "/")))
+            if (folder := self._folder(name.replace("\\", "/"))) is not None:
+                self.folders.setdefault(folder, _NO_ROWS)
         self._enter(absolute.relative_to(existing).parts, classes)
 
     def names(self, folder: Folder) -> tuple[list[str], Ints]:
@@ -101,19 +103,14 @@ class Tree:
                     self._others[path_parts(name)] = row
         folders: dict[Folder, Ints] = {}
         for parent, rows in grouped.items():
-            folder = path_parts(parent)
-            if self.archive is not None:  # a tar in a tar is a folder, as in ImageNet
-                folder = tuple(part.removesuffix(".tar") for part in folder)
-            if self._add_folder(folders, folder):
-                folders[folder] = np.sort(np.concatenate([folders[folder], np.array(rows, np.int64)]))
+            if (folder := self._folder(parent)) is not None:
+                folders[folder] = np.sort(np.concatenate([folders.get(folder, _NO_ROWS), np.array(rows, np.int64)]))
         return folders
 
-    @staticmethod
-    def _add_folder(folders: dict[Folder, Ints], folder: Folder) -> bool:
-        if any(map(is_junk, folder)):
-            return False
-        folders.setdefault(folder, np.zeros(0, np.int64))
-        return True
+    def _folder(self, path: str) -> Folder | None:
+        """None for junk. A tar in a tar is a folder, as in ImageNet."""
+        folder = tuple(part if self.archive is None else part.removesuffix(".tar") for part in path_parts(path))
+        return None if "" in folder or any(map(is_junk, folder)) else folder
 
     def _enter(self, inside: Folder, classes: Collection[str]) -> None:
         while inside and not any(folder[: len(inside)] == inside for folder in self.folders):
