@@ -4,6 +4,28 @@ Each is an `nn.Module` that takes a tensor, a PIL image or a sample, moves annot
 """
 
 from pixelpipe.transforms import functional
+from pixelpipe.transforms.auto_augment import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from pixelpipe.transforms.boxes import (
+    ClampBoundingBoxes,
+    ClampKeyPoints,
+    RandomIoUCrop,
+    SanitizeBoundingBoxes,
+    SanitizeKeyPoints,
+    SetClampingMode,
+)
+from pixelpipe.transforms.color import (
+    RGB,
+    ColorJitter,
+    Grayscale,
+    RandomAutocontrast,
+    RandomChannelPermutation,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPhotometricDistort,
+    RandomPosterize,
+    RandomSolarize,
+)
 from pixelpipe.transforms.containers import Compose, Identity, RandomApply, RandomChoice, RandomOrder, Views
 from pixelpipe.transforms.convert import (
     ConvertImageDtype,
@@ -16,6 +38,8 @@ from pixelpipe.transforms.convert import (
     ToPureTensor,
     ToTensor,
 )
+from pixelpipe.transforms.decode import DecodeImage
+from pixelpipe.transforms.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness
 from pixelpipe.transforms.foreign import Lambda
 from pixelpipe.transforms.geometry import (
     CenterCrop,
@@ -29,39 +53,75 @@ from pixelpipe.transforms.geometry import (
     TenCrop,
 )
 from pixelpipe.transforms.interpolation import InterpolationMode
+from pixelpipe.transforms.mixing import CutMix, MixUp
+from pixelpipe.transforms.policies import AutoAugmentPolicy
 from pixelpipe.transforms.resizing import RandomResize, RandomResizedCrop, RandomShortestSize, Resize, ScaleJitter
+from pixelpipe.transforms.warp import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+    "JPEG",
+    "RGB",
+    "AugMix",
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "CenterCrop",
+    "ClampBoundingBoxes",
+    "ClampKeyPoints",
+    "ColorJitter",
     "Compose",
     "ConvertImageDtype",
+    "CutMix",
+    "DecodeImage",
+    "ElasticTransform",
     "FiveCrop",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
     "Identity",
     "InterpolationMode",
     "Lambda",
     "LinearTransformation",
+    "MixUp",
     "Normalize",
     "PILToTensor",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
     "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomIoUCrop",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomShortestSize",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "SanitizeKeyPoints",
     "ScaleJitter",
+    "SetClampingMode",
     "TenCrop",
     "ToDtype",
     "ToImage",
     "ToPILImage",
     "ToPureTensor",
     "ToTensor",
+    "TrivialAugmentWide",
     "Views",
     "functional",
 ]

@@ -54,9 +54,13 @@ def integers(name: str, value: Any, lengths: Sequence[int] | None = None, low: f
     return [integer(name, item, low) for item in several(name, value, lengths)]
 
 
+def two(name: str, value: Any) -> list[Any]:
+    """Two values, where one stands for both."""
+    return (several(name, value, (1, 2)) * 2)[:2]
+
+
 def size(value: Any, name: str = "size") -> list[int]:
-    """Two sides, from one or two."""
-    return (integers(name, value, (1, 2), 1) * 2)[:2]
+    return integers(name, two(name, value), low=1)
 
 
 def bounds(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> list[float]:

@@ -174,6 +174,9 @@ class BatchCanvas:
             for other, size in self._annotations.each(self._mask, *self.size()):
                 other.cast_maps(size, dtype)
 
+    def clamps(self) -> bool:
+        return True
+
     def set_clamping(self, clamps: bool) -> None:
         if not clamps:
             raise NotFusable("turns clamping off, and the fused path always clamps boxes")

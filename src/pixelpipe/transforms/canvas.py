@@ -154,6 +154,9 @@ class Canvas:
     def cast_maps(self, dtype: torch.dtype) -> None:
         self.annotations.cast_maps(self._size(), dtype)
 
+    def clamps(self) -> bool:
+        return self.annotations.clamps
+
     def set_clamping(self, clamps: bool) -> None:
         self.annotations.clamps = clamps
 

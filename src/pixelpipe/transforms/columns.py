@@ -86,6 +86,13 @@ def table(values: list[float]) -> Column:
     return torch.tensor(values, dtype=torch.float64) if torch.jit.is_scripting() else np.array(values)
 
 
+def each(values: Column) -> list[float]:
+    """The numbers of a column."""
+    if torch.jit.is_scripting():
+        return [float(value) for value in values.reshape(-1)]
+    return list(np.ravel(values).tolist())
+
+
 def floor(value: Column) -> Column:
     if torch.jit.is_scripting():
         return torch.floor(value)
@@ -114,3 +121,7 @@ def cos_sin(degrees: Column) -> tuple[Column, Column]:
     if isinstance(radians, np.ndarray):
         return np.cos(radians), np.sin(radians)
     return math.cos(radians), math.sin(radians)
+
+
+def trunc(value: Column) -> Column:
+    return torch.trunc(value) if torch.jit.is_scripting() else np.trunc(value)

@@ -81,6 +81,11 @@ def between(draw: Column, bounds: list[float]) -> Column:
     return draw * (bounds[1] - bounds[0]) + bounds[0]
 
 
+def within(keys: Column, bounds: list[float]) -> Column:
+    """Draw 0, spread between `bounds`. If they are equal, nothing is drawn."""
+    return C.column(bounds[0]) if bounds[0] == bounds[1] else between(uniform(keys), bounds)
+
+
 def below(draw: Column, count: Value) -> Column:
     """A whole number in [0, count)."""
     return C.floor(draw * C.column(count))

@@ -62,7 +62,7 @@ def _extent(middle: Column, reach: Column) -> Column:
     return C.where(abs(reach * 2 - length) < 1e-9, length, touched)
 
 
-def expanded(matrix: list[Column], height: Column, width: Column) -> tuple[list[Column], Column, Column]:
+def _expanded(matrix: list[Column], height: Column, width: Column) -> tuple[list[Column], Column, Column]:
     """A rotation's matrix and size, on a canvas grown about its middle to hold the whole image."""
     a, b, c, d, e, f = matrix
     x, y = width * 0.5, height * 0.5
@@ -70,6 +70,15 @@ def expanded(matrix: list[Column], height: Column, width: Column) -> tuple[list[
     new_height = _extent(d * x + e * y + f, abs(d) * x + abs(e) * y)
     left, top = x - new_width * 0.5, y - new_height * 0.5
     return [a, b, c + a * left + b * top, d, e, f + d * left + e * top], new_height, new_width
+
+
+def turned(
+    degrees: Column, height: Column, width: Column, center: list[float] | None, expand: bool
+) -> tuple[list[Column], Column, Column]:
+    """The matrix and size of a rotation. An expanded one holds the whole image, so its centre makes no difference."""
+    x, y = pivot(height, width, None if expand else center)
+    matrix = rotation(degrees, x, y)
+    return _expanded(matrix, height, width) if expand else (matrix, height, width)
 
 
 def inverse(matrix: list[float]) -> list[float]:

@@ -55,10 +55,7 @@ def rotate(
 ) -> Picture:
     """Anticlockwise by `angle` degrees. With `expand` the result holds the whole image, wherever `center` is."""
     height, width = [C.column(side) for side in get_size(inpt)]
-    x, y = layout.pivot(height, width, None if expand else optional_floats(center))
-    matrix = layout.rotation(C.column(angle), x, y)
-    if expand:
-        matrix, height, width = layout.expanded(matrix, height, width)
+    matrix, height, width = layout.turned(C.column(angle), height, width, optional_floats(center), expand)
     return warp(inpt, reals(matrix), C.whole(height), C.whole(width), interpolation, fill)
 
 

@@ -1,0 +1,149 @@
+"""Transforms that look at boxes and keypoints. An object that is dropped takes all its per-object fields with it."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from pixelpipe.transforms import arguments, draws
+from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.aliases import Column
+from pixelpipe.transforms.base import RandomTransform, Transform
+from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.functional import inputs
+
+
+def _ignore(labels_getter: Any) -> None:
+    if callable(labels_getter):
+        warnings.warn(
+            "labels_getter is ignored: every per-object field follows its object. "
+            "Declare one of your own by starting its name with 'object_'",
+            stacklevel=3,
+        )
+
+
+class ClampBoundingBoxes(Transform):
+    """Cuts boxes down to the image. For upright boxes the modes "soft" and "hard" are the same."""
+
+    def __init__(self, clamping_mode: str | None = "auto") -> None:
+        super().__init__()
+        self.clamping_mode = arguments.choice("clamping_mode", clamping_mode, ("auto", "soft", "hard", None))
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        if self.clamping_mode is not None:  # noqa: SIM102 (TorchScript must skip the comparison for None)
+            if self.clamping_mode != "auto" or canvas.clamps():
+                canvas.clamp_boxes()
+
+
+class SetClampingMode(Transform):
+    """With None, the transforms that follow in the same call let boxes reach beyond the image."""
+
+    def __init__(self, clamping_mode: str | None) -> None:
+        super().__init__()
+        self.clamping_mode = arguments.choice("clamping_mode", clamping_mode, ("soft", "hard", None))
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        canvas.set_clamping(self.clamping_mode is not None)
+
+
+class ClampKeyPoints(Transform):
+    """Moves keypoints outside the image to its nearest pixel."""
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        if "keypoints" in canvas.annotations.fields:
+            height, width = inputs.get_size(canvas.image)
+            points = canvas.annotations.keypoints()
+            canvas.annotations.place_keypoints(points[..., 0].clamp(0, width - 1), points[..., 1].clamp(0, height - 1))
+
+
+class SanitizeBoundingBoxes(Transform):
+    """Drops the objects whose boxes are too small or reach beyond the image."""
+
+    def __init__(self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default") -> None:
+        super().__init__()
+        self.min_size = arguments.number("min_size", min_size, 1)
+        self.min_area = arguments.number("min_area", min_area, 1)
+        _ignore(labels_getter)
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        canvas.sanitize_boxes(self.min_size, self.min_area)
+
+
+class SanitizeKeyPoints(Transform):
+    """Drops the objects that have any keypoint outside the image."""
+
+    def __init__(self, labels_getter: Any = None) -> None:
+        super().__init__()
+        _ignore(labels_getter)
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        if "keypoints" in canvas.annotations.fields:
+            height, width = inputs.get_size(canvas.image)
+            inside = canvas.annotations.keypoints_inside(height, width)
+            canvas.annotations.keep(inside[..., None].flatten(1).all(1))
+
+
+def _centers_within(boxes: Column, top: Column, left: Column, bottom: Column, right: Column) -> Column:
+    x, y = (boxes[0] + boxes[2]) / 2, (boxes[1] + boxes[3]) / 2
+    return (left < x) & (x < right) & (top < y) & (y < bottom)
+
+
+class RandomIoUCrop(RandomTransform):
+    """SSD's crop: one that overlaps some box by an IoU drawn from `sampler_options`, where 1 means no crop.
+
+    Objects whose centres fall outside it are dropped. A sample with no boxes is left as it is.
+    """
+
+    def __init__(
+        self,
+        min_scale: float = 0.3,
+        max_scale: float = 1.0,
+        min_aspect_ratio: float = 0.5,
+        max_aspect_ratio: float = 2.0,
+        sampler_options: Sequence[float] | None = None,
+        trials: int = 40,
+    ) -> None:
+        super().__init__()
+        self.min_scale, self.max_scale = arguments.bounds("(min_scale, max_scale)", (min_scale, max_scale), 0, 1)
+        ratios = arguments.bounds("(min_aspect_ratio, max_aspect_ratio)", (min_aspect_ratio, max_aspect_ratio), 0)
+        self.min_aspect_ratio, self.max_aspect_ratio = ratios
+        options = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0) if sampler_options is None else sampler_options
+        self.sampler_options = arguments.floats("sampler_options", options, low=0)
+        self.trials = arguments.integer("trials", trials, 1)
+
+    def _try(self, key: Column, boxes: Column, rows: float, columns: float, overlap: float) -> list[float]:
+        """Top, left, bottom and right of the first trial that is good enough, or nothing."""
+        tall, wide, y, x = list(draws.block(key, 1, 4 * self.trials).reshape(4, -1, 1))
+        scale = [self.min_scale, self.max_scale]
+        height, width = C.floor(draws.between(tall, scale) * rows), C.floor(draws.between(wide, scale) * columns)
+        top, left = draws.below(y, rows - height), draws.below(x, columns - width)
+        bottom, right = top + height, left + width
+        # From here on, trials × boxes.
+        shared = C.maximum(C.minimum(right, boxes[2]) - C.maximum(left, boxes[0]), 0)
+        shared = C.maximum(C.minimum(bottom, boxes[3]) - C.maximum(top, boxes[1]), 0) * shared
+        union = (boxes[2] - boxes[0]) * (boxes[3] - boxes[1]) + height * width - shared
+        shaped = (width >= height * self.min_aspect_ratio) & (width <= height * self.max_aspect_ratio)
+        good = (shaped & _centers_within(boxes, top, left, bottom, right) & (shared >= union * overlap)).any(1)
+        found: list[float] = []
+        return [C.real(edge[good][0]) for edge in [top, left, bottom, right]] if C.any_of(good) else found
+
+    def _choose(self, key: Column, boxes: Column, rows: float, columns: float) -> list[float]:
+        # Bounded, since without an option of 1 some samples have no acceptable crop.
+        for attempt in range(64 if boxes.shape[1] > 0 else 0):
+            attempt_key = draws.child(key, attempt)
+            overlap = self.sampler_options[int(C.real(draws.uniform(attempt_key)) * len(self.sampler_options))]
+            if overlap >= 1:
+                break
+            window = self._try(attempt_key, boxes, rows, columns, overlap)
+            if len(window) > 0:
+                return window
+        return [0.0, 0.0, 0.0, 0.0]
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        rows, columns = canvas.size()
+        heights, widths, boxes = C.each(rows), C.each(columns), canvas.boxes()
+        windows = [self._choose(key, boxes[i], heights[i], widths[i]) for i, key in enumerate(draws.split(keys))]
+        top, left, bottom, right = [C.table([window[edge] for window in windows]) for edge in range(4)]
+        if canvas.begin(bottom > 0):
+            canvas.keep([_centers_within(boxes[i], top[i], left[i], bottom[i], right[i]) for i in range(len(boxes))])
+            canvas.crop(top, left, bottom - top, right - left)
+            canvas.end()

@@ -1,0 +1,68 @@
+"""Blur, sharpening, noise and compression."""
+
+from pixelpipe.transforms import arguments, draws
+from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.aliases import Column, Floats, Ints
+from pixelpipe.transforms.base import RandomTransform, Sometimes
+from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.functional import filters
+
+
+class GaussianBlur(RandomTransform):
+    """Blurs by a random `sigma`, which is (low, high) or fixed. `kernel_size` is odd: one value, or (x, y)."""
+
+    def __init__(self, kernel_size: Ints, sigma: Floats = (0.1, 2.0)) -> None:
+        super().__init__()
+        self.kernel_size = filters.kernel_sides(arguments.size(kernel_size, "kernel_size"))
+        self.sigma = arguments.positive_bounds("sigma", arguments.two("sigma", sigma))
+
+    def _is_random(self) -> bool:
+        return self.sigma[0] < self.sigma[1]
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        canvas.blur(self.kernel_size, draws.within(keys, self.sigma))
+
+
+class RandomAdjustSharpness(Sometimes):
+    """With probability `p`, blurs (factor 0) or sharpens (factor 2)."""
+
+    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.sharpness_factor = arguments.number("sharpness_factor", sharpness_factor, 0)
+
+    def _change(self, canvas: Canvas, keys: Column) -> None:
+        canvas.sharpness(self.sharpness_factor)
+
+
+class GaussianNoise(RandomTransform):
+    """Adds normal noise to every value. `mean` and `sigma` are on the scale where white is 1."""
+
+    def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
+        super().__init__()
+        self.mean = arguments.number("mean", mean)
+        self.sigma = arguments.number("sigma", sigma, 0)
+        self.clip = bool(clip)
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        shape, device = filters.noise_layout(canvas.image)
+        noise = draws.normal_field(keys, shape, device) * self.sigma + self.mean
+        canvas.image = filters.add_noise(canvas.image, noise, self.clip)
+
+
+class JPEG(RandomTransform):
+    """Adds the flaws of JPEG compression at a `quality` from 1 to 100, which is (low, high) or fixed."""
+
+    def __init__(self, quality: Ints) -> None:
+        super().__init__()
+        pair = arguments.bounds("quality", arguments.two("quality", quality), 1, 100)
+        self.quality = arguments.integers("quality", pair)
+
+    def _is_random(self) -> bool:
+        return self.quality[0] < self.quality[1]
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        image = canvas.image
+        quality, highest = self.quality
+        if self._is_random():
+            quality += C.whole(draws.below(draws.uniform(keys), highest - quality + 1))
+        canvas.image = filters.jpeg(image, quality)

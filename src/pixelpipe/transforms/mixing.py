@@ -1,0 +1,111 @@
+"""Transforms of a whole batch, which mix each image and its label with the one before it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pixelpipe.transforms import arguments, draws
+from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.aliases import Column
+from pixelpipe.transforms.base import RandomTransform, cannot_script
+from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.functional import convert, geometry, inputs
+from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
+
+
+class _Mixing(RandomTransform):
+    """`labels_getter` names the labels' field, or picks it from the batch's dict."""
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        num_classes: int | None = None,
+        labels_getter: str | Callable[[dict[str, Any]], Any] = "default",
+    ) -> None:
+        super().__init__()
+        self.alpha = arguments.positive("alpha", alpha)
+        self.num_classes = None if num_classes is None else arguments.integer("num_classes", num_classes, 1)
+        if not (isinstance(labels_getter, str) or callable(labels_getter)):
+            raise TypeError(f"labels_getter must be a field's name or a callable, but is {labels_getter!r}")
+        self.labels_getter: Any = labels_getter
+
+    def _mix(self, images: Tensor, share: float, keys: Column) -> tuple[Tensor, float]:
+        """The mixed images, and the share of each that really is its own."""
+        raise NotImplementedError
+
+    def _label_field(self, fields: dict[str, Tensor]) -> str:
+        if isinstance(self.labels_getter, str):
+            names = ["label", "labels"] if self.labels_getter == "default" else [self.labels_getter]
+        else:
+            labels = self.labels_getter(fields)
+            names = [name for name in fields if fields[name] is labels]
+        for name in names:
+            if name in fields:
+                return name
+        raise ValueError(
+            f"MixUp and CutMix found no labels among {list(fields.keys())}: "
+            "pass a batch with a 'label' field, or images and labels, or name the field in labels_getter"
+        )
+
+    def _one_hot(self, labels: Tensor, count: int) -> Tensor:
+        if labels.dim() not in [1, 2] or len(labels) != count:
+            raise ValueError(f"{count} images need labels of shape N or N×classes, but got {list(labels.shape)}")
+        classes: int | None = self.num_classes
+        if labels.dim() == 2:
+            if classes is not None and labels.shape[1] != classes:
+                raise ValueError(f"the labels have {labels.shape[1]} columns, but num_classes is {classes}")
+            return labels if labels.is_floating_point() else labels.float()
+        if classes is None:
+            raise ValueError("MixUp and CutMix need num_classes, unless the labels are N×classes already")
+        # On a GPU this check would wait for the device, and one_hot has its own there.
+        if labels.is_cpu and bool(((labels < 0) | (labels >= classes)).any()):
+            raise ValueError(
+                f"labels run from {int(labels.min())} to {int(labels.max())}, but num_classes is {classes}"
+            )
+        return torch.nn.functional.one_hot(labels.long(), classes).float()
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        canvas.annotations.refuse("Mixing images", "drop that field first")
+        canvas.check()
+        images, fields = convert.to_image(canvas.image), canvas.annotations.fields
+        if images.dim() < 4:
+            raise ValueError(
+                f"MixUp and CutMix take a batch, N×C×H×W, but the shape is {list(images.shape)}: "
+                "pass them as Loader(batch_transform=...)"
+            )
+        name = self._label_field(fields)
+        labels = self._one_hot(torch.as_tensor(fields[name]), len(images))
+        mixed, share = self._mix(images, draws.dirichlet(draws.child(keys, 0), self.alpha, 2)[0], keys)
+        canvas.image = mixed
+        fields[name] = labels * share + labels.roll(1, 0) * (1 - share)
+
+    def __prepare_scriptable__(self) -> "_Mixing":
+        if callable(self.labels_getter):
+            raise cannot_script("A labels_getter that is not a field's name", "is Python code")
+        return self
+
+
+class MixUp(_Mixing):
+    """Blends images and labels by a share drawn from Beta(alpha, alpha). Labels become N×`num_classes` floats."""
+
+    def _mix(self, images: Tensor, share: float, keys: Column) -> tuple[Tensor, float]:
+        values = as_float(images)
+        return rounded_like(values.roll(1, 0).lerp_(values, share), images), share
+
+
+class CutMix(_Mixing):
+    """Pastes a rectangle from another image, and blends the labels by area. They become N×`num_classes` floats."""
+
+    def _mix(self, images: Tensor, share: float, keys: Column) -> tuple[Tensor, float]:
+        height, width = inputs.get_size(images)
+        y, x = [C.real(draw) for draw in draws.uniforms(keys, 2, 1)]
+        row, column, reach = int(y * height), int(x * width), math.sqrt(1 - share) / 2
+        top, bottom = max(row - int(reach * height), 0), min(row + int(reach * height), height)
+        left, right = max(column - int(reach * width), 0), min(column + int(reach * width), width)
+        patch = images[..., top:bottom, left:right].roll(1, 0)
+        mixed = geometry.erase(images, top, left, bottom - top, right - left, patch)
+        return mixed, 1 - (bottom - top) * (right - left) / (height * width)
