@@ -14,7 +14,7 @@ std::vector<float> gaussian(int size, double sigma) {
   double total = 1;
   for (int k = 1; k <= size / 2; ++k) {
     const double height = std::exp(-0.5 * (k / sigma) * (k / sigma));
-    if (height < 1e-5) break;
+    if (height < 1e-4) break;
     heights.push_back(height);
     total += 2 * height;
   }

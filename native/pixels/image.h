@@ -10,8 +10,6 @@
 
 namespace pixelpipe::pixels {
 
-constexpr int kMaxChannels = 4;
-
 // Planes of one shape, with kSlack readable bytes around them. Steps never write to an image that they are given.
 struct Image {
   uint8_t* data[kMaxChannels] = {};

@@ -13,6 +13,7 @@
 namespace pixelpipe::pixels {
 
 constexpr int kSlack = 64;
+constexpr int kMaxChannels = 4;
 
 // A level becomes (level * scale - mean) / deviation, rounded after each operation as torch's three steps are.
 struct Conversion {
@@ -21,13 +22,10 @@ struct Conversion {
   float deviation = 1;
 };
 
-// One row of an affine map, in the coordinates of torch's sampling grid: pixel i of the row lies at
-// (first + i) * x[0] + row * x[1] + x[2], where -1 and 1 are the source's edges, and likewise for y.
+// One row of an affine warp: the centre of its pixel i lies at (x + i * dx, y + i * dy) in the source.
 struct WarpRow {
-  float x[3];
-  float y[3];
-  float first;
-  float row;
+  double x, dx;
+  double y, dy;
   int width;
 };
 
@@ -56,6 +54,8 @@ struct Kernels {
   // `in` are planes of one shape, with a border of one pixel that their size does not count. The border holds the
   // fill for nearest, and zeros for bilinear, which blends towards `fill` unless that is null.
   void (*warp_nearest)(const ConstPlane* in, int planes, const WarpRow& row, uint8_t* const* out);
+  // Bilinear reads planes of two bytes to a pixel, its own and the one below, so that one load gets four corners.
+  void (*pair_rows)(const uint8_t* in, std::ptrdiff_t stride, uint8_t* out, size_t count);
   void (*warp_bilinear)(const ConstPlane* in, int planes, const WarpRow& row, const float* fill, uint8_t* const* out);
 
   // Exact. `bypass` writes around the cache, and then finish_writes() must come before another thread reads.

@@ -15,6 +15,7 @@ void store_levels(uint8_t* to, Ints v) { *to = static_cast<uint8_t>(v); }
 void store_bypassing(float* to, Floats v) { *to = v; }
 void finish_writes() {}
 Floats multiply_add(Floats a, Floats b, Floats c) { return std::fma(a, b, c); }
+Ints dot_halves(Ints a, Ints b) { return int16_t(a) * int16_t(b) + (a >> 16) * (b >> 16); }
 Floats round_down(Floats v) { return std::floor(v); }
 Floats round_even(Floats v) { return std::nearbyint(v); }
 Floats square_root(Floats v) { return std::sqrt(v); }

@@ -1,12 +1,12 @@
-// pixelpipe.image._core. _core.pyi describes it, and pixelpipe.image.batch is its only user.
+// pixelpipe.image._core. _core.pyi describes it.
 #include <nanobind/nanobind.h>
 
 #include <atomic>
-#include <cstring>
 #include <stdexcept>
 
 #include "common/cpu.h"
 #include "python/buffers.h"
+#include "python/keys.h"
 #include "run/batch.h"
 
 namespace pixelpipe::python {
@@ -194,6 +194,7 @@ NB_MODULE(_core, module) {
       .def("run", &Batch::run)
       .def("run_decoded", &Batch::run_decoded);
 
+  define_keys(module);
   module.def("cpu_level", [] { return level_name(cpu_level()); });
 }
 

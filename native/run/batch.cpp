@@ -14,10 +14,10 @@ namespace {
 using pixels::Image;
 using State = Source::State;
 
-constexpr size_t kFileBudget = 8 << 20;
+constexpr size_t kFileBudget = 4 << 20;
 constexpr size_t kFirstLook = 4 << 10;
 // Between batches, a thread keeps each buffer that is no larger than this.
-constexpr size_t kKeptBytes = 48 << 20;
+constexpr size_t kKeptBytes = 8 << 20;
 
 Rect hull(const Rect& a, const Rect& b) {
   if (a.width == 0) return b;

@@ -8,8 +8,8 @@
 namespace pixelpipe::run {
 namespace {
 
-// Sums of a few sides, and an offset within a plane with its border, fit in an int.
-constexpr int kMaxSide = 1 << 28;
+// A float holds any side exactly, and an int any offset within a plane and its border.
+constexpr int kMaxSide = 1 << 24;
 constexpr int64_t kMaxArea = std::numeric_limits<int>::max();
 constexpr double kHuge = std::numeric_limits<float>::max();
 constexpr float kZeros[pixels::kMaxChannels] = {};

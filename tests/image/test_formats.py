@@ -144,14 +144,21 @@ def claiming(kind, height, width):
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
 def test_the_pixel_limit_admits_any_camera_and_refuses_before_allocating(kind):
     assert image_size(claiming(kind, 17400, 23200), True) == (17400, 23200)
-    data = claiming(kind, 60000, 50000)
+    data = claiming(kind, 30000, 50000)
     tracemalloc.start()
     try:
-        with pytest.raises(DecodeError, match=r"50000×60000 pixels.*PIXELPIPE_MAX_PIXELS"):
+        with pytest.raises(DecodeError, match=r"50000×30000 pixels.*PIXELPIPE_MAX_PIXELS"):
             decode_tensor(data, DecodeOptions())
         assert tracemalloc.get_traced_memory()[1] < 20 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("kind", "size"), [("JPEG", (65000, 65000)), ("PNG", (65000, 65000)), ("PNG", (1, 2**29))])
+def test_a_size_that_the_core_cannot_hold_is_that_files_error(monkeypatch, kind, size):
+    monkeypatch.setenv("PIXELPIPE_MAX_PIXELS", "1e12")
+    with pytest.raises(DecodeError, match="cut it into tiles"):
+        image_size(claiming(kind, *size), True)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])

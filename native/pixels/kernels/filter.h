@@ -13,7 +13,7 @@ void sharpen_row(const uint8_t* in, std::ptrdiff_t stride, float softness, uint8
 }
 
 // Several sums at once, to hide the latency of each.
-constexpr int kBlurVectors = 2;
+constexpr int kBlurVectors = 4;
 
 void blur_down(const uint8_t* const* rows, const float* weights, int radius, float* out, int count) {
   for (int x = 0; x < count; x += kBlurVectors * kFloats) {

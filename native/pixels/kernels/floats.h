@@ -21,14 +21,6 @@ void convert(const uint8_t* in, const Conversion& shared, float* out, size_t cou
   for (; i < count; ++i) out[i] = converted<float>(in[i], conversion);
 }
 
-// unit(fold(key, counter)) of pixelpipe.order.keys.
-PP_INLINE double keyed_unit(uint64_t key, uint64_t counter) {
-  uint64_t state = key + (counter + 1) * 0x9e3779b97f4a7c15;
-  state = (state ^ state >> 30) * 0xbf58476d1ce4e5b9;
-  state = (state ^ state >> 27) * 0x94d049bb133111eb;
-  return static_cast<double>(static_cast<int64_t>((state ^ state >> 31) & ((uint64_t{1} << 53) - 1))) * 0x1p-53;
-}
-
 // Series, since libm is slow and differs between systems. `rest` is 1 - u, rounded on its own to keep its precision.
 PP_INLINE Floats log_of_rest(Floats u, Floats rest) {
   // rest = 2^exponent * (1 + excess), with 1 + excess between the roots of 1/2 and 2.
@@ -53,10 +45,10 @@ void noise(uint64_t key, uint64_t first, float* out, size_t count) {
   for (size_t start = 0; start < count; start += kBlock) {
     const size_t size = std::min(kBlock, count - start);
     for (size_t i = 0; i < size; ++i) {
-      const double draw = keyed_unit(key, 2 * (first + start + i));
+      const double draw = unit(fold(key, 2 * (first + start + i)));
       draws[i] = static_cast<float>(draw);
       rests[i] = static_cast<float>(1 - draw);
-      turns[i] = static_cast<float>(keyed_unit(key, 2 * (first + start + i) + 1));
+      turns[i] = static_cast<float>(unit(fold(key, 2 * (first + start + i) + 1)));
     }
     for (size_t i = 0; i < size; i += kFloats) {
       const Floats radius = square_root(log_of_rest(load<Floats>(draws + i), load<Floats>(rests + i)) * -2);

@@ -8,6 +8,7 @@
 
 #include "common/cpu.h"
 #include "pixels/kernels.h"
+#include "pixels/keys.h"
 
 #if PP_X86
 #include <immintrin.h>

@@ -2,6 +2,8 @@
 
 constexpr int kShorts = kBytes / 2;
 
+PP_INLINE Ints dot_halves(Ints a, Ints b) { return dot_pairs(Shorts(a), Shorts(b)); }
+
 // Writes the doubled levels of kShorts sums.
 class Rounder {
  public:

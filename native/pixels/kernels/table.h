@@ -5,6 +5,6 @@
 #include "pixels/kernels/floats.h"
 #include "pixels/kernels/warp.h"
 
-constexpr Kernels kTable = {place,       transpose,    split,         resize_across, resize_down,   look_up,
-                            pillow_grey, grey,         saturate,      turn_hue,      sharpen_row,   blur_down,
-                            blur_across, warp_nearest, warp_bilinear, convert,       finish_writes, noise};
+constexpr Kernels kTable = {place,     transpose,     split,    resize_across, resize_down, look_up,     pillow_grey,
+                            grey,      saturate,      turn_hue, sharpen_row,   blur_down,   blur_across, warp_nearest,
+                            pair_rows, warp_bilinear, convert,  finish_writes, noise};

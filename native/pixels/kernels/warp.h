@@ -1,75 +1,111 @@
-// Affine warps. Positions are computed in torch's precision and order, so that a tie falls on the same pixel.
+// Affine warps. A position beyond the source is moved onto its border.
 
 constexpr int kWarpBlock = 256;
 
-// Where pixels x onwards of a row lie along a side of the source, counted from the centre of its first pixel.
-// The result stays on the border.
-PP_INLINE Floats source_position(const WarpRow& row, const float* terms, int x, int side) {
-  static constexpr int32_t kCounting[] = {0, 1, 2, 3, 4, 5, 6, 7};
-  const Floats column = to_floats(load<Ints>(kCounting) + x) + row.first;
-  const Floats grid = multiply_add(all(row.row), all(terms[1]), column * terms[0]) + terms[2];
-  return clamped(multiply_add(grid + 1, all(static_cast<float>(side) / 2), all(-0.5f)), -1, static_cast<float>(side));
+// The pixel that holds a position. Shears put whole rows on a pixel's edge, so, as in the tensor kernel, a nudge sends
+// them all one way whatever the rounding.
+PP_INLINE int32_t pixel_at(double start, double step, int i, double side) {
+  return static_cast<int32_t>(lesser(greater(start + (1 + 1e-7) + i * step, 0.0), side + 1)) - 1;
 }
 
-// Past 2^24 a float cannot hold every side, so the limit is applied again to the integer.
-PP_INLINE Ints index_up_to(Floats whole, int last) { return lesser(to_ints(whole), Ints{} + last); }
+template <int kPlanes>
+PP_INLINE void copy_pixels(const ConstPlane* in, const int32_t* offsets, int count, uint8_t* const* out, int start) {
+  const uint8_t* from[kPlanes];
+  uint8_t* to[kPlanes];
+  for (int c = 0; c < kPlanes; ++c) from[c] = in[c].data, to[c] = out[c] + start;
+#pragma GCC unroll 4
+  for (int i = 0; i < count; ++i) {
+    const std::ptrdiff_t offset = offsets[i];
+    for (int c = 0; c < kPlanes; ++c) to[c][i] = from[c][offset];
+  }
+}
 
 void warp_nearest(const ConstPlane* in, int planes, const WarpRow& row, uint8_t* const* out) {
   const int width = in->width, height = in->height, stride = static_cast<int>(in->stride);
   int32_t offsets[kWarpBlock];
   for (int start = 0; start < row.width; start += kWarpBlock) {
     const int size = std::min(kWarpBlock, row.width - start);
-    for (int i = 0; i < size; i += kFloats) {
-      const Ints x = index_up_to(round_even(source_position(row, row.x, start + i, width)), width);
-      const Ints y = index_up_to(round_even(source_position(row, row.y, start + i, height)), height);
-      store(offsets + i, y * stride + x);
+    for (int i = 0; i < size; ++i) {
+      offsets[i] = pixel_at(row.y, row.dy, start + i, height) * stride + pixel_at(row.x, row.dx, start + i, width);
     }
-    for (int c = 0; c < planes; ++c) {
-      const uint8_t* from = in[c].data;
-      uint8_t* to = out[c] + start;
-#pragma GCC unroll 4
-      for (int i = 0; i < size; ++i) to[i] = from[offsets[i]];
+    if (planes == 3) {
+      copy_pixels<3>(in, offsets, size, out, start);
+    } else {
+      for (int c = 0; c < planes; ++c) copy_pixels<1>(in + c, offsets, size, out + c, start);
     }
   }
 }
+
+// Where pixels i onwards of a block lie, counted from the centre of the source's first pixel.
+PP_INLINE Floats source_position(double start, double step, int i, int side) {
+  static constexpr int32_t kCounting[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  const Floats steps = to_floats(load<Ints>(kCounting) + i);
+  const Floats position = multiply_add(steps, all(static_cast<float>(step)), all(static_cast<float>(start - 0.5)));
+  return clamped(position, -1, static_cast<float>(side));
+}
+
+PP_INLINE Ints index_up_to(Floats whole, int last) { return lesser(to_ints(whole), Ints{} + last); }
 
 // How much of a blend of two neighbours comes from inside the image.
 PP_INLINE Floats coverage(Floats position, int side) {
   return lesser(lesser(position + 1, static_cast<float>(side) - position), all(1));
 }
 
+void pair_rows(const uint8_t* in, std::ptrdiff_t stride, uint8_t* __restrict out, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    out[2 * i] = in[i];
+    out[2 * i + 1] = in[i + stride];
+  }
+}
+
+template <int kPlanes>
+PP_INLINE void gather(const ConstPlane* in, const int32_t* offsets, int count, int32_t (*corners)[kWarpBlock]) {
+  const uint8_t* from[kPlanes];
+  for (int c = 0; c < kPlanes; ++c) from[c] = in[c].data;
+#pragma GCC unroll 4
+  for (int i = 0; i < count; ++i) {
+    const std::ptrdiff_t offset = offsets[i];
+    for (int c = 0; c < kPlanes; ++c) corners[c][i] = load<int32_t>(from[c] + 2 * offset);
+  }
+}
+
+// The weights of a left and a right neighbour, as the two halves of an integer.
+constexpr float kWarpUnit = 1 << 14;
+PP_INLINE Ints paired_weights(Floats share, Floats right) {
+  const Floats whole = round_even(share * kWarpUnit), part = round_even(whole * right);
+  return to_ints(whole - part) | to_ints(part) << 16;
+}
+
 void warp_bilinear(const ConstPlane* in, int planes, const WarpRow& row, const float* fill, uint8_t* const* out) {
   const int width = in->width, height = in->height, stride = static_cast<int>(in->stride);
-  int32_t offsets[kWarpBlock];
-  float rights[kWarpBlock], downs[kWarpBlock], insides[kWarpBlock];
-  uint8_t corners[kWarpBlock][4];
+  int32_t offsets[kWarpBlock], uppers[kWarpBlock], lowers[kWarpBlock], corners[kMaxChannels][kWarpBlock];
+  float insides[kWarpBlock];
   for (int start = 0; start < row.width; start += kWarpBlock) {
     const int size = (std::min(kWarpBlock, row.width - start) + kFloats - 1) / kFloats * kFloats;
     for (int i = 0; i < size; i += kFloats) {
-      const Floats x = source_position(row, row.x, start + i, width);
-      const Floats y = source_position(row, row.y, start + i, height);
+      const Floats x = source_position(row.x + start * row.dx, row.dx, i, width);
+      const Floats y = source_position(row.y + start * row.dy, row.dy, i, height);
       const Ints left = index_up_to(round_down(x), width - 1), top = index_up_to(round_down(y), height - 1);
+      const Floats right = x - to_floats(left), down = y - to_floats(top);
       store(offsets + i, top * stride + left);
-      store(rights + i, x - to_floats(left));
-      store(downs + i, y - to_floats(top));
-      store(insides + i, coverage(x, width) * coverage(y, height));
+      store(uppers + i, paired_weights(1 - down, right));
+      store(lowers + i, paired_weights(down, right));
+      store(insides + i, fill ? coverage(x, width) * coverage(y, height) : all(1));
+    }
+    if (planes == 3) {
+      gather<3>(in, offsets, size, corners);
+    } else {
+      for (int c = 0; c < planes; ++c) gather<1>(in + c, offsets, size, corners + c);
     }
     for (int c = 0; c < planes; ++c) {
-      const uint8_t* from = in[c].data;
       uint8_t* to = out[c] + start;
-      for (int i = 0; i < size; ++i) {
-        std::memcpy(corners[i], from + offsets[i], 2);
-        std::memcpy(corners[i] + 2, from + offsets[i] + stride, 2);
-      }
+      const Floats outside = all(fill ? fill[c] : 0);
       for (int i = 0; i < size; i += kFloats) {
-        const Ints four = load<Ints>(corners[i]);
-        const Floats right = load<Floats>(rights + i), down = load<Floats>(downs + i);
-        Floats level = to_floats(four & 255) * ((1 - down) * (1 - right));
-        level = multiply_add(to_floats(four >> 8 & 255), (1 - down) * right, level);
-        level = multiply_add(to_floats(four >> 16 & 255), down * (1 - right), level);
-        level = multiply_add(to_floats(four >> 24 & 255), down * right, level);
-        if (fill) level = (level - fill[c]) * load<Floats>(insides + i) + fill[c];
-        store_truncated(to + i, round_even(level));
+        const Ints four = load<Ints>(corners[c] + i);
+        const Ints sum = dot_halves(four & 0xff00ff, load<Ints>(uppers + i)) +
+                         dot_halves(four >> 8 & 0xff00ff, load<Ints>(lowers + i));
+        const Floats level = multiply_add(to_floats(sum), all(1 / kWarpUnit), -outside);
+        store_truncated(to + i, round_even(multiply_add(level, load<Floats>(insides + i), outside)));
       }
     }
   }

@@ -34,5 +34,11 @@ class Batch:
     def run_decoded(self, jobs: list[Any], images: list[tuple[int, NDArray[np.uint8], int]], /) -> None:
         """Takes (row, C×H×W pixels as stored, shrink)."""
 
+def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
+    """`order.keys.fold` for N keys, in one call."""
+
+def uniforms(keys: NDArray[np.int64], first: int, count: int, /) -> NDArray[np.float64]:
+    """count×N: row j is `unit(fold(keys, first + j))`."""
+
 def cpu_level() -> str:
     """The instructions in use: "vector", "avx2" or "avx512"."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4, None: 0}
 DEFAULT_MAX_PIXELS = 500_000_000
+# The native core counts the pixels of a plane in 31 bits.
+_MOST_PIXELS, _LONGEST_SIDE = 2_000_000_000, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,12 @@ def max_pixels() -> int:
         limit = 0
     if limit < 1:
         raise ValueError(f"PIXELPIPE_MAX_PIXELS={text!r} is not a number of pixels: set it to one such as 1000000000")
-    return min(limit, 1 << 62)
+    return min(limit, _MOST_PIXELS)
 
 
 def check_pixels(height: int, width: int, limit: int) -> None:
     if height * width > limit:
-        raise ValueError(
-            f"it is {width}×{height} pixels, over the limit of {limit:,}; if that is right, raise PIXELPIPE_MAX_PIXELS"
-        )
+        fix = "cut it into tiles" if height * width > _MOST_PIXELS else "if that is right, raise PIXELPIPE_MAX_PIXELS"
+        raise ValueError(f"it is {width}×{height} pixels, over the limit of {limit:,}; {fix}")
+    if max(height, width) > _LONGEST_SIDE:
+        raise ValueError(f"it is {width}×{height} pixels, and no side can be over {_LONGEST_SIDE:,}; cut it into tiles")
