@@ -93,6 +93,7 @@ __attribute__((noinline)) void Lanes::run_carefully(int lane, int from, int to) 
 
 template <int kLanes, bool kBmi>
 PP_INLINE void Lanes::run(int first_lane, int count) {
+  if (kLanes == kCount) first_lane = 0;  // as it must be; saying so frees a register
   size_t token = lengths_[first_lane];
   const size_t end = token + count;
   uint32_t state[kLanes];
@@ -136,7 +137,7 @@ PP_INLINE void Lanes::run(int first_lane, int count) {
 
 template <int kLanes>
 void Lanes::run_portable(int first_lane, int count) {
-  if (cpu_level() > Level::kPlain) return run<kLanes, false>(kLanes == kCount ? 0 : first_lane, count);
+  if (cpu_level() > Level::kPlain) return run<kLanes, false>(first_lane, count);
   for (int lane = first_lane; lane < first_lane + kLanes; ++lane) {
     for (int &token = lengths_[lane], end = token + count; token < end; token += kGroup) {
       run_carefully(lane, token, token + kGroup);
@@ -147,7 +148,7 @@ void Lanes::run_portable(int first_lane, int count) {
 #if PP_X86
 template <int kLanes>
 PP_TARGET_AVX2 void Lanes::run_bmi(int first_lane, int count) {
-  run<kLanes, true>(kLanes == kCount ? 0 : first_lane, count);
+  run<kLanes, true>(first_lane, count);
 }
 #endif
 

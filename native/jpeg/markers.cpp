@@ -5,6 +5,8 @@
 #include <numeric>
 #include <string_view>
 
+#include "jpeg/typical_tables.h"
+
 namespace pixelpipe::jpeg {
 namespace {
 
@@ -37,7 +39,9 @@ bool is_valid(const HuffmanSpec& spec, int max_symbol) {
 
 class Parser {
  public:
-  Parser(const uint8_t* file, Frame& frame) : file_(file), frame_(frame) {}
+  Parser(const uint8_t* file, Frame& frame) : file_(file), frame_(frame) {
+    read_huffman_tables({kTypicalTables, sizeof kTypicalTables});
+  }
 
   Status read(int marker, Segment segment) {
     switch (marker) {
@@ -150,8 +154,7 @@ class Parser {
       component.quant = quant_[quant_slots_[c]];
       component.dc = dc_[dc];
       component.ac = ac_[ac];
-      // Motion JPEG leaves its Huffman tables out.
-      if (!component.dc.data || !component.ac.data) return Status::kUnsupported;
+      if (!component.dc.data || !component.ac.data) return Status::kCorrupt;
       if (!component.quant.data || !is_valid(component.dc, 15) || !is_valid(component.ac, 255)) return Status::kCorrupt;
     }
     frame_.is_ycbcr = frame_.components == 3 && !is_rgb();

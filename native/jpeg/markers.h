@@ -52,7 +52,7 @@ struct Component {
   int blocks() const { return across * down; }
 };
 
-// Points into the file.
+// Points into the file, which must outlast it.
 struct Frame : Header {
   std::array<Component, kMaxComponents> component;
   bool is_ycbcr = false;

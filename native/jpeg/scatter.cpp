@@ -106,6 +106,20 @@ alignas(64) constexpr std::array<uint16_t, 32> kRamp = [] {
   return ramp;
 }();
 
+// For each 16-bit element, the sum of those before it.
+PP_TARGET_AVX512 PP_INLINE __m512i sums_before(__m512i values) {
+  __m512i sums = _mm512_add_epi16(values, _mm512_slli_epi64(values, 16));
+  sums = _mm512_add_epi16(sums, _mm512_slli_epi64(sums, 32));
+  // The upper half of each group of 8, 16 and 32 elements takes the last sum of the lower half.
+  constexpr __mmask32 kUpper[] = {0xF0F0F0F0, 0xFF00FF00, 0xFFFF0000};
+  for (int step = 0, half = 4; step < 3; ++step, half *= 2) {
+    const __m512i from =
+        (_mm512_loadu_si512(&kRamp<1, 0>) & _mm512_set1_epi16(-2 * half)) | _mm512_set1_epi16(half - 1);
+    sums = _mm512_add_epi16(sums, _mm512_maskz_permutexvar_epi16(kUpper[step], from, sums));
+  }
+  return _mm512_sub_epi16(sums, values);
+}
+
 }  // namespace
 
 PP_TARGET_AVX2 void scatter_avx2(Tokens tokens, int block, int16_t* blocks) {
@@ -164,7 +178,7 @@ PP_TARGET_AVX512 void scatter_avx512(Tokens tokens, int block, int16_t* blocks) 
   const __m512i one = _mm512_set1_epi16(1), fifteen = _mm512_set1_epi16(15);
   const __m512i slots = _mm512_loadu_si512(&kSlots);
   const __m512i evens = _mm512_loadu_si512(&kRamp<2, 0>), odds = _mm512_loadu_si512(&kRamp<2, 1>);
-  const __m512i shifted = _mm512_loadu_si512(&kRamp<1, 31>), counting = _mm512_loadu_si512(&kRamp<1, 0>);
+  const __m512i shifted = _mm512_loadu_si512(&kRamp<1, 31>);
   constexpr __mmask64 kLowBytes = 0x5555555555555555;
   alignas(64) uint16_t places[2 * kChunk + 32];
   alignas(64) int16_t values[2 * kChunk + 32];
@@ -173,8 +187,8 @@ PP_TARGET_AVX512 void scatter_avx512(Tokens tokens, int block, int16_t* blocks) 
     const int count = std::min(kChunk, tokens.count - from);
     size_t stores = 0;
     for (int i = 0; i < count; i += 32) {
-      const __m512i left = _mm512_loadu_si512(tokens.states + from + i),
-                    right = _mm512_loadu_si512(tokens.states + from + i + 16);
+      const __m512i left = _mm512_loadu_si512(tokens.states + from + i);
+      const __m512i right = _mm512_loadu_si512(tokens.states + from + i + 16);
       const __m512i sums = _mm512_permutex2var_epi16(left, odds, right);
       const __m512i before = _mm512_permutex2var_epi16(previous, shifted, sums);
       previous = sums;
@@ -189,21 +203,9 @@ PP_TARGET_AVX512 void scatter_avx512(Tokens tokens, int block, int16_t* blocks) 
       const __m512i last = _mm512_mask_sub_epi16(magnitude, is_negative, magnitude, mask);
       const __m512i first = _mm512_srai_epi16(entry, kFirstShift - 16);
 
-      // A token's block is given by how many of the tokens before it end one: a prefix sum, in five steps.
-      const uint32_t ends = _mm512_test_epi16_mask(index, _mm512_set1_epi16(64));
-      __m512i passed = index & _mm512_set1_epi16(64);
-      const __m512i own = passed;
-      passed = _mm512_add_epi16(passed, _mm512_slli_epi64(passed, 16));
-      passed = _mm512_add_epi16(passed, _mm512_slli_epi64(passed, 32));
-      passed =
-          _mm512_add_epi16(passed, _mm512_maskz_permutexvar_epi16(
-                                       0xF0F0F0F0, (counting & _mm512_set1_epi16(24)) | _mm512_set1_epi16(3), passed));
-      passed =
-          _mm512_add_epi16(passed, _mm512_maskz_permutexvar_epi16(
-                                       0xFF00FF00, (counting & _mm512_set1_epi16(16)) | _mm512_set1_epi16(7), passed));
-      passed = _mm512_add_epi16(passed, _mm512_maskz_permutexvar_epi16(0xFFFF0000, fifteen, passed));
-      const __m512i start = _mm512_add_epi16(_mm512_set1_epi16(block * kBlockSize), _mm512_sub_epi16(passed, own));
-      block += _mm_popcnt_u32(ends);
+      const __m512i ends = index & _mm512_set1_epi16(64);
+      const __m512i start = _mm512_add_epi16(_mm512_set1_epi16(block * kBlockSize), sums_before(ends));
+      block += _mm_popcnt_u32(_mm512_test_epi16_mask(ends, ends));
 
       const __m512i behind = _mm512_sub_epi16(index, one);
       const __m512i index_of[2] = {_mm512_sub_epi16(behind, _mm512_srli_epi16(entry, kGapShift - 16) & fifteen),

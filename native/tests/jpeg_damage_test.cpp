@@ -85,7 +85,6 @@ TEST(other_kinds_of_jpeg_are_unsupported) {
   CHECK(gives(patched(file, 0xC0, 6, 0), Status::kUnsupported));      // height given after the scan
   CHECK(gives(patched(file, 0xC0, 11, 0x44), Status::kUnsupported));  // 18 blocks in an MCU
   CHECK(gives(patched(file, 0xC0, 14, 0x31), Status::kUnsupported));  // 2 to 3 sampling
-  CHECK(gives(patched(file, 0xC4, 1, 0xFE), Status::kUnsupported));   // no Huffman tables
   CHECK(gives(patched(file, 0xDA, 12, 5), Status::kUnsupported));     // a band of coefficients
   CHECK(gives(spliced(file, find_marker(file, 0xDA), 14, segment(0xDA, {1, 1, 0, 0, 63, 0})), Status::kUnsupported));
 
@@ -123,7 +122,8 @@ TEST(bad_tables_are_corrupt) {
   CHECK(gives(with_dc_table(2, "\1\2"), Status::kCorrupt));    // a code of all ones
   CHECK(gives(with_dc_table(1, "\x10"), Status::kCorrupt));    // a difference of 16 bits
   CHECK(gives(with_dc_table(0, ""), Status::kCorrupt));
-  CHECK(gives(patched(file, 0xC0, 12, 3), Status::kCorrupt));  // no such quantisation table
+  CHECK(gives(patched(file, 0xC0, 12, 3), Status::kCorrupt));    // no such quantisation table
+  CHECK(gives(patched(file, 0xDA, 6, 0x22), Status::kCorrupt));  // no such Huffman table
 }
 
 TEST(bad_codes_and_stray_markers_are_corrupt) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/testing.h"
+#include "jpeg/scanner.h"
 #include "tests/jpeg_support.h"
 
 using namespace pixelpipe;
@@ -87,6 +88,28 @@ TEST(streams_of_many_rounds_decode_whether_or_not_lanes_join) {
   }
 }
 
+// If lanes never joined, the pixels would still be right, and would take several times as long.
+TEST(most_tokens_of_a_photograph_come_from_lanes_that_started_at_a_guess) {
+  Random random(12);
+  JpegSpec spec;
+  spec.width = 700;
+  spec.height = 400;
+  const Bytes file = encode(spec, random).file;
+  jpeg::Frame frame;
+  jpeg::Bitstream stream;
+  CHECK(jpeg::read_frame(file.data(), file.size(), frame) == Status::kOk);
+  CHECK(stream.load(file.data(), file.size(), frame, jpeg::Lanes::kMaxOverrun) == Status::kOk);
+  const auto scanner = std::make_unique<jpeg::Scanner>();
+  scanner->start(frame, stream, 0);
+  int guessed = 0, known = 0;
+  for (bool ended = false; !ended;) {
+    const jpeg::Piece piece = scanner->next(1, 1);
+    (piece.first_token > 0 ? guessed : known) += piece.tokens.count;
+    ended = piece.events != piece.events_end;
+  }
+  CHECK(guessed > 2 * known);
+}
+
 TEST(the_longest_sides_decode) {
   Random random(5);
   JpegSpec spec;
@@ -127,6 +150,14 @@ TEST(padding_around_markers_and_bytes_after_the_end_change_nothing) {
   for (const Bytes& tail : {end + jpeg.file, end + Bytes(100), Bytes(70, 0xFF) + end, Bytes{0xFF, 0xD1} + end}) {
     for_each_level([&] { CHECK(decode_whole(decoder, body + tail) == expected_picture(jpeg)); });
   }
+}
+
+TEST(a_motion_jpeg_frame_needs_no_huffman_tables) {
+  // Luma is 100 100 1010 (a DC difference of 4, then the end of the block); each chroma block is 00 00.
+  const Bytes file = Bytes{0xFF, 0xD8} + segment(0xDB, "\0"s + std::string(64, 8)) +
+                     segment(0xC0, "\x08\0\1\0\1\3\1\x11\0\2\x11\0\3\x11\0"s) +
+                     segment(0xDA, "\3\1\0\2\x11\3\x11\0\x3F\0"s) + Bytes{0x92, 0x80, 0x3F, 0xFF, 0xD9};
+  CHECK(decode_whole(decoder, file).planes == std::vector<Bytes>(3, Bytes{132}));
 }
 
 TEST(the_header_gives_the_size_and_the_metadata) {
