@@ -41,10 +41,12 @@ def test_what_the_user_keeps_is_never_overwritten(photos, keep):
     assert len(addresses) < 20  # of 39 batches, so buffers were reused
 
 
-def test_threads_end_after_a_break_or_an_exception(photos):
-    loader = pp.Loader(pp.folder(photos).transform(recipe()), 2, num_workers=3)
+@pytest.mark.parametrize("stream", [False, True])
+def test_threads_end_after_a_break_or_an_exception(photos, stream):
+    pipe = pp.folder(photos).filter(bool) if stream else pp.folder(photos)
+    loader = pp.Loader(pipe.transform(recipe()), 2, num_workers=3)
     for _ in loader:
-        assert len(our_threads()) == 4
+        assert len(our_threads()) == 3 + stream
         break
     assert not our_threads()
     with pytest.raises(KeyError):

@@ -196,3 +196,12 @@ def test_as_dataset_works_with_a_sampler(photos):
     batches = list(DataLoader(pipe.as_dataset(), batch_size=8, shuffle=True))
     assert sorted(key for batch in batches for key in batch["__key__"]) == sorted(s["__key__"] for s in pipe)
     assert batches[0]["image"].shape == (8, 3, 32, 32)
+
+
+def test_a_column_that_is_not_selected_is_not_read():
+    class Unreadable(list):
+        __getitem__ = pytest.fail
+
+    pipe = pp.Pipe({"label": [4, 5], "area": Unreadable([1, 2])})
+    assert pipe.take(1).decode().select("label")[0] == {"__key__": "0", "label": 4}
+    assert [s["y"] for s in pp.Pipe({"x": [0, 1], "y": [2, 3]}).filter(bool, field="x").select("y")] == [3]

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job
-from pixelpipe.loader.threads import Threads
+from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes.buffers import BufferPool, Destination
 from pixelpipe.pipes.chunk import Chunk, Failure
@@ -46,7 +47,15 @@ class Assembler:
     delivery: Delivery
 
     def sift(self, source: Source, indices: Ints, keys: Ints) -> Future[Chunk]:
-        return self.threads.submit(self.make, source, indices, keys, None, Destination(cancel=self.threads.cancel))
+        sifted: Future[Chunk] = Future()
+        destination = Destination(cancel=self.threads.cancel)
+        self.threads.post(partial(settle, sifted, self._piece, source, indices, keys, None, destination))
+        return sifted
+
+    def _piece(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, destination: Destination) -> Chunk:
+        if self.threads.stopped:
+            raise CancelledError
+        return self.make(source, indices, keys, slots, destination)
 
     def start(self, job: Job) -> Future[Made]:
         """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
@@ -60,17 +69,16 @@ class Assembler:
         def work(number: int) -> None:
             slots = np.arange(size * number // count, size * (number + 1) // count)
             try:
-                pieces[number] = self.make(job.source, job.indices[slots], job.keys[slots], slots, destination)
+                pieces[number] = self._piece(job.source, job.indices[slots], job.keys[slots], slots, destination)
+            except KeyboardInterrupt:  # with no workers, this is the main thread
+                raise
             except BaseException as error:
                 pieces[number] = error
             if next(finished) == count:
-                try:
-                    made.set_result(self._finish(job, pieces, destination))
-                except BaseException as error:
-                    made.set_exception(error)
+                settle(made, self._finish, job, pieces, destination)
 
         for number in range(count):
-            self.threads.submit(work, number)
+            self.threads.post(partial(work, number))
         return made
 
     def _finish(self, job: Job, pieces: list[Any], destination: Destination) -> Made:
@@ -98,7 +106,7 @@ class Assembler:
         for attempt in range(_SUBSTITUTES):
             indices = [job.substitute(slot, attempt) for slot in slots]
             tried = [
-                self.make(job.source, index, job.keys[[slot]], np.array([slot]), destination)
+                self._piece(job.source, index, job.keys[[slot]], np.array([slot]), destination)
                 for slot, index in zip(slots, indices, strict=True)
             ]
             chunk = Chunk.merge([chunk, *filter(None, tried)])

@@ -100,20 +100,17 @@ class Engine:
                     self._pipe._source, schedule, assembler.sift, tally, self._piece_size, workers + 1
                 ).jobs(start)
             stack.callback(threads.stop)
-            batches: Iterator[tuple[Job, Future[Made]]] = stack.enter_context(
-                closing(threads.ahead(_started(jobs, assembler), depth))
-            )
+            ahead = threads.ahead(_started(jobs, assembler), depth, may_block=not self._pipe._indexed)
+            batches: Iterator[tuple[Job, Made]] = stack.enter_context(closing(ahead))
             if not self._pipe._indexed and never_empty and schedule.place.connected and not schedule.steps_per_epoch:
                 batches = in_step(batches)
-            for job, future in batches:
-                made = future.result()
-                threads.taken()
+            for job, made in batches:
                 tally.note(made.failures, made.seconds)
                 if made.unfilled:
                     tally.give_up("finding no good sample to put in a bad one's place")
                 delivery.receive(made.batch)
                 yield job, made
-                del made, future
+                del made
 
     def _borrow_processes(self, count: int, pool: BufferPool) -> Processes | None:
         if not self._use_processes:

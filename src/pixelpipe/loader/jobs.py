@@ -16,6 +16,9 @@ from pixelpipe.order.orders import Floats, Order, Passes, make_order
 from pixelpipe.order.steps import Steps
 from pixelpipe.pipes.source import Source
 
+# Positions planned at once, by whether samples are small. Above 500, each NumPy call lets go of the GIL.
+_PLANNED = {False: 500, True: 4096}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -72,13 +75,17 @@ class Schedule:
         origin, key = start.epoch * steps.stop, derive(self.seed, start.epoch, "samples")
         count = steps.taken_by(self.place.rank)
         needed: deque[list[int]] = deque(maxlen=in_flight + 1)  # batches that are not made yet still need their shards
-        for step in range(count):
-            positions = steps.positions(step, self.place.rank)
-            if sizes is not None:
-                needed.append(passes.needed(origin + positions))
-                source.prefetch(np.array(list(dict.fromkeys(index for indices in needed for index in indices))))
-            after = Progress(start.epoch, steps.edge(step + 1))
-            yield Job(source, passes[origin + positions], fold(key, positions), after, step == count - 1)
+        together = max(1, _PLANNED[source.small] // self.batch_size)
+        for first in range(0, count, together):
+            parts = [steps.positions(step, self.place.rank) for step in range(first, min(first + together, count))]
+            positions = np.concatenate(parts)
+            indices, keys, stop = passes[origin + positions], fold(key, positions), 0
+            for step, part in enumerate(parts, first + 1):
+                if sizes is not None:
+                    needed.append(passes.needed(origin + part))
+                    source.prefetch(np.array(list(dict.fromkeys(index for some in needed for index in some))))
+                rows, stop = slice(stop, stop + len(part)), stop + len(part)
+                yield Job(source, indices[rows], keys[rows], Progress(start.epoch, steps.edge(step)), step == count)
 
 
 def running_total(weights: Sequence[float] | Any, size: int) -> Floats:

@@ -117,7 +117,7 @@ class StreamPlan:
 _groups: dict[Any, Any] = {}
 
 
-def in_step(batches: Iterator[tuple[Job, Future[Any]]]) -> Iterator[tuple[Job, Future[Any]]]:
+def in_step(batches: Iterator[tuple[Job, Any]]) -> Iterator[tuple[Job, Any]]:
     """The same batches, ending on every rank when the first runs out. Each job gets all ranks' cursors."""
     if (
         dist.group.WORLD not in _groups

@@ -1,4 +1,4 @@
-"""The threads of one iteration: workers, and a driver that keeps them a few batches ahead of the consumer."""
+"""The threads of one iteration: workers, kept a few batches ahead of the consumer, and for streams a driver."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import os
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, suppress
+from itertools import islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -18,10 +20,11 @@ import torch
 
 from pixelpipe.image.batch import CancelFlag
 
+J = TypeVar("J")
 T = TypeVar("T")
+Started = Generator[tuple[J, Future[T]], None, None]
 
 _PATIENCE = 2.0  # seconds to wait for a thread that is stuck in the user's code or on the network
-_END = object()
 _running: weakref.WeakSet[Threads] = weakref.WeakSet()
 
 
@@ -33,43 +36,58 @@ class Threads:
         self.stopped = False
         self._workers = workers
         self._owner = os.getpid()
-        self._tasks: SimpleQueue[tuple[Future[Any], Callable[..., Any], tuple[Any, ...]] | None] = SimpleQueue()
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._permits: SimpleQueue[bool] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         _running.add(self)
         for number in range(workers):
             self._start(f"worker-{number}", self._work)
 
-    def submit(self, fn: Callable[..., T], *arguments: Any) -> Future[T]:
-        future: Future[T] = Future()
+    def post(self, task: Callable[[], None]) -> None:
+        """Run a task that reports its own result, and ends at once if `stopped` is set."""
         if not self._workers:
-            future.set_result(fn(*arguments))
-        else:
-            self._tasks.put((future, fn, arguments))
-            if self.stopped:  # the workers may have ended, and nobody must wait for this
-                raise CancelledError
-        return future
+            return task()
+        self._tasks.put(task)
+        if self.stopped:  # the workers may have ended, and nobody must wait for this
+            raise CancelledError
 
-    def ahead(self, items: Generator[T, None, None], depth: int) -> Generator[T, None, None]:
-        """The same items, made by the driver up to `depth` before they are taken."""
-        if not self._workers:
-            with closing(items):
-                yield from items
-            return
+    def ahead(self, started: Started[J, T], depth: int, may_block: bool) -> Generator[tuple[J, T], None, None]:
+        """Each job with its result, keeping `depth` more under way. If starting one may block, the driver does that."""
+        if self._workers and may_block:
+            started, depth = self._driven(started, depth), 0
+        depth *= self._workers > 0
+        with closing(started):
+            pending = deque(islice(started, depth))
+            while item := pending.popleft() if pending else next(started, None):
+                result = item[0], item[1].result()
+                if depth:
+                    pending.extend(islice(started, 1))
+                yield result
+                del item, result  # they must not keep a batch's memory from being reused
+
+    def _driven(self, started: Started[J, T], depth: int) -> Started[J, T]:
         results: SimpleQueue[Any] = SimpleQueue()
+
+        def drive() -> None:
+            try:
+                with closing(started):
+                    while self._permits.get() and not self.stopped and (item := next(started, None)):
+                        results.put(item)
+                        del item
+                results.put(None)
+            except BaseException as error:
+                results.put(error)
+
         for _ in range(depth):
             self._permits.put(True)
-        self._start("driver", self._drive, items, results)
-        while (item := results.get()) is not _END:
+        self._start("driver", drive)
+        while item := results.get():
             if isinstance(item, BaseException):
                 raise item
+            item[1].exception()  # waits, so that only a finished batch makes room for another
+            self._permits.put(True)
             yield item
             del item
-
-    def taken(self) -> None:
-        """One item from `ahead` is finished, so another may be started."""
-        if self._workers:
-            self._permits.put(True)
 
     def stop(self) -> None:
         if not self.stopped and self._owner == os.getpid():
@@ -86,31 +104,22 @@ class Threads:
             if thread is not threading.current_thread():  # the garbage collector may run anywhere
                 thread.join(max(0.0, deadline - time.monotonic()))
 
-    def _start(self, name: str, target: Callable[..., None], *arguments: Any) -> None:
-        self._threads.append(threading.Thread(target=target, args=arguments, name=f"pixelpipe-{name}", daemon=True))
+    def _start(self, name: str, target: Callable[[], None]) -> None:
+        self._threads.append(threading.Thread(target=target, name=f"pixelpipe-{name}", daemon=True))
         self._threads[-1].start()
-
-    def _drive(self, items: Generator[Any, None, None], results: SimpleQueue[Any]) -> None:
-        try:
-            with closing(items):
-                while self._permits.get() and not self.stopped and (item := next(items, _END)) is not _END:
-                    results.put(item)
-                    del item  # it must not keep a batch's memory from being reused
-            results.put(_END)
-        except BaseException as error:
-            results.put(error)
 
     def _work(self) -> None:
         _use_one_core()
         while task := self._tasks.get():
-            future, fn, arguments = task
-            try:
-                if self.stopped:
-                    raise CancelledError
-                future.set_result(fn(*arguments))
-            except BaseException as error:
-                future.set_exception(error)
-            del task, future, fn, arguments
+            task()
+            del task
+
+
+def settle(future: Future[T], fn: Callable[..., T], *arguments: Any) -> None:
+    try:
+        future.set_result(fn(*arguments))
+    except BaseException as error:
+        future.set_exception(error)
 
 
 def _use_one_core() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,13 +26,17 @@ class Steps:
     lanes: int = 1
 
     def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def _count(self) -> int:
         full, tail = divmod(self.stop - self.start, self.batch_size * self.world)
         return full + (tail > 0 and not self.drop_last)
 
     def edge(self, step: int) -> int:
         """The position at which a step begins, or for `len(self)`, at which the last one ends."""
         edge = min(self.start + step * self.batch_size * self.world, self.stop)
-        if 0 < step == len(self) - 1 and self.batch_size > 1:
+        if 0 < step == self._count - 1 and self.batch_size > 1:
             return min(edge, self.stop - self.world)
         return edge
 

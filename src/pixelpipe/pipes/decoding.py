@@ -71,7 +71,7 @@ class Decode(Stage):
         kinds = set(map(type, column))
         if field == "image" and kinds == {FileSlice} and self.decoder is not None:
             return [EncodedImage(stream, self) for stream in column]
-        if kinds <= {int, float, str}:
+        if kinds <= {int, float, str} or (kinds == {torch.Tensor} and field != "image"):
             return column
         return [self._value(field, value, chunk, row) for row, value in enumerate(column)]
 

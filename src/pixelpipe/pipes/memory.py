@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import count, islice
 from typing import Any
@@ -82,6 +82,7 @@ class Table(Source):
             raise ValueError(f"a dict given to Pipe must hold columns of one length, but the lengths are {lengths}")
         self._length = len(next(iter(columns.values())))
         self._columns = {field: _as_array(column) for field, column in columns.items()}
+        self._wanted = list(columns)
 
     def __len__(self) -> int:
         return self._length
@@ -89,7 +90,8 @@ class Table(Source):
     def read(self, indices: Ints, keys: Ints) -> Chunk:
         rows = indices.tolist()
         columns: Columns = {} if "__key__" in self._columns else {"__key__": list(map(str, rows))}
-        for field, column in self._columns.items():
+        for field in self._wanted:
+            column = self._columns[field]
             if _is_numeric(column):
                 columns[field] = ArrayColumn(column, indices)
             elif hasattr(column, "__getitems__"):  # torch's name for reading many at once
@@ -98,8 +100,13 @@ class Table(Source):
                 columns[field] = [column[row] for row in rows]
         return Chunk(columns, keys)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Table, ({field: _by_reference(column) for field, column in self._columns.items()},)
+    def only(self, fields: Collection[str]) -> Source:
+        table = Table(self._columns)
+        table._wanted = [field for field in self._wanted if field in fields]
+        return table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_columns": {field: _by_reference(column) for field, column in self._columns.items()}}
 
     def describe(self) -> str:
         return f"Pipe(columns {', '.join(self._columns)})"

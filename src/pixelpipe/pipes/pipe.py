@@ -155,7 +155,7 @@ class Pipe(IterableDataset[Any]):
         """Keep these fields, and `__key__`. The others are never decoded."""
         if not fields or not all(isinstance(field, str) for field in fields):
             raise TypeError(f'.select takes field names, as in .select("image", "label"), not {fields!r}')
-        return self._then(Select(fields))
+        return self._on(planner.pruned(self._source, self._stages, fields))._then(Select(fields))
 
     # Choosing samples
 

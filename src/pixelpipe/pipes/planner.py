@@ -11,7 +11,7 @@ from pixelpipe.pipes.decoding import Decode
 from pixelpipe.pipes.iteration import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
 from pixelpipe.pipes.joining import Concatenated, Staged
 from pixelpipe.pipes.source import Source, Stream
-from pixelpipe.pipes.stages import Select, Stage, UserStage
+from pixelpipe.pipes.stages import Map, Select, Stage, UserStage
 from pixelpipe.pipes.transforming import Transform
 from pixelpipe.pipes.views import Wrapped
 from pixelpipe.transforms import fusion
@@ -32,6 +32,13 @@ def append(stages: Stages, stage: Stage) -> Stages:
     if isinstance(stage, Select) and (unused := [field for field in _COSTLY if field not in stage.names]):
         return (*stages[:-1], Select(unused, drop=True), last, stage)
     return (*stages, stage)
+
+
+def pruned(source: Source | Stream, stages: Stages, fields: Sequence[str]) -> Source | Stream:
+    """The source without the fields that are dropped after these stages, if none of them could use one."""
+    if isinstance(source, Source) and all(isinstance(s, Decode) or (isinstance(s, Map) and s.field) for s in stages):
+        return source.only({"__key__", *fields})
+    return source
 
 
 def split_conversion(stages: Stages) -> tuple[Stages, nn.Module | None]:

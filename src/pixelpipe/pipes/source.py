@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -55,6 +55,10 @@ class Source(Described):
     def small(self) -> bool:
         """Whether samples are so cheap that they are best handled hundreds at a time."""
         return False
+
+    def only(self, fields: Collection[str]) -> Source:
+        """The same source, which need not read other fields than these."""
+        return self
 
     def open(self) -> AbstractContextManager[Source]:
         """The source to read for one iteration. Whatever it fetches, and any thread it starts, ends with the context.

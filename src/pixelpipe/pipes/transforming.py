@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions
 from pixelpipe.image.program import Program
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import Ints
 from pixelpipe.pipes import columns as cols
 from pixelpipe.pipes.buffers import Destination
 from pixelpipe.pipes.chunk import Chunk
@@ -19,12 +20,13 @@ from pixelpipe.pipes.columns import ArrayColumn, Column
 from pixelpipe.pipes.stages import Fields, Stage, fail_without, require
 from pixelpipe.pipes.values import EncodedImage, resolve
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
-from pixelpipe.transforms import Compose, Views, fusion
+from pixelpipe.transforms import Compose, Views, draws, fusion
 from pixelpipe.transforms.fields import is_object_field
 
 _NATIVE_CHANNELS = (1, 3)
 
 
+@lru_cache(maxsize=1024)
 def is_annotation(field: Any) -> bool:
     return isinstance(field, str) and (field == "segmentation" or is_object_field(field))
 
@@ -65,7 +67,8 @@ class Transform(Stage):
             self._fused(chunk, next(iter(groups)), destination)
 
     def _keys(self, chunk: Chunk) -> Ints:
-        return fold(chunk.keys, self.place)
+        keys: Ints = draws.child(chunk.keys, self.place)
+        return keys
 
     def _apply(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
         return fusion.apply(self.chain, sample | {"image": resolve(sample["image"])}, key)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -89,6 +90,9 @@ class Selected(Wrapped):
         if isinstance(self.chosen, range):
             return self.chosen.start + indices * self.chosen.step
         return self.chosen[indices]
+
+    def only(self, fields: Collection[str]) -> Source:
+        return Selected(self.inner.only(fields), self.chosen, self.how)
 
     def describe(self) -> str:
         return f"{self.inner.describe()}.{self.how}" if self.how else self.inner.describe()
