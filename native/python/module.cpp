@@ -2,7 +2,9 @@
 #include <nanobind/nanobind.h>
 
 #include <atomic>
+#include <chrono>
 #include <stdexcept>
+#include <thread>
 
 #include "common/cpu.h"
 #include "python/buffers.h"
@@ -14,8 +16,19 @@ namespace {
 
 using State = run::Source::State;
 
-// Runs `work` without the GIL. No destructor takes the GIL back: while the interpreter exits, taking it ends a daemon
-// thread by unwinding its stack, which a destructor would turn into an abort.
+// Before Python 3.14, a daemon thread that asks for the GIL while the interpreter exits is ended by unwinding its
+// stack, and that aborts the process when it reaches nanobind's frames. Such a thread waits here for the end instead.
+void retake_gil(PyThreadState* state) {
+  struct Guard {
+    bool unwinding = true;
+    ~Guard() {
+      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  PyEval_RestoreThread(state);
+  guard.unwinding = false;
+}
+
 template <typename Work>
 void without_gil(Work work) {
   std::exception_ptr failure;
@@ -25,7 +38,7 @@ void without_gil(Work work) {
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  PyEval_RestoreThread(state);
+  retake_gil(state);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -12,6 +12,7 @@ namespace {
 constexpr int kMaxSide = 1 << 24;
 constexpr int64_t kMaxArea = std::numeric_limits<int>::max();
 constexpr double kHuge = std::numeric_limits<float>::max();
+constexpr char kTooLarge[] = "%s gives %d×%d pixels, which is more than can be worked on";
 constexpr float kZeros[pixels::kMaxChannels] = {};
 
 template <typename... Values>
@@ -76,13 +77,15 @@ class Arguments {
   size_t row_, next_ = 0;
 };
 
-void check_size(const char* what, Size size) {
-  if (size.width > kMaxSide || size.height > kMaxSide || (size.width + int64_t{2}) * (size.height + 2) > kMaxArea) {
-    refuse("%s gives %d×%d pixels, which is more than can be worked on", what, size.width, size.height);
-  }
+void check_sides(const char* what, Size size) {
+  if (size.width > kMaxSide || size.height > kMaxSide) refuse(kTooLarge, what, size.width, size.height);
 }
 
 }  // namespace
+
+void check_area(const char* what, Size size) {
+  if ((size.width + int64_t{2}) * (size.height + 2) > kMaxArea) refuse(kTooLarge, what, size.width, size.height);
+}
 
 void Plan::build(const Program& program, size_t row, const Shape& shape, const Output& output) {
   if (program.channels != shape.channels) {
@@ -93,7 +96,8 @@ void Plan::build(const Program& program, size_t row, const Shape& shape, const O
   source_ = size_ = shape.size;
   channels_ = shape.channels;
   is_float_ = normalized_ = false;
-  check_size("decoding", size_);
+  check_sides("decoding", size_);
+  check_area("decoding", size_);
   orient(shape.orientation);
   for (const Step& step : program.steps) {
     if (step.applies[row] == 0) continue;
@@ -153,6 +157,7 @@ void Plan::add(const Step& step, size_t row) {
     }
     case Kind::kAffine:
       action.out = arguments.size(1);
+      check_area(arguments.name(), action.out);
       action.integers[0] = arguments.integer("interpolation", 0, 1);
       for (double& entry : action.values) entry = arguments.number("matrix entry", -1e20, 1e20);
       action.constants = step.constants.empty() ? nullptr : arguments.constants(channels_);
@@ -198,7 +203,7 @@ void Plan::add(const Step& step, size_t row) {
     default:
       break;
   }
-  check_size(arguments.name(), size_ = action.out);
+  check_sides(arguments.name(), size_ = action.out);
 }
 
 // As much as can be is folded into the conversion, or moved before it, so that the output is written once.

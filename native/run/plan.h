@@ -42,6 +42,9 @@ struct Action {
   Action(Kind kind, Size size) : kind(kind), in(size), out(size) {}
 };
 
+// Throws std::invalid_argument if an image of this size cannot be held. One that is only cropped from need not be.
+void check_area(const char* what, Size size);
+
 class Plan {
  public:
   // Throws std::invalid_argument if a value is out of range or the result does not fit `output`.

@@ -118,6 +118,7 @@ Rect Plan::trace(int shrink) {
   if (shrink > 1) shrink_source(shrink);
   Rect wanted{0, 0, size_.width, size_.height};
   for (auto action = actions.rbegin(); action != actions.rend(); ++action) {
+    check_area(name_of(action->kind), {wanted.width, wanted.height});
     action->wanted = wanted;
     wanted = action->needed = needed_by(*action);
     if (wanted.width == 0 || wanted.height == 0) {

@@ -235,3 +235,22 @@ def test_threads_do_not_disturb_each_other():
     with ThreadPoolExecutor(4) as pool:
         for images in pool.map(lambda _: run_batch(ImageBatch(files, RGB), build), range(16)):
             assert not gap(images, expected).any()
+
+
+DECODING_AT_EXIT = """
+import threading
+from tests.image.support import DecodeOptions, ImageBatch, encoded, run_batch, textured
+
+batch, begun = ImageBatch([encoded(textured(300, 400))] * 20, DecodeOptions()), threading.Event()
+
+def decode_for_ever():
+    while run_batch(batch, lambda program: None):
+        begun.set()
+
+threading.Thread(target=decode_for_ever, daemon=True).start()
+begun.wait()
+"""
+
+
+def test_the_process_exits_cleanly_while_a_daemon_thread_is_decoding(pytestconfig):
+    subprocess.run([sys.executable, "-c", DECODING_AT_EXIT], check=True, timeout=120, cwd=pytestconfig.rootpath)

@@ -110,7 +110,10 @@ def test_arguments_may_be_numbers_of_any_type(dtype):
         ([("crop", 2**40, 0, 9, 7)], "top is 1.0995"),
         ([("crop", np.zeros(2), 0, 9, 7)], "a value for each image"),
         ([("resize", 0, 7, "bilinear", True), ("resize", 9, 7, "bilinear", True)], "height is 0"),
-        ([("resize", 10**5, 10**5, "bilinear", True), ("crop", 0, 0, 9, 7)], "more than can be worked on"),
+        (
+            [("resize", 10**5, 10**5, "bilinear", True), ("equalize",), ("crop", 0, 0, 9, 7)],
+            "more than can be worked on",
+        ),
         ([("resize", 9, 7, "lanczos", True)], "interpolation is 'lanczos'"),
         ([("pad", -1, 0, 1, 0, "edge", [0])], "margin is -1"),
         ([("pad", 0, 0, 0, 0, "constant", [1, 2])], "fill has 2 values"),

@@ -104,10 +104,10 @@ def test_a_window_of_a_resize_is_that_part_of_the_whole(mode):
 
 
 def test_only_the_kept_window_of_a_huge_resize_is_computed():
-    image = textured(2, 30000)
+    image = textured(2, 100000)
 
     def centre_of_a_strip(program):
-        program.resize(256, 128 * 30000, "bilinear", True)
+        program.resize(256, 128 * 100000, "bilinear", True)
         program.crop(16, 128 * 15000, 224, 224)
 
     expected = by_pillow(image[..., 14990:15010], (256, 128 * 20), "bilinear")[:, 16:240, 1280:1504]
