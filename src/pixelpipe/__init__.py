@@ -3,6 +3,7 @@
 from pixelpipe import datasets, formats, transforms
 from pixelpipe.datasets.coco import coco
 from pixelpipe.datasets.voc import voc
+from pixelpipe.deploy import Predictor, export
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
 from pixelpipe.pipes.collate import collate_detection
@@ -21,9 +22,11 @@ __all__ = [
     "FetchError",
     "Loader",
     "Pipe",
+    "Predictor",
     "coco",
     "collate_detection",
     "datasets",
+    "export",
     "folder",
     "formats",
     "show",

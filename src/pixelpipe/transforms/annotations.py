@@ -25,6 +25,12 @@ class Annotations:
         self.fields = fields
         self.clamps = True
 
+    def any_spatial(self) -> bool:
+        found = False
+        for name in self.fields:
+            found = found or is_spatial_field(name)
+        return found
+
     def refuse(self, who: str, fix: str) -> None:
         for name in self.fields:
             if is_spatial_field(name):

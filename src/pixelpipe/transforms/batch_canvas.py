@@ -124,7 +124,7 @@ class BatchCanvas:
             self._annotations.clamp(self._mask, height, width)
         rows = np.empty((6, len(self.program)))
         for index, value in enumerate(matrix):
-            rows[index] = value + 1e-7 if mode == "nearest" and index % 3 == 2 else value  # the tensor kernel's nudge
+            rows[index] = value
         self._on_bytes().affine(rows.T, height, width, mode, fill)
 
     def solarize(self, threshold: Any) -> None:

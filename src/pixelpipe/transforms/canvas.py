@@ -62,27 +62,32 @@ class Canvas:
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
         y, x, rows, columns = C.whole(top), C.whole(left), C.whole(height), C.whole(width)
-        self.annotations.crop(self._size(), y, x, rows, columns)
+        if self.annotations.any_spatial():
+            self.annotations.crop(self._size(), y, x, rows, columns)
         self.image = geometry.crop(self.image, y, x, rows, columns)
 
     def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
-        self.annotations.resize(self._size(), C.whole(height), C.whole(width), mode)
+        if self.annotations.any_spatial():
+            self.annotations.resize(self._size(), C.whole(height), C.whole(width), mode)
         self.image = resizing.resize_to(self.image, C.whole(height), C.whole(width), mode, antialias)
 
     def flip(self, horizontal: bool) -> None:
-        self.annotations.flip(self._size(), horizontal)
+        if self.annotations.any_spatial():
+            self.annotations.flip(self._size(), horizontal)
         self.image = geometry.horizontal_flip(self.image) if horizontal else geometry.vertical_flip(self.image)
 
     def pad(self, margins: list[Column], mode: str, fill: list[float] | None, mask_fill: float) -> None:
         """`margins` are left, top, right and bottom, and none is negative."""
         sides = [C.whole(margin) for margin in margins]
-        self.annotations.pad(self._size(), sides, mode, mask_fill)
+        if self.annotations.any_spatial():
+            self.annotations.pad(self._size(), sides, mode, mask_fill)
         self.image = geometry.pad(self.image, sides, fill, mode)
 
     def affine(
         self, matrix: list[Column], height: Value, width: Value, mode: str, fill: list[float] | None, mask_fill: float
     ) -> None:
-        self.annotations.affine(self._size(), warp.reals(matrix), C.whole(height), C.whole(width), mask_fill)
+        if self.annotations.any_spatial():
+            self.annotations.affine(self._size(), warp.reals(matrix), C.whole(height), C.whole(width), mask_fill)
         self.image = warp.warp(self.image, warp.reals(matrix), C.whole(height), C.whole(width), mode, fill)
 
     def brightness(self, factor: Value) -> None:

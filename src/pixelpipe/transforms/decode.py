@@ -17,7 +17,7 @@ torch.library.define(_OPERATOR, "(Tensor data, str? color, bool exif) -> Tensor"
 def _decode(data: Tensor, color: str | None, exif: bool) -> Tensor:
     if data.dtype != torch.uint8 or data.dim() != 1:
         raise ValueError(
-            f"DecodeImage takes a file's bytes as a 1-D uint8 tensor, but got {data.dtype} of shape {list(data.shape)}: "
+            f"DecodeImage takes a file's bytes as 1-D uint8, not {data.dtype} of shape {list(data.shape)}: "
             "use torch.from_numpy(numpy.fromfile(path, 'uint8')), or leave it out if the image is decoded already"
         )
     return decode_tensor(data.cpu().numpy().tobytes(), DecodeOptions(color, exif)).to(data.device)
@@ -25,8 +25,7 @@ def _decode(data: Tensor, color: str | None, exif: bool) -> Tensor:
 
 def _decoded_shape(data: Tensor, color: str | None, exif: bool) -> Tensor:
     context = torch.library.get_ctx()
-    # Claiming 2 spares the graph special cases for sides of 1. They still run correctly.
-    height, width = context.new_dynamic_size(min=2), context.new_dynamic_size(min=2)
+    height, width = context.new_dynamic_size(min=1), context.new_dynamic_size(min=1)
     return data.new_empty([CHANNELS[color] or context.new_dynamic_size(min=1, max=4), height, width])
 
 

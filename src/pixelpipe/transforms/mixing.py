@@ -39,13 +39,14 @@ class _Mixing(RandomTransform):
 
     def _label_field(self, fields: dict[str, Tensor]) -> str:
         if isinstance(self.labels_getter, str):
-            names = ["label", "labels"] if self.labels_getter == "default" else [self.labels_getter]
+            for name in ["label", "labels"] if self.labels_getter == "default" else [self.labels_getter]:
+                if name in fields:
+                    return name
         else:
             labels = self.labels_getter(fields)
-            names = [name for name in fields if fields[name] is labels]
-        for name in names:
-            if name in fields:
-                return name
+            for name in fields:
+                if fields[name] is labels:
+                    return name
         raise ValueError(
             f"MixUp and CutMix found no labels among {list(fields.keys())}: "
             "pass a batch with a 'label' field, or images and labels, or name the field in labels_getter"

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
 
 
@@ -15,6 +16,7 @@ def resize(image: Tensor, height: int, width: int, mode: str, antialias: bool) -
             return image.new_empty(list(image.shape[:-2]) + [height, width])  # noqa: RUF005 (for TorchScript)
         elif image.shape[-2] == height and image.shape[-1] == width:
             return image
+    height, width = C.whole(C.maximum(height, 1)), C.whole(C.maximum(width, 1))  # export cannot tell that they are
     batch = image[None] if image.dim() == 3 else image.flatten(0, -4)
     if image.dtype == torch.uint8 and image.device.type == "cpu":
         batch = interpolate(batch, [height, width], mode=mode, antialias=antialias)

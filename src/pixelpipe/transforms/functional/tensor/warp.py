@@ -1,4 +1,8 @@
-"""A warp is given by the source's x and y, each H×W, for the centre of every output pixel."""
+"""A warp is given by the source's x and y for the centre of every output pixel, where -1 and 1 are the source's edges.
+
+Shears put whole rows exactly between two pixels. So that they fall the same way here, in the native core and in
+torchvision, positions are float32 and are rounded at the same steps.
+"""
 
 import torch
 from torch import Tensor
@@ -7,10 +11,21 @@ from torch.nn.functional import grid_sample
 from pixelpipe.transforms.functional.tensor.convert import as_float, channel_values, rounded_like
 
 
+def _multiply_add(first: Tensor, factor: Tensor, addend: Tensor) -> Tensor:
+    """With one rounding, where the device has float64."""
+    return first * factor + addend if first.is_mps else (first.double() * factor + addend).float()
+
+
 def _centers(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    dtype = torch.float32 if device.type == "mps" else torch.float64
-    x, y = torch.arange(width, dtype=dtype, device=device), torch.arange(height, dtype=dtype, device=device)
+    x, y = torch.arange(width, device=device).float(), torch.arange(height, device=device).float()
     return x[None] + 0.5, y[:, None] + 0.5
+
+
+def _affine_axis(x: Tensor, y: Tensor, terms: list[float], side: int) -> Tensor:
+    height, width = y.shape[0], x.shape[1]
+    offset = terms[0] * width / 2 + terms[1] * height / 2 + terms[2] - side / 2
+    scaled = (torch.tensor([terms[0], terms[1], offset], dtype=torch.float32) / (side / 2)).to(x.device)
+    return _multiply_add(y - height / 2, scaled[1], (x - width / 2) * scaled[0]) + scaled[2]
 
 
 def project(x: Tensor, y: Tensor, matrix: list[float]) -> tuple[Tensor, Tensor]:
@@ -24,28 +39,37 @@ def project(x: Tensor, y: Tensor, matrix: list[float]) -> tuple[Tensor, Tensor]:
 
 def warp(image: Tensor, matrix: list[float], height: int, width: int, mode: str, fill: list[float] | None) -> Tensor:
     x, y = _centers(height, width, image.device)
+    rows, columns = image.shape[-2], image.shape[-1]
+    if len(matrix) == 6:
+        return _sample(image, _affine_axis(x, y, matrix[:3], columns), _affine_axis(x, y, matrix[3:], rows), mode, fill)
     x, y = project(x, y, matrix)
-    return _sample(image, x, y, mode, fill)
+    return _sample(image, x / (columns / 2) - 1, y / (rows / 2) - 1, mode, fill)
 
 
 def elastic(image: Tensor, displacement: Tensor, mode: str, fill: list[float] | None) -> Tensor:
     height, width = image.shape[-2], image.shape[-1]
     x, y = _centers(height, width, image.device)
-    shift = displacement[0].to(image.device)
-    return _sample(image, x + shift[..., 0] * (width / 2), y + shift[..., 1] * (height / 2), mode, fill)
+    shift = displacement[0].to(x)
+    return _sample(image, x / (width / 2) - 1 + shift[..., 0], y / (height / 2) - 1 + shift[..., 1], mode, fill)
+
+
+def _nearest(position: Tensor, side: int) -> Tensor:
+    return _multiply_add(position + 1, position.new_full([1], side / 2), position.new_full([1], -0.5)).round()
 
 
 def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | None) -> Tensor:
     height, width = image.shape[-2], image.shape[-1]
-    if mode == "nearest":
-        # Shears put whole rows on a pixel's edge. The nudge sends them all one way, whatever the rounding.
-        x, y = (x + 1e-7).floor(), (y + 1e-7).floor()
+    if mode == "nearest":  # by index, which keeps every value of any integer type
+        x, y = _nearest(x, width), _nearest(y, height)
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         index = torch.where(inside, y.long() * width + x.long(), 0)
         picked = image.flatten(-2).index_select(-1, index.flatten()).unflatten(-1, x.shape)
-        return torch.where(inside, picked, channel_values("fill", [0.0] if fill is None else fill, image))
+        ink = [0.0] if fill is None else fill
+        if not image.is_floating_point():
+            ink = [float(round(value)) for value in ink]
+        return torch.where(inside, picked, channel_values("fill", ink, image))
     planes = as_float(image).flatten(0, -3)[None]
-    grid = torch.stack([x * (2 / width) - 1, y * (2 / height) - 1], -1)[None].to(planes.dtype)
+    grid = torch.stack([x, y], -1)[None].to(planes.dtype)
     values = grid_sample(planes, grid, mode, "zeros", False)[0].unflatten(0, image.shape[:-2])
     if fill is not None:
         cover = grid_sample(planes.new_ones([1, 1, height, width]), grid, mode, "zeros", False)[0]

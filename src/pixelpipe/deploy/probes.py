@@ -1,0 +1,36 @@
+"""Inputs on which a saved file is compared with the module that it came from."""
+
+import io
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from pixelpipe.deploy.predictor import Predictor, decodes
+from pixelpipe.transforms.functional import to_image, to_tensor
+
+# Wide, tall, square, and smaller than the usual crops.
+_SIZES = [(403, 301), (290, 411), (256, 256), (37, 53)]
+
+
+def _picture(size: tuple[int, int]) -> Image.Image:
+    coarse = np.random.default_rng(size).integers(0, 256, (24, 24, 3), np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
+
+
+def _jpeg(picture: Image.Image) -> torch.Tensor:
+    file = io.BytesIO()
+    picture.save(file, "JPEG")
+    return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
+
+
+def candidates(module: nn.Module) -> list[list[Any]]:
+    """For each kind of input that the module might take, one at each size."""
+    pictures = [_picture(size) for size in _SIZES]
+    if isinstance(module, Predictor):
+        return [[[_jpeg(picture)] for picture in pictures]]
+    if decodes(module):
+        return [[_jpeg(picture) for picture in pictures]]
+    return [[convert(picture) for picture in pictures] for convert in (to_image, to_tensor)]
