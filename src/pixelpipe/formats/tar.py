@@ -144,7 +144,8 @@ class TarScanner:
                 raise self._error(folder, f"has only zeros after byte {marker:,}, as an unfinished download does")
         if position + BLOCK <= end and is_header(self._read(position, BLOCK)):
             return position
-        if end - position > _RECORD:  # some writers leave rubbish in the last record, but no more than that
+        # Some writers leave rubbish in the last record, but no more than that.
+        if end - position > (_RECORD if self._listing.sizes else 0):
             raise self._error(folder, f"is damaged: {end - position:,} bytes follow its end marker")
         return end
 

@@ -25,6 +25,7 @@ def _array(data: bytes) -> Any:
 
 def _arrays(data: bytes) -> dict[str, Any]:
     with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as arrays:
+        assert arrays.zip is not None
         if (size := sum(member.file_size for member in arrays.zip.infolist())) > expansion_limit(len(data)):
             raise ValueError(f"an npz of {len(data):,} bytes claims to unpack to {size:,}")
         return dict(arrays)

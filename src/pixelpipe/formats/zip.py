@@ -89,7 +89,7 @@ class InflatingStream(LazyStream):
         member.compress_type, member.file_size, member.CRC = self._method, self.size, self._crc
         member.compress_size = packed.seek(0, os.SEEK_END)
         packed.seek(0)
-        return _Member(packed, "r", member)  # type: ignore[call-overload, no-any-return]
+        return _Member(packed, "r", member)
 
 
 class _Member(zipfile.ZipExtFile):

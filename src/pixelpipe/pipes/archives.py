@@ -91,7 +91,7 @@ class Archives:
                             break
                 if not group:
                     return
-                yield from (partial(tuple, group[row]) for row in _order(len(group), share, number))  # type: ignore[misc]
+                yield from (partial(tuple, group[row]) for row in _order(len(group), share, number))
 
 
 def _order(size: int, share: Share, number: int) -> Ints:

@@ -63,10 +63,10 @@ def _encode(field: str, value: Any) -> tuple[str, bytes]:
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 and kind != "npy":
         value = value.item()
     if (picture := _picture(field, value)) is not None:
-        data = io.BytesIO()
-        picture.save(data, "PNG" if picture.mode in _LOSSLESS_AS_PNG else "TIFF")
+        file, extension = io.BytesIO(), "png" if picture.mode in _LOSSLESS_AS_PNG else "tiff"
+        picture.save(file, extension)
         stem = rest if kind in IMAGE_EXTENSIONS else "" if field == "image" else field
-        return f"{stem}.{'png' if picture.mode in _LOSSLESS_AS_PNG else 'tiff'}".lstrip("."), data.getvalue()
+        return f"{stem}.{extension}".lstrip("."), file.getvalue()
     natural = (
         "npy"
         if isinstance(value, np.ndarray)

@@ -134,7 +134,7 @@ class FileCache:
                             writer.truncate(size)  # so that others count it
 
                 version = copy(origin, writer, report=reserve)
-            os.utime(partial, ns=(time.time_ns(),) * 2)
+            os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
             self._remove(key)
             result = use(self._pinned(key, file, version, origin))
             os.fsync(file.fileno())

@@ -92,7 +92,7 @@ def _download_from(origin: Origin, target: Path, expected: _Expected, retries: i
     while True:
         with explaining_full_disk(target.parent), ExitStack() as stack:
             file = stack.enter_context(open(os.open(resumable, os.O_RDWR | os.O_CREAT, 0o666), "r+b"))
-            stack.callback(lambda: resumable.exists() and not resumable.stat().st_size and resumable.unlink())
+            stack.callback(_remove_if_empty, resumable)
             resumed = file.seek(0, os.SEEK_END) > 0
             bar = _Bar(stack, target.name, expected.size)
             copy(origin, file, checked=bool(expected.digest), retries=retries, report=bar.report)
@@ -112,16 +112,23 @@ def _download_from(origin: Origin, target: Path, expected: _Expected, retries: i
             raise ChecksumError(f"{origin.name} sent another file: {fault}")
 
 
+def _remove_if_empty(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        if not path.stat().st_size:
+            path.unlink()
+
+
 class _Bar:
     """A progress bar that starts when the server has told the size."""
 
     def __init__(self, stack: ExitStack, name: str, size: int | None) -> None:
-        self._start = lambda told: stack.enter_context(progress(f"Downloading {name}", size or told, in_bytes=True))
+        self._stack, self._text, self._size = stack, f"Downloading {name}", size
         self._advance: Callable[[int], None] | None = None
         self._done = 0
 
     def report(self, done: int, size: int | None) -> None:
-        self._advance = self._advance or self._start(size)
+        if self._advance is None:
+            self._advance = self._stack.enter_context(progress(self._text, self._size or size, in_bytes=True))
         self._advance(done - self._done)
         self._done = done
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from pixelpipe.storage.files import still_named, try_lock
 
 LAYOUT = "pixelpipe-1"
-_OURS = re.compile(r"\.?([0-9a-f]{40})(|\.json|\.index|(?:\.json|\.index)?\.[0-9a-f]{12}\.part)")
+_OURS = re.compile(r"\.?([0-9a-f]{40})(|\.json|\.index|(?:\.index)?\.lock|(?:\.json|\.index)?\.[0-9a-f]{12}\.part)")
 _STABLE_SHARE = 0.75
 _SETTLED = 600 * 10**9  # after this many nanoseconds, nobody is still about to finish a small file
 
@@ -71,7 +71,7 @@ def survey(folder: Path) -> Contents:
             if name.endswith(".part") and not name.startswith("."):
                 contents.downloads[name] = status.st_size
             elif name.startswith(".") or key not in named:
-                contents.strays += [name] * (status.st_mtime_ns < settled)
+                contents.strays += [name] * (name.endswith(".lock") or status.st_mtime_ns < settled)
             else:
                 entry.size += status.st_size
                 entry.used = max(entry.used, status.st_mtime_ns)

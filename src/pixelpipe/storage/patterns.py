@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from itertools import accumulate, islice
 from typing import Any
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from pixelpipe.storage.names import COMMAND, Listed, redact, scheme
 from pixelpipe.storage.objects import glob_objects
@@ -57,7 +57,9 @@ class Expansion:
 
 def lists_remote_files(pattern: str) -> bool:
     """Whether expanding it needs the network, and so perhaps credentials."""
-    return any(local_path(part) is None and _has_wildcard(part) for part in _SEPARATOR.split(pattern))
+    return any(
+        scheme(part) not in ("", "file", "http", "https") and _has_wildcard(part) for part in _SEPARATOR.split(pattern)
+    )
 
 
 def _expand(pattern: str, options: Mapping[str, Any] | None) -> list[str] | _Numbered:
@@ -70,7 +72,7 @@ def _expand(pattern: str, options: Mapping[str, Any] | None) -> list[str] | _Num
         return _Numbered(*match.groups())
     try:
         names = list(islice(braceexpand(pattern, escape=False), _MOST_EXPANDED + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         raise ValueError(
             f"the braces of {redact(pattern)!r} do not pair up: to use a name as it is, put it in a list"
         ) from None

@@ -1,0 +1,121 @@
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import pixelpipe as pp
+from pixelpipe.pipes.writer import write_index
+from tests.samples import picture, write_folder
+from tests.storage.making import files_in, noise
+
+
+def numbered(count):
+    return pp.Pipe([{"cls": number} for number in range(count)])
+
+
+def round_trip(samples, folder, **options):
+    found = pp.webdataset(pp.write_shards(samples, folder / "%d.tar"), **options)
+    return [
+        {field: value for field, value in sample.items() if field not in ("__url__", "__local_path__")}
+        for sample in found
+    ]
+
+
+def test_images_keep_their_bytes_and_the_webdataset_package_reads_them(tmp_path):
+    webdataset = pytest.importorskip("webdataset")
+    folder = pp.folder(write_folder(tmp_path / "images", 20))
+    index = pp.write_shards(folder, tmp_path / "out" / "train-%03d.tar", max_size="20kB")
+    listed = json.loads(index.read_text())["shardlist"]
+    assert index.name == "train-index.json" and len(listed) > 2
+    for shard in listed:
+        data = (index.parent / shard["url"]).read_bytes()
+        assert (len(data), hashlib.md5(data).hexdigest()) == (shard["filesize"], shard["md5sum"])
+        assert len(data) <= 20_000
+    theirs = webdataset.WebDataset([str(index.parent / shard["url"]) for shard in listed], shardshuffle=False)
+    for written, original in zip(theirs, folder, strict=True):
+        key, _, extension = original["__key__"].partition(".")
+        assert (written["__key__"], int(written["cls"])) == (key, original["label"])
+        assert written[extension.replace("jpeg", "jpg")] == (tmp_path / "images" / original["__key__"]).read_bytes()
+
+
+def test_the_webdataset_packages_shards_are_read(tmp_path):
+    webdataset = pytest.importorskip("webdataset")
+    with webdataset.TarWriter(str(tmp_path / "a.tar")) as writer:
+        writer.write({"__key__": "é" * 90, "jpg": picture(0), "cls": 3, "json": {"a": 1}, "npy": np.arange(2)})
+    (sample,) = pp.webdataset(tmp_path / "a.tar")
+    assert (sample["__key__"], sample["cls"], sample["json"], sample["npy"].tolist()) == ("é" * 90, 3, {"a": 1}, [0, 1])
+    assert sample["jpg"].shape[0] == 3
+
+
+def test_values_come_back_as_they_were(tmp_path):
+    image, mask = torch.randint(256, (3, 11, 17), dtype=torch.uint8), torch.randint(21, (11, 17))
+    plain = {"label": np.int64(4), "caption": "é", "score": 0.5, "id": 9, "json": "text", "tags": ["a"], "raw": b"\0"}
+    sample = {"image": image, "segmentation": mask, "boxes": torch.ones(2, 4), **plain}
+    index = pp.write_shards([sample], tmp_path / "%d.tar")
+    (found,) = pp.webdataset(index).rename(image="png", segmentation="segmentation.png", boxes="boxes.npy")
+    assert torch.equal(found["image"], image) and found["segmentation"].tolist() == mask.tolist()
+    assert (found["boxes"].dtype, found["boxes"].shape) == (np.float32, (2, 4))
+    expected = {
+        "cls": 4,
+        "caption.txt": "é",
+        "score.json": 0.5,
+        "id": 9,
+        "json": "text",
+        "tags.json": ["a"],
+        "raw": b"\0",
+    }
+    assert {field: found[field] for field in expected} == expected
+
+
+def test_shards_can_be_written_again_from_themselves(tmp_path):
+    samples = [
+        {"__key__": "a", "jpg": picture(0), "txt.gz": "words", "seg.png": picture(1, "PNG"), "cls": 1, "x": b"y"}
+    ]
+    first = round_trip(samples, tmp_path, decoder=None)
+    assert round_trip(pp.webdataset(tmp_path / "0.tar"), tmp_path, decoder=None) == first
+    assert first[0]["jpg"] == picture(0)
+
+
+def test_awkward_keys_lose_no_sample(tmp_path):
+    keys = ["a.jpg", "a.png", "a", "v1.2/b.c.jpg", "../up", "/abs", "__x__/y", "", ".hidden"]
+    found = round_trip([{"__key__": key, "cls": number} for number, key in enumerate(keys)], tmp_path)
+    assert [sample["cls"] for sample in found] == list(range(len(keys)))
+    assert [sample["__key__"] for sample in found][:6] == ["a", "a_1", "a_2", "v1.2/b_c", "up", "abs"]
+
+
+def test_a_sample_over_the_limit_gets_a_shard_of_its_own(tmp_path):
+    index = pp.write_shards([{"bin": noise(size)} for size in (10, 9000, 10, 10)], tmp_path / "%d.tar", max_size=5000)
+    assert [shard["nsamples"] for shard in json.loads(index.read_text())["shardlist"]] == [1, 1, 2]
+
+
+def test_a_failure_leaves_the_earlier_shards_as_they_were(tmp_path):
+    pp.write_shards(numbered(4), tmp_path / "%d.tar", max_count=2)
+    before = {path: path.read_bytes() for path in files_in(tmp_path)}
+    with pytest.raises(TypeError, match=r"sample '000000005'.*'odd'"):
+        pp.write_shards([{"cls": 9}] * 5 + [{"odd": object()}], tmp_path / "%d.tar", max_count=1)
+    assert {path: path.read_bytes() for path in files_in(tmp_path)} == before
+
+
+def test_writing_fewer_shards_removes_only_the_old_ones_of_the_set(tmp_path):
+    pp.write_shards(numbered(3), tmp_path / "%d.tar", max_count=1)
+    (tmp_path / "3.tar").write_bytes(b"mine")
+    pp.write_shards(numbered(1), tmp_path / "%d.tar")
+    assert [path.name for path in files_in(tmp_path)] == ["0.tar", "3.tar", "index.json"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"), [("out.tar", "one number"), ("%d.zip", "ending"), ("s3://b/%d.tar", "upload")]
+)
+def test_a_bad_pattern_shows_the_fix(pattern, cause):
+    with pytest.raises(ValueError, match=cause):
+        pp.write_shards(numbered(1), pattern)
+
+
+def test_an_index_of_local_shards_moves_with_them(tmp_path):
+    pp.write_shards(numbered(5), tmp_path / "here" / "shards" / "%d.tar", max_count=2)
+    write_index(tmp_path / "here" / "shards" / "*.tar", tmp_path / "here" / "all.json")
+    shutil.move(tmp_path / "here", tmp_path / "there")
+    assert [sample["cls"] for sample in pp.webdataset(tmp_path / "there" / "all.json")] == list(range(5))

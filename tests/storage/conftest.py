@@ -1,0 +1,1 @@
+from tests.storage.fixtures import server  # noqa: F401

@@ -1,0 +1,150 @@
+"""Streams from `.popen()` give the right bytes through faults, or a clear error."""
+
+import email.utils
+import logging
+import pickle
+import threading
+import time
+
+import pytest
+
+import pixelpipe as pp
+from pixelpipe.storage.cancel import Cancellation
+from pixelpipe.storage.errors import CancelledError
+from tests.storage.making import noise
+from tests.storage.server import Cut, Server, Stall, Status
+
+DATA = noise(3_000_000)
+
+
+def opened(url, **options):
+    return pp.urls([url]).popen(**options)[0][1]
+
+
+def test_nothing_is_requested_until_the_stream_is_read(server):
+    stream = opened(server.put("a", b"one\ntwo\n"))
+    assert not server.requests
+    assert (stream.read(2), stream.tell(), list(stream)) == (b"on", 2, [b"e\n", b"two\n"])
+    assert pickle.loads(pickle.dumps(stream)).read() == b"one\ntwo\n"
+
+
+@pytest.mark.parametrize("lacks", ["nothing", "ranges", "etags", "lengths"])
+def test_a_cut_connection_is_resumed(server, lacks):
+    setattr(server, lacks, False)
+    server.fail("a", Cut(1_500_000), Cut(1_200_000))
+    assert opened(server.put("a", DATA)).read() == DATA
+    assert ("Range" in server.requests[-1].headers) == (lacks != "etags")
+
+
+def test_progress_renews_the_retries_even_in_small_steps(server):
+    server.fail("a", *[Cut(1000)] * 20)
+    assert opened(server.put("a", DATA[:20_500])).read() == DATA[:20_500]
+    assert server.requests[-1].headers["Range"] == "bytes=20000-"
+
+
+def test_503_is_retried(server):
+    server.fail("a", Status(503), Status(502), Status(500))
+    assert opened(server.put("a", DATA)).read() == DATA
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured(server, as_date):
+    wait = email.utils.formatdate(time.time() + 2, usegmt=True) if as_date else "1"
+    server.fail("a", Status(429, {"Retry-After": wait}))
+    assert opened(server.put("a", b"x")).read() == b"x"
+    assert server.requests[1].time - server.requests[0].time > 0.5
+
+
+def test_a_retry_after_of_hours_is_an_error_and_not_a_hang(server):
+    server.fail("a", Status(429, {"Retry-After": "86400"}))
+    with pytest.raises(pp.FetchError, match="wait 86400 seconds"):
+        opened(server.put("a", b"x")).read()
+
+
+def test_a_stall_times_out_and_is_resumed(server, monkeypatch):
+    monkeypatch.setenv("PIXELPIPE_TIMEOUT", "0.5")
+    server.fail("a", Stall(2_000_000))
+    assert opened(server.put("a", DATA)).read() == DATA
+    assert "Range" in server.requests[-1].headers
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(Status(503), "503"), (Cut(0), "broken"), (Stall(0), "stalled")])
+def test_a_lasting_fault_ends_in_an_error_that_names_the_url(server, monkeypatch, fault, cause):
+    monkeypatch.setenv("PIXELPIPE_RETRIES", "1")
+    monkeypatch.setenv("PIXELPIPE_TIMEOUT", "0.3")
+    server.fail("a", fault, fault)
+    stream = opened(url := server.put("a", DATA))
+    for _ in range(2):  # reading again must not look like the end of the file
+        with pytest.raises(pp.FetchError, match=f"{url}.*{cause}.*2 attempts"):
+            stream.read()
+
+
+def test_404_is_not_retried(server):
+    with pytest.raises(pp.FetchError, match="404"):
+        opened(server.url("a")).read()
+    assert server.gets() == 1
+
+
+@pytest.mark.parametrize("etags", [True, False])
+def test_a_file_that_changes_is_never_spliced(server, etags):
+    server.etags, new = etags, noise(len(DATA), 1)
+    url = server.put("a", DATA)
+    server.fail("a", Cut(1_500_000, then=lambda: server.put("a", new)))
+    with pytest.raises(pp.FetchError, match="changed"):
+        opened(url).read()  # some bytes are handed out already
+    server.fail("a", Cut(1_500_000, then=lambda: server.put("a", DATA)))
+    assert opened(url).getvalue() == DATA
+
+
+def test_headers_follow_a_redirect_only_within_the_site(server):
+    with Server() as other:
+        server.fail("a", Status(302, {"Location": "/b"}))
+        server.fail("b", Status(307, {"Location": other.put("c", b"x")}))
+        assert opened(server.url("a"), headers={"X-Key": "k"}).read() == b"x"
+        assert [request.headers.get("X-Key") for request in server.requests + other.requests] == ["k", "k", None]
+
+
+def test_a_redirect_loop_is_an_error(server):
+    server.fail("a", *[Status(302, {"Location": "/a"})] * 20)
+    with pytest.raises(pp.FetchError, match="redirects more than"):
+        opened(server.url("a")).read()
+
+
+def test_the_proxy_variables_are_used(server, monkeypatch):
+    with Server() as proxy:
+        url = server.put("a", b"direct")
+        proxy.put("a", b"proxied")
+        monkeypatch.setenv("http_proxy", proxy.root)
+        assert opened(url).read() == b"proxied"
+        assert proxy.requests[0].target == url
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert opened(url).read() == b"direct"
+
+
+def test_offline_forbids_the_network(server, monkeypatch):
+    monkeypatch.setenv("PIXELPIPE_OFFLINE", "1")
+    with pytest.raises(pp.FetchError, match="PIXELPIPE_OFFLINE"):
+        opened(server.put("a", b"x")).read()
+    assert not server.requests
+
+
+def test_credentials_are_sent_but_reach_no_log_or_error(server, caplog):
+    caplog.set_level(logging.DEBUG)
+    url = server.url("a?X-Amz-Credential=HUSH&X-Amz-Signature=HUSH&token=HUSH").replace("//", "//me:HUSH@")
+    server.fail("a", Status(503), Status(403))
+    pipe = pp.urls(url).popen(headers={"X-Key": "HUSH"}).map(lambda pair: pair[1].read())
+    with pytest.raises(pp.FetchError, match="403") as caught:
+        list(pipe)
+    assert server.requests[0].target.endswith("token=HUSH")
+    assert server.requests[0].headers["authorization"] == "Basic bWU6SFVTSA=="
+    assert "GET /a" in caplog.text
+    assert "HUSH" not in f"{caplog.text} {caught.value} {vars(caught.value)} {pipe!r} {pipe.explain()}"
+
+
+def test_a_stalled_read_can_be_cancelled(server):
+    server.fail("a", stall := Stall(10))
+    cancellation = Cancellation()
+    threading.Thread(target=lambda: (stall.reached.wait(), time.sleep(0.05), cancellation.cancel())).start()
+    with cancellation.applied(), pytest.raises(CancelledError):
+        opened(server.put("a", DATA)).read()
+    assert server.gets() == 1
