@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import PIL
 import pytest
 import torch
 from PIL import Image
@@ -23,6 +24,11 @@ SIZES = [
     ((9, 3001), (30, 7)),
     ((2003, 8), (3, 19)),
 ]
+
+
+needs_pillow_13 = pytest.mark.skipif(
+    int(PIL.__version__.split(".")[0]) < 13, reason="an older Pillow takes the passes of a bicubic in another order"
+)
 
 
 def resized(image, size, mode, antialias=True):
@@ -52,6 +58,7 @@ def test_bilinear_is_within_a_level_of_both_even_where_sums_fall_halfway():
         assert max(gap(ours, oracle(image, (224, 224), "bilinear")).max() for oracle in (by_pillow, by_torch)) <= 1
 
 
+@needs_pillow_13
 def test_bicubic_is_within_a_level_of_torch_and_on_average_a_tenth_of_pillow():
     for source, size in [*SIZES, *np.random.default_rng(2).integers(20, 120, (150, 2, 2)).tolist()]:
         image = textured(*source) // 2 + 64
@@ -60,6 +67,7 @@ def test_bicubic_is_within_a_level_of_torch_and_on_average_a_tenth_of_pillow():
         assert gap(ours, by_pillow(image, size, "bicubic")).mean() < 0.1, (source, size)
 
 
+@needs_pillow_13
 def test_resizes_of_real_crops_match_pillow(real_data):
     rng = np.random.default_rng(0)
     bicubic = []
