@@ -46,6 +46,10 @@ def main(work, output, die_after):
     rank, running = dist.get_rank(), loaders(work, dist.get_world_size())
     if die_after:
         record_stream(work, rank)
+        one_step = pp.Loader(range(8), 4, shuffle=True)
+        if rank == 0:
+            next(iter(one_step))
+        (work / f"peek-{rank}.json").write_text(json.dumps([batch.tolist() for batch in one_step]))
     else:
         for name, state in json.loads((work / "states.json").read_text()).items():
             running[name].load_state_dict(state)

@@ -84,3 +84,29 @@ def test_a_network_failure_is_never_skipped(stream):
     with pytest.raises(FetchError):
         list(loader)
     assert loader.epoch == 0
+
+
+def inverse(x):
+    return 1 // x
+
+
+def test_a_stream_finds_a_substitute_when_a_whole_batch_is_bad():
+    pipe = pp.Pipe([1, 1, 0]).filter(lambda _: True).map(inverse)
+    assert numbers(pp.Loader(pipe, 2, on_error="replace")) == [1, 1, 1]
+
+
+def test_the_policy_reaches_inside_a_prefix_of_a_stream():
+    assert numbers(pp.Loader(pp.Pipe([1, 0, 1, 1]).filter(inverse).take(3), 4, on_error="skip")) == [1, 1]
+
+
+def test_the_policy_reaches_a_column_that_is_read_on_demand():
+    class Inverses(list):
+        def __getitem__(self, row):
+            return inverse(super().__getitem__(row))
+
+    assert keys_of(pp.Loader({"x": Inverses([1, 0, 1])}, 3, on_error="skip")) == ["0", "2"]
+
+
+def test_a_sample_without_a_key_is_named_by_its_index():
+    with pytest.raises(ZeroDivisionError, match="in sample 2 of"):
+        list(pp.Loader(pp.Pipe([{"x": 1}, {"x": 1}, {"x": 0}]).map(inverse, field="x"), 2))

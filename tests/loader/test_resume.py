@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from itertools import islice
 
@@ -127,3 +128,24 @@ def test_a_stream_cannot_change_its_ranks_within_an_epoch():
     next(iter(first))
     with pytest.raises(ValueError, match="number of ranks"):
         second.load_state_dict(first.state_dict())
+
+
+def test_set_epoch_forgets_a_peek():
+    loader = pp.Loader(range(8), 2)
+    next(iter(loader))
+    loader.set_epoch(0)
+    assert loader.state_dict() == pp.Loader(range(8), 2).state_dict()
+
+
+@pytest.mark.parametrize("form", [list, lambda rows: {"path": [path for path, _ in rows]}])
+def test_a_list_of_paths_may_move_but_not_change_its_order(form):
+    state = pp.Loader(form([("/here/a.jpg", 0), ("/here/b.jpg", 0)]), 1).state_dict()
+    pp.Loader(form([("/there/a.jpg", 0), ("/there/b.jpg", 0)]), 1).load_state_dict(state)
+    with pytest.raises(ValueError, match="the data"):
+        pp.Loader(form([("/here/b.jpg", 0), ("/here/a.jpg", 0)]), 1).load_state_dict(state)
+
+
+def test_a_loader_pickles_with_its_epoch(photos):
+    loader = pp.Loader(pp.folder(photos).transform(recipe()), 8, shuffle=True)
+    list(loader)
+    assert_same_batches(pickle.loads(pickle.dumps(loader)), loader)

@@ -48,7 +48,10 @@ def test_a_job_killed_on_two_ranks_goes_on_identically_on_four_and_on_one(work):
         assert_same_batches(recorded([work / "2", work / "4"], name), whole)
         assert_same_batches(recorded([work / "2", work / "1"], name), whole)
 
-    # Before it was killed, the first job also went through a stream whose ranks have unequal shares.
+    # Before it was killed, the first job also peeked on one rank, and went through a stream with unequal shares.
+    assert sorted(x for rank in range(2) for x in json.loads((work / f"peek-{rank}.json").read_text())[0]) == [
+        *range(8)
+    ]
     streams = [json.loads((work / f"stream-{rank}.json").read_text()) for rank in range(2)]
     batches, states = ([[step[part] for step in it["steps"]] for it in streams] for part in ("batch", "state"))
     assert batches == [[[0, 2, 4, 6], [8, 10, 12, 14], [16, 18, 20, 22]], [[1, 3, 5, 7], [9, 11, 13, 15], [17, 19]]]

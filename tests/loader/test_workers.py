@@ -18,7 +18,7 @@ import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.loader.device import Delivery
 from pixelpipe.pipes import planner
-from tests.loader.test_epochs import numbers
+from tests.loader.test_epochs import draw, numbers
 from tests.samples import assert_same_batches, recipe
 
 
@@ -118,6 +118,14 @@ class TestForkedProcesses:
         )
         assert torch.equal(first, second)
         assert len(first.unique()) == 120
+
+    def test_the_parts_of_a_joined_stream_are_keyed_and_seeded_like_any_stage(self):
+        part = pp.Pipe(range(2)).flat_map(lambda x: [x] * 3).map(lambda _: random.random())
+        pipe = (part + part).map(lambda x, generator: np.array([x, random.random(), draw(x, generator)]), rng=True)
+        first, second, threads = (torch.cat(list(pp.Loader(pipe, 5, processes=p))) for p in (True, True, False))
+        assert torch.equal(first, second)
+        assert len(first[:, :2].unique()) == 24
+        assert torch.equal(first[:, 2], threads[:, 2])
 
     def test_a_dead_worker_is_an_error(self):
         pipe = pp.Pipe(range(9)).map(lambda x: os.kill(os.getpid(), signal.SIGKILL) if x == 4 else x)

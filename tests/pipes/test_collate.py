@@ -1,3 +1,5 @@
+from collections import UserDict, namedtuple
+
 import numpy as np
 import pytest
 import torch
@@ -62,3 +64,15 @@ def test_a_mismatch_names_the_field_and_the_sample(other, message):
 def test_fused_images_of_different_sizes_are_a_mismatch_too(photos):
     with pytest.raises(ValueError, match=r"field 'image': its shape is .* in sample 'class0/"):
         list(pp.Loader(pp.folder(photos).transform(T.Resize(20)), 8))
+
+
+def test_mappings_lists_and_nested_tuples_are_batched_like_dicts_and_pairs():
+    Pair = namedtuple("Pair", "views label")
+    assert batch_of([UserDict(x=1), UserDict(x=2)])["x"].tolist() == [1, 2]
+    assert [part.tolist() for part in batch_of([[1, 2], [3, 4], [5, 6]])] == [[1, 3, 5], [2, 4, 6]]
+    assert batch_of([Pair((1, 2), 0), Pair((3, 4), 0)]).views[1].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("build", [lambda pipe: pipe, lambda pipe: pipe.map(dict)])
+def test_float32_stays_float32(build):
+    assert next(iter(pp.Loader(build(pp.Pipe({"y": torch.zeros(4)})), 2)))["y"].dtype == torch.float32

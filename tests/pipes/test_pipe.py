@@ -1,3 +1,4 @@
+import gzip
 import io
 import pickle
 
@@ -205,3 +206,56 @@ def test_a_column_that_is_not_selected_is_not_read():
     pipe = pp.Pipe({"label": [4, 5], "area": Unreadable([1, 2])})
     assert pipe.take(1).decode().select("label")[0] == {"__key__": "0", "label": 4}
     assert [s["y"] for s in pp.Pipe({"x": [0, 1], "y": [2, 3]}).filter(bool, field="x").select("y")] == [3]
+
+
+def test_a_column_that_is_indexed_by_label_is_read_by_position():
+    class Series(dict):  # as pandas' is, after its rows were reordered
+        iloc = None
+
+        def to_numpy(self):
+            return np.array(list(self.values()))
+
+    assert [sample["label"] for sample in pp.Pipe({"label": Series({1: 20, 0: 10})})] == [20, 10]
+
+
+def test_a_fields_function_runs_once_even_if_a_filter_looks():
+    pipe = pp.Pipe([{"file": io.BytesIO(b"abc")}]).map(io.BytesIO.read, field="file").filter(len, field="file")
+    assert list(pipe) == [{"file": b"abc"}]
+
+
+def test_an_iterable_may_fill_one_dict_again_and_again():
+    def samples():
+        sample = {}
+        for sample["n"] in range(4):
+            yield sample
+
+    assert next(iter(pp.Loader(samples, 4)))["n"].tolist() == [0, 1, 2, 3]
+
+
+def test_rename_keeps_a_field_that_already_has_the_new_name():
+    assert next(iter(pp.Loader(pp.Pipe([{"x": 1}, {"y": 2}]).rename(x="y"), 2)))["x"].tolist() == [1, 2]
+
+
+def test_decode_brings_pil_images_to_one_colour():
+    pipe = pp.Pipe([{"image": Image.new(mode, (5, 4))} for mode in ("L", "RGB")]).decode()
+    assert next(iter(pp.Loader(pipe, 2)))["image"].shape == (2, 3, 4, 5)
+
+
+def test_a_subset_sees_what_a_map_made_of_the_transformed_image(photos):
+    pipe = pp.folder(photos).take(4).transform(recipe()).map(lambda sample: sample["image"].shape[-1])
+    assert len(pipe.subset(lambda width: width == 32)) == 4
+
+
+def test_torchs_random_split_of_a_pipe_stays_a_pipe(photos):
+    part, _ = torch.utils.data.random_split(pp.folder(photos).transform(recipe()).as_dataset(), [50, 3])
+    assert "fused" in pp.Loader(part, 8).explain()
+    assert [sample["__key__"] for sample in pp.Pipe(part)] == [part[i]["__key__"] for i in range(50)]
+
+
+def test_a_gzipped_field_is_unpacked_and_then_decoded():
+    pipe = pp.Pipe(
+        [{"txt.gz": gzip.compress(b"words"), "jpg.gz": gzip.compress(picture(0))}, {"txt.gz": b"?"}]
+    ).decode()
+    assert (pipe[0]["txt.gz"], pipe[0]["jpg.gz"].dtype) == ("words", torch.uint8)
+    with pytest.raises(pp.DecodeError, match="cannot unpack"):
+        pipe[1]

@@ -13,17 +13,16 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.loader.device import Delivery
-from pixelpipe.loader.jobs import Job
+from pixelpipe.loader.jobs import SUBSTITUTES, Job
 from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes.buffers import BufferPool, Destination
 from pixelpipe.pipes.chunk import Chunk, Failure
 from pixelpipe.pipes.collate import collate
+from pixelpipe.pipes.iteration import Held
 from pixelpipe.pipes.source import Source
 
 Make = Callable[[Source, Ints, Ints, Ints | None, Destination], Chunk]
-
-_SUBSTITUTES = 32  # tried for one slot
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,8 @@ class Assembler:
             if isinstance(piece, BaseException):
                 raise piece
         chunk, unfilled = Chunk.merge(pieces), False
+        if not isinstance(job.source, Held):
+            chunk.failures = [f.named(int(job.indices[f.slot])) for f in chunk.failures]
         if chunk.failures and (
             self.on_error == "replace" or (self.on_error == "skip" and self.never_empty and not chunk)
         ):
@@ -103,11 +104,10 @@ class Assembler:
 
     def _replace(self, job: Job, chunk: Chunk, slots: list[int], destination: Destination) -> tuple[Chunk, bool]:
         """Fill the slots. A substitute that fails too is reported when its own turn comes, so not here."""
-        for attempt in range(_SUBSTITUTES):
-            indices = [job.substitute(slot, attempt) for slot in slots]
+        for attempt in range(SUBSTITUTES):
             tried = [
-                self._piece(job.source, index, job.keys[[slot]], np.array([slot]), destination)
-                for slot, index in zip(slots, indices, strict=True)
+                self._piece(*job.substitute(slot, attempt), job.keys[[slot]], np.array([slot]), destination)
+                for slot in slots
             ]
             chunk = Chunk.merge([chunk, *filter(None, tried)])
             slots = [slot for slot, substitute in zip(slots, tried, strict=True) if not substitute]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from contextlib import nullcontext
+from copy import copy
 from typing import Any
 
 import torch
@@ -24,6 +25,11 @@ class Delivery:
         self._device = device
         self._conversion = conversion
         self._batch_transform = batch_transform
+
+    def enter_thread(self) -> None:
+        """A new thread starts on GPU 0, where every rank would then make a context."""
+        if self._stream is not None:
+            torch.cuda.set_device(self._device)
 
     def send(self, batch: Any, key: int) -> Any:
         if self._device is None and self._batch_transform is None:
@@ -70,8 +76,10 @@ class Delivery:
 def _on_tensors(value: Any, fn: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     if isinstance(value, torch.Tensor):
         return fn(value)
-    if isinstance(value, dict):
-        return {name: _on_tensors(item, fn) for name, item in value.items()}
+    if isinstance(value, MutableMapping):
+        value = copy(value)
+        value.update({name: _on_tensors(item, fn) for name, item in value.items()})
+        return value
     if isinstance(value, list | tuple):
         items = [_on_tensors(item, fn) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)

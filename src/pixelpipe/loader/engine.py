@@ -57,10 +57,11 @@ class Engine:
         self._batch_transform = batch_transform
         self._on_error = on_error
         self._pool: BufferPool | None = None
+        self._delivery: Delivery | None = None
         self._processes: Processes | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_pool": None, "_processes": None}
+        return self.__dict__ | {"_pool": None, "_delivery": None, "_processes": None}
 
     def _worker_count(self) -> int:
         return default_workers() if self._workers is None else self._workers
@@ -78,11 +79,13 @@ class Engine:
         depth = max(2, -(-(workers + 1) // -(-self._batch_size // self._piece_size)))
         if self._pool is None:
             self._pool = BufferPool(pinned=self._device is not None and self._device.type == "cuda")
-        delivery = Delivery(self._device, self._conversion, self._batch_transform)
+        if self._delivery is None:  # one side stream for good, since CUDA memory is cached by stream
+            self._delivery = Delivery(self._device, self._conversion, self._batch_transform)
+        delivery = self._delivery
         make: Make = self._recipe.make
         with ExitStack() as stack:
             processes = self._borrow_processes(workers, self._pool)  # before there are threads, in case they fork
-            threads = Threads(workers)
+            threads = Threads(workers, delivery.enter_thread)
             stack.callback(threads.close)
             if processes is not None:
                 make = processes.make
@@ -92,7 +95,7 @@ class Engine:
                 threads, make, self._pool, self._piece_size, self._on_error, never_empty, self._collate_fn, delivery
             )
             if self._pipe._indexed:
-                source = self._pipe._index("")
+                source = self._pipe._samples
                 source = source if source.shard_sizes is None else stack.enter_context(source.open())
                 jobs = schedule.jobs(source, start, depth)
             else:

@@ -16,6 +16,7 @@ from pixelpipe.order.orders import Floats, Order, Passes, make_order
 from pixelpipe.order.steps import Steps
 from pixelpipe.pipes.source import Source
 
+SUBSTITUTES = 32  # tried for one slot
 # Positions planned at once, by whether samples are small. Above 500, each NumPy call lets go of the GIL.
 _PLANNED = {False: 500, True: 4096}
 
@@ -29,16 +30,18 @@ class Job:
     keys: Ints
     after: Progress  # once it is handed out
     last: bool
+    spare: Source | None = None  # a stream's previous batch, in case this one has no good sample
 
-    def substitute(self, slot: int, attempt: int) -> Ints:
-        """The index of a sample to stand in for one that failed: from the same shard, so that nothing is fetched."""
-        low, high = 0, len(self.source)
-        if (sizes := self.source.shard_sizes) is not None:
+    def substitute(self, slot: int, attempt: int) -> tuple[Source, Ints]:
+        """A sample to stand in for one that failed: from the same shard, so that nothing is fetched."""
+        source = self.spare if self.spare is not None and attempt >= SUBSTITUTES // 2 else self.source
+        low, high = 0, len(source)
+        if (sizes := source.shard_sizes) is not None:
             ends = np.cumsum(sizes)
             shard = np.searchsorted(ends, self.indices[slot], side="right")
             if sizes[shard] > attempt + 1:
                 low, high = int(ends[shard] - sizes[shard]), int(ends[shard])
-        return np.array([low + derive(int(self.keys[slot]), "substitute", attempt) % (high - low)])
+        return source, np.array([low + derive(int(self.keys[slot]), "substitute", attempt) % (high - low)])
 
 
 @dataclass(frozen=True)

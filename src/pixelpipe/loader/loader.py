@@ -98,7 +98,9 @@ class Loader:
         self._restored: Mapping[str, Any] = {}
         self._on_error, self._max_errors = on_error, _optional("max_errors", max_errors, 0)
         workers = _optional("num_workers", num_workers, 0)
-        self._engine = Engine(self._pipe, batch_size, workers, processes, device, collate_fn, batch_transform, on_error)
+        self._engine = Engine(
+            self._pipe, self._batch_size, workers, processes, device, collate_fn, batch_transform, on_error
+        )
 
         self._start = Progress()  # where the next iteration begins
         self._progress = self._start  # what has been handed out
@@ -140,6 +142,8 @@ class Loader:
             self._move_to(Progress(epoch, states.END))
         elif epoch != self._start.epoch:
             self._move_to(Progress(epoch))
+        else:
+            self._progress = self._start  # a peek does not count
 
     def state_dict(self) -> dict[str, Any]:
         """What has been handed out so far, as small JSON data."""
@@ -179,7 +183,10 @@ class Loader:
                     if iteration is self._iteration:
                         self._abandoned += not tally.batches
                         self._progress = job.after
-                        if job.last:
+                        if job.last and not tally.batches and schedule.place.connected and schedule.place.world > 1:
+                            # It may be a peek on this rank alone, so the next iteration moves only if this one ends.
+                            self._progress = Progress(start.epoch + 1)
+                        elif job.last:
                             self._move_to(Progress(start.epoch + 1))
                     if made.size:
                         tally.handed_out(made.size, asked_at)
@@ -220,8 +227,10 @@ class Loader:
 
     @cached_property
     def _fingerprints(self) -> dict[str, Any]:
+        data = self._pipe._source.fingerprint()
+        sifting = [type(stage).__name__ for stage in self._pipe._stages if not stage.one_to_one]
         return {
-            "data": self._pipe._source.fingerprint(),
+            "data": digest(data, *sifting) if sifting else data,
             "weights": None if self._bounds is None else digest(self._bounds),
         }
 
@@ -246,7 +255,7 @@ class Loader:
                 f"epoch {self.epoch} was left early 3 times, and starts over with the same batches each time: "
                 "for short epochs pass steps_per_epoch, or call set_epoch"
             )
-        elif self._pipe._indexed and schedule.steps(self._pipe._index(""), self._start.position).uneven:
+        elif self._pipe._indexed and schedule.steps(self._pipe._samples, self._start.position).uneven:
             message = (
                 f"too few samples remain to give each of {place.world} ranks a last step, so some take one step fewer, "
                 "which hangs a job that synchronises at every step: pass drop_last=True or a larger batch_size"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import multiprocessing
+import os
 import pickle
 import signal
 import socket
@@ -22,6 +23,7 @@ from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.buffers import BufferPool, Destination
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.iteration import Held
+from pixelpipe.pipes.joining import Staged
 from pixelpipe.pipes.source import Source
 from pixelpipe.pipes.stages import Stage
 from pixelpipe.pipes.views import Selected
@@ -34,7 +36,8 @@ class Processes:
         self._recipe = recipe
         self._pool = pool
         self._all: list[_Worker] = []
-        self.close = weakref.finalize(self, _end, self._all, multiprocessing.current_process())
+        self._owner = os.getpid()
+        self.close = weakref.finalize(self, _end, self._all, self._owner)
         for _ in range(count):
             self._all.append(_Worker(recipe))
         self._idle = list(self._all)
@@ -42,17 +45,21 @@ class Processes:
     @property
     def idle(self) -> bool:
         """Whether all are alive and waiting, and so can serve another iteration."""
-        return len(self._idle) == len(self._all) and all(worker.process.is_alive() for worker in self._all)
+        waiting = self._owner == os.getpid() and len(self._idle) == len(self._all)
+        return waiting and all(worker.process.is_alive() for worker in self._all)
 
     def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, destination: Destination) -> Chunk:
         """`Recipe.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
+        stages: list[Stage] = []
+        while isinstance(source, Staged):
+            source, stages = source.inner, [*source.stages, *stages]
         if isinstance(source, Selected) and source.inner is self._recipe.source:
             indices, source = source.locate(indices), source.inner
         held = None
         if source is not self._recipe.source:
-            held = Held(source.describe(), source.read(indices, keys), len(indices))
+            held = Held(source.describe(), source.read(indices, keys), len(indices), rekeyed=False)
             indices = np.arange(len(indices))
-        request = _pack((held, indices, keys, slots is not None))
+        request = _pack((held, stages, indices, keys, slots is not None))
         worker = self._idle.pop()
         try:
             result = worker.ask(request, self._pool)
@@ -93,8 +100,8 @@ class _Worker:
         return _unpack(parts)
 
 
-def _end(workers: list[_Worker], owner: Any) -> None:
-    if multiprocessing.current_process() is owner:  # a forked child inherits this finaliser
+def _end(workers: list[_Worker], owner: int) -> None:
+    if os.getpid() == owner:  # a forked child inherits this finaliser
         for worker in workers:
             worker.process.kill()
         for worker in workers:
@@ -115,11 +122,11 @@ def _serve(connection: socket.socket, recipe: Recipe) -> None:
 
 def _answer(request: list[Any], recipe: Recipe, pool: BufferPool) -> list[Any]:
     try:
-        held, indices, keys, finish = _unpack(request)
+        held, stages, indices, keys, finish = _unpack(request)
         slots = np.arange(len(indices)) if finish else None
         source = recipe.source if held is None else held
         assert isinstance(source, Source)
-        chunk = recipe.make(source, indices, keys, slots, Destination(pool, len(indices) * finish))
+        chunk = recipe.make(Staged(source, stages), indices, keys, slots, Destination(pool, len(indices) * finish))
         chunk.failures = [replace(failure, error=_portable(failure.error)) for failure in chunk.failures]
         return _pack(chunk)
     except Exception as error:

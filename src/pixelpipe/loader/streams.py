@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
@@ -38,21 +39,17 @@ class StreamPlan:
     in_flight: int
 
     def jobs(self, start: Progress) -> Generator[Job, None, None]:
+        limit, name, spare = self.schedule.steps_per_epoch, self.source.describe(), None
         with closing(self._batches(start)) as batches:
-            limit = self.schedule.steps_per_epoch
-            if limit is not None:
-                for step, batch in zip(range(start.position + 1, limit + 1), batches, strict=False):
-                    yield self._job(start, step, batch, step == limit)
-                return
-            pairs = itertools.pairwise(itertools.chain(batches, [None]))
-            for step, (current, following) in enumerate(pairs, start.position + 1):
-                assert current is not None
-                yield self._job(start, step, current, following is None)
-
-    def _job(self, start: Progress, step: int, batch: tuple[Chunk, Cursor], last: bool) -> Job:
-        chunk, cursor = batch
-        after = Progress(start.epoch, step, {self.schedule.place.rank: cursor})
-        return Job(Held(self.source.describe(), chunk, len(chunk)), chunk.slots, chunk.keys, after, last)
+            following = next(batches, None)
+            for step in itertools.count(start.position + 1):
+                if following is None:
+                    return
+                (chunk, cursor), following = following, None if limit and step >= limit else next(batches, None)
+                source = Held(name, chunk, len(chunk))
+                after = Progress(start.epoch, step, {self.schedule.place.rank: cursor})
+                yield Job(source, chunk.slots, chunk.keys, after, following is None, spare)
+                spare = source
 
     def _batches(self, start: Progress) -> Generator[tuple[Chunk, Cursor], None, None]:
         size = self.schedule.batch_size
@@ -115,6 +112,10 @@ class StreamPlan:
 
 
 _groups: dict[Any, Any] = {}
+_LEFT_OVER = (
+    "another rank's share of the stream has ended, so this rank leaves the rest of its own unseen in this epoch: "
+    "for exact epochs, give the shards' counts, and choose samples with .subset"
+)
 
 
 def in_step(batches: Iterator[tuple[Job, Any]]) -> Iterator[tuple[Job, Any]]:
@@ -134,7 +135,8 @@ def in_step(batches: Iterator[tuple[Job, Any]]) -> Iterator[tuple[Job, Any]]:
         gathered = [torch.empty_like(ours) for _ in range(dist.get_world_size())]
         dist.all_gather(gathered, ours, group=group)
         rows = [row.tolist() for row in gathered]
-        left = min(row[0] for row in rows)
+        if (left := min(row[0] for row in rows)) < int(ours[0]):
+            warnings.warn(_LEFT_OVER, stacklevel=4)
         if item is None or left == 0:
             return
         after = replace(item[0].after, cursors={rank: Cursor(*row[1:]) for rank, row in enumerate(rows)})

@@ -25,7 +25,10 @@ class Tally:
         self._latest: Failure | None = None
         self._stage_seconds: dict[str, float] = {}
         self._started = self._stopped = time.perf_counter()
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # a stream's driver counts beside the consumer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tally, ()  # a copy of a Loader has not run yet
 
     def note(self, failures: Sequence[Failure], seconds: Mapping[str, float]) -> None:
         """Raises the first failure or logs them all, as the policy says."""

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -31,7 +32,7 @@ _running: weakref.WeakSet[Threads] = weakref.WeakSet()
 class Threads:
     """With no workers, everything happens in the caller's thread when it is asked for."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, prepare: Callable[[], None]) -> None:
         self.cancel = CancelFlag()
         self.stopped = False
         self._workers = workers
@@ -41,7 +42,7 @@ class Threads:
         self._threads: list[threading.Thread] = []
         _running.add(self)
         for number in range(workers):
-            self._start(f"worker-{number}", self._work)
+            self._start(f"worker-{number}", partial(self._work, prepare))
 
     def post(self, task: Callable[[], None]) -> None:
         """Run a task that reports its own result, and ends at once if `stopped` is set."""
@@ -108,7 +109,8 @@ class Threads:
         self._threads.append(threading.Thread(target=target, name=f"pixelpipe-{name}", daemon=True))
         self._threads[-1].start()
 
-    def _work(self) -> None:
+    def _work(self, prepare: Callable[[], None]) -> None:
+        prepare()
         _use_one_core()
         while task := self._tasks.get():
             task()

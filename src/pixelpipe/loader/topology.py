@@ -20,8 +20,7 @@ class Place:
 
 def find_place(rank: int | None, world_size: int | None) -> Place:
     """From the arguments, or else `torch.distributed`, or else torchrun's variables."""
-    grouped = dist.is_available() and dist.is_initialized()
-    job = (dist.get_rank(), dist.get_world_size()) if grouped else (_variable("RANK", 0), _variable("WORLD_SIZE", 1))
+    job, grouped = _job(), _grouped()
     if rank is not None and world_size is not None and (rank, world_size) != job:
         return Place(rank, world_size, 1, False)
     if not grouped and job[1] > 1 and "RANK" not in os.environ:
@@ -39,9 +38,18 @@ def default_workers() -> int:
     return max(1, min(allowed, min(total, _container_cores(total)) // _ranks_per_node()))
 
 
+def _grouped() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def _job() -> tuple[int, int]:
+    return (
+        (dist.get_rank(), dist.get_world_size()) if _grouped() else (_variable("RANK", 0), _variable("WORLD_SIZE", 1))
+    )
+
+
 def _ranks_per_node() -> int:
-    world = dist.get_world_size() if dist.is_available() and dist.is_initialized() else _variable("WORLD_SIZE", 1)
-    return _variable("LOCAL_WORLD_SIZE", max(1, world // _variable("SLURM_NNODES", 1)))
+    return _variable("LOCAL_WORLD_SIZE", max(1, _job()[1] // _variable("SLURM_NNODES", 1)))
 
 
 def _container_cores(otherwise: int) -> int:

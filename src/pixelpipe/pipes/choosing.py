@@ -13,7 +13,7 @@ from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.pipes import iteration
 from pixelpipe.pipes.source import Share, Source
-from pixelpipe.pipes.stages import Stage
+from pixelpipe.pipes.stages import Stage, UserStage
 from pixelpipe.pipes.transforming import Transform
 from pixelpipe.pipes.values import view
 from pixelpipe.storage.progress import progress
@@ -46,7 +46,8 @@ def indices(which: Iterable[int], length: int) -> Ints:
 
 
 def matching(source: Source, stages: Sequence[Stage], predicate: Callable[[Any], Any]) -> Ints:
-    stages = [stage for stage in stages if not isinstance(stage, Transform)]
+    last = max((place for place, stage in enumerate(stages) if isinstance(stage, UserStage)), default=-1)
+    stages = [stage for place, stage in enumerate(stages) if place < last or not isinstance(stage, Transform)]
     verdicts = bytearray()
     with progress("Choosing a subset", len(source)) as advance, iteration.alone():
         for chunk in iteration.chunks(source, stages, Share()):

@@ -16,6 +16,8 @@ from pixelpipe.pipes.columns import MISSING, WHOLE, Columns
 from pixelpipe.pipes.values import Deferred, resolve
 from pixelpipe.storage.errors import FetchError
 
+UNNAMED = "without a __key__"
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -27,6 +29,9 @@ class Failure:
 
     def moved(self, slot: int) -> Failure:
         return Failure(slot, self.name, self.error)
+
+    def named(self, index: int) -> Failure:
+        return Failure(self.slot, str(index), self.error) if self.name == UNNAMED else self
 
     def explained(self, source: str) -> Exception:
         """The error, of its own type, saying where it happened."""
@@ -68,7 +73,7 @@ class Chunk:
             value = value[0] if isinstance(value, tuple) and value else value
             if isinstance(value, str | int):
                 return repr(value)
-        return "without a __key__"
+        return UNNAMED
 
     def take(self, rows: Ints) -> Chunk:
         """A new chunk of these rows, with no failures."""
@@ -91,7 +96,7 @@ class Chunk:
     def fail(self, errors: Mapping[int, Exception]) -> None:
         """Move rows to `failures`. A failure of the network or of memory is not the sample's, and is raised."""
         for row, error in errors.items():
-            if isinstance(error, FetchError | MemoryError):
+            if isinstance(error, FetchError | ConnectionError | MemoryError):
                 raise error
             self.failures.append(self.failure(row, error))
         if errors:

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from pixelpipe.pipes.buffers import Destination
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import MISSING, WHOLE, ArrayColumn, Column
 from pixelpipe.transforms.fields import is_object_field
 
-_NUMBERS = {"bool": np.bool_, "int": np.int64, "float": np.float64}
-
 
 def collate(chunk: Chunk, destination: Destination) -> Any:
-    """A dict of fields; for samples that are tuples, a tuple of them."""
+    """A dict of fields; for samples that are tuples or lists, a tuple of them."""
     batch = {field: _field(field, column, chunk, destination) for field, column in chunk.columns.items()}
     return batch.get(WHOLE, batch)
 
@@ -26,7 +25,7 @@ def _field(field: Any, column: Column, chunk: Chunk, destination: Destination) -
     listed = isinstance(field, str) and is_object_field(field)
     if isinstance(column, ArrayColumn) and not listed:
         array = column.stacked()
-        return torch.from_numpy(array if array.ndim > 1 else array.astype(_NUMBERS[_kind(type(array[0]))], copy=False))
+        return torch.from_numpy(array if array.ndim > 1 else _numbers(array))
     values = list(column)
     types = set(map(type, values))
     name = "the sample" if field is WHOLE else f"field {field!r}"
@@ -38,18 +37,23 @@ def _field(field: Any, column: Column, chunk: Chunk, destination: Destination) -
         )
     if listed:
         return values
-    if field is WHOLE and types == {tuple}:
+    if not isinstance(field, str) and all(
+        issubclass(kind, tuple | list if field is WHOLE else tuple) for kind in types
+    ):
         _same([len(value) for value in values], "length", name, chunk)
-        return tuple(
-            _field(place, list(part), chunk, destination) for place, part in enumerate(zip(*values, strict=True))
-        )
+        parts = [_field(place, list(part), chunk, destination) for place, part in enumerate(zip(*values, strict=True))]
+        return type(values[0])(*parts) if hasattr(values[0], "_fields") else tuple(parts)
     kinds = set(map(_kind, types))
     if len(kinds) > 1:
         _same([_kind(type(value)) for value in values], "type", name, chunk)
     kind = kinds.pop()
-    if kind in _NUMBERS:
-        return torch.from_numpy(np.array(values, _NUMBERS[kind]))
+    if kind in ("bool", "int", "float"):
+        return torch.from_numpy(np.array(values, np.int64 if kind == "int" else None))
     return _stack(values, name, chunk, destination) if kind == "tensor" else values
+
+
+def _numbers(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.int64, copy=False) if array.dtype.kind in "iu" and array.dtype != np.uint64 else array
 
 
 def _kind(type_: type) -> str:

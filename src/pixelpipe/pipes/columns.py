@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ MISSING, WHOLE = Marker.MISSING, Marker.WHOLE
 class ArrayColumn:
     """Some rows of one array, which the native core and collation take without any Python per sample.
 
-    A row is a Python scalar or a tensor. The tensor is a copy, unless the array is `owned`: made for these samples.
+    A row is a scalar or a tensor. The tensor is a copy, unless the array is `owned`: made for these samples.
     """
 
     __slots__ = ("array", "owned", "rows")
@@ -40,14 +40,19 @@ class ArrayColumn:
     def __getitem__(self, row: int) -> Any:
         value = self.array[self.rows[row]]
         if self.array.ndim == 1:
-            return value.item()
+            return value if self._narrow else value.item()
         return torch.from_numpy(value if self.owned else np.array(value, order="C"))
 
     def __iter__(self) -> Iterator[Any]:
-        if self.array.ndim == 1:
+        if self.array.ndim == 1 and not self._narrow:
             values: list[Any] = self.array[self.rows].tolist()
             return iter(values)
         return map(self.__getitem__, range(len(self.rows)))
+
+    @property
+    def _narrow(self) -> bool:
+        """Whether they are floats that would be batched as float64 if they became Python's."""
+        return self.array.dtype.kind == "f" and self.array.itemsize < 8
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayColumn, (self.stacked(), np.arange(len(self.rows)), True)
@@ -79,7 +84,7 @@ def concatenate(columns: Sequence[Column]) -> Column:
 
 
 def from_samples(samples: Sequence[Any]) -> Columns:
-    rows = [sample if type(sample) is dict else {WHOLE: sample} for sample in samples]
+    rows = [sample if isinstance(sample, dict | Mapping) else {WHOLE: sample} for sample in samples]
     fields = dict.fromkeys(field for row in rows for field in row)
     return {field: [row.get(field, MISSING) for row in rows] for field in fields}
 

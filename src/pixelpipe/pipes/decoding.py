@@ -85,6 +85,8 @@ class Decode(Stage):
             value = MemoryStream(bytes(value), f"the {field} of sample {chunk.name(row)}")
         elif field == "image" and isinstance(value, torch.Tensor):
             return Computed(self._from_array, value) if self._converts(value.shape) else value
+        elif field == "image" and isinstance(value, PIL.Image.Image) and self.decoder in ("tensor", "pil"):
+            return Computed(self._from_pil, value, self.options.color)
         elif not hasattr(value, "read"):
             return value
         elif "." not in field and field not in DECODED and field not in _IMAGES:
@@ -108,24 +110,25 @@ class Decode(Stage):
 
     def _unpack(self, stream: Any, field: str, extension: str) -> Any:
         name, packed = getattr(stream, "name", field), read_all(stream)
+        unpacked = MemoryStream(b"", name)
         try:
             with gzip.open(io.BytesIO(packed)) as file:
-                parts = [
-                    part
-                    for _, part in zip(range(_MAX_UNPACKED >> 20), iter(lambda: file.read(1 << 20), b""), strict=False)
-                ]
-                if file.read(1):
-                    raise ValueError(f"it unpacks to more than {_MAX_UNPACKED} bytes")
+                while part := file.read(1 << 20):
+                    unpacked.write(part)
+                    if unpacked.tell() > _MAX_UNPACKED:
+                        raise ValueError(f"it unpacks to more than {_MAX_UNPACKED} bytes")
         except Exception as error:
             raise DecodeError(f"cannot unpack {name}: {error}") from error
-        return resolve(self._file(field, extension, MemoryStream(b"".join(parts), name)))
+        return resolve(self._file(field, extension, unpacked))
 
     def _converts(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == 3 and (self.decoder == "pil" or self.array_color not in (None, _MODES.get(shape[0])))
 
     def _from_array(self, pixels: torch.Tensor) -> Any:
-        image = PIL.Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy())
-        image = image.convert(self.array_color) if self.array_color else image
+        return self._from_pil(PIL.Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()), self.array_color)
+
+    def _from_pil(self, image: PIL.Image.Image, color: str | None) -> Any:
+        image = image.convert(color) if color else image
         if self.decoder == "pil":
             return image
         return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())

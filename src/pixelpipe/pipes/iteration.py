@@ -22,9 +22,10 @@ CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 64, 256, 16  # samples that go through the st
 
 
 class Held(Source):
-    """The result of reading `length` samples, as a source."""
+    """The result of reading `length` samples, as a source. Rows keep their keys, unless they are to be `rekeyed`."""
 
-    def __init__(self, name: str, chunk: Chunk, length: int) -> None:
+    def __init__(self, name: str, chunk: Chunk, length: int, rekeyed: bool = True) -> None:
+        self._rekeyed = rekeyed
         self._name = name
         self._chunk = chunk
         self._length = length
@@ -37,7 +38,8 @@ class Held(Source):
         first, held = int(indices[0]), self._chunk
         chunk = held.take(np.flatnonzero((held.slots >= first) & (held.slots <= indices[-1])))
         chunk.slots = chunk.slots - first
-        chunk.keys = keys[chunk.slots]
+        if self._rekeyed:
+            chunk.keys = keys[chunk.slots]
         chunk.failures = [f.moved(f.slot - first) for f in held.failures if first <= f.slot <= indices[-1]]
         return chunk
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import WHOLE
-from pixelpipe.pipes.iteration import blocks_of, iterate, samples_of
+from pixelpipe.pipes.iteration import blocks_of, chunks, iterate, samples_of
 from pixelpipe.pipes.source import Share, Source, Stream
 from pixelpipe.pipes.stages import Stage, run_stages
 from pixelpipe.pipes.views import Wrapped, digest
@@ -34,7 +34,7 @@ class Staged(Wrapped):
         return run_stages(self.inner.read(indices, keys), self.stages)
 
     def describe(self) -> str:
-        return self.inner.describe() + "".join(stage.text for stage in self.stages)
+        return Part(self.inner, self.stages).describe()
 
 
 class Concatenated(Source):
@@ -53,11 +53,11 @@ class Concatenated(Source):
         return np.searchsorted(self._edges, indices, side="right") - 1
 
     def read(self, indices: Ints, keys: Ints) -> Chunk:
-        owners, chunks = self._owners(indices), []
+        owners, found = self._owners(indices), []
         for owner in set(owners.tolist()):
             rows = np.flatnonzero(owners == owner)
-            chunks.append(self.parts[owner].read(indices[rows] - self._edges[owner], keys[rows]).renumber(rows))
-        return Chunk.merge(chunks)
+            found.append(self.parts[owner].read(indices[rows] - self._edges[owner], keys[rows]).renumber(rows))
+        return Chunk.merge(found)
 
     def describe(self) -> str:
         return f"({' + '.join(part.describe() for part in self.parts)})"
@@ -131,8 +131,9 @@ class Part:
         return self.source.describe() + "".join(stage.text for stage in self.stages)
 
     def prefix(self, count: int, key: int) -> Iterator[Any]:
-        with closing(iterate(self.source, self.stages, Share(key=key), resolved=False)) as samples:
-            yield from islice(samples, count)
+        """The first samples, unresolved. A failure stands in for its sample, so that the Loader's policy applies."""
+        with closing(chunks(self.source, self.stages, Share(key=key))) as stream:
+            yield from islice(chain.from_iterable(map(_outcomes, stream)), count)
 
     def groups(self, size: int, key: int) -> Iterator[list[Any]]:
         with closing(iterate(self.source, self.stages, Share(key=key), resolved=True)) as samples:
@@ -141,6 +142,11 @@ class Part:
 
     def staged(self, fetch: Callable[[], Source]) -> Source:
         return Staged(fetch(), self.stages) if self.stages else fetch()
+
+
+def _outcomes(chunk: Chunk) -> list[Any]:
+    placed = [*zip(chunk.slots.tolist(), chunk.samples(), strict=True), *((f.slot, f) for f in chunk.failures)]
+    return [outcome for _, outcome in sorted(placed, key=lambda pair: pair[0])]
 
 
 class Chained(Stream):

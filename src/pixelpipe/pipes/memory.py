@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Set
 from functools import partial
 from itertools import count, islice
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.permutation import Permutation
-from pixelpipe.pipes.chunk import Chunk
+from pixelpipe.pipes.chunk import Chunk, Failure
 from pixelpipe.pipes.columns import WHOLE, ArrayColumn, Columns
 from pixelpipe.pipes.source import Share, Source, Stream
 from pixelpipe.pipes.views import digest
@@ -21,6 +22,7 @@ from pixelpipe.pipes.views import digest
 _SMALL_IMAGE = 3 * 64 * 64  # values
 _SHUFFLED_PER_WINDOW = 128  # items of an iterable that count as one shard
 _READ_AHEAD = 16
+_PLAIN = (list, tuple, range, np.ndarray)  # reading these runs no code of the user's
 
 
 def source_of(data: Any) -> Source | Stream:
@@ -29,8 +31,10 @@ def source_of(data: Any) -> Source | Stream:
     name = f"Pipe({type(data).__name__})"
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise TypeError(f"Pipe takes samples, not the name {data!r}: use pp.folder(path) or pp.urls(pattern)")
-    if isinstance(data, Mapping):
-        return Table(data)
+    if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
+        return Table(dict(data.items()))
+    if isinstance(data, Set):
+        raise TypeError("a set's order differs from process to process, so ranks would overlap: pass sorted(it)")
     if isinstance(data, Iterator):
         raise TypeError(
             f"a {type(data).__name__} can be read only once, and a pipe must start over for each epoch: "
@@ -41,14 +45,20 @@ def source_of(data: Any) -> Source | Stream:
         and hasattr(data, "__len__")
         and not isinstance(data, torch.utils.data.IterableDataset)
     ):
-        return Indexable(data, name)
+        return Indexable(_by_position(data), name)
     if isinstance(data, Iterable) or callable(data):
         return Items(partial(_start, data), name, digest(name))
     raise TypeError(f"Pipe takes a sequence, a dataset, a dict of columns or an iterable, not {type(data).__name__}")
 
 
 def _start(data: Any, key: int) -> Iterator[Any]:
-    return iter(data if isinstance(data, Iterable) else data())
+    for item in data if isinstance(data, Iterable) else data():
+        yield dict(item) if isinstance(item, Mapping) else item  # it may fill one dict again and again
+
+
+def _by_position(values: Any) -> Any:
+    """pandas looks up `series[i]` by label."""
+    return values.to_numpy() if hasattr(values, "iloc") else values
 
 
 class Indexable(Source):
@@ -63,14 +73,17 @@ class Indexable(Source):
 
     def read(self, indices: Ints, keys: Ints) -> Chunk:
         chunk = Chunk({WHOLE: indices.tolist()}, keys)
-        chunk.rebuild(self._data.__getitem__, chunk.columns[WHOLE])
+        chunk.rebuild(self._item, chunk.columns[WHOLE])
         return chunk
+
+    def _item(self, index: int) -> Any:
+        return self._data[index]
 
     def describe(self) -> str:
         return self._name
 
     def fingerprint(self) -> str:
-        return digest(len(self), *(_identities(self._data) if isinstance(self._data, list | tuple | range) else ()))
+        return digest(len(self), *(_identities(self._data) if type(self._data) in _PLAIN else ()))
 
 
 class Table(Source):
@@ -90,15 +103,22 @@ class Table(Source):
     def read(self, indices: Ints, keys: Ints) -> Chunk:
         rows = indices.tolist()
         columns: Columns = {} if "__key__" in self._columns else {"__key__": list(map(str, rows))}
+        chunk, lazy = Chunk(columns, keys), []
         for field in self._wanted:
             column = self._columns[field]
             if _is_numeric(column):
                 columns[field] = ArrayColumn(column, indices)
             elif hasattr(column, "__getitems__"):  # torch's name for reading many at once
                 columns[field] = column.__getitems__(rows)
-            else:
+            elif type(column) in _PLAIN:
                 columns[field] = [column[row] for row in rows]
-        return Chunk(columns, keys)
+            else:
+                columns[field] = rows
+                lazy.append(field)
+        for field in lazy:  # the user's code, which may fail for one row
+            values = chunk.each(self._columns[field].__getitem__, chunk.columns[field])
+            chunk.columns[field] = values
+        return chunk
 
     def only(self, fields: Collection[str]) -> Source:
         table = Table(self._columns)
@@ -112,11 +132,13 @@ class Table(Source):
         return f"Pipe(columns {', '.join(self._columns)})"
 
     def fingerprint(self) -> str:
+        if "__key__" in self._columns:
+            return digest(self._length, *_identities(self._columns["__key__"]))
         parts: list[object] = [self._length]
-        for field, column in sorted(self._columns.items()):
+        for _, column in sorted(self._columns.items()):
             if _is_numeric(column):
                 parts.append(np.ascontiguousarray(column if column.ndim == 1 else column[_spread(self._length, 16)]))
-            elif field in ("__key__", "label"):
+            elif type(column) in _PLAIN:
                 parts += _identities(column)
         return digest(*parts)
 
@@ -131,6 +153,7 @@ class Table(Source):
 
 
 def _as_array(column: Any) -> Any:
+    column = _by_position(column)
     if isinstance(column, torch.Tensor) and column.is_cpu and column.dtype != torch.bfloat16:
         return column.detach().numpy()
     if _is_numeric(column):
@@ -169,13 +192,27 @@ def _spread(length: int, most: int) -> Ints:
 
 
 def _identities(items: Any) -> list[object]:
-    """The keys, labels or plain values of a thousand items: enough to tell other data, without reading any."""
-    found = (items[i] for i in _spread(len(items), 1024).tolist())
-    named = (item.get("__key__", item.get("label")) if type(item) is dict else item for item in found)
-    return [
-        item if isinstance(item, int) else None if not isinstance(item, str) else item.rpartition("/")[2]
-        for item in named
-    ]
+    """What names a thousand of the items: enough to tell other data, without reading any."""
+    return [_identity(items[i]) for i in _spread(len(items), 1024).tolist()]
+
+
+def _identity(item: Any) -> object:
+    if isinstance(item, Mapping):
+        return _identity(item["__key__"] if "__key__" in item else tuple(item.values()))
+    if isinstance(item, tuple | list):
+        return [_identity(part) for part in item[:8]]
+    if isinstance(item, str | PurePath):
+        return str(item).rpartition("/")[2]  # so that files may move
+    return int(item) if isinstance(item, int | np.integer) else None
+
+
+class _Block(Indexable):
+    """Items that were read already, among which those of another pipe may be failures."""
+
+    def _item(self, index: int) -> Any:
+        if isinstance(item := self._data[index], Failure):
+            raise item.error
+        return item
 
 
 class Items(Stream):
@@ -198,7 +235,7 @@ class Items(Stream):
                 if share.shuffle:
                     order = Permutation(len(block), derive(share.key, "block", share.rank, number))
                     block = [block[i] for i in order[np.arange(len(block))].tolist()]
-                yield partial(Indexable, block, self._name)
+                yield partial(_Block, block, self._name)
         finally:
             if isinstance(items, Generator):
                 items.close()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, Subset, get_worker_info
 
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
@@ -23,7 +23,7 @@ from pixelpipe.pipes.joining import Chained, Concatenated, Grouped, Part, Staged
 from pixelpipe.pipes.memory import Items, source_of
 from pixelpipe.pipes.renaming import Rename
 from pixelpipe.pipes.source import Share, Source, Stream
-from pixelpipe.pipes.stages import Fields, Filter, FlatMap, Map, Select, Stage, run_stages
+from pixelpipe.pipes.stages import Fields, Filter, FlatMap, Map, Select, Stage, UserStage, run_stages
 from pixelpipe.pipes.transforming import Transform
 from pixelpipe.pipes.views import Selected, digest
 
@@ -34,9 +34,12 @@ class Pipe(IterableDataset[Any]):
     `data` is a sequence, a map-style dataset, a dict of equally long columns, something that can be iterated many
     times, or a function that returns an iterator. The first three are *indexed*, with `len(pipe)` and `pipe[i]`;
     the others are *streams*. `categories` are the names that labels count through.
+
+    A Loader's threads call `__getitem__` side by side, and an iterable must give the same items on every rank.
     """
 
     def __init__(self, data: Any, *, categories: Sequence[str] | None = None) -> None:
+        data = _unwrapped(data)
         if isinstance(data, Pipe):
             self.__dict__.update(data.__dict__)
         else:
@@ -45,6 +48,7 @@ class Pipe(IterableDataset[Any]):
             self._fields: Fields = self._source.fields
             self._categories = self._source.categories
             self._places = 0  # how many children of a sample's key are taken by random stages
+            self._calls = 0  # how many stages run the user's code
             self._grouped = False
         if categories is not None:
             self._categories = categories
@@ -170,7 +174,7 @@ class Pipe(IterableDataset[Any]):
     def subset(self, which: Iterable[int] | Callable[[Any], Any]) -> Pipe:
         """The samples at these indices, under this boolean mask, or for which this predicate is true. Stays indexed.
 
-        A predicate runs now, on untransformed samples, and only the fields that it looks at are decoded.
+        A predicate runs now, before any final transform, and only the fields that it looks at are decoded.
         """
         source = self._index(".subset()")
         chosen = (
@@ -196,7 +200,7 @@ class Pipe(IterableDataset[Any]):
         """The first `n` samples, or all if there are fewer."""
         n = whole_number("n", n, 0)
         if self._indexed:
-            return self._on(Selected(self._index(""), range(min(n, len(self))), f"take({n})"))
+            return self._on(Selected(self._samples, range(min(n, len(self))), f"take({n})"))
         # Stages after the last filter stay outside, so that they run only on what is taken.
         cut = self._one_to_one_from
         return self._on(self._items(Part(self._source, self._stages[:cut]).prefix, "take", n), self._stages[cut:])
@@ -218,7 +222,7 @@ class Pipe(IterableDataset[Any]):
         pipe = self._on(source, ())
         pipe._fields = None if self._fields is None or tail._fields is None else self._fields | tail._fields
         pipe._categories = self._categories if self.categories == tail.categories else None
-        pipe._places = max(self._places, tail._places)
+        pipe._places, pipe._calls = max(self._places, tail._places), max(self._calls, tail._calls)
         return pipe
 
     # Internals
@@ -243,7 +247,11 @@ class Pipe(IterableDataset[Any]):
 
     @property
     def _staged(self) -> Staged:
-        return Staged(self._index(""), self._stages)
+        return Staged(self._samples, self._stages)
+
+    @property
+    def _samples(self) -> Source:
+        return self._index("this")
 
     def _index(self, use: str) -> Source:
         if isinstance(self._source, Source) and self._indexed:
@@ -265,18 +273,28 @@ class Pipe(IterableDataset[Any]):
         return pipe
 
     def _then(self, stage: Stage, draws: bool = False) -> Pipe:
+        if isinstance(stage, UserStage | Transform):
+            stage.number = self._calls + 1
         pipe = self._on(self._source, planner.append(self._stages, stage))
+        pipe._calls = max(self._calls, stage.number)
         pipe._fields = stage.fields_after(self._fields)
         pipe._places += draws
         pipe._grouped &= isinstance(stage, Filter)
         return pipe
 
     def _chosen(self, indices: Ints, verb: str) -> Pipe:
-        return self._on(Selected(self._index(""), indices, f"{verb}({len(indices)} samples)"))
+        return self._on(Selected(self._samples, indices, f"{verb}({len(indices)} samples)"))
 
     def _items(self, start: Callable[[int, int], Iterator[Any]], verb: str, n: int) -> Items:
         name, fingerprint = f"{self._part.describe()}.{verb}({n})", digest(self._source.fingerprint(), verb, n)
         return Items(partial(start, n), name, fingerprint, self._stream_cause or "")
+
+
+def _unwrapped(data: Any) -> Any:
+    """The pipe inside `as_dataset()` or torch's `random_split`, which would otherwise be neither fused nor keyed."""
+    if type(data) is Subset and isinstance(inner := _unwrapped(data.dataset), Pipe):
+        return inner.subset(data.indices)
+    return data._pipe if isinstance(data, _MapStyle) else data
 
 
 class _MapStyle(Dataset[Any]):

@@ -26,7 +26,7 @@ def append(stages: Stages, stage: Stage) -> Stages:
     if not stages or not isinstance(last := stages[-1], Transform):
         return (*stages, stage)
     if isinstance(stage, Transform):
-        return (*stages[:-1], Transform(last.transforms + stage.transforms, last.place))
+        return (*stages[:-1], Transform(last.transforms + stage.transforms, last.place, last.number))
     if isinstance(stage, UserStage) and stage.field is not None and last.leaves_alone(stage.field):
         return (*stages[:-1], stage, last)
     if isinstance(stage, Select) and (unused := [field for field in _COSTLY if field not in stage.names]):
@@ -49,7 +49,11 @@ def split_conversion(stages: Stages) -> tuple[Stages, nn.Module | None]:
             head, conversion = fusion.split_conversion(stage.chain)
             if conversion is None:
                 break
-            return (*stages[:place], Transform(list(head.transforms), stage.place), *stages[place + 1 :]), conversion
+            return (
+                *stages[:place],
+                Transform(list(head.transforms), stage.place, stage.number),
+                *stages[place + 1 :],
+            ), conversion
         if not (isinstance(stage, Select) and "image" in stage.names):
             break
     return stages, None

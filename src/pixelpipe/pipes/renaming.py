@@ -39,6 +39,9 @@ class Rename(Stage):
             renamed["segmentation"] = [
                 Computed(decode_mask, m.source) if isinstance(m, EncodedImage) else m for m in masks
             ]
+        for new in renamed.keys() & after.keys():  # a sample with none of the old names keeps what it has
+            pairs = zip(renamed[new], after[new], strict=True)
+            renamed[new] = [kept if value is MISSING else value for value, kept in pairs]
         chunk.columns = after | renamed
 
     @staticmethod

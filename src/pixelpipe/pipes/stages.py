@@ -27,6 +27,7 @@ class Stage(ABC):
     """An immutable step of a pipe. `text` is how the user wrote it."""
 
     one_to_one: ClassVar[bool] = True
+    number = 0  # among the pipe's stages that run the user's code, each of which needs its own global seed
     # Every stage in this process, so that a chunk can travel to a worker process without the functions it refers to.
     known: ClassVar[weakref.WeakValueDictionary[str, Stage]] = weakref.WeakValueDictionary()
 
@@ -61,7 +62,7 @@ def run_stages(chunk: Chunk, stages: Sequence[Stage], destination: Destination |
     for place, stage in enumerate(stages):
         if len(chunk):
             started = time.perf_counter()
-            chunk.stage = f"stage {place}"
+            chunk.stage = f"stage {stage.number}"
             stage.run(chunk, destination if place >= last_reader else destination.apart())
             chunk.spent(stage.text, time.perf_counter() - started)
     return chunk
@@ -83,11 +84,12 @@ def fail_without(chunk: Chunk, field: str, stage: str) -> None:
     errors: dict[int, Exception] = {}
     for row, sample in enumerate(chunk.samples()):
         if column[row] is MISSING:
-            found = f"has only {list(sample)}" if type(sample) is dict else f"is a {type(sample).__name__}, not a dict"
-            errors[row] = ValueError(
-                f"{stage} needs the field {field!r}, but sample {chunk.name(row)} {found}: "
-                f"make it with .rename({field}=...) or .map, or leave such samples out with .subset or .filter"
+            found = (
+                f"has only {list(sample)}: make it with .rename({field}=...), or leave such samples out with .subset"
+                if type(sample) is dict
+                else f"is a {type(sample).__name__}: make it a dict with .map"
             )
+            errors[row] = ValueError(f"{stage} needs the field {field!r}, but sample {chunk.name(row)} {found}")
     chunk.fail(errors)
 
 
@@ -185,7 +187,7 @@ class FlatMap(UserStage):
         results = self.fn(resolve_sample(sample))
         if isinstance(results, Mapping):
             raise TypeError(f"{self.text} returned one sample: return a list of them, or use .map")
-        return [dict(result) if type(result) is dict else result for result in results]  # it may reuse one dict
+        return [dict(result) if isinstance(result, Mapping) else result for result in results]  # it may reuse one dict
 
 
 def _count_up(counts: Ints) -> Ints:

@@ -34,7 +34,8 @@ def is_annotation(field: Any) -> bool:
 class Transform(Stage):
     """Consecutive `.transform` calls, as one chain. Its key is child `place` of each sample's."""
 
-    def __init__(self, transforms: Sequence[Any], place: int) -> None:
+    def __init__(self, transforms: Sequence[Any], place: int, number: int = 0) -> None:
+        self.number = number
         self.transforms = tuple(transforms)
         self.place = place
         self.chain = Compose(list(transforms))

@@ -47,17 +47,19 @@ class EncodedImage(Deferred):
 
 
 class Computed(Deferred):
-    """`fn(value, *arguments)`."""
+    """`fn(value, *arguments)`, called at most once."""
 
     __slots__ = ("arguments", "fn", "value")
 
     def __init__(self, fn: Callable[..., Any], value: Any, *arguments: Any) -> None:
-        self.fn = fn
+        self.fn: Callable[..., Any] | None = fn
         self.value = value
         self.arguments = arguments
 
     def resolve(self) -> Any:
-        return self.fn(resolve(self.value), *self.arguments)
+        if self.fn is not None:
+            self.value, self.fn, self.arguments = self.fn(resolve(self.value), *self.arguments), None, ()
+        return self.value
 
 
 def resolve(value: Any) -> Any:
