@@ -8,6 +8,7 @@ import argparse
 import itertools
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -104,6 +105,7 @@ def main(folder, output, seconds):
     photo.write_bytes(sample["image"])
 
     # All that a deployment needs: `import pixelpipe`, the exported file, and the bytes of an image.
+    warnings.filterwarnings("ignore", ".*torch.jit.load.* is deprecated")  # a name ending in .pt2 uses torch.export
     classifier = torch.jit.load(output / "classifier.pt")
     scores = classifier([torch.frombuffer(bytearray(photo.read_bytes()), dtype=torch.uint8)])[0].softmax(0)
     print(

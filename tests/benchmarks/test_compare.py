@@ -1,15 +1,18 @@
 """That the benchmarks measure the right thing. Nothing here depends on how fast anything is."""
 
+import hashlib
 import json
-import subprocess
+import os
 import sys
-from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
-from benchmarks import contenders, data
+from benchmarks import __main__ as command
+from benchmarks import contenders, data, gil
 from benchmarks.recipes import RECIPES, Case
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
@@ -29,7 +32,11 @@ def first_batch(name, case):
     if not contenders.is_installed(name):
         pytest.skip(f"{name} is not installed")
     module = contenders.load(name)
-    return next(module.batches(case, **module.settings(case)[0]))
+    threads = torch.get_num_threads()
+    try:
+        return next(module.batches(case, **module.settings(case)[0]))
+    finally:
+        torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("peer", [*RECIPES["eval"].peers, "pillow-draft"])
@@ -42,11 +49,13 @@ def test_every_peer_makes_the_batch_that_pixelpipe_does(peer, photos, tmp_path, 
     assert (images - expected).abs().mean() < 0.03  # about 2 levels; another crop or channel order gives over 0.3
 
 
-def test_a_comparison_reports_the_ratio_of_what_it_measured(photos, tmp_path):
+def test_a_comparison_reports_the_ratio_of_what_it_measured(photos, tmp_path, monkeypatch, capsys):
     options = "--only pixelpipe torchvision-pil --seconds 0.05 --rounds 2 --batch-size 4".split()  # noqa: SIM905
-    command = [sys.executable, "-m", "benchmarks", photos, *options, "--json", tmp_path / "results.json"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    monkeypatch.setattr(sys, "argv", ["benchmarks", str(photos), *options, "--json", str(tmp_path / "results.json")])
+    # Fresh processes matter only to the memory figures, and would each import torch again.
+    monkeypatch.setattr(command, "in_fresh_process", lambda fn, *arguments: fn(*arguments))
+    with mock.patch.dict(os.environ):
+        command.main()
     [case] = json.loads((tmp_path / "results.json").read_text())["cases"]
     rates = {}
     for name, result in case["contenders"].items():
@@ -54,14 +63,10 @@ def test_a_comparison_reports_the_ratio_of_what_it_measured(photos, tmp_path):
         rates[name] = images / seconds
         assert cpu <= seconds + 0.1  # it was pinned to one core, and did no work between its rounds
     assert case["ratio"] == pytest.approx(rates["pixelpipe"] / rates["torchvision-pil"])
-    assert f"{case['ratio']:.2f}×" in done.stdout
+    assert f"{case['ratio']:.2f}×" in capsys.readouterr().out
 
 
 def test_the_gil_probe_tells_python_from_native_work(tmp_path):
-    import hashlib
-
-    from benchmarks import gil
-
     probe, block = gil.build_probe(tmp_path), bytes(1 << 24)
     shares = []
     for step in (lambda: gil.spin(1000), lambda: hashlib.sha256(block)):

@@ -119,6 +119,8 @@ def test_annotations_survive_packing(run):
         [{"__key__": "a", "image": image, "segmentation": 3 * mask.flip(0), **objects}], categories=["x", "y"]
     )
     run("show", pp.write_shards(data, "out/%d.tar"), "--recipe", "detection", "--size", 64)
+    run("show", "out/index.json", "--kind", "shards", "--recipe", "simclr", "--size", 32, "-o", "views.png")
+    assert Image.open("views.png").width // 224 == 3
     assert Image.open("sheet.png").tobytes() == pp.show(data, transform=recipes.build("detection", 64)).tobytes()
 
 

@@ -28,7 +28,7 @@ def bench(
 
     Batches are shuffled, and end as normalised float32. Without --recipe, one is chosen to suit the images.
     """
-    pipe = source.images()
+    pipe = recipes.fit(source.images(), recipe)
     if (first := next(iter(pipe), None)) is None:
         raise ValueError(f"{source.source} has no samples")
     recipe = recipe or recipes.suited_to(first)

@@ -10,6 +10,8 @@ import typer
 
 from pixelpipe import transforms as T
 from pixelpipe.datasets.options import closest
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.transforming import is_annotation
 
 _BILINEAR = T.InterpolationMode.BILINEAR
 _SMALL = 64  # pixels
@@ -34,6 +36,7 @@ _RECIPES: dict[str, tuple[int, Callable[[int], list[Any]]]] = {
     "cifar": (32, lambda size: [T.Resize(size), T.RandomCrop(size, padding=4), T.RandomHorizontalFlip()]),
     "detection": (640, lambda size: [T.Resize((size, size)), T.RandomHorizontalFlip()]),
 }
+_IMAGE_ONLY = ("trivialaugment", "randaugment", "simclr")  # these cannot move boxes or masks
 
 Recipe = Annotated[str | None, typer.Option("--recipe", "-r", help=f"A transform: {', '.join(_RECIPES)}.")]
 Size = Annotated[int | None, typer.Option(min=1, help="The side of the recipe's output, in place of its usual one.")]
@@ -41,6 +44,13 @@ Size = Annotated[int | None, typer.Option(min=1, help="The side of the recipe's 
 
 def suited_to(sample: Mapping[str, Any]) -> str:
     return "detection" if "boxes" in sample else "cifar" if max(sample["image"].shape) <= _SMALL else "train"
+
+
+def fit(pipe: Pipe, name: str | None) -> Pipe:
+    """The pipe without the annotations that this recipe would refuse."""
+    if name not in _IMAGE_ONLY:
+        return pipe
+    return pipe.select(*(field for field in next(pipe._raw(), ["image"]) if not is_annotation(field)))
 
 
 def build(name: str, size: int | None, normalize_channels: int = 0) -> Any:

@@ -29,7 +29,7 @@ def show(
     if size is not None and recipe is None:
         raise ValueError("--size is the size of a recipe's output: give --recipe too")
     transform = None if recipe is None else recipes.build(recipe, size)
-    sheet = plot.show(source.images(), count, transform=transform, seed=seed)
+    sheet = plot.show(recipes.fit(source.images(), recipe), count, transform=transform, seed=seed)
     output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(output)
     print(f"wrote {printable(output)}")

@@ -8,9 +8,10 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import numpy as np
 import typer
@@ -33,6 +34,7 @@ _DATASETS, _FILES = "For a dataset", "For your own files"
 _ANNOTATIONS = ("boxes", "labels", "masks", "keypoints", "segmentation")
 _SHARDS = ("*.tar", "*.tar.gz", "*.tgz")
 
+Kind = Enum("Kind", {"DATASET": "dataset", "FOLDER": "folder", "SHARDS": "shards", "VOC": "voc"})
 Split = Annotated[str | None, typer.Option("--split", "-s", help="The split.", rich_help_panel=_DATASETS)]
 Options = Annotated[
     list[str] | None,
@@ -79,12 +81,12 @@ class Source:
     no_labels: Annotated[bool, _own("--no-labels", help="Read every image, and take no folder for a class.")] = False
     coco: Annotated[Path | None, _own(metavar="JSON", help="COCO annotations of the images in SOURCE.")] = None
     kind: Annotated[
-        Literal["dataset", "folder", "shards", "voc"] | None,
+        Kind | None,
         _own(metavar="KIND", help="What SOURCE is, if it is mistaken: dataset, folder, shards or voc."),
     ] = None
 
     def open(self, decoder: Any = "tensor") -> Pipe:
-        kind = self.kind or self._detect()
+        kind = self._detect() if self.kind is None else self.kind.value
         self._only_for("dataset", kind, "option", "root", *["split"] * (kind != "voc"))
         self._only_for("folder", kind, *["categories"] * (kind != "voc"))
         self._only_for("folder", kind, "labels", "file_column", "label_column", "no_labels", "coco")
