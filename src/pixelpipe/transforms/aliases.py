@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     Picture: TypeAlias = Any  # a tensor or a PIL image
     Column: TypeAlias = Any  # a number for each sample: see columns.py
     Value: TypeAlias = Any  # a column, or a number that all samples share
-    Mode: TypeAlias = Any  # an InterpolationMode, its name, or a PIL constant
+    Name: TypeAlias = Any  # a string, or an enum's member
     FivePictures: TypeAlias = Any
     TenPictures: TypeAlias = Any
     Ints: TypeAlias = int | Sequence[int]
@@ -19,6 +19,6 @@ else:
     Value = Tensor | int | float
     FivePictures = tuple[(Tensor,) * 5]
     TenPictures = tuple[(Tensor,) * 10]
-    Mode = str
+    Name = str
     Ints = list[int]
     Floats = list[float]

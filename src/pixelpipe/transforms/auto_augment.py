@@ -4,11 +4,12 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Mode
+from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.canvas import Canvas
 from pixelpipe.transforms.functional import convert
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
+from pixelpipe.transforms.interpolation import Mode
 from pixelpipe.transforms.policies import POLICIES, AutoAugmentPolicy
 from pixelpipe.transforms.warp import Warping
 

@@ -20,9 +20,10 @@ def column(value: Value) -> Column:
         return value
     if isinstance(value, Tensor):
         return value
+    # Scripted, torch.tensor would round a float to float32 on the way.
     if isinstance(value, int):
-        return torch.tensor(float(value), dtype=torch.float64)
-    return torch.tensor(value, dtype=torch.float64)
+        return torch.full([], float(value), dtype=torch.float64)
+    return torch.full([], value, dtype=torch.float64)
 
 
 def real(value: Value) -> float:
@@ -77,13 +78,13 @@ def least(rows: Column) -> Column:
 
 def lookup(table: list[float], index: Column) -> Column:
     if torch.jit.is_scripting():
-        return torch.tensor(table, dtype=torch.float64)[index.long()]
+        return torch.stack([column(table[int(place)]) for place in index])
     return np.array(table)[index.astype(np.intp)]
 
 
 def table(values: list[float]) -> Column:
     """A column from its numbers."""
-    return torch.tensor(values, dtype=torch.float64) if torch.jit.is_scripting() else np.array(values)
+    return torch.stack([column(value) for value in values]) if torch.jit.is_scripting() else np.array(values)
 
 
 def each(values: Column) -> list[float]:

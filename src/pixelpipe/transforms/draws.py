@@ -1,7 +1,6 @@
 """Random numbers from keys. Draw j of a key is `unit(fold(key, j))`, and users' checkpoints depend on which is which.
 
-NumPy lets go of the GIL on arrays of over 500 elements, and getting it back from a busy training loop takes
-milliseconds, so draws for a batch are made in blocks no larger than that.
+Keys are an int64 column, or for one eager sample a plain int, so that nothing is built unless something is drawn.
 """
 
 import math
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pixelpipe.order.keys import fold, unit
+from pixelpipe.image import _core
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Value
 
@@ -38,43 +37,38 @@ def _unit_tensor(keys: Tensor) -> Tensor:
     return (keys & 0x1FFFFFFFFFFFFF).double() / 9007199254740992.0
 
 
+def _array(keys: Column) -> Column:
+    return keys if isinstance(keys, np.ndarray) else np.array([keys], np.int64)
+
+
 def child(keys: Column, index: int) -> Column:
-    return _fold_tensor(keys, torch.tensor(index)) if torch.jit.is_scripting() else fold(keys, index)
+    return _fold_tensor(keys, torch.tensor(index)) if torch.jit.is_scripting() else _core.fold(_array(keys), index)
 
 
 def split(keys: Column) -> list[Column]:
     """The keys of each sample by itself."""
-    return list(keys.reshape(-1, 1)) if torch.jit.is_scripting() else list(np.reshape(keys, (-1, 1)))
+    return list(keys.reshape(-1, 1)) if torch.jit.is_scripting() else list(_array(keys)[:, None])
 
 
 def _counters(first: int, count: int) -> Column:
     if torch.jit.is_scripting():
         return torch.arange(first, first + count)[:, None]
-    return np.arange(first, first + count)[:, None]
-
-
-def _block_rows(keys: Column) -> int:
-    return 500 if torch.jit.is_scripting() else max(500 // max(np.size(keys), 1), 1)
+    return np.array(range(first, first + count))[:, None]  # np.arange lets go of the GIL
 
 
 def block(keys: Column, first: int, count: int) -> Column:
-    """Draws `first` onwards, count×N."""
+    """Draws `first` onwards, count×N, each in [0, 1)."""
     if torch.jit.is_scripting():
         return _unit_tensor(_fold_tensor(keys, _counters(first, count)))
-    return unit(fold(keys, _counters(first, count)))
+    return _core.uniforms(_array(keys), first, count)
 
 
 def uniform(keys: Column, index: int = 0) -> Column:
-    """Draw `index`, in [0, 1)."""
-    return _unit_tensor(child(keys, index)) if torch.jit.is_scripting() else unit(fold(keys, index))
+    return block(keys, index, 1)[0]
 
 
 def uniforms(keys: Column, count: int, first: int = 0) -> list[Column]:
-    draws: list[Column] = []
-    rows = _block_rows(keys)
-    for start in range(0, count, rows):
-        draws += list(block(keys, first + start, min(rows, count - start)))
-    return draws
+    return list(block(keys, first, count))
 
 
 def between(draw: Column, bounds: list[float]) -> Column:
@@ -118,7 +112,8 @@ def rectangle(
     none = 16 * radix * radix
     best = C.column(none)
     log_ratio = [math.log(ratio[0]), math.log(ratio[1])]
-    rows = _block_rows(keys)
+    # NumPy lets go of the GIL above 500 elements, and a busy training loop then keeps it for milliseconds.
+    rows = 10 if torch.jit.is_scripting() else max(500 // max(len(_array(keys)), 1), 1)
     for start in range(0, 10, rows):
         count = min(rows, 10 - start)
         area = areas * between(block(keys, 2 + start, count), scale)

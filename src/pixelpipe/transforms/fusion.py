@@ -14,7 +14,7 @@ from pixelpipe.transforms.batch_annotations import BatchAnnotations
 from pixelpipe.transforms.batch_canvas import BatchCanvas, NotFusable
 from pixelpipe.transforms.canvas import Canvas
 from pixelpipe.transforms.containers import Compose, Identity, Views, adopt, check_viewable
-from pixelpipe.transforms.convert import Normalize, ToDtype, ToImage, ToTensor
+from pixelpipe.transforms.convert import Normalize, ToDtype, ToImage, ToPureTensor, ToTensor
 from pixelpipe.transforms.foreign import Foreign, Lambda
 from pixelpipe.transforms.samples import open_sample
 
@@ -55,7 +55,7 @@ def is_keyed(transform: Any) -> bool:
 def split_conversion(transform: Any) -> tuple[Any, nn.Module | None]:
     """Takes a final conversion to float, and a Normalize after it, off `transform`. Its draws stay the same."""
     root = adopt(transform)
-    steps = [step for step in _steps(root) if not isinstance(step.transform, (Identity, ToImage))]
+    steps = [step for step in _steps(root) if not isinstance(step.transform, (Identity, ToImage, ToPureTensor))]
     ending = steps[-2:] if steps and isinstance(steps[-1].transform, Normalize) else steps[-1:]
     first = ending[0].transform if ending else None
     to_float = isinstance(first, ToDtype) and first.mask_dtype is None and first.dtype and first.dtype.is_floating_point

@@ -1,10 +1,9 @@
 """Ways of resampling, under every name that users have for them."""
 
 from enum import Enum
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
-
-from pixelpipe.transforms.aliases import Mode
 
 
 class InterpolationMode(str, Enum):
@@ -19,17 +18,24 @@ class InterpolationMode(str, Enum):
     LANCZOS = "lanczos"
 
 
+if TYPE_CHECKING:
+    Mode: TypeAlias = Any  # an InterpolationMode of ours or torchvision's, its name, or a PIL constant
+else:
+    Mode = str | InterpolationMode
+
 PIL_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # in the order of Pillow's constants
 
 
 def mode_name(mode: Mode, warp: bool = False) -> str:
     """The name of our mode, torchvision's or Pillow's. A `warp` allows fewer than a resize."""
-    if not torch.jit.is_scripting():
-        mode = mode.value if isinstance(mode, Enum) else mode
-        mode = PIL_FILTERS[mode] if isinstance(mode, int) and 0 <= mode < len(PIL_FILTERS) else mode
+    if torch.jit.is_scripting():
+        name = mode if isinstance(mode, str) else mode.value
+    else:
+        name = mode.value if isinstance(mode, Enum) else mode
+        name = PIL_FILTERS[name] if isinstance(name, int) and 0 <= name < len(PIL_FILTERS) else name
     allowed = ["nearest", "nearest-exact", "bilinear", "bicubic"]
     if not warp:
         allowed += ["box", "hamming", "lanczos"]
-    if mode not in allowed:
-        raise ValueError(f"interpolation is {mode}, but must be an InterpolationMode or one of {', '.join(allowed)}")
-    return "nearest" if warp and mode == "nearest-exact" else str(mode)
+    if name not in allowed:
+        raise ValueError(f"interpolation is {name}, but must be an InterpolationMode or one of {', '.join(allowed)}")
+    return "nearest" if warp and name == "nearest-exact" else str(name)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Ints, Mode
+from pixelpipe.transforms.aliases import Column, Ints
 from pixelpipe.transforms.base import RandomTransform
 from pixelpipe.transforms.canvas import Canvas
 from pixelpipe.transforms.functional import resizing
-from pixelpipe.transforms.interpolation import mode_name
+from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
 class _Resizing(RandomTransform):
@@ -137,4 +137,5 @@ class ScaleJitter(_Resizing):
     def _run(self, canvas: Canvas, keys: Column) -> None:
         rows, columns = canvas.size()
         fit = C.minimum(C.column(self.target_size[1]) / rows, C.column(self.target_size[0]) / columns)
-        self._scale(canvas, fit * draws.between(draws.uniform(keys), self.scale_range))
+        # A little more, so that a side that should be whole is not rounded down.
+        self._scale(canvas, fit * draws.within(keys, self.scale_range) + 1e-12)

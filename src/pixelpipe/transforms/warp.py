@@ -7,13 +7,13 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Floats, Mode
+from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import RandomTransform
 from pixelpipe.transforms.canvas import Canvas
 from pixelpipe.transforms.functional import filters, inputs, warp
 from pixelpipe.transforms.functional.tensor.warp import homography
-from pixelpipe.transforms.interpolation import mode_name
+from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
 class Warping(RandomTransform):

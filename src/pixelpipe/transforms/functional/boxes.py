@@ -4,17 +4,17 @@ import torch
 from torch import Tensor
 
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Mode
+from pixelpipe.transforms.aliases import Name
 
 
-def _format_name(box_format: Mode) -> str:
+def _format_name(box_format: Name) -> str:
     name = box_format if torch.jit.is_scripting() else str(getattr(box_format, "value", box_format))
     if name.upper() not in ["XYXY", "XYWH", "CXCYWH"]:
         raise ValueError(f"the box format is {name}, but must be XYXY, XYWH or CXCYWH")
     return str(name.upper())
 
 
-def convert_bounding_box_format(inpt: Tensor, old_format: Mode, new_format: Mode, inplace: bool = False) -> Tensor:
+def convert_bounding_box_format(inpt: Tensor, old_format: Name, new_format: Name, inplace: bool = False) -> Tensor:
     """Between "XYXY" (two corners), "XYWH" (corner and size) and "CXCYWH" (centre and size).
 
     Integers become floats where a centre is involved, since it may lie between two.
@@ -31,7 +31,7 @@ def convert_bounding_box_format(inpt: Tensor, old_format: Mode, new_format: Mode
     return inpt.copy_(boxes) if inplace and boxes.dtype == inpt.dtype else boxes
 
 
-def clamp_bounding_boxes(inpt: Tensor, format: Mode, canvas_size: tuple[int, int]) -> Tensor:
+def clamp_bounding_boxes(inpt: Tensor, format: Name, canvas_size: tuple[int, int]) -> Tensor:
     """Cuts boxes down to an image of (height, width)."""
     edges = list(convert_bounding_box_format(inpt, format, "XYXY").unbind(-1))
     boxes = torch.stack(layout.clamped_boxes(edges, canvas_size[0], canvas_size[1]), -1)
@@ -39,7 +39,7 @@ def clamp_bounding_boxes(inpt: Tensor, format: Mode, canvas_size: tuple[int, int
 
 
 def sanitize_bounding_boxes(
-    bounding_boxes: Tensor, format: Mode, canvas_size: tuple[int, int], min_size: float = 1.0, min_area: float = 1.0
+    bounding_boxes: Tensor, format: Name, canvas_size: tuple[int, int], min_size: float = 1.0, min_area: float = 1.0
 ) -> tuple[Tensor, Tensor]:
     """The boxes that are large enough and lie within the image, and the mask that picks them."""
     edges = list(convert_bounding_box_format(bounding_boxes, format, "XYXY").unbind(-1))

@@ -52,6 +52,7 @@ def convert_image_dtype(image: Picture, dtype: torch.dtype = torch.float32) -> T
 def to_tensor(inpt: Picture) -> Tensor:
     """A float32 tensor from 0 to 1 if the image has 8 bits or 1, be it a tensor already; else as `to_image`."""
     image = to_image(inpt)
+    check_image(image)
     return to_dtype(image, torch.float32, True) if tensor.value_bits(image.dtype) in [1, 8] else image
 
 

@@ -4,12 +4,12 @@ from torch import Tensor
 
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Ints, Mode, Picture
+from pixelpipe.transforms.aliases import Ints, Picture
 from pixelpipe.transforms.functional.geometry import crop
 from pixelpipe.transforms.functional.inputs import check_image, get_size, ints
 from pixelpipe.transforms.functional.pil import resizing as pil
 from pixelpipe.transforms.functional.tensor import resizing as tensor
-from pixelpipe.transforms.interpolation import mode_name
+from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
 def check_target(size: list[int] | None, max_size: int | None) -> None:

@@ -4,11 +4,11 @@ from torch import Tensor
 
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Column, Floats, Mode, Picture
+from pixelpipe.transforms.aliases import Column, Floats, Picture
 from pixelpipe.transforms.functional.inputs import check_image, floats, get_size, optional_floats
 from pixelpipe.transforms.functional.pil import warp as pil
 from pixelpipe.transforms.functional.tensor import warp as tensor
-from pixelpipe.transforms.interpolation import mode_name
+from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
 def warp(inpt: Picture, matrix: list[float], height: int, width: int, mode: Mode, fill: Floats | None) -> Picture:

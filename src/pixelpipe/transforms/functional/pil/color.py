@@ -33,7 +33,7 @@ def gamma(image: Image.Image, power: float, gain: float) -> Image.Image:
 
 
 def posterize(image: Image.Image, bits: int) -> Image.Image:
-    return ImageOps.posterize(image, bits)
+    return image.point(lambda level: level >> (8 - bits) << (8 - bits))
 
 
 def solarize(image: Image.Image, threshold: float) -> Image.Image:

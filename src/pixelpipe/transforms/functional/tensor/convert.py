@@ -30,9 +30,13 @@ def rounded_like(values: Tensor, image: Tensor) -> Tensor:
 
 def channel_values(name: str, values: list[float], image: Tensor) -> Tensor:
     """`values` as C×1×1, or 1×1 if there is one, in the image's type."""
+    # Filled in place, since a copy from the host would make a GPU wait.
+    dtype = torch.float64 if image.dtype == torch.float64 else torch.float32
+    planes = [torch.full([1, 1], value, dtype=dtype, device=image.device) for value in values]
     if len(values) == 1:
-        return torch.full([1, 1], values[0], device=image.device).to(image.dtype)
-    return torch.tensor(per_channel(name, values, image.shape[-3]), device=image.device).to(image.dtype)[:, None, None]
+        return planes[0].to(image.dtype)
+    per_channel(name, values, image.shape[-3])
+    return torch.stack(planes).to(image.dtype)
 
 
 def to_dtype(image: Tensor, dtype: torch.dtype, scale: bool) -> Tensor:

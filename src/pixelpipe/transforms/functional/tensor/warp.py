@@ -88,7 +88,7 @@ def homography(sources: list[list[int]], targets: list[list[int]]) -> list[float
     for_x, for_y = torch.cat([point, blank, -end[:, :1] * start], 1), torch.cat([blank, point, -end[:, 1:] * start], 1)
     # Least squares, because the corners of a tiny image can coincide.
     solution = torch.linalg.lstsq(torch.cat([for_x, for_y]), end.t().reshape(8, 1), driver="gelsd")[0]
-    matrix: list[float] = solution[:, 0].tolist()
+    matrix: list[float] = solution[:, 0].float().double().tolist()
     return matrix
 
 

@@ -1,0 +1,135 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+import pixelpipe as pp
+from pixelpipe import transforms as T
+from pixelpipe.transforms import fusion
+from pixelpipe.transforms.fusion import Fusion
+from tests.samples import MEAN, ONE_LEVEL, STD, write_folder
+from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, run_fused, textured
+
+CROP, NORMALIZE = T.RandomResizedCrop(24), T.Normalize(MEAN, STD)
+JITTER = T.RandomApply([T.ColorJitter(0.8, 0.8, 0.8, 0.2)], 0.8)
+SIMCLR = T.Compose([CROP, FLIP, JITTER, T.RandomGrayscale(0.2), T.GaussianBlur(5), FLOAT, NORMALIZE])
+SSD = [T.RandomPhotometricDistort(), T.RandomZoomOut(), T.RandomIoUCrop(), FLIP, T.SanitizeBoundingBoxes(4)]
+RECIPES = {
+    "train": T.Compose([T.ToImage(), CROP, FLIP, FLOAT, NORMALIZE, T.ToPureTensor()]),
+    "evaluation": nn.Sequential(T.Resize(30), T.CenterCrop(24), T.ToTensor(), NORMALIZE),
+    "trivial": T.Compose([CROP, FLIP, T.TrivialAugmentWide(interpolation="bilinear"), FLOAT, NORMALIZE]),
+    "rand": T.Compose([CROP, FLIP, T.RandAugment(), FLOAT, NORMALIZE, T.RandomErasing(value="random")]),
+    "simclr": T.Views(view1=SIMCLR, view2=SIMCLR),
+    "cifar": T.Compose([T.ToDtype(torch.uint8, scale=True), T.RandomCrop(32, padding=4), FLIP, FLOAT, NORMALIZE]),
+    "coco": T.Compose([T.Resize(50, max_size=60), FLIP, FLOAT, NORMALIZE]),
+    "ssd": T.Compose([*SSD, FLOAT, NORMALIZE]),
+}
+
+
+def check_against_unfused(transform, samples, error):
+    keys = list(range(-5, len(samples) - 5))
+    for sample, key, result in zip(samples, keys, run_fused(transform, samples, keys), strict=True):
+        expected = fusion.apply(transform, sample, key)
+        assert result.keys() == expected.keys()
+        for name in expected.keys() & {"image", "view1", "view2"}:
+            assert error(result.pop(name) - expected.pop(name)) <= ONE_LEVEL
+        assert_same(result, expected)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_common_recipes_are_fused_end_to_end(name):
+    assert (Fusion(RECIPES[name]).tail, Fusion(RECIPES[name]).reason) == ([], None)
+    samples = [annotated(40 + seed, 70 - seed, seed=seed, objects=seed % 5) for seed in range(30)]
+    samples = [{"image": sample["image"]} for sample in samples] if name == "simclr" else samples
+    error = torch.mean if name in ("trivial", "rand", "simclr") else torch.max  # thresholds magnify one level
+    check_against_unfused(RECIPES[name], samples, lambda difference: error(difference.abs()))
+
+
+class TorchCalls(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        raise AssertionError(f"{function} was called")
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_lowering_runs_no_torch_operation(name):
+    plan, sizes = pickle.loads(pickle.dumps(Fusion(RECIPES[name]))), np.full(40, 60)
+    boxes = [{"boxes": np.array([[5, 5, 40, 50], [1, 1, 3, 3]], np.float32), "labels": np.arange(2)} for _ in sizes]
+    with TorchCalls():
+        assert plan.lower(np.arange(40), sizes, sizes, 3, None if name == "simclr" else boxes)
+
+
+@pytest.mark.parametrize(
+    ("steps", "tail", "reason"),
+    [
+        (
+            [CROP, T.Compose([FLIP, T.GaussianNoise(), FLIP]), FLOAT],
+            ["GaussianNoise", "RandomHorizontalFlip", "ToDtype"],
+            "no native kernel",
+        ),
+        ([FLOAT, FLIP, CROP], ["RandomResizedCrop"], "move it earlier"),
+        ([CROP, torch.clone, FLOAT], ["clone", "ToDtype"], "runs Python code"),
+        ([CROP, T.RandomApply([T.Grayscale()]), FLOAT], ["RandomApply", "ToDtype"], "only some images"),
+        ([CROP, T.RandomApply([T.JPEG(50)], 0.001), FLOAT], ["RandomApply", "ToDtype"], "no native kernel"),
+        ([FLIP, T.ToDtype(torch.float64, scale=True)], ["ToDtype"], "float64"),
+        (
+            [
+                T.RandomCrop(30),
+                T.Views(view1=T.Compose([FLIP, FLOAT]), view2=T.Compose([FLIP, FLOAT, T.GaussianNoise()])),
+            ],
+            ["view2: GaussianNoise"],
+            "no native kernel",
+        ),
+        ([T.JPEG(50), T.Views(view1=T.Compose([FLIP, FLOAT]))], ["JPEG", "Views"], "no native kernel"),
+    ],
+)
+def test_a_chain_is_fused_as_far_as_it_can_be(steps, tail, reason):
+    plan = Fusion(T.Compose(steps))
+    assert plan.tail == tail
+    assert reason in plan.reason
+    samples = [{"image": textured(40, 50, seed=seed)} for seed in range(8)]
+    check_against_unfused(T.Compose(steps), samples, lambda difference: difference.abs().max())
+
+
+def test_a_failure_leaves_the_annotations_as_they_were():
+    samples = [annotated(size, size) for size in (50, 20)]
+    before = [dict(sample) for sample in samples]
+    sizes = np.array([50, 20])
+    with pytest.raises(ValueError, match="does not fit an image of 20×20"):
+        Fusion(T.Compose([T.RandomHorizontalFlip(1), T.RandomCrop(30)])).lower(np.arange(2), sizes, sizes, 3, samples)
+    assert_same(samples, before)
+
+
+def test_views_refuse_annotations_when_fused_too():
+    with pytest.raises(ValueError, match="Views cannot move the sample's boxes"):
+        run_fused(RECIPES["simclr"], [annotated()], [0])
+
+
+def test_foreign_code_is_not_keyed():
+    assert fusion.is_keyed(nn.Sequential(CROP, JITTER))
+    assert not fusion.is_keyed(T.Compose([CROP, T.RandomApply([torch.clone])]))
+    assert not fusion.is_keyed(T.Lambda(torch.clone))
+
+
+@pytest.mark.parametrize("name", ["train", "evaluation", "cifar"])
+def test_the_conversion_splits_off_without_changing_the_result(name):
+    first, second = fusion.split_conversion(RECIPES[name])
+    sample = {"image": textured(40, 50)}
+    half = fusion.apply(first, sample, 3)["image"]
+    assert half.dtype == torch.uint8
+    assert_same(second(half[None])[0], fusion.apply(RECIPES[name], sample, 3)["image"])
+
+
+@pytest.mark.parametrize("transform", [RECIPES["rand"], RECIPES["simclr"], NORMALIZE, CROP, T.Identity(), torch.clone])
+def test_other_endings_do_not_split(transform):
+    assert fusion.split_conversion(transform) == (transform, None)
+
+
+def test_a_loader_mixes_batches(tmp_path):
+    mix = T.RandomChoice([T.MixUp(num_classes=3), T.CutMix(num_classes=3)])
+    pipe = pp.folder(write_folder(tmp_path, 24)).transform(RECIPES["train"])
+    labels = torch.cat([batch["label"] for batch in pp.Loader(pipe, 6, shuffle=True, batch_transform=mix)])
+    torch.testing.assert_close(labels.sum(0), torch.full([3], 8.0))
+    assert ((labels > 0) & (labels < 1)).any()
