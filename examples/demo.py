@@ -119,6 +119,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--output", type=Path, default=Path("demo-output"), help="default: demo-output")
     parser.add_argument("--seconds", type=float, default=30, help="the longest that training may take (default: 30)")
+    torch.set_num_threads(max(1, torch.get_num_threads() // 2))  # the Loader's threads need cores too
     try:
         main(**vars(parser.parse_args()))
     except (OSError, ValueError) as error:

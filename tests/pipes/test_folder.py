@@ -6,6 +6,7 @@ import unicodedata
 import zipfile
 
 import pytest
+import torch
 from torchvision.datasets import ImageFolder
 
 import pixelpipe as pp
@@ -108,6 +109,44 @@ def test_a_tar_in_a_tar_is_a_class(tmp_path):
         shutil.make_archive(str(tmp_path / "tars" / name), "tar", root / name)
     data = pp.folder(pack(tmp_path / "tars", "tar"))
     assert (data.categories, listed(data)) == (["cat", "dog"], LABELLED)
+
+
+def test_a_large_archive_is_surveyed_once_for_each_way_of_reading_it(tmp_path, monkeypatch):
+    root = make_tree(
+        tmp_path / "data", [f"{split}/{name}" for split in ("train", "val") for name in PETS] + ["val/cow/"]
+    )
+    (root / "padding.bin").write_bytes(bytes(300_000))
+    path = pack(root, "tar", True)
+
+    def read():
+        with pytest.warns(UserWarning, match="'cow'"):
+            val = pp.folder(f"{path}/val")
+        pipes = [pp.folder(f"{path}/train"), val, pp.folder(f"{path}/train", categories=["dog", "cat"])]
+        return [
+            (pipe.categories, listed(pickle.loads(pickle.dumps(pipe))), pipe._source.fingerprint()) for pipe in pipes
+        ]
+
+    first = read()
+    assert [[label for _, label in samples] for _, samples, _ in first] == [[0, 0, 1], [0, 0, 2], [1, 1, 0]]
+    with monkeypatch.context() as patch:
+        patch.setattr("pixelpipe.pipes.folder.Tree", None)
+        assert read() == first
+    tables = [table for table in tmp_path.rglob("*.folder-*") if table.suffix.startswith(".folder-")]
+    assert [f'[1, "{path}/'.encode() in table.read_bytes() for table in tables] == [True] * 3  # the format's version
+    pack(make_tree(root, ["train/dog/4.jpg"]), "tar", True)
+    assert read()[0][1] == [*LABELLED, ("dog/4.jpg", 1)]
+
+
+def test_labels_are_batched_as_int64(stored):
+    labels = next(iter(pp.Loader(pp.folder(stored(PETS)), 3, num_workers=0)))["label"]
+    assert (labels.dtype, labels.tolist()) == (torch.int64, [0, 0, 1])
+
+
+def test_links_in_a_tar_are_not_dropped_silently(tmp_path):
+    root = make_tree(tmp_path / "data", PETS)
+    (root / "dog/4.jpg").symlink_to("../cat/1.jpg")
+    with pytest.warns(UserWarning, match="1 symbolic link.*'dog/4.jpg'"):
+        assert listed(pp.folder(pack(root, "tar"))) == LABELLED
 
 
 def test_linked_classes_and_files_are_read_and_a_broken_link_is_an_error(tmp_path):

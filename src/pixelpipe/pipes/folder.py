@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, Literal
 
+import numpy as np
+
+from pixelpipe.formats.table import Table, pack_names, unpack_names
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes import labelling
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import ArrayColumn, Columns
-from pixelpipe.pipes.listing import file_slices
+from pixelpipe.pipes.listing import Names, file_slices
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.source import Source
-from pixelpipe.pipes.tree import Tree
+from pixelpipe.pipes.tree import Place, Tree, locate, member_keys
 from pixelpipe.pipes.views import digest
+
+_FORMAT = 1  # of the table stored beside an archive's index; raise it when what counts as a sample changes
 
 
 def folder(
@@ -55,56 +61,88 @@ def folder(
         if labels is False and names is not None:
             raise ValueError("categories= has no use with labels=False: leave one of them out")
 
-    tree = Tree(os.fspath(path), names or ())
+    place = locate(os.fspath(path))
+    keys: Names | None = None
+
+    def survey() -> Table:
+        nonlocal keys
+        tree = Tree(place, names or ())
+        _require_images(tree)
+        if labels is None:
+            samples = labelling.by_folder(tree, names)
+        elif labels is False:
+            samples = labelling.unlabelled(tree)
+        else:
+            samples = labelling.by_table(tree, os.fspath(labels), file_column, label_column, names)
+        keys = samples.keys if place.archive is None else None  # an archive's index has the names already
+        return _as_table(tree, samples)
+
+    if place.archive is None or isinstance(labels, str | os.PathLike):
+        table = survey()
+    else:  # stored beside the index, so that opening the archive again takes no time per sample
+        purpose = f"folder-{digest(place.inside, names, labels)}"
+        table = place.archive.derived(purpose, [_FORMAT, place.path], survey)
+    for doubt in unpack_names(table["doubts"]):
+        warnings.warn(doubt, stacklevel=2)
+    return Pipe(_Folder(place, table, keys)).decode(decoder, color=color, exif=exif, draft=draft)
+
+
+def _require_images(tree: Tree) -> None:
     if not any(map(len, tree.folders.values())):
         others = ", ".join(f"{count:,} {kind or 'with no extension'}" for kind, count in tree.skipped.most_common(3))
         hint = "; read tar shards with pp.webdataset" if ".tar" in tree.skipped else ""
-        raise FileNotFoundError(
-            f"{tree.path} holds no images" + (f", only other files ({others}){hint}" * bool(others))
-        )
-    if labels is None:
-        samples = labelling.by_folder(tree, names)
-    elif labels is False:
-        samples = labelling.unlabelled(tree)
-    else:
-        samples = labelling.by_table(tree, os.fspath(labels), file_column, label_column, names)
-    return Pipe(_Folder(tree, samples)).decode(decoder, color=color, exif=exif, draft=draft)
+        found = f", only other files ({others}){hint}" if others else ""
+        raise FileNotFoundError("; ".join([f"{tree.path} holds no images{found}", *tree.doubts]))
+
+
+def _as_table(tree: Tree, samples: labelling.Labelled) -> Table:
+    """`labels` is empty if there are none, and `rows` if the samples are not in an archive."""
+    return {
+        "rows": np.array(() if tree.archive is None else samples.rows, np.uint32),
+        "labels": np.array(() if samples.labels is None else samples.labels, np.int32),
+        "depth": np.array([len(tree.top)], np.int64),
+        "categories": pack_names(samples.categories or ()),
+        "doubts": pack_names(tree.doubts),
+        "fingerprint": pack_names([digest(samples.keys.fingerprint(), samples.labels)]),
+    }
 
 
 class _Folder(Source):
-    def __init__(self, tree: Tree, samples: labelling.Labelled) -> None:
-        self.path = tree.path
-        self.root = tree.root
-        self.members = None if tree.archive is None else (tree.archive, samples.rows)
-        self.names = samples.keys
-        self.labels = samples.labels
-        self.classes = samples.categories
+    def __init__(self, place: Place, table: Table, names: Names | None) -> None:
+        self.place = place
+        self.table = table
+        self.names = names
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.table["rows"] if self.names is None else self.names)
 
     def read(self, indices: Ints, keys: Ints) -> Chunk:
-        names = self.names[indices]
-        columns: Columns = {"__key__": names}
-        if self.members is None:
-            columns["image"] = file_slices(self.root, names)
+        columns: Columns
+        if self.names is not None:
+            names = self.names[indices]
+            columns = {"__key__": names, "image": file_slices(self.place.root, names)}
         else:
-            archive, rows = self.members
-            columns["image"] = archive.streams(rows[indices])
-        if self.labels is not None:
-            columns["label"] = ArrayColumn(self.labels, indices)
+            archive, rows = self.place.archive, self.table["rows"][indices]
+            assert archive is not None
+            names = archive.names(rows)
+            columns = {
+                "__key__": member_keys(names, int(self.table["depth"][0])),
+                "image": archive.streams(rows, names),
+            }
+        if len(self.table["labels"]):
+            columns["label"] = ArrayColumn(self.table["labels"], indices)
         return Chunk(columns, keys)
 
     def describe(self) -> str:
-        return f"folder({self.path!r})"
+        return f"folder({self.place.path!r})"
 
     def fingerprint(self) -> str:
-        return digest(self.names.fingerprint(), self.labels)
+        return unpack_names(self.table["fingerprint"])[0]
 
     @property
     def categories(self) -> Sequence[str] | None:
-        return None if self.classes is None else list(self.classes)
+        return unpack_names(self.table["categories"]) or None
 
     @property
     def fields(self) -> frozenset[str]:
-        return frozenset({"__key__", "image"} if self.labels is None else {"__key__", "image", "label"})
+        return frozenset({"__key__", "image", "label"} if len(self.table["labels"]) else {"__key__", "image"})

@@ -6,7 +6,6 @@ import difflib
 import os
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -100,8 +99,7 @@ def by_folder(tree: Tree, categories: list[str] | None) -> Labelled:
     unknown = [name for name in filled if _composed(name) not in index]
     _refuse_splits(tree, unknown, len(filled))
     if categories is None:
-        for doubt in _doubts(tree, classes, filled):
-            warnings.warn(doubt, stacklevel=3)
+        tree.doubts += _doubts(tree, classes, filled)
         categories, label_of = classes, {name: label for label, name in enumerate(classes)}
     elif unknown:
         raise ValueError(
@@ -111,10 +109,9 @@ def by_folder(tree: Tree, categories: list[str] | None) -> Labelled:
     else:
         label_of = {name: index[_composed(name)] for name in filled}
     if loose := len(tree.folders.get((), ())):
-        warnings.warn(
+        tree.doubts.append(
             f"{tree.path} has {loose:,} image(s) outside its class folders, such as {tree.names(())[0][0]!r}, which "
-            "are left out; labels=False reads every image, without labels",
-            stacklevel=3,
+            "are left out; labels=False reads every image, without labels"
         )
     folders = [folder for folder in folders if len(tree.folders[folder])]
     keys, rows = _gather(tree, folders)

@@ -6,7 +6,9 @@ import os
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,35 +28,70 @@ def path_parts(path: str) -> Folder:
     return tuple(part for part in path.split("/") if part not in ("", "."))
 
 
+class Place(NamedTuple):
+    """What a path names: the directory or archive `root`, and the folder `inside` it, as in `data.zip/train`."""
+
+    path: str
+    root: str
+    archive: ArchiveIndex | None
+    inside: Folder
+
+
+def locate(path: str) -> Place:
+    absolute = Path(os.path.abspath(os.path.expanduser(path)))
+    root = next(part for part in (absolute, *absolute.parents) if part.exists())
+    if not root.is_dir():
+        return Place(path, str(root), index_archive(str(root), nested=True), absolute.relative_to(root).parts)
+    if root != absolute:
+        raise FileNotFoundError(f"there is no folder or archive {path!r}{_hint(path, absolute)}")
+    return Place(path, str(root), None, ())
+
+
+def member_keys(names: list[str], depth: int) -> list[str]:
+    """The paths of an archive's members from a root that is `depth` folders down, as `Tree.names` gives them."""
+    split = [name.replace("\\", "/").rpartition("/") for name in names]
+    return [_key_prefix(parent, depth) + base for parent, _, base in split]
+
+
+@lru_cache(16384)
+def _key_prefix(parent: str, depth: int) -> str:
+    return "".join(part + "/" for part in _member_folder(parent)[depth:])
+
+
+def _member_folder(path: str) -> Folder:
+    """A tar in a tar is a folder, as in ImageNet."""
+    return tuple(part.removesuffix(".tar") for part in path_parts(path.replace("\\", "/")))
+
+
 class Tree:
     """`folders` maps the folders below the root, empty ones too, to the rows of the images directly in it.
 
-    `path` may go on inside an archive, as `data.zip/train`. Otherwise an archive's root is inside the folders that
-    only wrap its content, unless one of those is among the `classes`.
+    Unless the place says where, an archive's root is inside the folders that only wrap its content, or as far as one
+    that is among the `classes`. `doubts` is what the user should be warned of.
     """
 
-    def __init__(self, path: str, classes: Collection[str] = ()) -> None:
-        self.path = path
-        self.archive: ArchiveIndex | None = None
+    def __init__(self, place: Place, classes: Collection[str] = ()) -> None:
+        self.path, self.root, self.archive, inside = place
         self.skipped: Counter[str] = Counter()  # the extensions of files that are not images
         self.top: Folder = ()  # where the root is in the archive
-        absolute = Path(os.path.abspath(os.path.expanduser(path)))
-        existing = next(part for part in (absolute, *absolute.parents) if part.exists())
-        self.root = str(existing)
+        self.doubts: list[str] = []
         self._others: dict[Folder, int] = {}
-        if existing.is_dir():
-            if existing != absolute:
-                raise FileNotFoundError(f"there is no folder or archive {path!r}{_hint(path, absolute)}")
+        if self.archive is None:
             self._listing = Names(walk(self.root))
             self.folders = self._group(self._all_names(len(self._listing)))
             return
 
-        self.archive = index_archive(self.root, nested=True)
         self.folders = self._group(self._all_names(len(self.archive)))
         for name in self.archive.directories():
-            if (folder := self._folder(name.replace("\\", "/"))) is not None:
+            if (folder := self._folder(name)) is not None:
                 self.folders.setdefault(folder, _NO_ROWS)
-        self._enter(absolute.relative_to(existing).parts, classes)
+        self._enter(inside, classes)
+        links = [link for link in map(self._folder, self.archive.symlinks()) if link]
+        if links := [link for link in links if link[: len(self.top)] == self.top]:
+            self.doubts.append(
+                f"{self.path} has {len(links):,} symbolic link(s), such as {'/'.join(links[0])!r}, which are left out; "
+                "to store the files that they point to, pack it with tar -h, or with zip without -y"
+            )
 
     def names(self, folder: Folder) -> tuple[list[str], Ints]:
         """The images directly in a folder, sorted: their paths from the root, and their rows."""
@@ -108,8 +145,8 @@ class Tree:
         return folders
 
     def _folder(self, path: str) -> Folder | None:
-        """None for junk. A tar in a tar is a folder, as in ImageNet."""
-        folder = tuple(part if self.archive is None else part.removesuffix(".tar") for part in path_parts(path))
+        """None for junk."""
+        folder = path_parts(path) if self.archive is None else _member_folder(path)
         return None if "" in folder or any(map(is_junk, folder)) else folder
 
     def _enter(self, inside: Folder, classes: Collection[str]) -> None:
