@@ -55,6 +55,14 @@ def read_folder(path):
     yield
 
 
+STEPS = {
+    "index": read_index,
+    "reopen": read_index,
+    "then label by folder": read_folder,
+    "reopen as pp.folder": read_folder,
+}
+
+
 def measure(steps, path):
     """Seconds and CPU seconds to open, and the bytes held once it is open and once all of it has been read."""
     process, running = psutil.Process(), steps(path)
@@ -90,7 +98,7 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             write_archive(path := Path(scratch, "train.tar"), count)
             members = count * PER_CLASS
-            for name, steps in (("index", read_index), ("reopen", read_index), ("reopen as pp.folder", read_folder)):
+            for name, steps in STEPS.items():
                 seconds, cpu, opened, held = apart(measure, steps, path)
                 print(f"{members:9,} {name:22}{seconds:8.3f}{cpu:7.2f}{opened / members:20.0f}{held / members:10.0f}")
                 firsts += [seconds] * (name == "index")

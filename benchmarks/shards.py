@@ -67,8 +67,10 @@ def theirs(paths):
 
 
 def rate(batches):
-    started = time.perf_counter()
-    return sum(len(batch["image"]) for batch in batches) / (time.perf_counter() - started)
+    """Images per second, and per second of this process's CPU time."""
+    started, cpu = time.perf_counter(), time.process_time()
+    images = sum(len(batch["image"]) for batch in batches)
+    return images / (time.perf_counter() - started), images / (time.process_time() - cpu)
 
 
 def speed(scratch, root, shards, seconds):
@@ -93,11 +95,12 @@ def speed(scratch, root, shards, seconds):
 
     print(f"{len(rounds)} rounds of {shards * PER_SHARD} images in {shards} shards; nginx waits {DELAY * 1000:.0f} ms")
     for name in rounds[0]:
-        print(f"  {name:24}{statistics.median(each[name] for each in rounds):7.0f} images/s")
+        print(f"  {name:24}{statistics.median(each[name][0] for each in rounds):7.0f} images/s")
     pairs = [(name, "folder") for name in kept if name != "folder"]
     for name, base in [*pairs, ("warm cache", "webdataset package"), ("cold cache", "warm cache")]:
-        ratios = [each[name] / each[base] for each in rounds]
-        print(f"  {f'{name} / {base}':36}{statistics.median(ratios):5.2f}×  ({min(ratios):.2f} to {max(ratios):.2f})")
+        ratios, by_cpu = ([each[name][clock] / each[base][clock] for each in rounds] for clock in (0, 1))
+        spread = f"({min(ratios):.2f} to {max(ratios):.2f}); by CPU time {statistics.median(by_cpu):.2f}×"
+        print(f"  {f'{name} / {base}':36}{statistics.median(ratios):5.2f}×  {spread}")
 
 
 def peak_memory(root, shards, repeats):
@@ -112,7 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder of JPEGs, which are repeated as needed")
     parser.add_argument("--shards", type=int, default=24)
-    parser.add_argument("--seconds", type=float, default=40, help="no round starts after this")
+    parser.add_argument("--seconds", type=float, default=36, help="no round starts after this")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as name:

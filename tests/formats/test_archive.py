@@ -113,6 +113,7 @@ def test_only_files_count_and_a_hard_link_is_one():
     ]
     index = indexed(tar_of(members))
     assert (listed(index), index.directories()) == ([("a", b"data"), ("hard", b"data")], ["empty"])
+    assert index.symlinks() == ["soft"]
 
 
 def test_tars_that_were_joined_with_cat_lose_nothing():
@@ -174,6 +175,16 @@ def test_a_damaged_index_is_rebuilt(tmp_path, damage):
     assert dict(listed(index_archive(path))) == FILES
 
 
+def test_what_is_derived_from_an_index_is_stored_until_its_options_change(tmp_path):
+    path, builds = saved(tmp_path, tar_of(FILES)), []
+
+    def build():
+        builds.append(1)
+        return {"n": np.array([len(builds)])}
+
+    assert [index_archive(path).derived("x", [(option,)], build)["n"][0] for option in "aab"] == [1, 1, 2]
+
+
 def test_a_large_index_is_mapped(tmp_path, monkeypatch, scans):
     monkeypatch.setattr(table, "_MAP_FROM", 1)
     index_archive(path := saved(tmp_path, tar_of(FILES)))
@@ -185,8 +196,19 @@ def test_the_stored_format_is_pinned():
     table.write(file, [1], {"n": np.array([7], "<i8")})
     header = b'{"stamp": [1], "columns": {"n": ["<i8", 1]}}'
     assert file.getvalue()[:-4] == b"pixelpipe\0\0\1" + struct.pack("<I44s4xq", 44, header, 7)
-    columns = {"offsets", "sizes", "bounds", "packing", "names", "folders", "order", "fingerprint"}
-    assert (archive._FORMAT, set(indexed(tar_of({})).table)) == (1, columns)
+    columns = {
+        "offsets",
+        "sizes",
+        "bounds",
+        "packing",
+        "names",
+        "folders",
+        "symlinks",
+        "labels",
+        "order",
+        "fingerprint",
+    }
+    assert (archive._FORMAT, set(indexed(tar_of({})).table)) == (3, columns)
 
 
 TAR = tar_of({"a": noise(2000), "b": noise(20_000)}, tarfile.USTAR_FORMAT)
@@ -224,6 +246,12 @@ def test_a_damaged_zip_member_is_named_when_read():
     data[1000] ^= 1
     with pytest.raises(ArchiveError, match="/a is damaged"):
         listed(indexed(bytes(data)))
+
+
+def test_a_zip_member_shorter_than_its_directory_says_is_an_error():
+    data = zip_of({"a": bytes(2000)}, zipfile.ZIP_DEFLATED).replace(struct.pack("<I", 2000), struct.pack("<I", 2001))
+    with pytest.raises(ArchiveError, match="/a is damaged: it is shorter"):
+        listed(indexed(data))
 
 
 def test_a_tar_that_unpacks_past_the_limit_is_refused(monkeypatch):

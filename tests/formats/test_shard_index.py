@@ -39,6 +39,7 @@ def test_urls_are_relative_to_the_index(index, url, more, expected):
     ("data", "cause"),
     [
         (PAGE, "HTML page"),
+        (b"\x1f\x8b\x08" + bytes(7) + b"\xff" * 9, "not JSON"),
         (b"[]", "shardlist"),
         (b'{"shardlist": [{"url": "a.tar", "nsamples": -1}]}', "nsamples"),
         (index_of("a.tar", wids_version=2), "upgrade"),

@@ -38,6 +38,8 @@ def test_members_are_grouped_by_the_formats_rules(tmp_path):
         (entry("v1.0/a.JPG", pax_headers={"mtime": "1.5"}), b"1"),
         ("v1.0/._a.seg.png", b"skipped"),
         ("v1.0/a.seg.png", b"2"),
+        (entry("soft.jpg", type=tarfile.SYMTYPE, linkname="v1.0/a.JPG"), b""),
+        (entry("hard.jpg", type=tarfile.LNKTYPE, linkname="v1.0/a.JPG"), b""),
         ("README", b"skipped"),
         (".DS_Store", b"skipped"),
         ("b.cls", b"3"),

@@ -57,6 +57,16 @@ def test_shards_are_scanned_once_until_one_changes(tmp_path, monkeypatch):
         pickle.loads(old)
 
 
+def test_short_labels_come_from_the_index_byte_for_byte(tmp_path):
+    labels = [b"0", b"-12\n", b"\xff", b"1\0\0", b"\xff" * 8, b"12345678"]
+    members = {f"{number}.cls": data for number, data in enumerate([b"", b"123456789", *labels])}
+    (tmp_path / "a.tar").write_bytes(tar_of(members))
+    pipe = pp.webdataset(tmp_path / "a.tar", decoder=None)
+    assert classes(pipe) == list(members.values())
+    (tmp_path / "a.tar").unlink()
+    assert classes(pipe[2:]) == labels
+
+
 def test_a_compressed_shard_survives_the_loss_of_its_unpacked_copy(tmp_path):
     (tmp_path / "a.tar").write_bytes(tar_of({"a.bin": (data := shard(0, 3, 100_000))}, mode="w:gz"))
     for _ in range(2):
@@ -104,5 +114,7 @@ def test_a_missing_shard_or_a_wrong_count_is_named(tmp_path):
     pattern = write(tmp_path, [2, 3])
     with pytest.raises(FileNotFoundError, match=r"0002\.tar"):
         pp.webdataset(tmp_path / "{0000..0002}.tar")
+    with pytest.raises(IsADirectoryError, match=r"\*\.tar"):
+        pp.webdataset(tmp_path)
     with pytest.raises(ArchiveError, match=r"0001\.tar holds 3 samples, but .* says 2"):
         pp.webdataset(pattern, counts=2)

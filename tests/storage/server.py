@@ -54,9 +54,9 @@ class Request:
 
 
 class Server:
-    """Set `ranges`, `etags`, `lengths` or `heads` to False for a server that lacks them."""
+    """Set `ranges`, `etags`, `lengths` or `heads` to False for a server that lacks them. `tls` is an SSLContext."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.files = {}
         self.requests = []
         self.ranges = self.etags = self.lengths = self.heads = True
@@ -70,9 +70,11 @@ class Server:
         self._http.server_bind()
         self._http.server_activate()
         self._http.owner = self
+        if tls is not None:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
         self._thread = threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True)
         self._thread.start()
-        self.root = f"http://127.0.0.1:{self._http.server_port}"
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}"
 
     def __enter__(self):
         return self

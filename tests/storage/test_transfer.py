@@ -3,6 +3,9 @@
 import email.utils
 import logging
 import pickle
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 
@@ -119,6 +122,20 @@ def test_the_proxy_variables_are_used(server, monkeypatch):
         assert proxy.requests[0].target == url
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         assert opened(url).read() == b"direct"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_needs_a_trusted_certificate_and_then_resumes_like_http(tmp_path, monkeypatch):
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test"
+    subprocess.run([*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with Server(tls) as secure:
+        with pytest.raises(pp.FetchError, match="CERTIFICATE_VERIFY_FAILED"):
+            opened(url := secure.put("a", DATA)).read()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+        secure.fail("a", Cut(1_500_000))
+        assert opened(url).read() == DATA
 
 
 def test_offline_forbids_the_network(server, monkeypatch):

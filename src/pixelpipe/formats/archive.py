@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable
@@ -26,10 +27,8 @@ from pixelpipe.storage.transfer import copy, describe_page
 
 __all__ = ["ArchiveError", "ArchiveIndex", "index_archive", "is_local"]
 
-_FORMAT = 1
+_FORMAT = 3
 _WORTH_STORING = 256 << 10  # a smaller archive is scanned about as fast as its index is loaded
-# A fetched archive is about to be read anyway, and each system call must win the GIL back, so it takes long reads.
-_FETCHED_STRIDE = 4 << 20
 
 
 class ArchiveIndex:
@@ -68,6 +67,17 @@ class ArchiveIndex:
     def directories(self) -> list[str]:
         """The folders that have an entry of their own, as empty ones must. A nested tar counts as one."""
         return [name.rstrip("/") for name in unpack_names(self.table["folders"]) if name not in ("", ".")]
+
+    def symlinks(self) -> list[str]:
+        """The names of the symbolic links, which are not among the members."""
+        return unpack_names(self.table["symlinks"])
+
+    def derived(self, purpose: str, made_for: list[Any], build: Callable[[], Table]) -> Table:
+        """Flat arrays that are worked out from the names, and stored until the archive or `made_for` changes."""
+        if not isinstance(self.plain.file, str) or self.plain.length() < _WORTH_STORING:
+            return build()
+        places = derived_paths(self.plain.file, f"{_part(self.plain)}.{purpose}")
+        return stored(places, json.loads(json.dumps([*stamp(self.plain.file), self.fingerprint(), made_for])), build)
 
     def streams(self, rows: Ints, names: list[str] | None = None) -> list[Any]:
         """Seekable streams that hold no descriptors. Passing `self.names(rows)` saves making them again."""
@@ -117,6 +127,8 @@ def _reopen(archive: Any, nested: bool, fingerprint: str) -> ArchiveIndex:
 
 
 def _index(archive: Any, local: FileSlice, nested: bool, quiet: bool) -> ArchiveIndex:
+    if isinstance(local.file, str) and os.path.isdir(local.file):
+        raise IsADirectoryError(f"{local.name} is a folder: name the archives in it, with a pattern such as *.tar")
     head = _rewound(local).read(8 * BLOCK)
     plain = local
     if not is_tar(head) and not is_zip(head):
@@ -159,8 +171,8 @@ def _scan(plain: FileSlice, zipped: bool, nested: bool, quiet: bool) -> Listing:
     with opened as file, _progress("Indexing", plain, quiet) as advance:
         if zipped:
             return scan_zip(file.fileno(), plain, advance)
-        stride = 0 if _on_disk(plain) else _FETCHED_STRIDE
-        return TarScanner(file.fileno(), plain.offset, plain.name, stride, advance).scan(plain.length(), nested)
+        fresh = not _on_disk(plain)
+        return TarScanner(file.fileno(), plain.offset, plain.name, fresh, advance).scan(plain.length(), nested)
 
 
 def _derived(source: FileSlice, suffix: str, write: Callable[[IO[bytes]], object]) -> FileSlice:

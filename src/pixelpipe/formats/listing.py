@@ -24,6 +24,10 @@ class Listing:
         self.bounds = array("q", [0])
         self.names = bytearray()
         self.folders = bytearray()  # names that each end with a zero byte
+        self.symlinks = bytearray()  # likewise
+        self.labels = array(
+            "q"
+        )  # for each `.cls` of up to 8 bytes: its offset, and its bytes as a little-endian number
         self.packing = array("q")  # zip only: each member's method, packed size and CRC
 
     def add(self, name: bytes, offset: int, size: int) -> None:
@@ -40,6 +44,8 @@ class Listing:
         table: dict[str, NDArray[Any]] = {name: np.frombuffer(column, np.int64) for name, column in numbers.items()}
         table["names"] = np.frombuffer(self.names, np.uint8)
         table["folders"] = np.frombuffer(self.folders, np.uint8)
+        table["symlinks"] = np.frombuffer(self.symlinks, np.uint8)
+        table["labels"] = np.frombuffer(self.labels, np.int64)
         return table
 
     def order(self) -> NDArray[np.int64]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gzip
+import io
 import json
 import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +19,7 @@ from pixelpipe.storage.transfer import describe_page
 _KIND, _VERSION = "wids-shard-index-v1", 1
 _WEB = ("http", "https")
 _STORES = (*_WEB, "s3", "s3a", "gs", "gcs", "hf", "az", "abfs", "abfss")
+_LARGEST = 1 << 30  # bytes of an unpacked index: millions of shards
 _MOST_SAMPLES = 1 << 40
 
 
@@ -58,7 +61,8 @@ def parse_index(data: bytes, name: str) -> tuple[list[Shard], list[str] | None]:
     for number, shard in enumerate(index["shardlist"]):
         if not (isinstance(shard, dict) and isinstance(shard.get("url"), str) and _is_count(shard.get("nsamples"))):
             raise ValueError(f'shard {number} of {shown} needs a "url" and a whole number of "nsamples"')
-        shards.append(Shard(_resolve(shard["url"], folder, name), shard["nsamples"]))
+        url = _resolve(shard["url"], folder, name)
+        shards.append(Shard(url, shard["nsamples"], shard.get("filesize"), shard.get("md5sum")))
     categories = index.get("categories")
     return shards, [str(each) for each in categories] if isinstance(categories, list) else None
 
@@ -76,8 +80,10 @@ def _is_count(value: object) -> bool:
 
 def _json(data: bytes, name: str) -> dict[str, Any]:
     try:
-        value = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
-    except (ValueError, OSError, EOFError, RecursionError) as error:
+        value = json.loads(
+            gzip.GzipFile(fileobj=io.BytesIO(data)).read(_LARGEST) if data.startswith(b"\x1f\x8b") else data
+        )
+    except (ValueError, OSError, EOFError, zlib.error, RecursionError) as error:
         page = describe_page(data[:4096])
         raise ValueError(f"{redact(name)} is not JSON: {f'it is {page}' if page else error}") from None
     return value if isinstance(value, dict) else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import struct
 import zlib
@@ -18,6 +19,7 @@ _NO_DATA = (b"1", b"2", b"3", b"4", b"5", b"6")
 _LARGEST_EXTENSION = 16 << 20
 _LONGEST_PADDING = 16 << 20
 _RECORD = 20 * BLOCK
+_MAPPED = 8 << 20
 _NEAR = 16 << 10  # below this size, members are cheaper to read through than to jump over
 
 
@@ -39,20 +41,26 @@ def is_tar(head: bytes) -> bool:
 
 
 class TarScanner:
-    """Lists the tar that starts at `origin` in an open file. Each read takes at least `stride` bytes."""
+    """Lists the tar that starts at `origin` in an open file.
 
-    def __init__(self, descriptor: int, origin: int, name: str, stride: int, advance: Callable[[int], None]) -> None:
+    A `fresh` file is our own, and was just written. It is mapped, which makes no system calls that would each have to
+    win the GIL back during training. Other files are not: a fault would hold the GIL while it waits for the disk.
+    """
+
+    def __init__(self, descriptor: int, origin: int, name: str, fresh: bool, advance: Callable[[int], None]) -> None:
         self._descriptor = descriptor
         self._origin = origin
         self._name = name
-        self._stride = stride
+        self._fresh = fresh
         self._advance = advance
         self._listing = Listing()
-        self._start, self._buffer = 0, b""
+        self._size = self._start = 0
+        self._buffer: bytes | mmap.mmap = b""
         self._links: list[tuple[int, bytes]] = []
 
     def scan(self, size: int, nested: bool) -> Listing:
         """Every regular file. A hard link counts as one, since it was one where the tar was made."""
+        self._size = size
         self._scan(0, size, b"", nested)
         self._advance(size - self._start)
         if self._links:
@@ -62,11 +70,21 @@ class TarScanner:
     def _read(self, position: int, count: int) -> bytes:
         at = position - self._start
         if at < 0 or at + count > len(self._buffer):
-            near = at - len(self._buffer) < _NEAR
             self._advance(at)
-            amount = max(count, self._stride, 4 * _NEAR if near else 8 * BLOCK)
-            self._start, self._buffer, at = position, os.pread(self._descriptor, amount, self._origin + position), 0
+            self._load(position, count, near=at - len(self._buffer) < _NEAR)
+            at = position - self._start
         return self._buffer[at : at + count]
+
+    def _load(self, position: int, count: int, near: bool) -> None:
+        start = self._origin + position
+        if self._fresh:
+            before = start % mmap.ALLOCATIONGRANULARITY
+            length = min(max(count, _MAPPED), self._size - position) + before
+            self._buffer = mmap.mmap(self._descriptor, length, access=mmap.ACCESS_READ, offset=start - before)
+            self._start = position - before
+        else:
+            self._buffer = os.pread(self._descriptor, max(count, 4 * _NEAR if near else 8 * BLOCK), start)
+            self._start = position
 
     def _scan(self, position: int, end: int, folder: bytes, nested: bool) -> None:
         read, add, unpack = self._read, self._listing.add, _HEADER.unpack
@@ -105,8 +123,14 @@ class TarScanner:
                     self._scan(position, position + size, name + b"/", False)
                 elif name[-1:] != b"/":  # how the oldest tars mark a folder
                     add(name, position, size)
+                    # Kept in the index, since reading each label later would let go of the GIL for every sample.
+                    if 0 < size <= 8 and name.endswith(b".cls"):
+                        label = int.from_bytes(read(position, size), "little", signed=size == 8)
+                        self._listing.labels.extend((position, label))
             elif kind == b"5":
                 self._listing.folders += folder + normalized(name) + b"\0"
+            elif kind == b"2":
+                self._listing.symlinks += folder + normalized(name) + b"\0"
             elif kind in _EXTENDED:
                 extended.update(self._extension(kind, position, size, folder))
             elif kind == b"1":
@@ -120,7 +144,7 @@ class TarScanner:
         """What a GNU or PAX header says of the next member."""
         if size > _LARGEST_EXTENSION:
             raise self._error(folder, f"is damaged: the header at byte {position:,} claims {size:,} bytes")
-        data = self._read(position, size)
+        data = self._read(position, size) if size else b""
         if kind in (b"L", b"K"):
             return {b"path" if kind == b"L" else b"linkpath": data.partition(b"\0")[0]}
         records, at = {}, 0
@@ -161,11 +185,11 @@ class TarScanner:
             if (name := listing.name(row)) in wanted:
                 rows[name] = row
         if -1 in listing.offsets:
-            self._listing = Listing()
-            self._listing.folders = listing.folders
+            self._listing = kept = Listing()
+            kept.folders, kept.symlinks, kept.labels = listing.folders, listing.symlinks, listing.labels
             for row, offset in enumerate(listing.offsets):
                 if offset >= 0:
-                    self._listing.add(listing.name(row), offset, listing.sizes[row])
+                    kept.add(listing.name(row), offset, listing.sizes[row])
 
     def _error(self, folder: bytes, fault: str) -> ArchiveError:
         return ArchiveError(f"{self._name}{os.fsdecode(b'/' + folder[:-1]) if folder else ''} {fault}")

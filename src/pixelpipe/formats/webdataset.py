@@ -71,13 +71,18 @@ def group_samples(index: ArchiveIndex) -> Table:
 
     Sample i has the key `keys[key_bounds[i]:key_bounds[i + 1]]` and the members `bounds[i]` to `bounds[i + 1]`.
     A member has an offset, a size and a kind, which counts through `fields`: names that each end with a zero byte.
+    If its size is negative, its "offset" is its content, as a little-endian number of that many bytes.
     """
     if index.table["packing"][::3].any():
         raise ArchiveError(f"{index.name} is a compressed zip, but a shard must be a tar: use .members() for it")
     rows, kinds, bounds, key_bounds = array("q"), array("i"), array("q"), array("q", [0])
     keys, fields = bytearray(), dict[str, int]()
-    last, seen = None, set[str]()
+    last, seen, reached = None, set[str](), -1
+    offsets, zipped = index.table["offsets"].tolist(), len(index.table["packing"]) > 0
     for row, parts in enumerate(map(split_name, index.names())):
+        if offsets[row] <= reached and not zipped:  # a hard link, which the format does not count
+            continue
+        reached = offsets[row]
         if parts is None:
             continue
         key, field = parts
@@ -93,9 +98,14 @@ def group_samples(index: ArchiveIndex) -> Table:
         kinds.append(fields.setdefault(field, len(fields)))
     bounds.append(len(rows))
     chosen = np.frombuffer(rows, np.int64)
+    starts, sizes = index.table["offsets"][chosen], index.table["sizes"][chosen]
+    label_starts, labels = index.table["labels"].reshape(-1, 2).T
+    inline = np.isin(starts, label_starts)
+    places = starts + index.plain.offset
+    places[inline] = labels[np.searchsorted(label_starts, starts[inline])]
     return {
-        "offsets": index.table["offsets"][chosen] + index.plain.offset,
-        "sizes": index.table["sizes"][chosen],
+        "offsets": places,
+        "sizes": np.where(inline, -sizes, sizes),
         "kinds": np.frombuffer(kinds, np.int32),
         "bounds": np.frombuffer(bounds, np.int64),
         "key_bounds": np.frombuffer(key_bounds, np.int64),

@@ -41,6 +41,7 @@ def scan_zip(descriptor: int, archive: FileSlice, advance: Callable[[int], None]
             listing.folders += name + b"\0"
             continue
         if member.create_system == 3 and stat.S_ISLNK(member.external_attr >> 16):
+            listing.symlinks += name + b"\0"
             continue
         if member.flag_bits & _ENCRYPTED:
             raise ArchiveError(f"{archive.name} is encrypted: extract it with its password, and use the folder")
@@ -101,8 +102,11 @@ class _Member(zipfile.ZipExtFile):
 
     def _explained(self, read: Callable[[Any], bytes], count: int | None) -> bytes:
         try:
-            return read(count)
+            data = read(count)
+            if self._eof and self._left:  # type: ignore[attr-defined]
+                raise zipfile.BadZipFile("it is shorter than the zip's directory says")
+            return data
         except (*_DAMAGE, OSError) as error:
             if getattr(error, "errno", None):  # the disk's fault; bz2 reports damage with none
                 raise
-            raise ArchiveError(f"{self.name} is damaged: {error or 'it ends early'}") from None
+            raise ArchiveError(f"{self.name} is damaged: {str(error) or 'it ends early'}") from None

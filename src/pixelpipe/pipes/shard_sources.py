@@ -25,7 +25,7 @@ from pixelpipe.pipes.values import FileBytes
 from pixelpipe.pipes.views import digest
 from pixelpipe.storage.local import Held
 from pixelpipe.storage.names import redact
-from pixelpipe.storage.streams import FileSlice, as_slice
+from pixelpipe.storage.streams import FileSlice, MemoryStream, as_slice
 
 
 class Samples(Source):
@@ -56,7 +56,11 @@ class Samples(Source):
                 field = fields[kinds[member]]
                 if (column := columns.get(field)) is None:
                     column = columns[field] = [MISSING] * len(names)
-                column[row] = FileBytes(FileSlice(file, offsets[member], sizes[member], prefix + field), field)
+                if (size := sizes[member]) < 0:
+                    data = offsets[member].to_bytes(8, "little", signed=True)[:-size]
+                    column[row] = FileBytes(MemoryStream(data, prefix + field), field)
+                else:
+                    column[row] = FileBytes(FileSlice(file, offsets[member], size, prefix + field), field)
         return Chunk(columns, keys)
 
     @cached_property

@@ -65,7 +65,7 @@ class HttpOrigin(Origin):
 
     def _read(self, response: BaseHTTPResponse) -> bytes:
         with self._translating(), interruptible(response.shutdown):
-            return response.read(BLOCK, decode_content=False)
+            return response.read1(BLOCK, decode_content=False)
 
     @contextmanager
     def _send(self, method: str, span: str | None, seconds: float) -> Iterator[BaseHTTPResponse]:
@@ -117,6 +117,10 @@ class HttpOrigin(Origin):
         token = _requesting.set(True)
         try:
             yield
+        except exceptions.ProxySchemeUnknown:
+            raise FetchError(
+                f"cannot fetch {self.name}: the proxy variables must name an http or https proxy"
+            ) from None
         except exceptions.LocationValueError:
             raise FetchError(f"cannot fetch {self.name}: it, or where it redirects, is not a valid URL") from None
         except ValueError:  # its text would quote the header
@@ -132,7 +136,10 @@ class HttpOrigin(Origin):
 
 def same_site(first: str, second: str) -> bool:
     """Whether credentials that are meant for one URL may be sent to the other."""
-    a, b = parse_url(first), parse_url(second)
+    try:
+        a, b = parse_url(first), parse_url(second)
+    except ValueError:
+        return False
     return (a.host, a.port) == (b.host, b.port) and a.scheme in (b.scheme, "https")
 
 

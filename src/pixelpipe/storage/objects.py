@@ -32,7 +32,7 @@ class ObjectOrigin(Origin):
         with _translating(self._url, self._options):
             system, path = _locate(self._url, self._options)
             version = _version(system, path)
-            file = system.open(path, "rb")
+            file = system.open(path, "rb", block_size=_BLOCK)
 
         def read() -> bytes:
             with _translating(self._url, self._options):

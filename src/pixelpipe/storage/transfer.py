@@ -110,12 +110,13 @@ def copy(
                 for block in blocks:
                     assert transfer.version is not None
                     file.write(block)
+                    file.flush()  # so that the next run can resume from here, if this one is killed
                     report(transfer.offset, transfer.version.size)
         except ChangedError:
             file.seek(0)
             file.truncate()
         else:
-            file.truncate()  # which also flushes
+            file.truncate()
             return (transfer.version or Version())._replace(size=transfer.offset)
     raise ChangedError(f"{origin.name} changed during each of {_RESTARTS} downloads: wait until it has been written")
 
