@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import DTypeLike, NDArray
 
 from pixelpipe.order.keys import Ints
@@ -17,6 +16,7 @@ from pixelpipe.pipes.columns import WHOLE
 from pixelpipe.pipes.listing import directory_members, is_junk
 from pixelpipe.pipes.members import archive_members
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.values import AsTensor, resolve
 from pixelpipe.pipes.views import Wrapped
 from pixelpipe.storage.streams import FileSlice, read_all
 
@@ -161,13 +161,13 @@ class Ragged:
         return len(self._starts) - 1
 
     def __getitem__(self, row: int) -> Any:
-        return self.__getitems__([range(len(self))[row]])[0]
+        return resolve(self.__getitems__([range(len(self))[row]])[0])
 
     def __getitems__(self, rows: Sequence[int] | Ints) -> list[Any]:
         values, wanted = self._values, np.asarray(rows, np.int64)
         spans = zip(self._starts[wanted].tolist(), self._starts[wanted + 1].tolist(), strict=True)
         if isinstance(values, np.ndarray):
-            return [torch.from_numpy(values[start:end].copy()) for start, end in spans]
+            return [AsTensor(values[start:end].copy()) for start, end in spans]
         return [values[start:end] for start, end in spans]
 
 

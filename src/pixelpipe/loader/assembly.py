@@ -15,6 +15,7 @@ import numpy as np
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import SUBSTITUTES, Job
 from pixelpipe.loader.threads import Threads, settle
+from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes.buffers import BufferPool, Destination
 from pixelpipe.pipes.chunk import Chunk, Failure
@@ -66,7 +67,7 @@ class Assembler:
         finished = itertools.count(1)
 
         def work(number: int) -> None:
-            slots = np.arange(size * number // count, size * (number + 1) // count)
+            slots = span(size * number // count, size * (number + 1) // count)
             try:
                 pieces[number] = self._piece(job.source, job.indices[slots], job.keys[slots], slots, destination)
             except KeyboardInterrupt:  # with no workers, this is the main thread

@@ -11,6 +11,7 @@ import numpy as np
 
 from pixelpipe.loader.state import Progress
 from pixelpipe.loader.topology import Place
+from pixelpipe.order.indices import joined
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.orders import Floats, Order, Passes, make_order
 from pixelpipe.order.steps import Steps
@@ -81,7 +82,7 @@ class Schedule:
         together = max(1, _PLANNED[source.small] // self.batch_size)
         for first in range(0, count, together):
             parts = [steps.positions(step, self.place.rank) for step in range(first, min(first + together, count))]
-            positions = np.concatenate(parts)
+            positions = joined(parts)
             indices, keys, stop = passes[origin + positions], fold(key, positions), 0
             for step, part in enumerate(parts, first + 1):
                 if sizes is not None:

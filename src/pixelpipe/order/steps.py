@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints
 
 
@@ -68,4 +69,4 @@ class Steps:
 
 
 def _part(count: int, part: int, parts: int) -> Ints:
-    return np.arange(-(-count * part // parts), -(-count * (part + 1) // parts))
+    return span(-(-count * part // parts), -(-count * (part + 1) // parts))

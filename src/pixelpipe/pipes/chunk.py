@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes import columns as cols
 from pixelpipe.pipes.columns import MISSING, WHOLE, Columns
@@ -54,7 +55,7 @@ class Chunk:
     def __init__(self, columns: Columns, keys: Ints, slots: Ints | None = None) -> None:
         self.columns = columns
         self.keys = keys
-        self.slots = np.arange(len(keys)) if slots is None else slots
+        self.slots = span(0, len(keys)) if slots is None else slots
         self.failures: list[Failure] = []
         self.seconds: dict[str, float] = {}
         self.stage = "source"
@@ -142,10 +143,10 @@ class Chunk:
                 field: cols.concatenate([chunk.columns.get(field) or [MISSING] * len(chunk) for chunk in filled])
                 for field in fields
             },
-            np.concatenate([chunk.keys for chunk in chunks]),
-            np.concatenate([chunk.slots for chunk in chunks]),
+            joined(chunk.keys for chunk in chunks),
+            joined(chunk.slots for chunk in chunks),
         )
-        if (merged.slots[1:] < merged.slots[:-1]).any():
+        if np.count_nonzero(merged.slots[1:] < merged.slots[:-1]):
             merged.keep(np.argsort(merged.slots, kind="stable"))
         for chunk in chunks:
             merged.failures += chunk.failures

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pixelpipe.order.indices import joined
 from pixelpipe.order.keys import Ints
 
 
@@ -79,7 +80,7 @@ def concatenate(columns: Sequence[Column]) -> Column:
     if isinstance(first, ArrayColumn):
         rows = [column.rows for column in columns if isinstance(column, ArrayColumn) and column.array is first.array]
         if len(rows) == len(columns):
-            return ArrayColumn(first.array, np.concatenate(rows), first.owned)
+            return ArrayColumn(first.array, joined(rows), first.owned)
     return [value for column in columns for value in column]
 
 

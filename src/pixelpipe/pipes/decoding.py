@@ -18,7 +18,7 @@ from pixelpipe.pipes.buffers import Destination
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import WHOLE, ArrayColumn, Column
 from pixelpipe.pipes.stages import Stage
-from pixelpipe.pipes.values import Computed, EncodedImage, FileBytes, resolve
+from pixelpipe.pipes.values import AsTensor, Computed, EncodedImage, FileBytes, resolve
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 
 Decoder = str | Callable[[Any], Any] | None
@@ -71,7 +71,7 @@ class Decode(Stage):
         kinds = set(map(type, column))
         if field == "image" and kinds == {FileSlice} and self.decoder is not None:
             return [EncodedImage(stream, self) for stream in column]
-        if kinds <= {int, float, str} or (kinds == {torch.Tensor} and field != "image"):
+        if kinds <= {int, float, str, AsTensor} or (kinds == {torch.Tensor} and field != "image"):
             return column
         return [self._value(field, value, chunk, row) for row, value in enumerate(column)]
 

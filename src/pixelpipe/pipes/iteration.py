@@ -18,7 +18,8 @@ from pixelpipe.pipes.stages import Stage, run_stages
 from pixelpipe.pipes.values import resolve_sample
 from pixelpipe.pipes.views import Selected, digest
 
-CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 64, 256, 16  # samples that go through the stages together
+CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
+_SHARD_BLOCK = 64  # samples of remote shards in one block of a stream; checkpoints count in these
 
 
 class Held(Source):
@@ -63,7 +64,7 @@ def blocks_of(source: Source | Stream, share: Share) -> Generator[Callable[[], S
         return
 
     def fetch(start: int) -> Source:
-        places = np.arange(start, min(start + CHUNK, len(ours)))
+        places = np.arange(start, min(start + _SHARD_BLOCK, len(ours)))
         positions = share.rank + places * share.world
         opened.prefetch(np.array(order.needed(positions)))
         return Held(
@@ -71,7 +72,7 @@ def blocks_of(source: Source | Stream, share: Share) -> Generator[Callable[[], S
         )
 
     with source.open() as opened:
-        for start in range(0, len(ours), CHUNK):
+        for start in range(0, len(ours), _SHARD_BLOCK):
             yield partial(fetch, start)
 
 

@@ -18,7 +18,7 @@ from pixelpipe.pipes.buffers import Destination
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import ArrayColumn, Column
 from pixelpipe.pipes.stages import Fields, Stage, fail_without, require
-from pixelpipe.pipes.values import EncodedImage, resolve
+from pixelpipe.pipes.values import AsTensor, EncodedImage, resolve
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.transforms import Compose, Views, draws, fusion
 from pixelpipe.transforms.fields import is_object_field
@@ -56,7 +56,10 @@ class Transform(Stage):
 
     def run(self, chunk: Chunk, destination: Destination) -> None:
         fail_without(chunk, "image", self.text)
-        chunk.resolve([field for field in chunk.columns if is_annotation(field)])
+        as_arrays = set(map(type, chunk.columns.get("boxes", ()))) == {AsTensor}
+        chunk.resolve(
+            [field for field in chunk.columns if is_annotation(field) and not (as_arrays and field == "boxes")]
+        )
         if not len(chunk):
             return
         groups = self._sort(chunk)
@@ -72,7 +75,9 @@ class Transform(Stage):
         return keys
 
     def _apply(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
-        return fusion.apply(self.chain, sample | {"image": resolve(sample["image"])}, key)
+        return fusion.apply(
+            self.chain, sample | {field: resolve(sample[field]) for field in sample.keys() & {"image", "boxes"}}, key
+        )
 
     def _sort(self, chunk: Chunk) -> dict[Hashable, Sequence[int]]:
         """Rows by how the core can take them: with decode options, as pixels of so many channels, or (None) not."""
@@ -112,6 +117,8 @@ class Transform(Stage):
             chunk.fail(images.errors)
             return self.run(chunk, destination)
         moved = {field: column for field, column in chunk.columns.items() if is_annotation(field)}
+        if "boxes" in moved:
+            moved["boxes"] = [boxes.array if type(boxes) is AsTensor else boxes for boxes in moved["boxes"]]
         annotations = cols.to_samples(moved, len(chunk)) if moved else None
         try:
             programs = self.fusion.lower(

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import torch
+from numpy.typing import NDArray
+
 from pixelpipe.storage.streams import read_all
 
 if TYPE_CHECKING:
@@ -60,6 +63,18 @@ class Computed(Deferred):
         if self.fn is not None:
             self.value, self.fn, self.arguments = self.fn(resolve(self.value), *self.arguments), None, ()
         return self.value
+
+
+class AsTensor(Deferred):
+    """An array that users get as a tensor. Fused transforms take the array, as freeing a tensor lets go of the GIL."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+
+    def resolve(self) -> torch.Tensor:
+        return torch.from_numpy(self.array)
 
 
 def resolve(value: Any) -> Any:
