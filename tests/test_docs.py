@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import pixelpipe as pp
 from tests.launch import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,3 +33,12 @@ def test_links_within_the_project_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_api_page_lists_every_public_name_and_variable():
+    listed = set(re.findall(r"`(?:\w+\.)?(\w+)`", (ROOT / "docs/api.md").read_text()))
+    public = {name for module in (pp, pp.datasets, pp.datasets.utils, pp.formats) for name in module.__all__}
+    public |= {name for kind in (pp.Pipe, pp.Loader) for name in vars(kind) if not name.startswith("_")}
+    for source in ROOT.glob("src/**/*.py"):
+        public.update(re.findall(r"PIXELPIPE_[A-Z_]+", source.read_text()))
+    assert public <= listed, public - listed
