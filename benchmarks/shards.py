@@ -2,7 +2,8 @@
 
 python -m benchmarks.shards FOLDER
 
-Contenders take turns at whole epochs on one core, and a ratio is the median of those in each round. Needs nginx.
+Contenders take turns at whole epochs on one core, and a ratio is the median of those in each round.
+"Spare core" has the same one worker, and a second core that downloads can use. Needs nginx.
 """
 
 import argparse
@@ -73,6 +74,13 @@ def rate(batches):
     return images / (time.perf_counter() - started), images / (time.process_time() - cpu)
 
 
+def on_cores(cores, batches):
+    """The threads of an iteration inherit the cores of the one that starts it."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)
+    return batches
+
+
 def speed(scratch, root, shards, seconds):
     urls = f"{root}/{{0000..{shards - 1:04d}}}.tar"
     kept = {
@@ -84,12 +92,14 @@ def speed(scratch, root, shards, seconds):
     kept["warm cache, no counts"] = remote(urls, scratch / "warm", None)
     rate(kept["warm cache"])
     rate(kept["warm cache, no counts"])
-    cold = remote(urls, scratch / "cold")
+    cold = {name: remote(urls, scratch / "cold" / name) for name in ("cold cache", "cold, spare core")}
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     paths = [str(path) for path in (scratch / "site").glob("*.tar")]
     rounds, deadline = [], time.monotonic() + seconds
     while not rounds or time.monotonic() < deadline:
-        turns = [*kept.items(), ("cold cache", cold), ("webdataset package", theirs(paths))]
-        rounds.append({name: rate(batches) for name, batches in turns[:: -1 if len(rounds) % 2 else 1]})
+        turns = [*kept.items(), *cold.items(), ("webdataset package", theirs(paths))]
+        turns = turns[:: -1 if len(rounds) % 2 else 1]
+        rounds.append({name: rate(on_cores(cores[-1 - ("spare" in name) :], each)) for name, each in turns})
         shutil.rmtree(scratch / "cold")
         os.sync()
 
@@ -97,7 +107,7 @@ def speed(scratch, root, shards, seconds):
     for name in rounds[0]:
         print(f"  {name:24}{statistics.median(each[name][0] for each in rounds):7.0f} images/s")
     pairs = [(name, "folder") for name in kept if name != "folder"]
-    for name, base in [*pairs, ("warm cache", "webdataset package"), ("cold cache", "warm cache")]:
+    for name, base in [*pairs, ("warm cache", "webdataset package"), *((name, "warm cache") for name in cold)]:
         ratios, by_cpu = ([each[name][clock] / each[base][clock] for each in rounds] for clock in (0, 1))
         spread = f"({min(ratios):.2f} to {max(ratios):.2f}); by CPU time {statistics.median(by_cpu):.2f}×"
         print(f"  {f'{name} / {base}':36}{statistics.median(ratios):5.2f}×  {spread}")
@@ -127,8 +137,6 @@ def main():
             for count in (10, 100):
                 with multiprocessing.get_context("fork").Pool(1) as pool:
                     peaks.append(pool.apply(peak_memory, (root, arguments.shards, count)) / 1e6)
-            if hasattr(os, "sched_setaffinity"):
-                os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
             speed(scratch, root, arguments.shards, arguments.seconds)
         print(f"Peak memory: {peaks[0]:.0f} MB for 10 shards, {peaks[1]:.0f} MB for 100: {peaks[1] / peaks[0]:.2f}×")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain, count, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.streams import LazyStream, as_slice
 
+T = TypeVar("T")
 Pair = tuple[str, Any]
 Reader = Callable[[str, ArchiveIndex], Source]
 
@@ -99,7 +100,7 @@ def _order(size: int, share: Share, number: int) -> Ints:
     return Permutation(size, derive(share.key, "archives", number))[rows] if share.shuffle else rows
 
 
-def fetch_archive(name: str, stream: Any, read: Reader) -> Source:
+def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T]) -> T:
     """Fetch an archive whole, and read it. One that is bad is not left in the cache, and no error policy skips it."""
     if is_local(stream):
         return read(name, index_archive(stream, quiet=True))
@@ -116,10 +117,13 @@ def joined(sources: list[Source]) -> Source:
 class Windows(Stream):
     """Archives of unknown length. A block is `window` of them, mixed; the next are fetched while it is read."""
 
-    def __init__(self, archives: Archives, read: Reader, cause: str) -> None:
+    def __init__(
+        self, archives: Archives, read: Reader, cause: str, join: Callable[[list[Source]], Source] = joined
+    ) -> None:
         self._archives = archives
         self._read = read
         self._cause = cause
+        self._join = join
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         dealt = enumerate(self._archives.dealt(share))
@@ -134,7 +138,7 @@ class Windows(Stream):
         def block(numbers: list[int], ahead: dict[int, Any]) -> Source:
             coming.update(ahead)  # in case the reader has moved on before calling this
             fetcher.want(ahead)
-            source = joined(fetcher.get(numbers))
+            source = self._join(fetcher.get(numbers))
             fetcher.want(number for number in ahead if number not in numbers)
             if not share.shuffle:
                 return source

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
-from functools import cached_property, partial
+from functools import partial
+from itertools import accumulate
 from typing import IO, Any
 
 import numpy as np
 
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
 from pixelpipe.formats.shard_set import index_shards
-from pixelpipe.formats.table import Table, texts, unpack_names
+from pixelpipe.formats.table import Table, unpack_names
 from pixelpipe.formats.webdataset import group_samples
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.archives import Archives, Pair, fetch_archive
+from pixelpipe.pipes.archives import Archives, Pair, fetch_archive, joined
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import MISSING
 from pixelpipe.pipes.fetching import Fetcher
+from pixelpipe.pipes.joining import Concatenated, Staged
 from pixelpipe.pipes.source import Source
 from pixelpipe.pipes.values import FileBytes
 from pixelpipe.pipes.views import digest
@@ -37,41 +40,62 @@ class Samples(Source):
         self._files = files
         self._paths = paths
         self._fields = unpack_names(table["fields"])
+        self._ends = table["shard_bounds"][1:].tolist() if "shard_bounds" in table else [len(self)]
+        # Memory views, since NumPy's calls on whole arrays may let go of the GIL, which is slow to get back.
+        self._views = [table[name].data for name in ("keys", "key_bounds", "bounds", "offsets", "sizes", "kinds")]
 
     def __len__(self) -> int:
         return len(self._table["bounds"]) - 1
 
     def read(self, indices: Ints, keys: Ints) -> Chunk:
-        table, urls, files, fields = self._table, self._urls, self._files, self._fields
-        shards = [bisect_right(self._shard_ends, index) for index in indices.tolist()]
-        names = texts(table["keys"], table["key_bounds"], indices)
-        columns: dict[str, Any] = {"__key__": names, "__url__": [urls[shard] for shard in shards]}
-        if self._paths[0] is not None:
-            columns["__local_path__"] = [self._paths[shard] for shard in shards]
-        # Memory views, since NumPy's calls on whole arrays may let go of the GIL, which is slow to get back.
-        bounds, offsets, sizes, kinds = (table[name].data for name in ("bounds", "offsets", "sizes", "kinds"))
-        for row, (index, shard, name) in enumerate(zip(indices.tolist(), shards, names, strict=True)):
-            file, prefix = files[shard], f"{urls[shard]}/{name}."
-            for member in range(bounds[index], bounds[index + 1]):
-                field = fields[kinds[member]]
-                if (column := columns.get(field)) is None:
-                    column = columns[field] = [MISSING] * len(names)
-                if (size := sizes[member]) < 0:
-                    data = offsets[member].to_bytes(8, "little", signed=True)[:-size]
-                    column[row] = FileBytes(MemoryStream(data, prefix + field), field)
-                else:
-                    column[row] = FileBytes(FileSlice(file, offsets[member], size, prefix + field), field)
-        return Chunk(columns, keys)
+        return gather([(self, index) for index in indices.tolist()], keys)
 
-    @cached_property
-    def _shard_ends(self) -> list[int]:
-        return list(self._table["shard_bounds"][1:].tolist()) if "shard_bounds" in self._table else [len(self)]
+    def put(self, index: int, columns: dict[str, list[Any]], row: int) -> None:
+        """Set one row of some columns to a sample."""
+        keys, key_bounds, bounds, offsets, sizes, kinds = self._views
+        shard = bisect_right(self._ends, index)
+        key = columns["__key__"][row] = str(keys[key_bounds[index] : key_bounds[index + 1]], "utf-8", "surrogateescape")
+        url = columns["__url__"][row] = self._urls[shard]
+        if (path := self._paths[shard]) is not None:
+            columns["__local_path__"][row] = path
+        for member in range(bounds[index], bounds[index + 1]):
+            field, size = self._fields[kinds[member]], sizes[member]
+            name = f"{url}/{key}.{field}"
+            if size < 0:
+                stream: Any = MemoryStream(offsets[member].to_bytes(8, "little", signed=True)[:-size], name)
+            else:
+                stream = FileSlice(self._files[shard], offsets[member], size, name)
+            columns[field][row] = FileBytes(stream, field)
 
     def describe(self) -> str:
         return f"webdataset({self._urls[0]!r})"
 
     def fingerprint(self) -> str:
         return digest(self._table["keys"], self._table["sizes"])
+
+
+def gather(samples: Sequence[tuple[Samples, int]], keys: Ints) -> Chunk:
+    """One chunk from any shards, without the cost of a chunk for each and a merge."""
+    columns: dict[str, list[Any]] = defaultdict(lambda: [MISSING] * len(samples))
+    for row, (shard, index) in enumerate(samples):
+        shard.put(index, columns, row)
+    return Chunk(dict(columns), keys)
+
+
+class _Window(Concatenated):
+    def __init__(self, shards: list[Samples]) -> None:
+        super().__init__([Staged(shard, ()) for shard in shards])
+        self._shards = shards
+        self._starts = [0, *accumulate(map(len, shards))]
+
+    def read(self, indices: Ints, keys: Ints) -> Chunk:
+        owned = [(bisect_right(self._starts, index) - 1, index) for index in indices.tolist()]
+        return gather([(self._shards[owner], index - self._starts[owner]) for owner, index in owned], keys)
+
+
+def join_shards(sources: list[Source]) -> Source:
+    shards = [source for source in sources if isinstance(source, Samples)]
+    return _Window(shards) if len(shards) == len(sources) else joined(sources)
 
 
 def shard_samples(name: str, index: ArchiveIndex, count: int | None = None) -> Samples:
@@ -128,8 +152,8 @@ class RemoteShards(Source):
         self._archives = archives
         self._counts = counts
         self._edges = np.concatenate([[0], np.cumsum(counts)])
-        self._fetcher: Fetcher[Source] | None = None
-        self._recent: dict[int, Source] = {}  # outside an iteration: the shards of the last read
+        self._fetcher: Fetcher[Samples] | None = None
+        self._recent: dict[int, Samples] = {}  # outside an iteration: the shards of the last read
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fetcher": None, "_recent": {}}
@@ -146,16 +170,13 @@ class RemoteShards(Source):
             recent = self._recent
             shards = [recent[number] if number in recent else self._fetch(number) for number in numbers]
             self._recent = dict(zip(numbers[-2:], shards[-2:], strict=True))
-        chunks = []
-        for number, shard in zip(numbers, shards, strict=True):
-            rows = np.flatnonzero(owners == number)
-            chunks.append(shard.read(indices[rows] - self._edges[number], keys[rows]).renumber(rows))
-        return Chunk.merge(chunks) if chunks else Chunk({}, keys)
+        found, places = dict(zip(numbers, shards, strict=True)), (indices - self._edges[owners]).tolist()
+        return gather([(found[owner], place) for owner, place in zip(owners.tolist(), places, strict=True)], keys)
 
     def _owners(self, indices: Ints) -> Ints:
         return np.searchsorted(self._edges, indices, side="right") - 1
 
-    def _fetch(self, number: int) -> Source:
+    def _fetch(self, number: int) -> Samples:
         return fetch_archive(*self._archives.one(number), partial(shard_samples, count=int(self._counts[number])))
 
     @property

@@ -17,7 +17,7 @@ from pixelpipe.pipes.archives import Archives, Windows
 from pixelpipe.pipes.decoding import Decoder
 from pixelpipe.pipes.opening import Caching, Opening, Popen, Urls
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.shard_sources import LocalShards, RemoteShards, check_count, shard_samples
+from pixelpipe.pipes.shard_sources import LocalShards, RemoteShards, check_count, join_shards, shard_samples
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.names import base_name, redact
@@ -65,7 +65,7 @@ def webdataset(pipe: Pipe, counts: Any = None) -> Pipe:
             raise TypeError(
                 f"counts= needs an indexed pipe of shards, but this is a stream, because of {pipe._stream_cause}"
             )
-        return Pipe(Windows(archives, shard_samples, pipe._stream_cause or ""))
+        return Pipe(Windows(archives, shard_samples, pipe._stream_cause or "", join_shards))
     if not len(pipe):
         raise ValueError(f"{archives.describe()} has no shards")
     if is_index_name(archives.one(0)[0]):
@@ -74,7 +74,11 @@ def webdataset(pipe: Pipe, counts: Any = None) -> Pipe:
         archives, counts, categories = _follow_indexes(archives)
     known = None if counts is None else _counts(archives, counts)
     if (local := archives.local()) is None:
-        source = Windows(archives, shard_samples, _UNCOUNTED) if known is None else RemoteShards(archives, known)
+        source = (
+            Windows(archives, shard_samples, _UNCOUNTED, join_shards)
+            if known is None
+            else RemoteShards(archives, known)
+        )
         return Pipe(source, categories=categories)
     shards = LocalShards(local, archives.describe())
     if known is not None:

@@ -13,7 +13,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.shard_index import Shard, dump_index, parse_index
 from pixelpipe.formats.tar import BLOCK
 from pixelpipe.pipes import opening
@@ -23,7 +22,6 @@ from pixelpipe.pipes.encoding import encode_sample, member_key
 from pixelpipe.pipes.fetching import Fetcher
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shard_sources import shard_samples
-from pixelpipe.pipes.source import Source
 from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock
 from pixelpipe.storage.names import redact, scheme
 from pixelpipe.storage.openers import local_path
@@ -165,15 +163,12 @@ def write_index(
         name, stream = archives.one(row)
         if scheme(name) == "pipe":
             raise ValueError(f"an index cannot list the command {name!r}: give the shards' URLs, or use counts=")
-        local, sizes = local_path(name), []
-
-        def read(name: str, index: ArchiveIndex) -> Source:
-            sizes.append(index.packed_size)
-            return shard_samples(name, index)
-
-        samples = len(fetch_archive(name, stream, read))
+        samples, size = fetch_archive(
+            name, stream, lambda _, index: (len(shard_samples(name, index)), index.packed_size)
+        )
+        local = local_path(name)
         relative = local and os.path.relpath(local, path.parent)
-        return Shard(f"./{relative}" if relative and scheme(relative) else relative or redact(name), samples, sizes[-1])
+        return Shard(f"./{relative}" if relative and scheme(relative) else relative or redact(name), samples, size)
 
     shards: list[Shard] = []
     with closing(Fetcher(measure)) as fetcher, progress("Counting samples", len(pipe)) as advance:
