@@ -26,13 +26,12 @@ AUGMENT = T.Compose(
 
 
 def main(steps):
-    data = datasets.load("shapes", annotations="instances").select("image", "boxes", "labels")
-    # torchvision's detectors keep class 0 for the background.
-    data = data.map(lambda labels: labels + 1, field="labels").transform(AUGMENT)
+    shapes = datasets.load("shapes", annotations="instances")
+    data = shapes.select("image", "boxes", "labels").transform(AUGMENT)
     print(data.explain())
 
     torch.manual_seed(0)
-    classes = len(datasets.info("shapes").categories) + 1
+    classes = len(shapes.categories)  # the first is the background
     model = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=classes)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
     loader = pp.Loader(data, batch_size=4, shuffle=True, steps_per_epoch=steps, collate_fn=pp.collate_detection)

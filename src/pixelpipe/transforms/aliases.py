@@ -1,9 +1,13 @@
 """Types that TorchScript must see as narrow, though eager code accepts more. Type checkers see the eager ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import torch
 from torch import Tensor
+
+# TorchScript does not compile the branch that this rules out.
+is_scripting: Callable[[], bool] = torch.jit.is_scripting  # type: ignore[attr-defined]
 
 if TYPE_CHECKING:
     Picture: TypeAlias = Any  # a tensor or a PIL image

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from pixelpipe.transforms import arguments, draws, samples
-from pixelpipe.transforms.aliases import Column, Picture
+from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.canvas import Canvas
 
 
@@ -29,7 +29,7 @@ class Transform(nn.Module):
 
         The key comes from torch's global generator.
         """
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._forward_any(inpt, target)
         if target is not None:
             raise TypeError("a scripted transform takes one tensor: call forward_sample for more fields")
@@ -42,7 +42,7 @@ class Transform(nn.Module):
     @torch.jit.export
     def forward_sample(self, sample: dict[str, Picture], seed: int) -> dict[str, Picture]:
         """Transforms the fields of `sample` together. The result depends on the two arguments alone."""
-        if torch.jit.is_scripting():
+        if is_scripting():
             if "image" not in sample:
                 raise KeyError(f"a transform needs an 'image' field, but the sample has {sample.keys()}")
             canvas = Canvas(sample["image"], sample.copy())

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import draws, layout
-from pixelpipe.transforms.aliases import Column, Picture, Value
+from pixelpipe.transforms.aliases import Column, Picture, Value, is_scripting
 from pixelpipe.transforms.annotations import Annotations
 from pixelpipe.transforms.functional import color, convert, filters, geometry, inputs, resizing, warp
 from pixelpipe.transforms.functional.tensor.convert import channel_values, white
@@ -179,7 +179,7 @@ class Canvas:
         edges = torch.zeros(4, 0)
         if "boxes" in self.annotations.fields:
             edges = torch.stack(self.annotations.edges()).detach().cpu()
-        return [edges.double() if torch.jit.is_scripting() else edges.double().numpy()]
+        return [edges.double() if is_scripting() else edges.double().numpy()]
 
     def keep(self, masks: list[Column]) -> None:
         """Drops objects: `masks` are for the entries of `boxes()`."""

@@ -7,16 +7,17 @@ Write `column(2) / x`, never `2 / x`: TorchScript multiplies by the reciprocal, 
 """
 
 import math
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pixelpipe.transforms.aliases import Column, Value
+from pixelpipe.transforms.aliases import Column, Value, is_scripting
 
 
 def column(value: Value) -> Column:
-    if not torch.jit.is_scripting():
+    if not is_scripting():
         return value
     if isinstance(value, Tensor):
         return value
@@ -28,21 +29,22 @@ def column(value: Value) -> Column:
 
 def real(value: Value) -> float:
     """The number in a column of one sample."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return float(column(value).item())
     return float(value.item() if isinstance(value, (np.ndarray, Tensor)) else value)
 
 
 def whole(value: Value) -> int:
     """Like `real`, for a whole number. A symbolic size stays symbolic."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return int(column(value).item())
-    number: int = int(value.item()) if isinstance(value, (np.ndarray, np.generic, Tensor)) else torch.sym_int(value)
-    return number
+    if isinstance(value, (np.ndarray, np.generic, Tensor)):
+        return int(value.item())
+    return cast(int, torch.sym_int(value))
 
 
 def minimum(first: Value, second: Value) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.minimum(column(first), column(second))
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
         return np.minimum(first, second)
@@ -50,7 +52,7 @@ def minimum(first: Value, second: Value) -> Column:
 
 
 def maximum(first: Value, second: Value) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.maximum(column(first), column(second))
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
         return np.maximum(first, second)
@@ -58,7 +60,7 @@ def maximum(first: Value, second: Value) -> Column:
 
 
 def where(mask: Column, chosen: Value, otherwise: Value) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.where(mask, column(chosen), column(otherwise))
     if isinstance(mask, bool):
         return chosen if mask else otherwise
@@ -66,58 +68,58 @@ def where(mask: Column, chosen: Value, otherwise: Value) -> Column:
 
 
 def any_of(mask: Column) -> bool:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return bool(mask.any())
     return mask if isinstance(mask, bool) else bool(np.count_nonzero(mask))
 
 
 def least(rows: Column) -> Column:
     """The minimum along the first axis."""
-    return rows.amin(0) if torch.jit.is_scripting() else np.minimum.reduce(rows)
+    return rows.amin(0) if is_scripting() else np.minimum.reduce(rows)
 
 
 def lookup(table: list[float], index: Column) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.stack([column(table[int(place)]) for place in index])
     return np.array(table)[index.astype(np.intp)]
 
 
 def table(values: list[float]) -> Column:
     """A column from its numbers."""
-    return torch.stack([column(value) for value in values]) if torch.jit.is_scripting() else np.array(values)
+    return torch.stack([column(value) for value in values]) if is_scripting() else np.array(values)
 
 
 def each(values: Column) -> list[float]:
     """The numbers of a column."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return [float(value) for value in values.reshape(-1)]
     return list(np.ravel(values).tolist())
 
 
 def floor(value: Column) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.floor(value)
     return np.floor(value) if isinstance(value, np.ndarray) else math.floor(value)
 
 
 def rounded(value: Column) -> Column:
     """To the nearest whole number, and halves to the even one."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.round(value)
     return np.rint(value) if isinstance(value, np.ndarray) else round(value)
 
 
 def sqrt(value: Column) -> Column:
-    return torch.sqrt(value) if torch.jit.is_scripting() else np.sqrt(value)
+    return torch.sqrt(value) if is_scripting() else np.sqrt(value)
 
 
 def exp(value: Column) -> Column:
-    return torch.exp(value) if torch.jit.is_scripting() else np.exp(value)
+    return torch.exp(value) if is_scripting() else np.exp(value)
 
 
 def cos_sin(degrees: Column) -> tuple[Column, Column]:
     radians = degrees * (math.pi / 180)
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.cos(radians), torch.sin(radians)
     if isinstance(radians, np.ndarray):
         return np.cos(radians), np.sin(radians)
@@ -125,4 +127,4 @@ def cos_sin(degrees: Column) -> tuple[Column, Column]:
 
 
 def trunc(value: Column) -> Column:
-    return torch.trunc(value) if torch.jit.is_scripting() else np.trunc(value)
+    return torch.trunc(value) if is_scripting() else np.trunc(value)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from pixelpipe.transforms import arguments, draws
-from pixelpipe.transforms.aliases import Column, Picture
+from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.annotations import Annotations
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.canvas import Canvas
@@ -158,7 +158,7 @@ class Views(_Container):
             canvas.views[self.names[index]] = view.image
 
     def forward(self, inpt: Picture) -> dict[str, Picture]:  # type: ignore[override]
-        if torch.jit.is_scripting():
+        if is_scripting():
             return self.forward_sample({"image": inpt}, self._fresh_key())
         views: dict[str, Picture] = self._forward_any(inpt, None)
         return views

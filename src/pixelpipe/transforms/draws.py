@@ -11,11 +11,11 @@ from torch import Tensor
 
 from pixelpipe.image import _core
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Value
+from pixelpipe.transforms.aliases import Column, Value, is_scripting
 
 
 def as_keys(key: int) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.tensor([key])
     return (key + 2**63) % 2**64 - 2**63
 
@@ -42,23 +42,23 @@ def _array(keys: Column) -> Column:
 
 
 def child(keys: Column, index: int) -> Column:
-    return _fold_tensor(keys, torch.tensor(index)) if torch.jit.is_scripting() else _core.fold(_array(keys), index)
+    return _fold_tensor(keys, torch.tensor(index)) if is_scripting() else _core.fold(_array(keys), index)
 
 
 def split(keys: Column) -> list[Column]:
     """The keys of each sample by itself."""
-    return list(keys.reshape(-1, 1)) if torch.jit.is_scripting() else list(_array(keys)[:, None])
+    return list(keys.reshape(-1, 1)) if is_scripting() else list(_array(keys)[:, None])
 
 
 def _counters(first: int, count: int) -> Column:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return torch.arange(first, first + count)[:, None]
     return np.array(range(first, first + count))[:, None]  # np.arange lets go of the GIL
 
 
 def block(keys: Column, first: int, count: int) -> Column:
     """Draws `first` onwards, count×N, each in [0, 1)."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return _unit_tensor(_fold_tensor(keys, _counters(first, count)))
     return _core.uniforms(_array(keys), first, count)
 
@@ -87,7 +87,7 @@ def below(draw: Column, count: Value) -> Column:
 
 def ranks(draws: list[Column]) -> list[Column]:
     """The place of each draw in sorted order, which makes a uniform permutation."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return list(torch.stack(draws).argsort(0).argsort(0))
     if len(draws) > 8:  # sorting lets go of the GIL, so few draws are compared instead
         return list(np.argsort(np.argsort(draws, 0), 0))
@@ -113,7 +113,7 @@ def rectangle(
     best = C.column(none)
     log_ratio = [math.log(ratio[0]), math.log(ratio[1])]
     # NumPy lets go of the GIL above 500 elements, and a busy training loop then keeps it for milliseconds.
-    rows = 10 if torch.jit.is_scripting() else max(500 // max(len(_array(keys)), 1), 1)
+    rows = 10 if is_scripting() else max(500 // max(len(_array(keys)), 1), 1)
     for start in range(0, 10, rows):
         count = min(rows, 10 - start)
         area = areas * between(block(keys, 2 + start, count), scale)

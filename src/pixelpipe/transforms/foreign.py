@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from pixelpipe.transforms.aliases import Column, Picture
+from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script
 from pixelpipe.transforms.canvas import Canvas
 from pixelpipe.transforms.functional import convert
@@ -43,7 +43,7 @@ class Foreign(Transform):
             "wrap it in T.Lambda if it moves no pixel, or give it the whole sample with .map",
         )
         image: Picture = canvas.image
-        canvas.image = self.function(image) if torch.jit.is_scripting() else _call(self.function, image)
+        canvas.image = self.function(image) if is_scripting() else _call(self.function, image)
 
     def __prepare_scriptable__(self) -> "Foreign":
         if not isinstance(self.function, nn.Module):

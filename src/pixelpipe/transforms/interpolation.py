@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import torch
+from pixelpipe.transforms.aliases import is_scripting
 
 
 class InterpolationMode(str, Enum):
@@ -28,7 +28,7 @@ PIL_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  #
 
 def mode_name(mode: Mode, warp: bool = False) -> str:
     """The name of our mode, torchvision's or Pillow's. A `warp` allows fewer than a resize."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         name = mode if isinstance(mode, str) else mode.value
     else:
         name = mode.value if isinstance(mode, Enum) else mode

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Name
+from pixelpipe.transforms.aliases import Name, is_scripting
 
 
 def _format_name(box_format: Name) -> str:
-    name = box_format if torch.jit.is_scripting() else str(getattr(box_format, "value", box_format))
+    name = box_format if is_scripting() else str(getattr(box_format, "value", box_format))
     if name.upper() not in ["XYXY", "XYWH", "CXCYWH"]:
         raise ValueError(f"the box format is {name}, but must be XYXY, XYWH or CXCYWH")
     return str(name.upper())

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pixelpipe.transforms.aliases import Floats, Ints, Picture
+from pixelpipe.transforms.aliases import Floats, Ints, Picture, is_scripting
 
 
 def check_image(inpt: Picture) -> None:
@@ -54,13 +54,13 @@ def get_num_channels(inpt: Picture) -> int:
 
 
 def ints(value: Ints) -> list[int]:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return value  # type: ignore[return-value]
     return [value] if isinstance(value, int) else list(value)
 
 
 def floats(value: Floats) -> list[float]:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return value  # type: ignore[return-value]
     return [float(value)] if isinstance(value, (int, float)) else [float(item) for item in value]
 

@@ -10,7 +10,7 @@ def _luma(image: Tensor) -> Tensor:
     values = as_float(image)
     if image.shape[-3] == 1:
         return values
-    red, green, blue = values.split(1, -3)
+    red, green, blue = values.chunk(3, -3)
     luma = (red * 0.2989).add(green, alpha=0.587).add(blue, alpha=0.114)
     return luma if image.is_floating_point() else luma.floor()
 
@@ -44,7 +44,7 @@ def hue(image: Tensor, turn: float) -> Tensor:
     if image.shape[-3] == 1:
         return image
     values = as_float(image)
-    red, green, blue = values.split(1, -3)
+    red, green, blue = values.chunk(3, -3)
     top = values.amax(-3, keepdim=True)
     chroma = top - values.amin(-3, keepdim=True)
     # The angle in sixths of a turn, times the chroma. Turning it leaves the largest and smallest channels' values.

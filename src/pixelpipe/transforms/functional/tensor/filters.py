@@ -10,7 +10,7 @@ from pixelpipe.transforms.functional.tensor.geometry import pad
 def _convolve(values: Tensor, kernel: Tensor) -> Tensor:
     planes = values.flatten(0, -3)
     count = planes.shape[0]
-    return conv2d(planes[None], kernel.expand(count, 1, -1, -1), groups=count)[0].unflatten(0, values.shape[:-2])
+    return torch.unflatten(conv2d(planes[None], kernel.expand(count, 1, -1, -1), groups=count)[0], 0, values.shape[:-2])
 
 
 def _bell(size: int, sigma: float, like: Tensor) -> Tensor:

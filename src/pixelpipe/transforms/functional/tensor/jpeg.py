@@ -60,7 +60,7 @@ def _fill_out(planes: Tensor, rows: int, columns: int) -> Tensor:
 
 def _quantized(planes: Tensor, quality: int, chroma: bool) -> Tensor:
     basis, steps = _basis(planes), _quantizers(quality, chroma, planes)
-    blocks = (_fill_out(planes, 8, 8) - 128).unflatten(-1, [-1, 8]).unflatten(-3, [-1, 8]).transpose(-3, -2)
+    blocks = (_fill_out(planes, 8, 8) - 128).unfold(-2, 8, 8).unfold(-2, 8, 8)
     spectrum = _descale(basis @ _descale(blocks @ basis.t(), 11), 15)
     spectrum = spectrum.sign() * (spectrum.abs() / (8 * steps) + 0.5).floor() * steps
     blocks = _descale(_descale(basis.t() @ spectrum, 11) @ basis, 18)
@@ -68,7 +68,7 @@ def _quantized(planes: Tensor, quality: int, chroma: bool) -> Tensor:
 
 
 def _halved(planes: Tensor) -> Tensor:
-    sums = _fill_out(planes, 2, 16).unflatten(-1, [-1, 2]).sum(-1).unflatten(-2, [-1, 2]).sum(-2)
+    sums = _fill_out(planes, 2, 16).unfold(-2, 2, 2).unfold(-2, 2, 2).sum([-2, -1])
     return (sums + 1 + torch.arange(sums.shape[-1], device=sums.device) % 2) // 4
 
 

@@ -22,7 +22,7 @@ def resize(image: Tensor, height: int, width: int, mode: str, antialias: bool) -
         batch = interpolate(batch, [height, width], mode=mode, antialias=antialias)
     else:
         batch = rounded_like(interpolate(as_float(batch), [height, width], mode=mode, antialias=antialias), image)
-    return batch[0] if image.dim() == 3 else batch.unflatten(0, image.shape[:-3])
+    return batch[0] if image.dim() == 3 else torch.unflatten(batch, 0, image.shape[:-3])
 
 
 def _pick(image: Tensor, axis: int, count: int, mode: str) -> Tensor:

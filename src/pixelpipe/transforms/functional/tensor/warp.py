@@ -63,14 +63,14 @@ def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | 
         x, y = _nearest(x, width), _nearest(y, height)
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         index = torch.where(inside, y.long() * width + x.long(), 0)
-        picked = image.flatten(-2).index_select(-1, index.flatten()).unflatten(-1, x.shape)
+        picked = torch.unflatten(image.flatten(-2).index_select(-1, index.flatten()), -1, x.shape)
         ink = [0.0] if fill is None else fill
         if not image.is_floating_point():
             ink = [float(round(value)) for value in ink]
         return torch.where(inside, picked, channel_values("fill", ink, image))
     planes = as_float(image).flatten(0, -3)[None]
     grid = torch.stack([x, y], -1)[None].to(planes.dtype)
-    values = grid_sample(planes, grid, mode, "zeros", False)[0].unflatten(0, image.shape[:-2])
+    values = torch.unflatten(grid_sample(planes, grid, mode, "zeros", False)[0], 0, image.shape[:-2])
     if fill is not None:
         cover = grid_sample(planes.new_ones([1, 1, height, width]), grid, mode, "zeros", False)[0]
         background = channel_values("fill", fill, values)
