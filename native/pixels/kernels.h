@@ -22,10 +22,13 @@ struct Conversion {
   float deviation = 1;
 };
 
-// One row of an affine warp: the centre of its pixel i lies at (x + i * dx, y + i * dy) in the source.
+// One row of an affine map, in the coordinates of torch's sampling grid: pixel i of the row lies at
+// (first + i) * x[0] + row * x[1] + x[2], where -1 and 1 are the source's edges, and likewise for y.
 struct WarpRow {
-  double x, dx;
-  double y, dy;
+  float x[3];
+  float y[3];
+  float first;
+  float row;
   int width;
 };
 

@@ -6,6 +6,14 @@ namespace pixelpipe::pixels {
 
 void affine(Image& image, const double* matrix, int width, int height, bool bilinear, const float* fill,
             Workspace& workspace) {
+  WarpRow row{{}, {}, (1 - static_cast<float>(width)) / 2, 0, width};
+  for (int axis = 0; axis < 2; ++axis) {
+    const double* m = matrix + 3 * axis;
+    const double half = (axis ? image.height : image.width) / 2.0;
+    const double centred[] = {m[0], m[1], m[0] * width / 2 + m[1] * height / 2 + m[2] - half};
+    for (int k = 0; k < 3; ++k) (axis ? row.y : row.x)[k] = static_cast<float>(centred[k]) / static_cast<float>(half);
+  }
+
   float border[kMaxChannels] = {};
   if (fill) separate_for(image, fill);
   for (int c = 0; fill && !bilinear && c < image.channels; ++c) border[c] = std::nearbyint(fill[c]);
@@ -24,8 +32,7 @@ void affine(Image& image, const double* matrix, int width, int height, bool bili
 
   const Image out = workspace.next(image, width, height);
   for (int y = 0; y < height; ++y) {
-    const auto start = [&](const double* terms) { return terms[0] * 0.5 + terms[1] * (y + 0.5) + terms[2]; };
-    const WarpRow row{start(matrix), matrix[0], start(matrix + 3), matrix[3], width};
+    row.row = static_cast<float>(y) + (1 - static_cast<float>(height)) / 2;
     uint8_t* to[kMaxChannels];
     for (int c = 0; c < image.planes; ++c) to[c] = out.plane(c).row(y);
     if (bilinear) {

@@ -115,20 +115,15 @@ def test_affine_is_within_a_level_of_torchvision(mode, fill, pose):
     image = textured(61, 301)
     angle, shift, scale = pose
     expected = F.affine(torch.from_numpy(image), angle, list(shift), scale, [0.0, 0.0], InterpolationMode(mode), fill)
-    matrix = matrix_for(61, 301, *pose)
-    actual = run(image, step("affine", matrix, 61, 301, mode, fill))
-    # On the edge between two pixels, which is nearest depends on the rounding of torch's float32 grid.
-    y, x = np.mgrid[:61, :301] + 0.5
-    positions = np.tensordot(matrix.reshape(2, 3), [x, y, np.ones_like(x)], 1)
-    decided = (np.abs(positions - positions.round()) > 1e-4).all(0) | (mode == "bilinear")
-    assert decided.mean() > 0.99
-    assert_close(actual[:, decided], expected.numpy()[:, decided])
+    assert_close(run(image, step("affine", matrix_for(61, 301, *pose), 61, 301, mode, fill)), expected)
 
 
-def test_a_position_on_the_edge_of_a_pixel_belongs_to_that_pixel():
-    image = textured(9, 40)
-    shifted = run(image, step("affine", np.array([1, 0, 0.5 - 1e-12, 0, 1, 0.5]), 8, 39, "nearest", None))
-    assert not gap(shifted, image[:, 1:, 1:]).any()
+@pytest.mark.parametrize("pose", [(0.0, (0.5, 0.5), 1.0), (0.0, (0, 0), 0.5), (90.0, (0, 0), 1.0)])
+def test_a_position_between_two_pixels_falls_as_in_torchvision(pose):
+    image = textured(18, 41)
+    angle, shift, scale = pose
+    expected = F.affine(torch.from_numpy(image), angle, list(shift), scale, [0.0, 0.0])
+    assert_close(run(image, step("affine", matrix_for(18, 41, *pose), 18, 41, "nearest", None)), expected)
 
 
 def test_channels_are_permuted_and_grey_becomes_rgb():

@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numpy as np
@@ -46,6 +47,13 @@ def test_common_recipes_are_fused_end_to_end(name):
     samples = [{"image": sample["image"]} for sample in samples] if name == "simclr" else samples
     error = torch.mean if name in ("trivial", "rand", "simclr") else torch.max  # thresholds magnify one level
     check_against_unfused(RECIPES[name], samples, lambda difference: error(difference.abs()))
+
+
+@pytest.mark.parametrize(("degrees", "scale", "shear"), [(90, 1, 0), (0, 0.5, 0), (0, 1, math.degrees(math.atan(0.2)))])
+def test_positions_between_two_pixels_fall_the_same_way_when_fused(degrees, scale, shear):
+    warp = T.RandomAffine((degrees, degrees), scale=(scale, scale), shear=(shear, shear))
+    samples = [{"image": textured(*size)} for size in [(18, 41), (224, 224), (333, 500)]]
+    assert_same(run_fused(warp, samples, [0, 1, 2]), [warp(sample) for sample in samples])
 
 
 class TorchCalls(TorchFunctionMode):

@@ -1,12 +1,18 @@
-// Affine warps. A position beyond the source is moved onto its border.
+// Affine warps. Positions are computed in torch's precision and order, so that a tie falls on the same pixel.
 
 constexpr int kWarpBlock = 256;
 
-// The pixel that holds a position. Shears put whole rows on a pixel's edge, so, as in the tensor kernel, a nudge sends
-// them all one way whatever the rounding.
-PP_INLINE int32_t pixel_at(double start, double step, int i, double side) {
-  return static_cast<int32_t>(lesser(greater(start + (1 + 1e-7) + i * step, 0.0), side + 1)) - 1;
+// Where pixels x onwards of a row lie along a side of the source, counted from the centre of its first pixel.
+// The result stays on the border.
+PP_INLINE Floats source_position(const WarpRow& row, const float* terms, int x, int side) {
+  static constexpr int32_t kCounting[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  const Floats column = to_floats(load<Ints>(kCounting) + x) + row.first;
+  const Floats grid = column * terms[0] + row.row * terms[1] + terms[2];
+  return clamped((grid + 1) * (static_cast<float>(side) / 2) - 0.5f, -1, static_cast<float>(side));
 }
+
+// Past 2^24 a float cannot hold every side, so the limit is applied again to the integer.
+PP_INLINE Ints index_up_to(Floats whole, int last) { return lesser(to_ints(whole), Ints{} + last); }
 
 template <int kPlanes>
 PP_INLINE void copy_pixels(const ConstPlane* in, const int32_t* offsets, int count, uint8_t* const* out, int start) {
@@ -25,8 +31,10 @@ void warp_nearest(const ConstPlane* in, int planes, const WarpRow& row, uint8_t*
   int32_t offsets[kWarpBlock];
   for (int start = 0; start < row.width; start += kWarpBlock) {
     const int size = std::min(kWarpBlock, row.width - start);
-    for (int i = 0; i < size; ++i) {
-      offsets[i] = pixel_at(row.y, row.dy, start + i, height) * stride + pixel_at(row.x, row.dx, start + i, width);
+    for (int i = 0; i < size; i += kFloats) {
+      const Ints x = index_up_to(round_even(source_position(row, row.x, start + i, width)), width);
+      const Ints y = index_up_to(round_even(source_position(row, row.y, start + i, height)), height);
+      store(offsets + i, y * stride + x);
     }
     if (planes == 3) {
       copy_pixels<3>(in, offsets, size, out, start);
@@ -35,16 +43,6 @@ void warp_nearest(const ConstPlane* in, int planes, const WarpRow& row, uint8_t*
     }
   }
 }
-
-// Where pixels i onwards of a block lie, counted from the centre of the source's first pixel.
-PP_INLINE Floats source_position(double start, double step, int i, int side) {
-  static constexpr int32_t kCounting[] = {0, 1, 2, 3, 4, 5, 6, 7};
-  const Floats steps = to_floats(load<Ints>(kCounting) + i);
-  const Floats position = multiply_add(steps, all(static_cast<float>(step)), all(static_cast<float>(start - 0.5)));
-  return clamped(position, -1, static_cast<float>(side));
-}
-
-PP_INLINE Ints index_up_to(Floats whole, int last) { return lesser(to_ints(whole), Ints{} + last); }
 
 // How much of a blend of two neighbours comes from inside the image.
 PP_INLINE Floats coverage(Floats position, int side) {
@@ -83,8 +81,8 @@ void warp_bilinear(const ConstPlane* in, int planes, const WarpRow& row, const f
   for (int start = 0; start < row.width; start += kWarpBlock) {
     const int size = (std::min(kWarpBlock, row.width - start) + kFloats - 1) / kFloats * kFloats;
     for (int i = 0; i < size; i += kFloats) {
-      const Floats x = source_position(row.x + start * row.dx, row.dx, i, width);
-      const Floats y = source_position(row.y + start * row.dy, row.dy, i, height);
+      const Floats x = source_position(row, row.x, start + i, width);
+      const Floats y = source_position(row, row.y, start + i, height);
       const Ints left = index_up_to(round_down(x), width - 1), top = index_up_to(round_down(y), height - 1);
       const Floats right = x - to_floats(left), down = y - to_floats(top);
       store(offsets + i, top * stride + left);

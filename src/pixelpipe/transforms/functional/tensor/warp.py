@@ -11,11 +11,6 @@ from torch.nn.functional import grid_sample
 from pixelpipe.transforms.functional.tensor.convert import as_float, channel_values, rounded_like
 
 
-def _multiply_add(first: Tensor, factor: Tensor, addend: Tensor) -> Tensor:
-    """With one rounding, where the device has float64."""
-    return first * factor + addend if first.is_mps else (first.double() * factor + addend).float()
-
-
 def _centers(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
     x, y = torch.arange(width, device=device).float(), torch.arange(height, device=device).float()
     return x[None] + 0.5, y[:, None] + 0.5
@@ -25,7 +20,7 @@ def _affine_axis(x: Tensor, y: Tensor, terms: list[float], side: int) -> Tensor:
     height, width = y.shape[0], x.shape[1]
     offset = terms[0] * width / 2 + terms[1] * height / 2 + terms[2] - side / 2
     scaled = (torch.tensor([terms[0], terms[1], offset], dtype=torch.float32) / (side / 2)).to(x.device)
-    return _multiply_add(y - height / 2, scaled[1], (x - width / 2) * scaled[0]) + scaled[2]
+    return (x - width / 2) * scaled[0] + (y - height / 2) * scaled[1] + scaled[2]
 
 
 def project(x: Tensor, y: Tensor, matrix: list[float]) -> tuple[Tensor, Tensor]:
@@ -53,14 +48,10 @@ def elastic(image: Tensor, displacement: Tensor, mode: str, fill: list[float] | 
     return _sample(image, x / (width / 2) - 1 + shift[..., 0], y / (height / 2) - 1 + shift[..., 1], mode, fill)
 
 
-def _nearest(position: Tensor, side: int) -> Tensor:
-    return _multiply_add(position + 1, position.new_full([1], side / 2), position.new_full([1], -0.5)).round()
-
-
 def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | None) -> Tensor:
     height, width = image.shape[-2], image.shape[-1]
     if mode == "nearest":  # by index, which keeps every value of any integer type
-        x, y = _nearest(x, width), _nearest(y, height)
+        x, y = ((x + 1) * (width / 2) - 0.5).round(), ((y + 1) * (height / 2) - 0.5).round()
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         index = torch.where(inside, y.long() * width + x.long(), 0)
         picked = torch.unflatten(image.flatten(-2).index_select(-1, index.flatten()), -1, x.shape)
