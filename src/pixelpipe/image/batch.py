@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.image._core import Batch, CancelFlag
+from pixelpipe.image import _core
 from pixelpipe.image.errors import DecodeError, name_of, undecodable
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
@@ -18,6 +18,7 @@ from pixelpipe.storage.streams import FileSlice, read_all
 
 __all__ = ["CancelFlag", "ImageBatch", "Out"]
 
+CancelFlag: TypeAlias = _core.CancelFlag
 # A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
 Out: TypeAlias = tuple[NDArray[Any], Ints] | list[NDArray[Any] | None]
 
@@ -89,7 +90,7 @@ class ImageBatch:
         self.through_pillow: set[int] = set()
         self._sources, self._options, self._cancel = sources, options, cancel
         self._opened: dict[int, Opened] = {}
-        self._native = Batch(CHANNELS[options.color], bool(options.exif), bool(options.draft), limit, cancel)
+        self._native = _core.Batch(CHANNELS[options.color], bool(options.exif), bool(options.draft), limit, cancel)
 
     def _read_shapes(self) -> None:
         shapes = np.frombuffer(self._native.shapes(), np.int64).reshape(3, -1)
