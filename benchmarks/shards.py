@@ -2,14 +2,14 @@
 
 python -m benchmarks.shards FOLDER
 
-Contenders take turns at whole epochs on one core, and a ratio is the median of those in each round.
-"Spare core" has the same one worker, and a second core that downloads can use. Needs nginx.
+The loader has one core, which its downloads share. A ratio is the median of those in each round. Needs nginx.
 """
 
 import argparse
 import itertools
 import multiprocessing
 import os
+import random
 import shutil
 import statistics
 import tarfile
@@ -25,7 +25,7 @@ import pixelpipe as pp
 from benchmarks.nginx import nginx
 from pixelpipe import transforms as T
 
-BATCH, PER_SHARD, DELAY = 50, 100, 0.05
+BATCH, PER_SHARD, DELAY, ROUNDS = 50, 100, 0.05, 3
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
@@ -50,12 +50,12 @@ def lay_out(source, scratch, count):
     os.sync()
 
 
-def loader(pipe):
-    return pp.Loader(pipe.transform(recipe()), BATCH, shuffle=True, num_workers=1)
+def loader(pipe, workers=1):
+    return pp.Loader(pipe.transform(recipe()), BATCH, shuffle=True, num_workers=workers)
 
 
-def remote(urls, cache, counts=PER_SHARD):
-    return loader(pp.webdataset(urls, cache, counts=counts).rename(image="jpg", label="cls"))
+def shards_at(urls, cache=None, counts=PER_SHARD):
+    return pp.webdataset(urls, cache, counts=counts).rename(image="jpg", label="cls")
 
 
 def theirs(paths):
@@ -64,53 +64,58 @@ def theirs(paths):
 
     samples = webdataset.WebDataset(paths, shardshuffle=100).shuffle(100).decode("pil").to_tuple("jpg", "cls")
     batches = samples.map_tuple(recipe(v2, v2.ToImage()), int).batched(BATCH)
-    return ({"image": images} for images, _ in itertools.islice(batches, 8))
+    return ({"image": images} for images, _ in itertools.islice(batches, 6))
 
 
 def rate(batches):
-    """Images per second, and per second of this process's CPU time."""
-    started, cpu = time.perf_counter(), time.process_time()
-    images = sum(len(batch["image"]) for batch in batches)
-    return images / (time.perf_counter() - started), images / (time.process_time() - cpu)
+    started = time.perf_counter()
+    return sum(len(batch["image"]) for batch in batches) / (time.perf_counter() - started)
 
 
-def on_cores(cores, batches):
-    """The threads of an iteration inherit the cores of the one that starts it."""
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, cores)
-    return batches
-
-
-def speed(scratch, root, shards, seconds):
-    urls = f"{root}/{{0000..{shards - 1:04d}}}.tar"
-    kept = {
-        name: loader(pp.folder(scratch / path))
-        for name, path in (("folder", "folder"), ("tar", "all.tar"), ("stored zip", "all.zip"))
-    }
-    kept["local shards"] = loader(pp.webdataset(scratch / "site" / "index.json").rename(image="jpg", label="cls"))
-    kept["warm cache"] = remote(urls, scratch / "warm")
-    kept["warm cache, no counts"] = remote(urls, scratch / "warm", None)
-    rate(kept["warm cache"])
-    rate(kept["warm cache, no counts"])
-    cold = {name: remote(urls, scratch / "cold" / name) for name in ("cold cache", "cold, spare core")}
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    paths = [str(path) for path in (scratch / "site").glob("*.tar")]
-    rounds, deadline = [], time.monotonic() + seconds
-    while not rounds or time.monotonic() < deadline:
-        turns = [*kept.items(), *cold.items(), ("webdataset package", theirs(paths))]
-        turns = turns[:: -1 if len(rounds) % 2 else 1]
-        rounds.append({name: rate(on_cores(cores[-1 - ("spare" in name) :], each)) for name, each in turns})
-        shutil.rmtree(scratch / "cold")
-        os.sync()
-
-    print(f"{len(rounds)} rounds of {shards * PER_SHARD} images in {shards} shards; nginx waits {DELAY * 1000:.0f} ms")
+def report(rounds, pairs):
     for name in rounds[0]:
-        print(f"  {name:24}{statistics.median(each[name][0] for each in rounds):7.0f} images/s")
-    pairs = [(name, "folder") for name in kept if name != "folder"]
-    for name, base in [*pairs, ("warm cache", "webdataset package"), *((name, "warm cache") for name in cold)]:
-        ratios, by_cpu = ([each[name][clock] / each[base][clock] for each in rounds] for clock in (0, 1))
-        spread = f"({min(ratios):.2f} to {max(ratios):.2f}); by CPU time {statistics.median(by_cpu):.2f}×"
-        print(f"  {f'{name} / {base}':36}{statistics.median(ratios):5.2f}×  {spread}")
+        print(f"  {name:36}{statistics.median(each[name] for each in rounds):5.0f} images/s")
+    for name, base in pairs:
+        ratios = [each[name] / each[base] for each in rounds]
+        print(f"  {f'{name} / {base}':36}{statistics.median(ratios):5.2f}×  ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+def by_batch(scratch, urls, count):
+    """These differ by less than a machine's speed drifts in a second, so they take turns at single batches."""
+    pipes = {
+        "folder": pp.folder(scratch / "folder"),
+        "tar": pp.folder(scratch / "all.tar"),
+        "stored zip": pp.folder(scratch / "all.zip"),
+        "local shards": shards_at(scratch / "site" / "index.json", counts=None),
+        "warm cache": shards_at(urls, scratch / "warm"),
+        "warm cache, no counts": shards_at(urls, scratch / "warm", None),
+    }
+    loaders = {name: loader(pipe, workers=0) for name, pipe in pipes.items()}
+    for name, each in loaders.items():
+        rate(each if "cache" in name else itertools.islice(each, 3))
+    rounds, turns = [], random.Random(0)
+    for _ in range(ROUNDS):
+        epochs, seconds = {name: iter(each) for name, each in loaders.items()}, dict.fromkeys(loaders, 0.0)
+        for _ in range(count // BATCH):
+            for name in turns.sample(list(epochs), len(epochs)):
+                started = time.process_time()
+                next(epochs[name])
+                seconds[name] += time.process_time() - started
+        rounds.append({name: count / spent for name, spent in seconds.items()})
+    print(f"Turns at single batches, by the CPU time of all threads, over {ROUNDS} epochs of {count} images")
+    report(rounds, [(name, "folder") for name in pipes if name != "folder"])
+
+
+def by_epoch(scratch, urls):
+    warm, cold = (loader(shards_at(urls, scratch / name)) for name in ("warm", "cold"))
+    paths = [str(path) for path in (scratch / "site").glob("*.tar")]
+    rate(warm)
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append({"warm cache": rate(warm), "cold cache": rate(cold), "webdataset package": rate(theirs(paths))})
+        shutil.rmtree(scratch / "cold")
+    print(f"Turns at whole epochs, by the clock. nginx waits {DELAY * 1000:.0f} ms before each response")
+    report(rounds, [("warm cache", "webdataset package"), ("cold cache", "warm cache")])
 
 
 def peak_memory(root, shards, repeats):
@@ -118,14 +123,13 @@ def peak_memory(root, shards, repeats):
     urls = [f"{root}/{number % shards:04d}.tar?copy={number}" for number in range(repeats)]
     process = psutil.Process()
     before = process.memory_full_info().pss
-    return max(process.memory_full_info().pss for _ in remote(urls, None)) - before
+    return max(process.memory_full_info().pss for _ in loader(shards_at(urls))) - before
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder of JPEGs, which are repeated as needed")
-    parser.add_argument("--shards", type=int, default=24)
-    parser.add_argument("--seconds", type=float, default=36, help="no round starts after this")
+    parser.add_argument("--shards", type=int, default=20)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as name:
@@ -134,11 +138,15 @@ def main():
         lay_out(arguments.folder, scratch, arguments.shards * PER_SHARD)
         with nginx(scratch / "site", DELAY) as root:
             peaks = []
-            for count in (10, 100):
+            for count in (16, 160):
                 with multiprocessing.get_context("fork").Pool(1) as pool:
                     peaks.append(pool.apply(peak_memory, (root, arguments.shards, count)) / 1e6)
-            speed(scratch, root, arguments.shards, arguments.seconds)
-        print(f"Peak memory: {peaks[0]:.0f} MB for 10 shards, {peaks[1]:.0f} MB for 100: {peaks[1] / peaks[0]:.2f}×")
+            if hasattr(os, "sched_setaffinity"):
+                os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+            urls = f"{root}/{{0000..{arguments.shards - 1:04d}}}.tar"
+            by_batch(scratch, urls, arguments.shards * PER_SHARD)
+            by_epoch(scratch, urls)
+        print(f"Peak memory: {peaks[0]:.0f} MB for 16 shards, {peaks[1]:.0f} MB for 160: {peaks[1] / peaks[0]:.2f}×")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ _NO_DATA = (b"1", b"2", b"3", b"4", b"5", b"6")
 _LARGEST_EXTENSION = 16 << 20
 _LONGEST_PADDING = 16 << 20
 _RECORD = 20 * BLOCK
-_MAPPED = 8 << 20
+_MAPPED = 4 << 20
 _NEAR = 16 << 10  # below this size, members are cheaper to read through than to jump over
 
 

@@ -16,7 +16,7 @@ from pixelpipe.formats.table import Table, pack_names
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig")
+    return data.decode().removeprefix("\ufeff")  # several times faster than the utf-8-sig codec
 
 
 def _array(data: bytes) -> Any:
