@@ -181,7 +181,7 @@ TEST(a_flat_image_stays_flat_when_resized) {
 
 TEST(a_wild_argument_is_refused_or_harmless) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const double wild[] = {NAN,        kInfinity, -kInfinity, 1e300,  -1e19, 1e19, 4e9, -2147483648.0,
+  const double wild[] = {NAN,       kInfinity, -kInfinity, 1e300,  -1e19, 1e19, 4e9, -2147483648.0,
                          -16777216, -1,        0,          1e-300, 0.5,   5,    999};
   int refused = 0, accepted = 0;
   for (int seed = 0; seed < 1500; ++seed) {

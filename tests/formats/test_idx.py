@@ -87,3 +87,10 @@ def test_labels_and_images_are_not_taken_for_each_other():
 def test_a_real_interrupted_download(real_data):
     with pytest.raises(ValueError, match=r"kmnist-t10k-images.* breaks off after \d+ bytes.*claims 7840000 "):
         read_image_file(real_data / "idx/truncated/kmnist-t10k-images-idx3-ubyte.gz")
+
+
+@pytest.mark.parametrize("header", [b"\0\0\x08\x41" + bytes(260), b"\0\0\x08\4" + bytes(4) + b"\xff" * 12])
+def test_a_shape_that_no_array_can_have_names_the_file(header, tmp_path):
+    (tmp_path / "odd.idx").write_bytes(header)
+    with pytest.raises(ValueError, match=r"odd\.idx claims"):
+        read_idx(tmp_path / "odd.idx")

@@ -182,11 +182,11 @@ def draw_masks(outlines: bytes) -> NDArray[np.uint8]:
 def _polygons(segmentation: list[Any]) -> list[Any]:
     polygons = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation
     # Two points have no inside, and pycocotools would take their four numbers for a box.
-    polygons = [np.array(polygon, np.float64).ravel() for polygon in polygons]
-    for polygon in polygons:
+    flat = [np.array(polygon, np.float64).ravel() for polygon in polygons]
+    for polygon in flat:
         if len(polygon) % 2 or not (np.abs(polygon) < 1e6).all():  # pycocotools walks every pixel of every edge
             raise ValueError(f"a polygon must be pairs of x and y under a million, but one is {polygon.tolist()}")
-    return [polygon.tolist() for polygon in polygons if len(polygon) >= 6]
+    return [polygon.tolist() for polygon in flat if len(polygon) >= 6]
 
 
 def _draw_runs(segmentation: dict[str, Any], height: int, width: int) -> NDArray[np.uint8]:

@@ -19,6 +19,7 @@ from pixelpipe.storage.streams import read_all
 File = str | os.PathLike[str] | IO[bytes]
 
 _TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_MAX_RANK = 32  # NumPy's
 _COUNTED_EXCESS = 1 << 28  # how far past its claim an overlong file is unpacked, to say how long it is
 
 
@@ -82,12 +83,17 @@ def _read_header(stream: io.BufferedIOBase, name: str) -> tuple[np.dtype[np.gene
     magic = stream.read(4)
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES:
         raise ValueError(f"{name} is not an IDX file: it starts with {magic + stream.read(12)!r}, not 0, 0, type, rank")
+    if magic[3] > _MAX_RANK:
+        raise ValueError(f"{name} claims {magic[3]} dimensions, and at most {_MAX_RANK} can be read")
     sizes = stream.read(4 * magic[3])
     if len(sizes) < 4 * magic[3]:
         raise ValueError(
             f"{name} holds {4 + len(sizes)} bytes, but its header needs {4 + 4 * magic[3]}; fetch it again"
         )
-    return np.dtype(_TYPES[magic[2]]), tuple(np.frombuffer(sizes, ">u4").tolist())
+    shape = tuple(np.frombuffer(sizes, ">u4").tolist())
+    if 0 in shape and math.prod(filter(None, shape)) >= 2**60:
+        raise ValueError(f"{name} claims the shape {shape}, which no array can have; fetch it again")
+    return np.dtype(_TYPES[magic[2]]), shape
 
 
 def _name(file: File) -> str:

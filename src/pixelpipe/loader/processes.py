@@ -52,7 +52,7 @@ class Processes:
         """`Recipe.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
         stages: list[Stage] = []
         while isinstance(source, Staged):
-            source, stages = source.inner, [*source.stages, *stages]
+            stages, source = [*source.stages, *stages], source.inner
         if isinstance(source, Selected) and source.inner is self._recipe.source:
             indices, source = source.locate(indices), source.inner
         held = None
