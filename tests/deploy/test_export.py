@@ -13,6 +13,7 @@ from tests.transforms.cases import FLOAT, assert_same, encoded, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
 
+ANY_SIZE = pytest.mark.skipif(torch.__version__ < "2.7", reason="torch 2.6 cannot export a resize for any size")
 PREPARE = T.Compose([T.Resize(36), T.CenterCrop(32), FLOAT, T.Normalize(MEAN, STD)])
 SIZES = [(50, 70), (70, 50), (36, 36), (9, 301), (1, 1)]
 
@@ -50,7 +51,7 @@ def test_a_predictor_explains_wrong_input():
         predictor([torch.zeros(50, dtype=torch.uint8)])
 
 
-@pytest.mark.parametrize("name", ["model.pt", "model.pt2"])
+@pytest.mark.parametrize("name", ["model.pt", pytest.param("model.pt2", marks=ANY_SIZE)])
 def test_a_saved_predictor_takes_any_file_and_is_in_evaluation_mode(model, tmp_path, name):
     predictor, state = pp.Predictor(PREPARE, model), torch.get_rng_state()
     model[2].eval()
@@ -63,13 +64,14 @@ def test_a_saved_predictor_takes_any_file_and_is_in_evaluation_mode(model, tmp_p
         torch.testing.assert_close(saved([data]), predictor([data]))
 
 
-@pytest.mark.parametrize("name", ["prepare.pt", "prepare.pt2"])
+@pytest.mark.parametrize("name", ["prepare.pt", pytest.param("prepare.pt2", marks=ANY_SIZE)])
 def test_a_saved_transform_takes_any_aspect_ratio(tmp_path, name):
     saved = load(pp.export(PREPARE, tmp_path / name))
     for size in SIZES:
         assert_same(saved(textured(*size)), PREPARE(textured(*size)))
 
 
+@ANY_SIZE
 @pytest.mark.parametrize(
     "steps",
     [

@@ -43,12 +43,19 @@ def whole(value: Value) -> int:
     return cast(int, torch.sym_int(value))
 
 
+def _plain(first: Value, second: Value) -> bool:
+    """torch 2.6 cannot compile sym_min and sym_max of two ordinary numbers."""
+    return isinstance(first, (int, float)) and isinstance(second, (int, float))
+
+
 def minimum(first: Value, second: Value) -> Column:
     if is_scripting():
         return torch.minimum(column(first), column(second))
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
         return np.minimum(first, second)
-    return first.clamp(max=second) if isinstance(first, Tensor) else torch.sym_min(first, second)
+    if isinstance(first, Tensor):
+        return first.clamp(max=second)
+    return min(first, second) if _plain(first, second) else torch.sym_min(first, second)
 
 
 def maximum(first: Value, second: Value) -> Column:
@@ -56,7 +63,9 @@ def maximum(first: Value, second: Value) -> Column:
         return torch.maximum(column(first), column(second))
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
         return np.maximum(first, second)
-    return first.clamp(min=second) if isinstance(first, Tensor) else torch.sym_max(first, second)
+    if isinstance(first, Tensor):
+        return first.clamp(min=second)
+    return max(first, second) if _plain(first, second) else torch.sym_max(first, second)
 
 
 def where(mask: Column, chosen: Value, otherwise: Value) -> Column:

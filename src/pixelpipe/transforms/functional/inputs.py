@@ -77,16 +77,16 @@ def pair(name: str, value: Ints) -> list[int]:
 
 
 def per_channel(name: str, values: list[float], channels: int) -> list[float]:
-    if len(values) not in [1, channels]:
+    if len(values) != 1 and len(values) != channels:
         raise ValueError(
             f"{name} has {len(values)} values, but the image has {channels} channels: give one, or one for each"
         )
-    return values * (channels // len(values))
+    return values * channels if len(values) == 1 else values
 
 
 def check_color(inpt: Picture) -> None:
     channels = get_num_channels(inpt)
-    if isinstance(inpt, Tensor) and channels not in [1, 3]:
+    if isinstance(inpt, Tensor) and channels != 1 and channels != 3:
         raise TypeError(f"colour operations need 1 or 3 channels, but the image has {channels}: use color='RGB'")
 
 
