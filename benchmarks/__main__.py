@@ -9,11 +9,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import multiprocessing
 import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from rich import box
@@ -23,6 +21,7 @@ from rich.table import Table
 from benchmarks import compare, data
 from benchmarks.contenders import CONTENDERS
 from benchmarks.recipes import RECIPES, Case
+from benchmarks.runner import in_fresh_process
 
 
 def parse():
@@ -52,11 +51,6 @@ def parse():
     if "coco" in options.recipe and not options.coco:
         parser.error("the coco recipe needs --coco FOLDER")
     return options
-
-
-def in_fresh_process(fn, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(fn, *arguments).result()
 
 
 def table(case, result):

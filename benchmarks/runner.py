@@ -13,10 +13,16 @@ import signal
 import tempfile
 import time
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
 from benchmarks import contenders
+
+
+def in_fresh_process(fn, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(fn, *arguments).result()
 
 
 def total(measure, root):
@@ -45,10 +51,11 @@ class Runner(contextlib.AbstractContextManager):
         os.setpgid(self._process.pid, self._process.pid)
         self._watched = psutil.Process(self._process.pid)
 
-    def run(self, seconds, batches=1, watch_memory=False):
-        """Runs for at least this long and this many batches. Gives the images, seconds and CPU seconds."""
+    def run(self, seconds, batches=1, watch_memory=False, step=0):
+        """Runs for at least this long and this many batches, pausing `step` seconds on the first. Gives the images,
+        seconds and CPU seconds."""
         cpu_before = self._cpu_seconds()
-        self._pipe.send((seconds, batches))
+        self._pipe.send((seconds, batches, watch_memory, step))
         started = time.monotonic()
         os.killpg(self._process.pid, signal.SIGCONT)
         while True:
@@ -82,13 +89,18 @@ def _serve(pipe, name, case, setting):
     stream = None
     try:
         while True:
-            seconds, at_least = pipe.recv()
+            seconds, at_least, read, step = pipe.recv()
             if stream is None:
                 stream = contenders.load(name).batches(case, **setting)
             count, deadline = 0, time.monotonic() + seconds
             while count < at_least or count % turn or time.monotonic() < deadline:
                 batch = next(stream)  # held while the next is made, as in a training loop
                 _check(batch, case)
+                if read:  # a batch in shared memory counts only once its pages are touched, as a model would
+                    for images in batch[:-1]:
+                        images.view(-1)[::1024].sum()
+                if step and not count:
+                    time.sleep(step)
                 count += 1
             pipe.send((count * case.batch_size, time.monotonic()))
             os.killpg(os.getpid(), signal.SIGSTOP)

@@ -13,7 +13,7 @@ def settings(case):
     return [{"workers": case.cores}]
 
 
-def pipe(case, at_least=50_000):
+def pipe(case, at_least):
     """The recipe. A small folder is repeated, as it is for the peers, whose epochs never end."""
     if case.recipe.data == "arrays":
         images, labels = data.arrays(case)
@@ -30,8 +30,10 @@ def pipe(case, at_least=50_000):
     return source.transform(T.Views(view1=chain, view2=chain) if case.recipe.views == 2 else chain)
 
 
-def batches(case, workers):
-    loader = pp.Loader(pipe(case), case.batch_size, shuffle=case.recipe.shuffle, drop_last=True, num_workers=workers)
+def batches(case, workers, samples=50_000):
+    loader = pp.Loader(
+        pipe(case, samples), case.batch_size, shuffle=case.recipe.shuffle, drop_last=True, num_workers=workers
+    )
     views = ("view1", "view2") if case.recipe.views == 2 else ("image",)
     while True:
         for batch in loader:

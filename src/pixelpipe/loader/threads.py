@@ -53,18 +53,17 @@ class Threads:
             raise CancelledError
 
     def ahead(self, started: Started[J, T], depth: int, may_block: bool) -> Generator[tuple[J, T], None, None]:
-        """Each job with its result, keeping `depth` more under way. If starting one may block, the driver does that."""
+        """Each job with its result. When one is asked for, `depth` are under way, so at most one more batch than that
+        is in memory. If starting a job may block, the driver does that."""
         if self._workers and may_block:
-            started, depth = self._driven(started, depth), 0
-        depth *= self._workers > 0
+            started, depth = self._driven(started, depth), 1
+        pending: deque[tuple[J, Future[T]]] = deque()
         with closing(started):
-            pending = deque(islice(started, depth))
-            while item := pending.popleft() if pending else next(started, None):
-                result = item[0], item[1].result()
-                if depth:
-                    pending.extend(islice(started, 1))
-                yield result
-                del item, result  # they must not keep a batch's memory from being reused
+            while True:
+                pending.extend(islice(started, (depth if self._workers else 1) - len(pending)))
+                if not pending:
+                    return
+                yield pending[0][0], pending.popleft()[1].result()
 
     def _driven(self, started: Started[J, T], depth: int) -> Started[J, T]:
         results: SimpleQueue[Any] = SimpleQueue()
