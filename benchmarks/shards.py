@@ -2,7 +2,7 @@
 
 python -m benchmarks.shards FOLDER
 
-The loader has one core, which its downloads share. A ratio is the median of those in each round. Needs nginx.
+The loader has one worker. A ratio is the median of those in each round. Needs Linux and nginx.
 """
 
 import argparse
@@ -141,9 +141,11 @@ def main():
             for count in (16, 160):
                 with multiprocessing.get_context("fork").Pool(1) as pool:
                     peaks.append(pool.apply(peak_memory, (root, arguments.shards, count)) / 1e6)
-            if hasattr(os, "sched_setaffinity"):
-                os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
             urls = f"{root}/{{0000..{arguments.shards - 1:04d}}}.tar"
+            print("With a core to spare for downloads")
+            by_epoch(scratch, urls)
+            print("On one core")
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
             by_batch(scratch, urls, arguments.shards * PER_SHARD)
             by_epoch(scratch, urls)
         print(f"Peak memory: {peaks[0]:.0f} MB for 16 shards, {peaks[1]:.0f} MB for 160: {peaks[1] / peaks[0]:.2f}×")

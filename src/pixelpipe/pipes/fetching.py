@@ -13,7 +13,7 @@ from pixelpipe.storage.errors import CancelledError
 
 T = TypeVar("T")
 
-_THREADS = 4
+_THREADS = 8  # a whole window waits for the server only once
 _JOIN_SECONDS = 1.0  # a thread that is connecting cannot be interrupted, and is left to time out
 
 

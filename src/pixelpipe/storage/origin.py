@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.names import identity, redact
 
-BLOCK = 1 << 20
+BLOCK = 1 << 17  # small enough to stay in the CPU's cache on its way to the file
 
 
 class Version(NamedTuple):
