@@ -33,8 +33,8 @@ RECIPES = {
     "cifar": Recipe("CIFAR", ("torchvision-pil",), "arrays", (3, 32, 32), 256),
     "mnist": Recipe("MNIST", ("torchvision-pil",), "arrays", (1, 28, 28), 256),
     "coco": Recipe("COCO detection", TORCHVISION, "coco", (3, 640, 640), 16),
-    "photos": Recipe("12-megapixel photos, evaluation", ("pillow-draft",), "photos", batch_size=8, shuffle=False),
-    "photos-train": Recipe("12-megapixel photos, training", ("pillow-draft",), "photos", batch_size=8),
+    "photos": Recipe("12 MP photos, evaluation", ("pillow-draft",), "photos", batch_size=8, shuffle=False),
+    "photos-train": Recipe("12 MP photos, training", ("pillow-draft",), "photos", batch_size=8),
 }
 
 
