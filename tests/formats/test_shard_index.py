@@ -52,3 +52,8 @@ def test_urls_are_relative_to_the_index(index, url, more, expected):
 def test_a_bad_index_is_named_with_the_cause(data, cause):
     with pytest.raises(ValueError, match=f"https://h/i.json.*{cause}"):
         parse_index(data, "https://h/i.json")
+
+
+def test_a_count_written_with_a_point_and_a_version_written_as_text_are_read():
+    shards, _ = parse_index(b'{"wids_version": "1", "shardlist": [{"url": "a.tar", "nsamples": 1200.0}]}', "/i.json")
+    assert [(shard.nsamples, type(shard.nsamples)) for shard in shards] == [(1200, int)]

@@ -73,15 +73,16 @@ def test_too_many_bad_samples_end_the_run(policy, good, bad, budget):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_network_failure_is_never_skipped(stream):
+@pytest.mark.parametrize("error", [FetchError, ConnectionResetError, ImportError])
+def test_a_failure_that_is_not_the_samples_is_never_skipped(stream, error):
     def fetch(x):
         if x == 5:
-            raise FetchError("the server is down")
+            raise error("no sample could do better")
         return x
 
     pipe = pp.Pipe(range(9)).map(fetch)
     loader = pp.Loader(pipe.filter(bool) if stream else pipe, 2, on_error="skip")
-    with pytest.raises(FetchError):
+    with pytest.raises(error):
         list(loader)
     assert loader.epoch == 0
 

@@ -50,7 +50,7 @@ def parse_index(data: bytes, name: str) -> tuple[list[Shard], list[str] | None]:
         raise ValueError(
             f'{shown} is not a shard index: it needs a "shardlist" of its own. Write one with `pixelpipe index`'
         )
-    if index.get("wids_version", _VERSION) != _VERSION:
+    if str(index.get("wids_version", _VERSION)) != str(_VERSION):
         raise ValueError(
             f"{shown} has version {index['wids_version']!r}, but this pixelpipe reads {_VERSION}: upgrade it"
         )
@@ -78,11 +78,15 @@ def _is_count(value: object) -> bool:
     return type(value) is int and 0 <= value < _MOST_SAMPLES
 
 
+def _number(text: str) -> float:
+    """pandas writes a count as 1200.0."""
+    return int(value) if (value := float(text)).is_integer() else value
+
+
 def _json(data: bytes, name: str) -> dict[str, Any]:
     try:
-        value = json.loads(
-            gzip.GzipFile(fileobj=io.BytesIO(data)).read(_LARGEST) if data.startswith(b"\x1f\x8b") else data
-        )
+        text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(_LARGEST) if data.startswith(b"\x1f\x8b") else data
+        value = json.loads(text, parse_float=_number)
     except (ValueError, OSError, EOFError, zlib.error, RecursionError) as error:
         page = describe_page(data[:4096])
         raise ValueError(f"{redact(name)} is not JSON: {f'it is {page}' if page else error}") from None

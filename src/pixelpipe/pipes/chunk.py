@@ -95,9 +95,9 @@ class Chunk:
         return Failure(int(self.slots[row]), self.name(row), error)
 
     def fail(self, errors: Mapping[int, Exception]) -> None:
-        """Move rows to `failures`. A failure of the network or of memory is not the sample's, and is raised."""
+        """Move rows to `failures`. A lack of network, memory or a package is not the sample's fault, and is raised."""
         for row, error in errors.items():
-            if isinstance(error, FetchError | ConnectionError | MemoryError):
+            if isinstance(error, FetchError | ConnectionError | MemoryError | ImportError):
                 raise error
             self.failures.append(self.failure(row, error))
         if errors:
