@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import torch
@@ -144,3 +145,9 @@ def test_files_that_decode_load_after_importing_pixelpipe(model, tmp_path):
 def test_the_operator_keeps_the_schema_that_saved_files_name():
     schema = "pixelpipe::decode_image(Tensor data, str? color, bool exif) -> Tensor"
     assert str(torch.ops.pixelpipe.decode_image.default._schema) == schema
+
+
+@pytest.mark.parametrize("name", ["saved.pt", "saved.pt2"])
+def test_a_saved_file_carries_its_format_version(name, tmp_path):
+    with zipfile.ZipFile(pp.export(FLOAT, tmp_path / name)) as archive:
+        assert [archive.read(member) for member in archive.namelist() if member.endswith("pixelpipe-format")] == [b"1"]

@@ -15,6 +15,8 @@ from pixelpipe.deploy import probes
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import adopt
 
+_FORMAT = {"pixelpipe-format": "1"}  # an extra file in the archive
+
 
 def export(module: Callable[..., Any], path: str | os.PathLike[str], *, example: Any = None) -> Path:
     """Saves `module`, in evaluation mode, as TorchScript (`.pt`) or as a `torch.export` program (`.pt2`).
@@ -91,7 +93,7 @@ def _expectations(module: nn.Module, candidates: list[list[Any]]) -> list[tuple[
 def _save_script(module: nn.Module, path: Path) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`torch.jit.* is deprecated")  # the suffix has asked for it
-        torch.jit.save(torch.jit.script(module), path)
+        torch.jit.save(torch.jit.script(module), path, _extra_files=_FORMAT)
         return torch.jit.load(path)  # type: ignore[no-untyped-call]
 
 
@@ -103,5 +105,6 @@ def _free_sides(inpt: Any) -> Any:
 
 
 def _save_program(module: nn.Module, path: Path, inpt: Any) -> Any:
-    torch.export.save(torch.export.export(module, (inpt,), dynamic_shapes=(_free_sides(inpt),), strict=False), path)
+    program = torch.export.export(module, (inpt,), dynamic_shapes=(_free_sides(inpt),), strict=False)
+    torch.export.save(program, path, extra_files=_FORMAT)
     return torch.export.load(path).module()
