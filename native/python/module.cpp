@@ -6,7 +6,6 @@
 #include <stdexcept>
 #include <thread>
 
-#include "common/cpu.h"
 #include "python/buffers.h"
 #include "python/keys.h"
 #include "run/batch.h"
@@ -208,7 +207,6 @@ NB_MODULE(_core, module) {
       .def("run_decoded", &Batch::run_decoded);
 
   define_keys(module);
-  module.def("cpu_level", [] { return level_name(cpu_level()); });
 }
 
 }  // namespace pixelpipe::python

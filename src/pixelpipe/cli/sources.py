@@ -22,12 +22,12 @@ from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.datasets.voc import voc
 from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.webdataset import DECODED
+from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes import opening
 from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.listing import is_junk
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shards import from_urls
-from pixelpipe.pipes.tree import IMAGE_EXTENSIONS
 from pixelpipe.storage.names import scheme
 
 _DATASETS, _FILES = "For a dataset", "For your own files"

@@ -15,9 +15,9 @@ from pixelpipe.datasets.catalog import listed_categories
 from pixelpipe.datasets.files import Files, files_at, ragged
 from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.formats.voc import Voc, read_voc
+from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes.decoding import Decoder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.tree import IMAGE_EXTENSIONS
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all
 

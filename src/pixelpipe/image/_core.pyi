@@ -39,6 +39,3 @@ def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
 
 def uniforms(keys: NDArray[np.int64], first: int, count: int, /) -> NDArray[np.float64]:
     """count×N: row j is `unit(fold(keys, first + j))`."""
-
-def cpu_level() -> str:
-    """The instructions in use: "vector", "avx2" or "avx512"."""

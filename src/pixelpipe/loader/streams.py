@@ -11,13 +11,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
 from pixelpipe.loader.jobs import Job, Schedule
 from pixelpipe.loader.state import Cursor, Progress
 from pixelpipe.loader.tally import Tally
+from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.iteration import Held, block_keys, blocks_of
@@ -63,8 +63,8 @@ class StreamPlan:
                 row, skip = min(skip, len(piece)), max(0, skip - len(piece))
                 while row < len(piece):
                     stop = min(len(piece), row + size - count)
-                    parts.append(piece.take(np.arange(row, stop)))
-                    parts[-1].slots = np.arange(count, count + stop - row)
+                    parts.append(piece.take(span(row, stop)))
+                    parts[-1].slots = span(count, count + stop - row)
                     count, row = count + stop - row, stop
                     item = int(piece.slots[stop - 1])
                     cursor = origin._replace(item=origin.item + item, taken=int((piece.slots[:stop] == item).sum()))
@@ -104,7 +104,7 @@ class StreamPlan:
             for number, fetch in itertools.islice(enumerate(blocks), start.block, None):
                 block = fetch()
                 for first in range(start.item if number == start.block else 0, len(block), self.piece_size):
-                    indices = np.arange(first, min(first + self.piece_size, len(block)))
+                    indices = span(first, min(first + self.piece_size, len(block)))
                     yield (
                         Cursor(start.lap, number, first),
                         self.sift(block, indices, block_keys(share, number, indices)),
@@ -120,9 +120,8 @@ _LEFT_OVER = (
 
 def in_step(batches: Iterator[tuple[Job, Any]]) -> Iterator[tuple[Job, Any]]:
     """The same batches, ending on every rank when the first runs out. Each job gets all ranks' cursors."""
-    if (
-        dist.group.WORLD not in _groups
-    ):  # a group of its own, so that it cannot be confused with the model's collectives
+    # A group of its own, so that it cannot be confused with the model's collectives.
+    if dist.group.WORLD not in _groups:
         _groups.clear()
         _groups[dist.group.WORLD] = dist.new_group(backend="gloo")
     group = _groups[dist.group.WORLD]

@@ -14,6 +14,7 @@ import torch
 from pixelpipe.formats.webdataset import DECODED, decode_field
 from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_pil, decode_tensor
 from pixelpipe.image.errors import DecodeError
+from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes.buffers import Destination
 from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.columns import WHOLE, ArrayColumn, Column
@@ -23,8 +24,7 @@ from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 
 Decoder = str | Callable[[Any], Any] | None
 
-_IMAGES = {"jpg", "jpeg", "jpe", "jfif", "mpo", "jp2", "png", "apng", "webp", "avif", "heic", "heif", "gif", "bmp"}
-_IMAGES |= {"tif", "tiff", "ppm", "pgm", "pbm", "pnm", "img"}
+_IMAGES = IMAGE_EXTENSIONS | {"img"}
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _MAX_UNPACKED = 1 << 31  # bytes in one gzipped field
 

@@ -13,7 +13,7 @@ import PIL.Image
 import torch
 
 from pixelpipe.formats.webdataset import DECODED, decoded_as
-from pixelpipe.pipes.tree import IMAGE_EXTENSIONS
+from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes.values import EncodedImage, FileBytes, resolve
 from pixelpipe.storage.streams import read_all
 

@@ -13,13 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pixelpipe.formats.archive import ArchiveIndex, index_archive
+from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.listing import Names, is_junk, walk
 from pixelpipe.storage.streams import read_all
 
-IMAGE_EXTENSIONS = frozenset(
-    "apng avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
-)
 Folder = tuple[str, ...]
 _NO_ROWS = np.zeros(0, np.int64)
 
