@@ -56,7 +56,7 @@ class Request:
 class Server:
     """Set `ranges`, `etags`, `lengths` or `heads` to False for a server that lacks them. `tls` is an SSLContext."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, port=0):
         self.files = {}
         self.requests = []
         self.ranges = self.etags = self.lengths = self.heads = True
@@ -65,7 +65,7 @@ class Server:
         self._faults = defaultdict(deque)
         self._stalls = []
         self._connections = set()
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        self._http = ThreadingHTTPServer(("127.0.0.1", port), _Handler, bind_and_activate=False)
         self._http.request_queue_size = 128
         self._http.server_bind()
         self._http.server_activate()
