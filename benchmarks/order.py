@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 import pixelpipe as pp
+from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.pipes.chunk import Chunk
-from pixelpipe.pipes.source import Source
+from pixelpipe.sources.base import Source
 
 SHARDS, PER_SHARD, CLASSES, BATCH = 1000, 1280, 1000, 256
 

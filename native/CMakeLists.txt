@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(pixelpipe_native LANGUAGES CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS common/*.cpp jpeg/*.cpp pixels/*.cpp run/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS common/*.cpp codecs/jpeg/*.cpp pixels/*.cpp run/*.cpp)
 add_library(pixelpipe_native STATIC ${sources})
 target_include_directories(pixelpipe_native PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(pixelpipe_native PUBLIC cxx_std_17)

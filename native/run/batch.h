@@ -7,8 +7,8 @@
 #include <exception>
 #include <vector>
 
+#include "codecs/jpeg/decoder.h"
 #include "common/scratch.h"
-#include "jpeg/decoder.h"
 #include "pixels/steps.h"
 #include "run/file.h"
 #include "run/plan.h"

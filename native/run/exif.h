@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "jpeg/decoder.h"
+#include "codecs/jpeg/decoder.h"
 
 namespace pixelpipe::run {
 

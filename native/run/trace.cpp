@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "jpeg/decoder.h"
+#include "codecs/jpeg/decoder.h"
 #include "run/plan.h"
 
 namespace pixelpipe::run {

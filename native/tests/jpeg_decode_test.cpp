@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codecs/jpeg/scanner.h"
 #include "common/testing.h"
-#include "jpeg/scanner.h"
 #include "tests/jpeg_support.h"
 
 using namespace pixelpipe;

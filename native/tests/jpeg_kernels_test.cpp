@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codecs/jpeg/kernels.h"
 #include "common/testing.h"
-#include "jpeg/kernels.h"
 
 using namespace pixelpipe;
 using namespace pixelpipe::jpeg;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "jpeg/kernels.h"
+#include "codecs/jpeg/kernels.h"
 
 namespace pixelpipe::testing {
 namespace {

@@ -1,7 +1,7 @@
 // What the JPEG tests and the fuzzer share.
 #pragma once
 
-#include "jpeg/decoder.h"
+#include "codecs/jpeg/decoder.h"
 #include "tests/jpeg_encoder.h"
 
 namespace pixelpipe::testing {

@@ -17,7 +17,7 @@ import torch
 import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.loader.device import Delivery
-from pixelpipe.pipes import planner
+from pixelpipe.pipes import plan as planner
 from tests.loader.test_epochs import draw, numbers
 from tests.samples import assert_same_batches, recipe
 

@@ -129,7 +129,7 @@ def test_a_large_archive_is_surveyed_once_for_each_way_of_reading_it(tmp_path, m
     first = read()
     assert [[label for _, label in samples] for _, samples, _ in first] == [[0, 0, 1], [0, 0, 2], [1, 1, 0]]
     with monkeypatch.context() as patch:
-        patch.setattr("pixelpipe.pipes.folder.Tree", None)
+        patch.setattr("pixelpipe.sources.files.folder.Tree", None)
         assert read() == first
     tables = [table for table in tmp_path.rglob("*.folder-*") if table.suffix.startswith(".folder-")]
     assert [f'[1, "{path}/'.encode() in table.read_bytes() for table in tables] == [True] * 3  # the format's version

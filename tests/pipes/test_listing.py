@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 
-from pixelpipe.pipes.listing import Names, directory_members
+from pixelpipe.sources.files.listing import Names, directory_members
 from tests.pipes.trees import make_tree
 
 

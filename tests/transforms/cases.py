@@ -13,7 +13,7 @@ from torch import nn
 from pixelpipe import transforms as T
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
-from pixelpipe.transforms.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import Fusion
 
 FLOAT = T.ToDtype(torch.float32, scale=True)
 FLIP = T.RandomHorizontalFlip()

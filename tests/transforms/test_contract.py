@@ -12,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import Fusion
 from tests.transforms.cases import CASES, FLOAT, assert_same, gap, over, pil, run_fused
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")

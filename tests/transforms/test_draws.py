@@ -11,7 +11,7 @@ from scipy import stats
 from pixelpipe import transforms as T
 from pixelpipe.order.keys import fold, unit
 from pixelpipe.transforms import columns, draws
-from pixelpipe.transforms.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import Fusion
 from tests.transforms.cases import CASES, FLOAT, annotated, assert_same, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")

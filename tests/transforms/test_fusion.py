@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from pixelpipe.transforms import fusion
-from pixelpipe.transforms.fusion import Fusion
+from pixelpipe.transforms.fused import fusion
+from pixelpipe.transforms.fused.fusion import Fusion
 from tests.samples import MEAN, ONE_LEVEL, STD, write_folder
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, run_fused, textured
 

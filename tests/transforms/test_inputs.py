@@ -9,7 +9,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms import fusion
+from pixelpipe.transforms.fused import fusion
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, pil, run_fused, textured
 
 MIRROR = T.RandomHorizontalFlip(1)

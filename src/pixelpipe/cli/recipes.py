@@ -11,7 +11,7 @@ import typer
 from pixelpipe import transforms as T
 from pixelpipe.datasets.options import closest
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.transforming import is_annotation
+from pixelpipe.stages.transform import is_annotation
 
 _BILINEAR = T.InterpolationMode.BILINEAR
 _SMALL = 64  # pixels

@@ -23,11 +23,11 @@ from pixelpipe.datasets.voc import voc
 from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.webdataset import DECODED
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.pipes import opening
-from pixelpipe.pipes.folder import folder
-from pixelpipe.pipes.listing import is_junk
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.shards import from_urls
+from pixelpipe.sources.files.folder import folder
+from pixelpipe.sources.files.listing import is_junk
+from pixelpipe.sources.shards import urls as opening
+from pixelpipe.sources.shards.webdataset import from_urls
 from pixelpipe.storage.names import scheme
 
 _DATASETS, _FILES = "For a dataset", "For your own files"

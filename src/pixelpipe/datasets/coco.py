@@ -13,8 +13,8 @@ import torch
 from pixelpipe.datasets.annotated import labelled_upright, match_names
 from pixelpipe.datasets.files import Ragged, Streams, files_at
 from pixelpipe.formats.coco import Coco, draw_masks, read_coco
-from pixelpipe.pipes.decoding import Decoder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.stages.decode import Decoder
 
 
 def coco(

@@ -10,11 +10,11 @@ from typing import Any
 
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource, Place
-from pixelpipe.pipes.decoding import Decode
 from pixelpipe.pipes.iteration import alone
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.source import Source
-from pixelpipe.pipes.views import Wrapped
+from pixelpipe.sources.base import Source
+from pixelpipe.sources.gather import Wrapped
+from pixelpipe.stages.decode import Decode
 
 Shuffler = Callable[[Pipe], Pipe]
 

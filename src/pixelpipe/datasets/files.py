@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import WHOLE
+from pixelpipe.chunks.values import AsTensor, resolve
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.chunk import Chunk
-from pixelpipe.pipes.columns import WHOLE
-from pixelpipe.pipes.listing import directory_members, is_junk
-from pixelpipe.pipes.members import archive_members
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.values import AsTensor, resolve
-from pixelpipe.pipes.views import Wrapped
+from pixelpipe.sources.files.listing import directory_members, is_junk
+from pixelpipe.sources.gather import Wrapped
+from pixelpipe.sources.shards.members import archive_members
 from pixelpipe.storage.streams import FileSlice, read_all
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")

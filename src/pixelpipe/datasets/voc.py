@@ -16,8 +16,8 @@ from pixelpipe.datasets.files import Files, files_at, ragged
 from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.formats.voc import Voc, read_voc
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.pipes.decoding import Decoder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all
 

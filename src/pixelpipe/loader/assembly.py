@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from pixelpipe.chunks.buffers import BufferPool, Destination
+from pixelpipe.chunks.chunk import Chunk, Failure
+from pixelpipe.chunks.collate import collate
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import SUBSTITUTES, Job
 from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
-from pixelpipe.pipes.buffers import BufferPool, Destination
-from pixelpipe.pipes.chunk import Chunk, Failure
-from pixelpipe.pipes.collate import collate
 from pixelpipe.pipes.iteration import Held
-from pixelpipe.pipes.source import Source
+from pixelpipe.sources.base import Source
 
 Make = Callable[[Source, Ints, Ints, Ints | None, Destination], Chunk]
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from pixelpipe.transforms import fusion
+from pixelpipe.transforms.fused import fusion
 
 
 class Delivery:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from pixelpipe.chunks.buffers import BufferPool
 from pixelpipe.loader.assembly import Assembler, Made, Make
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job, Schedule
@@ -19,8 +20,7 @@ from pixelpipe.loader.streams import StreamPlan, in_step
 from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.threads import Threads
 from pixelpipe.loader.topology import default_workers
-from pixelpipe.pipes import planner
-from pixelpipe.pipes.buffers import BufferPool
+from pixelpipe.pipes import plan as planner
 from pixelpipe.pipes.pipe import Pipe
 
 

@@ -15,7 +15,7 @@ from pixelpipe.order.indices import joined
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.orders import Floats, Order, Passes, make_order
 from pixelpipe.order.steps import Steps
-from pixelpipe.pipes.source import Source
+from pixelpipe.sources.base import Source
 
 SUBSTITUTES = 32  # tried for one slot
 # Positions planned at once, by whether samples are small. Above 500, each NumPy call lets go of the GIL.

@@ -22,8 +22,8 @@ from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.topology import find_place
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.source import Stream
-from pixelpipe.pipes.views import digest
+from pixelpipe.sources.base import Stream
+from pixelpipe.sources.gather import digest
 
 _WINDOW, _WINDOW_IN_ORDER = 8, 4  # shards; docs/training.md has the measurements behind the first
 

@@ -18,15 +18,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from pixelpipe.chunks.buffers import BufferPool, Destination
+from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.loader.recipe import Recipe
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.buffers import BufferPool, Destination
-from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.iteration import Held
-from pixelpipe.pipes.joining import Staged
-from pixelpipe.pipes.source import Source
-from pixelpipe.pipes.stages import Stage
-from pixelpipe.pipes.views import Selected
+from pixelpipe.sources.base import Source
+from pixelpipe.sources.gather import Selected
+from pixelpipe.sources.streams import Staged
+from pixelpipe.stages.base import Stage
 
 
 class Processes:

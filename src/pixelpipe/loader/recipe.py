@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pixelpipe.chunks.buffers import Destination
+from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.buffers import Destination
-from pixelpipe.pipes.chunk import Chunk
-from pixelpipe.pipes.source import Source, Stream
-from pixelpipe.pipes.stages import Stage, run_stages
+from pixelpipe.sources.base import Source, Stream
+from pixelpipe.stages.base import Stage, run_stages
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,14 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.loader.jobs import Job, Schedule
 from pixelpipe.loader.state import Cursor, Progress
 from pixelpipe.loader.tally import Tally
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
-from pixelpipe.pipes.chunk import Chunk
 from pixelpipe.pipes.iteration import Held, block_keys, blocks_of
-from pixelpipe.pipes.source import Share, Source, Stream
+from pixelpipe.sources.base import Share, Source, Stream
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pixelpipe.pipes.chunk import Failure
+from pixelpipe.chunks.chunk import Failure
 
 _log = logging.getLogger("pixelpipe")
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pixelpipe.chunks.values import view
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.pipes import iteration
-from pixelpipe.pipes.source import Share, Source
-from pixelpipe.pipes.stages import Stage, UserStage
-from pixelpipe.pipes.transforming import Transform
-from pixelpipe.pipes.values import view
+from pixelpipe.sources.base import Share, Source
+from pixelpipe.stages.base import Stage, UserStage
+from pixelpipe.stages.transform import Transform
 from pixelpipe.storage.progress import progress
 
 

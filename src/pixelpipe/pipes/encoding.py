@@ -12,9 +12,9 @@ import numpy as np
 import PIL.Image
 import torch
 
+from pixelpipe.chunks.values import EncodedImage, FileBytes, resolve
 from pixelpipe.formats.webdataset import DECODED, decoded_as
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.pipes.values import EncodedImage, FileBytes, resolve
 from pixelpipe.storage.streams import read_all
 
 _SIGNATURES = {b"\xff\xd8": "jpg", b"\x89PNG": "png"}

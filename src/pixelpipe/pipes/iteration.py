@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from torch.utils.data._utils import worker as torch_worker
 
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.values import resolve_sample
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.orders import Lanes, Strided, make_order
-from pixelpipe.pipes.chunk import Chunk
-from pixelpipe.pipes.source import Share, Source, Stream
-from pixelpipe.pipes.stages import Stage, run_stages
-from pixelpipe.pipes.values import resolve_sample
-from pixelpipe.pipes.views import Selected, digest
+from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.gather import Selected, digest
+from pixelpipe.stages.base import Stage, run_stages
 
 CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
 _SHARD_BLOCK = 64  # samples of remote shards in one block of a stream; checkpoints count in these

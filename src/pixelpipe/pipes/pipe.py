@@ -16,16 +16,17 @@ from torch.utils.data import Dataset, IterableDataset, Subset, get_worker_info
 
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.pipes import choosing, iteration, planner
+from pixelpipe.pipes import choosing, iteration
+from pixelpipe.pipes import plan as planner
 from pixelpipe.pipes.choosing import whole_number
-from pixelpipe.pipes.decoding import Decode, Decoder
-from pixelpipe.pipes.joining import Chained, Concatenated, Grouped, Part, Staged
-from pixelpipe.pipes.memory import Items, source_of
-from pixelpipe.pipes.renaming import Rename
-from pixelpipe.pipes.source import Share, Source, Stream
-from pixelpipe.pipes.stages import Fields, Filter, FlatMap, Map, Select, Stage, UserStage, run_stages
-from pixelpipe.pipes.transforming import Transform
-from pixelpipe.pipes.views import Selected, digest
+from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.gather import Selected, digest
+from pixelpipe.sources.objects import Items, source_of
+from pixelpipe.sources.streams import Chained, Concatenated, Grouped, Part, Staged
+from pixelpipe.stages.base import Fields, Filter, FlatMap, Map, Select, Stage, UserStage, run_stages
+from pixelpipe.stages.decode import Decode, Decoder
+from pixelpipe.stages.rename import Rename
+from pixelpipe.stages.transform import Transform
 
 
 class Pipe(IterableDataset[Any]):
@@ -101,25 +102,25 @@ class Pipe(IterableDataset[Any]):
         self, *, storage_options: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
     ) -> Pipe:
         """Names to `(name, stream)` pairs. Nothing is opened until a stream is read."""
-        from pixelpipe.pipes.opening import popen
+        from pixelpipe.sources.shards.urls import popen
 
         return popen(self, storage_options=storage_options, headers=headers)
 
     def filecache(self, dir: str | os.PathLike[str] | None = None, max_size: int | str | None = None) -> Pipe:
         """`(name, stream)` pairs to `(name, local stream)`, filling the cache as streams are first read."""
-        from pixelpipe.pipes.opening import filecache
+        from pixelpipe.sources.shards.urls import filecache
 
         return filecache(self, dir, max_size)
 
     def members(self, pattern: str = "*") -> Pipe:
         """Archives to the files in them that match, as `(name, stream)`. Indexed when the archives are local."""
-        from pixelpipe.pipes.members import members
+        from pixelpipe.sources.shards.members import members
 
         return members(self, pattern)
 
     def webdataset(self, counts: Any = None) -> Pipe:
         """Tar shards to samples. Indexed when the shards are local, or their `counts` are known."""
-        from pixelpipe.pipes.shards import webdataset
+        from pixelpipe.sources.shards.webdataset import webdataset
 
         return webdataset(self, counts)
 

@@ -15,13 +15,13 @@ from typing import Any
 
 from pixelpipe.formats.shard_index import Shard, dump_index, parse_index
 from pixelpipe.formats.tar import BLOCK
-from pixelpipe.pipes import opening
-from pixelpipe.pipes.archives import Archives, fetch_archive
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.encoding import encode_sample, member_key
-from pixelpipe.pipes.fetching import Fetcher
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.shard_sources import shard_samples
+from pixelpipe.sources.shards import urls as opening
+from pixelpipe.sources.shards.archives import Archives, fetch_archive
+from pixelpipe.sources.shards.fetching import Fetcher
+from pixelpipe.sources.shards.samples import shard_samples
 from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock
 from pixelpipe.storage.names import redact, scheme
 from pixelpipe.storage.openers import local_path

@@ -6,7 +6,7 @@ from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.arguments import Fill
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
 from pixelpipe.transforms.interpolation import Mode

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from pixelpipe.transforms import arguments, draws, samples
+from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager import samples
+from pixelpipe.transforms.eager.canvas import Canvas
 
 
 class Transform(nn.Module):

@@ -5,7 +5,7 @@ import math
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.base import RandomTransform, Sometimes, Transform
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 
 
 class Grayscale(Transform):

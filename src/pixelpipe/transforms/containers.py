@@ -9,9 +9,9 @@ from torch import nn
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
-from pixelpipe.transforms.annotations import Annotations
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.annotations import Annotations
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import Foreign, Scripted
 
 

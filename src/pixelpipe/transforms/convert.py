@@ -10,7 +10,7 @@ from torch import Tensor
 from pixelpipe.transforms import arguments
 from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.base import Transform, cannot_script
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, inputs
 
 

@@ -7,7 +7,7 @@ from pixelpipe.image.decode import decode_tensor
 from pixelpipe.image.options import CHANNELS, DecodeOptions
 from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 
 # Saved files name this operator, so its schema can only ever gain arguments with defaults.
 _OPERATOR = "pixelpipe::decode_image"

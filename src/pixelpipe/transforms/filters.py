@@ -4,7 +4,7 @@ from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Floats, Ints
 from pixelpipe.transforms.base import RandomTransform, Sometimes
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import filters
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
 
 

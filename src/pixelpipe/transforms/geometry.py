@@ -10,7 +10,7 @@ from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, FivePictures, Floats, Ints, Picture, TenPictures
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import RandomTransform, Sometimes, Transform
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
 
 

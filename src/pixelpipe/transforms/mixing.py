@@ -11,7 +11,7 @@ from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import RandomTransform, cannot_script
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, geometry, inputs
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
 

@@ -10,7 +10,7 @@ from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import RandomTransform
-from pixelpipe.transforms.canvas import Canvas
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import filters, inputs, warp
 from pixelpipe.transforms.functional.tensor.warp import homography
 from pixelpipe.transforms.interpolation import Mode, mode_name

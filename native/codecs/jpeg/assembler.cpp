@@ -1,0 +1,137 @@
+#include "codecs/jpeg/assembler.h"
+
+#include <algorithm>
+
+namespace pixelpipe::jpeg {
+namespace {
+
+// Adds up the differences of `count` MCUs of kLuma + 1 + 1 blocks, or of any layout if kLuma is 0.
+template <int kLuma, bool kStore>
+void accumulate(const Frame& frame, const int16_t* differences, int count, int* predictors, int16_t* blocks) {
+  int sums[kMaxComponents] = {predictors[0], predictors[1], predictors[2]};
+  const int components = kLuma ? 3 : frame.components;
+  for (int mcu = 0; mcu < count; ++mcu) {
+    for (int c = 0; c < components; ++c) {
+      for (int i = 0; i < (!kLuma ? frame.component[c].blocks() : c ? 1 : kLuma); ++i) {
+        sums[c] += *differences++;
+        if (kStore) *blocks = static_cast<int16_t>(sums[c]), blocks += kBlockSize;
+      }
+    }
+  }
+  std::copy_n(sums, kMaxComponents, predictors);
+}
+
+template <bool kStore>
+auto accumulator_for(const Frame& frame) {
+  const int luma = frame.component[0].blocks();
+  if (frame.blocks_per_mcu != luma + 2) return accumulate<0, kStore>;
+  return luma == 1   ? accumulate<1, kStore>
+         : luma == 2 ? accumulate<2, kStore>
+         : luma == 4 ? accumulate<4, kStore>
+                     : accumulate<0, kStore>;
+}
+
+}  // namespace
+
+int Assembler::start(const Frame& frame, Painter& painter) {
+  frame_ = &frame;
+  painter_ = &painter;
+  const Rect& mcus = painter.mcus();
+  interval_mcus_ = frame.restart_interval ? frame.restart_interval : frame.mcus();
+  interval_ = (mcus.top * frame.mcus_across + mcus.left) / interval_mcus_;
+  predicted_ = interval_ * interval_mcus_;
+  started_ = predicted_ * frame.blocks_per_mcu;
+  end_ = ((mcus.bottom() - 1) * frame.mcus_across + mcus.right()) * frame.blocks_per_mcu;
+  begin_batch(mcus.top, mcus.left);
+  return interval_;
+}
+
+void Assembler::begin_batch(int row, int column) {
+  batch_row_ = row;
+  batch_column_ = column;
+  batch_tokens_ = 0;
+  // The widest IDCT takes two blocks at a time.
+  batch_mcus_ = std::min(Painter::kMaxBlocks / frame_->blocks_per_mcu / 2 * 2, painter_->mcus().right() - column);
+  if (painter_->needs_ac()) std::fill_n(blocks_ + kBlockSize, batch_mcus_ * frame_->blocks_per_mcu * kBlockSize, 0);
+}
+
+bool Assembler::finish_batch() {
+  const int mcu = batch_row_ * frame_->mcus_across + batch_column_;
+  if (!predict(mcu, nullptr) || !predict(mcu + batch_mcus_, blocks_ + kBlockSize)) return false;
+  const bool mostly_flat = batch_tokens_ < 2 * batch_mcus_ * frame_->blocks_per_mcu;
+  if (!painter_->add_blocks(blocks_ + kBlockSize, batch_row_, batch_column_, batch_mcus_, mostly_flat)) return false;
+  if (batch_column_ + batch_mcus_ < painter_->mcus().right()) {
+    begin_batch(batch_row_, batch_column_ + batch_mcus_);
+  } else {
+    painter_->finish_row(batch_row_);
+    begin_batch(batch_row_ + 1, painter_->mcus().left);
+  }
+  return true;
+}
+
+bool Assembler::predict(int mcu, int16_t* blocks) {
+  const auto accumulate = blocks ? accumulator_for<true>(*frame_) : accumulator_for<false>(*frame_);
+  while (predicted_ < mcu) {
+    const int into_interval = predicted_ % interval_mcus_;
+    if (into_interval == 0) std::fill_n(predictors_, kMaxComponents, 0);
+    const int count = std::min(mcu - predicted_, interval_mcus_ - into_interval);
+    accumulate(*frame_, next_difference_, count, predictors_, blocks);
+    predicted_ += count;
+    next_difference_ += count * frame_->blocks_per_mcu;
+    if (blocks) blocks += count * frame_->blocks_per_mcu * kBlockSize;
+    // Far beyond any picture's, and far enough from overflow for another piece.
+    for (int predictor : predictors_) {
+      if (std::abs(predictor) > 1 << 30) return false;
+    }
+  }
+  return true;
+}
+
+// Each interval's fence must come just after its last MCU, and nothing else may happen in the blocks that are read.
+bool Assembler::check_events(const Piece& piece, int first_block) {
+  const auto next_fence = [&] { return int64_t{interval_ + 1} * interval_mcus_ * frame_->blocks_per_mcu; };
+  const uint16_t* const starts = starts_;
+  const uint16_t* const starts_end = starts + (started_ - first_block);
+  for (const Event* event = piece.events; event != piece.events_end; ++event) {
+    const int token = event->token - piece.first_token;
+    const uint16_t* const start = std::lower_bound(starts, starts_end, token);
+    const int block = first_block + (start - starts);
+    const bool between_blocks = start != starts_end && *start == token && event->kind != Event::kOverrun;
+    if (block > end_ || (block == end_ && between_blocks)) break;
+    if (!between_blocks || event->kind != Event::kFence || event->interval != interval_ || block != next_fence())
+      return false;
+    ++interval_;
+  }
+  return std::min(started_, end_) <= next_fence();
+}
+
+bool Assembler::add(const Piece& piece) {
+  const int per_mcu = frame_->blocks_per_mcu, first = started_;
+  started_ += kernels().find_blocks(piece.tokens, starts_, differences_ + (first - predicted_ * per_mcu));
+  next_difference_ = differences_;
+  if (!check_events(piece, first)) return false;
+
+  const auto token_of = [&](int block) {
+    return block < first ? 0 : block < started_ ? starts_[block - first] : piece.tokens.count;
+  };
+  while (!done()) {
+    const int mcu = batch_row_ * frame_->mcus_across + batch_column_;
+    const int begin = mcu * per_mcu, end = begin + batch_mcus_ * per_mcu;
+    if (painter_->needs_ac()) {
+      // The piece may take up a batch, and even a block, that the last one began.
+      const int block = std::max(begin, token_of(first) == 0 ? first : first - 1);
+      const Tokens tokens = piece.tokens.slice(token_of(begin), token_of(end));
+      batch_tokens_ += tokens.count;
+      kernels().scatter(tokens, 1 + block - begin, blocks_);
+    }
+    if (end >= started_) {
+      if (!predict(std::min(mcu, started_ / per_mcu), nullptr)) return false;
+      std::memmove(differences_, next_difference_, (started_ - predicted_ * per_mcu) * sizeof(int16_t));
+      break;
+    }
+    if (!finish_batch()) return false;
+  }
+  return true;
+}
+
+}  // namespace pixelpipe::jpeg

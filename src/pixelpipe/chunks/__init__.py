@@ -1,0 +1,1 @@
+"""Samples in flight, held as columns, and the batches that they become."""

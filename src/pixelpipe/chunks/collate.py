@@ -1,0 +1,96 @@
+"""From samples to batches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pixelpipe.chunks.buffers import Destination
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import MISSING, WHOLE, ArrayColumn, Column
+from pixelpipe.fields import is_object_field
+
+
+def collate(chunk: Chunk, destination: Destination) -> Any:
+    """A dict of fields; for samples that are tuples or lists, a tuple of them."""
+    batch = {field: _field(field, column, chunk, destination) for field, column in chunk.columns.items()}
+    return batch.get(WHOLE, batch)
+
+
+def _field(field: Any, column: Column, chunk: Chunk, destination: Destination) -> Any:
+    listed = isinstance(field, str) and is_object_field(field)
+    if isinstance(column, ArrayColumn) and not listed:
+        array = column.stacked()
+        return torch.from_numpy(array if array.ndim > 1 else _numbers(array))
+    values = list(column)
+    types = set(map(type, values))
+    name = "the sample" if field is WHOLE else f"field {field!r}"
+    if type(MISSING) in types:
+        row = next(row for row, value in enumerate(values) if value is MISSING)
+        raise ValueError(
+            f"sample {chunk.name(row)} lacks {'the form' if field is WHOLE else name} that others in its batch have: "
+            "keep only common fields with .select, leave such samples out with .subset or .filter, or pass collate_fn"
+        )
+    if listed:
+        return values
+    if not isinstance(field, str) and all(
+        issubclass(kind, tuple | list if field is WHOLE else tuple) for kind in types
+    ):
+        _same([len(value) for value in values], "length", name, chunk)
+        parts = [_field(place, list(part), chunk, destination) for place, part in enumerate(zip(*values, strict=True))]
+        return type(values[0])(*parts) if hasattr(values[0], "_fields") else tuple(parts)
+    kinds = set(map(_kind, types))
+    if len(kinds) > 1:
+        _same([_kind(type(value)) for value in values], "type", name, chunk)
+    kind = kinds.pop()
+    if kind in ("bool", "int", "float"):
+        return torch.from_numpy(np.array(values, np.int64 if kind == "int" else None))
+    return _stack(values, name, chunk, destination) if kind == "tensor" else values
+
+
+def _numbers(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.int64, copy=False) if array.dtype.kind in "iu" and array.dtype != np.uint64 else array
+
+
+def _kind(type_: type) -> str:
+    if issubclass(type_, bool | np.bool_):
+        return "bool"
+    if issubclass(type_, int | np.integer):
+        return "int"
+    if issubclass(type_, float | np.floating):
+        return "float"
+    return "tensor" if issubclass(type_, torch.Tensor | np.ndarray) else "other"
+
+
+def _stack(values: list[Any], name: str, chunk: Chunk, destination: Destination) -> Any:
+    if any(isinstance(value, np.ndarray) and value.dtype.kind not in "biufc" for value in values):
+        return values
+    advice = "bring them to one size with a transform, or pass collate_fn (pp.collate_detection keeps lists)"
+    _same([tuple(value.shape) for value in values], "shape", name, chunk, advice)
+    _same([str(value.dtype).removeprefix("torch.") for value in values], "dtype", name, chunk)
+    try:
+        arrays = [np.asarray(value) for value in values]
+    except (TypeError, RuntimeError):  # tensors that NumPy cannot hold, or that need gradients
+        return torch.stack(values)
+    return torch.from_numpy(
+        np.stack(arrays, out=destination.empty((len(arrays), *arrays[0].shape), arrays[0].dtype.type))
+    )
+
+
+def _same(traits: list[Any], what: str, name: str, chunk: Chunk, advice: str = "make them alike with .map") -> None:
+    for row, trait in enumerate(traits):
+        if trait != traits[0]:
+            raise ValueError(
+                f"cannot batch {name}: its {what} is {trait} in sample {chunk.name(row)} "
+                f"but {traits[0]} in sample {chunk.name(0)}; {advice}"
+            )
+
+
+def collate_detection(samples: Sequence[dict[str, Any]]) -> tuple[list[Any], list[dict[str, Any]]]:
+    """The `(images, targets)` lists that torchvision's detection models take. A target is the rest of its sample."""
+    targets = [{field: value for field, value in sample.items() if field != "image"} for sample in samples]
+    return [sample["image"] for sample in samples], targets

@@ -1,0 +1,1 @@
+"""Archives by name or URL, and the samples in them."""

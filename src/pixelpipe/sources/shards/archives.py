@@ -1,0 +1,163 @@
+"""What `.members()` and `.webdataset()` share: a pipe of archives, each of which becomes a source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, count, islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pixelpipe.formats.archive import ArchiveError, ArchiveIndex, index_archive, is_local
+from pixelpipe.order.keys import Ints, derive, fold
+from pixelpipe.order.permutation import Permutation
+from pixelpipe.pipes.iteration import alone, samples_of
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.gather import Selected, digest
+from pixelpipe.sources.shards.fetching import Fetcher
+from pixelpipe.sources.shards.urls import pair_of
+from pixelpipe.sources.streams import Concatenated, Staged
+from pixelpipe.storage.errors import FetchError
+from pixelpipe.storage.local import with_local
+from pixelpipe.storage.streams import LazyStream, as_slice
+
+T = TypeVar("T")
+Pair = tuple[str, Any]
+Reader = Callable[[str, ArchiveIndex], Source]
+
+_SHUFFLED_NAMES = 4096
+
+
+class Archives:
+    """The `(name, stream)` pairs that come into a stage."""
+
+    def __init__(self, pipe: Pipe, stage: str) -> None:
+        self.pipe = pipe
+        self.stage = stage
+
+    def describe(self) -> str:
+        return self.pipe._part.describe() + self.stage
+
+    def fingerprint(self) -> str:
+        return digest(self.pipe._source.fingerprint(), self.stage)
+
+    def at(self, rows: Ints) -> list[Pair]:
+        with alone():
+            chunk = self.pipe._staged.read(rows, fold(0, rows))
+            return [pair_of(sample, self.stage) for sample in samples_of(chunk, self.describe())]
+
+    def one(self, row: int) -> Pair:
+        return self.at(np.array([row]))[0]
+
+    def local(self) -> list[Pair] | None:
+        """All of them, holding no descriptors, if all are local files."""
+        if not self.pipe._indexed:
+            return None
+        pairs: list[Pair] = []
+        while len(pairs) < len(self.pipe):  # one at first, then few enough to leave descriptors for a user's open()
+            for name, stream in self.at(np.arange(len(pairs), min(len(pairs) + (64 if pairs else 1), len(self.pipe)))):
+                if not is_local(stream):
+                    return None
+                pairs.append((name, as_slice(stream) or stream))
+        return pairs
+
+    def dealt(self, share: Share) -> Iterator[tuple[Callable[[], Pair], int, int]]:
+        """A reader's archives, each with the start and step of its part. Only spare readers make them share any."""
+        everything = self._ordered(share)
+        first = list(islice(everything, share.world))
+        if 0 < len(first) < share.world:
+            start, which = divmod(share.rank, len(first))
+            yield first[which], start, len(range(which, share.world, len(first)))
+        else:
+            yield from ((pair, 0, 1) for pair in islice(chain(first, everything), share.rank, None, share.world))
+
+    def _ordered(self, share: Share) -> Iterator[Callable[[], Pair]]:
+        if self.pipe._indexed:
+            rows = _order(len(self.pipe), share, 0)
+            yield from (partial(self.one, int(row)) for row in rows)
+            return
+        with closing(self.pipe._raw()) as samples:  # type: ignore[type-var]
+            for number in count():
+                group: list[Pair] = []
+                with alone():
+                    for sample in samples:
+                        name, stream = pair_of(sample, self.stage)
+                        group.append((name, as_slice(stream) or stream))
+                        # A user's own stream may hold a connection, so those are not gathered.
+                        lazy = isinstance(stream, LazyStream) or is_local(stream)
+                        if not (share.shuffle and lazy) or len(group) == _SHUFFLED_NAMES:
+                            break
+                if not group:
+                    return
+                yield from (partial(tuple, group[row]) for row in _order(len(group), share, number))
+
+
+def _order(size: int, share: Share, number: int) -> Ints:
+    rows = np.arange(size)
+    return Permutation(size, derive(share.key, "archives", number))[rows] if share.shuffle else rows
+
+
+def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T]) -> T:
+    """Fetch an archive whole, and read it. One that is bad is not left in the cache, and no error policy skips it."""
+    if is_local(stream):
+        return read(name, index_archive(stream, quiet=True))
+    try:
+        return with_local(stream, lambda local: read(name, index_archive(local)), name)
+    except ArchiveError as error:
+        raise FetchError(str(error)) from None
+
+
+def joined(sources: list[Source]) -> Source:
+    return sources[0] if len(sources) == 1 else Concatenated([Staged(source, ()) for source in sources])
+
+
+class Windows(Stream):
+    """Archives of unknown length. A block is `window` of them, mixed; the next are fetched while it is read."""
+
+    def __init__(
+        self, archives: Archives, read: Reader, cause: str, join: Callable[[list[Source]], Source] = joined
+    ) -> None:
+        self._archives = archives
+        self._read = read
+        self._cause = cause
+        self._join = join
+
+    def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
+        dealt = enumerate(self._archives.dealt(share))
+        size = share.window if share.shuffle else 1
+        coming: dict[int, tuple[Callable[[], Pair], int, int]] = {}
+
+        def fetch(number: int) -> Source:
+            pair, start, step = coming[number]
+            source = fetch_archive(*pair(), self._read)
+            return source if step == 1 else Selected(source, range(start, len(source), step))
+
+        def block(numbers: list[int], ahead: dict[int, Any]) -> Source:
+            coming.update(ahead)  # in case the reader has moved on before calling this
+            fetcher.want(ahead)
+            source = self._join(fetcher.get(numbers))
+            fetcher.want(number for number in ahead if number not in numbers)
+            if not share.shuffle:
+                return source
+            return Selected(source, Permutation(len(source), derive(share.key, "window", share.rank, numbers[0])))
+
+        with closing(Fetcher(fetch)) as fetcher:
+            ahead = dict(islice(dealt, size + share.window))
+            while numbers := list(ahead)[:size]:
+                yield partial(block, numbers, ahead)
+                ahead = dict(chain(islice(ahead.items(), size, None), islice(dealt, size)))
+                for number in numbers:
+                    coming.pop(number, None)
+
+    def describe(self) -> str:
+        return self._archives.describe()
+
+    def fingerprint(self) -> str:
+        return self._archives.fingerprint()
+
+    @property
+    def cause(self) -> str:
+        return self._cause

@@ -1,0 +1,163 @@
+"""WebDataset shards: the `.webdataset()` stage, `pp.webdataset`, and how the shards' counts are found."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pixelpipe.formats.shard_index import is_index_name, parse_index, parse_stats
+from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.shards import urls as opening
+from pixelpipe.sources.shards.archives import Archives, Windows
+from pixelpipe.sources.shards.samples import LocalShards, RemoteShards, check_count, join_shards, shard_samples
+from pixelpipe.sources.shards.urls import Caching, Opening, Popen, Urls
+from pixelpipe.stages.decode import Decoder
+from pixelpipe.storage.files import StrPath
+from pixelpipe.storage.local import with_local
+from pixelpipe.storage.names import base_name, redact
+from pixelpipe.storage.openers import Opener
+from pixelpipe.storage.progress import progress
+
+T = TypeVar("T")
+
+_STAGE = ".webdataset()"
+_UNCOUNTED = (
+    f"{_STAGE} on remote shards whose counts are not known: "
+    "give counts=, or the index that `pixelpipe index` writes in place of the URLs"
+)
+_BESIDE = "_stats.json"
+_TAR = re.compile(r"\.(?:tar(?:\.\w+)?|tgz)(?=$|[?\s'\"])")
+_THREADS = 16
+
+
+def from_urls(
+    urls: StrPath | Iterable[StrPath],
+    cache: StrPath | None = None,
+    *,
+    max_size: int | str | None = None,
+    counts: Any = None,
+    decoder: Decoder = "tensor",
+    color: str | None = "RGB",
+    exif: bool = True,
+    draft: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Pipe:
+    """Decoded samples from tar shards: `pp.urls(urls).popen().filecache(cache, max_size).webdataset(counts).decode()`.
+
+    `urls` may name a JSON index of the shards. Fields are named by extension, so go on with
+    `.rename(image="jpg;png", label="cls")`.
+    """
+    opened = opening.urls(urls).popen(storage_options=storage_options, headers=headers)
+    return opened.filecache(cache, max_size).webdataset(counts).decode(decoder, color=color, exif=exif, draft=draft)
+
+
+def webdataset(pipe: Pipe, counts: Any = None) -> Pipe:
+    archives, categories = Archives(pipe, _STAGE), None
+    if not pipe._indexed:
+        if counts is not None:
+            raise TypeError(
+                f"counts= needs an indexed pipe of shards, but this is a stream, because of {pipe._stream_cause}"
+            )
+        return Pipe(Windows(archives, shard_samples, pipe._stream_cause or "", join_shards))
+    if not len(pipe):
+        raise ValueError(f"{archives.describe()} has no shards")
+    if is_index_name(archives.one(0)[0]):
+        if counts is not None:
+            raise ValueError("counts= was given with an index, which has its own: leave it out")
+        archives, counts, categories = _follow_indexes(archives)
+    known = None if counts is None else _counts(archives, counts)
+    if (local := archives.local()) is None:
+        source = (
+            Windows(archives, shard_samples, _UNCOUNTED, join_shards)
+            if known is None
+            else RemoteShards(archives, known)
+        )
+        return Pipe(source, categories=categories)
+    shards = LocalShards(local, archives.describe())
+    if known is not None:
+        for (name, _), found, expected in zip(local, shards.counts.tolist(), known.tolist(), strict=True):
+            check_count(name, found, expected)
+    if not len(shards):
+        raise ValueError(f"{archives.describe()} has no samples: a member needs a name like KEY.jpg")
+    return Pipe(shards, categories=categories)
+
+
+def _follow_indexes(archives: Archives) -> tuple[Archives, list[int], list[str] | None]:
+    """Send the shards that the indexes list through the stages that opened the indexes."""
+    pipe = archives.pipe
+    names = list(pipe._on(pipe._source, ()))
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise TypeError(
+            "an index must be given by name, so that its shards can be opened too: use pp.urls(name).popen()"
+        )
+    shards, categories = [], []
+    for row, name in enumerate(map(os.fspath, names)):
+        listed, classes = _parsed(archives.one(row)[1], name, parse_index)
+        shards += listed
+        categories.append(classes)
+    if not shards:
+        raise ValueError(f"{redact(os.fspath(names[0]))} lists no shards")
+    followed = Archives(pipe._on(Urls(shard.url for shard in shards)), _STAGE)
+    agreed = all(classes == categories[0] for classes in categories)
+    return followed, [shard.nsamples for shard in shards], categories[0] if agreed else None
+
+
+def _parsed(stream: Any, name: str, parse: Callable[[bytes, str], T]) -> T:
+    return with_local(stream, lambda local: parse(local.getvalue(), name), name)
+
+
+def _counts(archives: Archives, counts: Any) -> Ints:
+    total = len(archives.pipe)
+    if isinstance(counts, Mapping):
+        counts = [_look_up(counts, name) for name in _names(archives)]
+    elif isinstance(counts, str | os.PathLike):
+        counts = _read_stats(archives, counts)
+    elif isinstance(counts, Iterable) and not hasattr(counts, "dtype"):
+        counts = list(counts)
+        if counts and isinstance(counts[0], str | os.PathLike):
+            counts = _read_stats(archives, counts)
+    array = np.asarray(counts)
+    if array.dtype.kind not in "iu" or array.ndim > 1 or (array < 0).any():
+        raise ValueError(f"counts must be whole numbers of samples, or name _stats.json files, not {counts!r:.80}")
+    if array.ndim and len(array) != total:
+        raise ValueError(f"there are {len(array)} counts for {total} shards: give one for each, in the same order")
+    return np.broadcast_to(array, total).astype(np.int64)
+
+
+def _names(archives: Archives) -> list[str]:
+    return [name for name, _ in archives.at(np.arange(len(archives.pipe)))]
+
+
+def _look_up(counts: Mapping[str, int], name: str) -> int:
+    if (count := counts.get(name, counts.get(base_name(name)))) is None:
+        raise ValueError(f"counts has no entry for {redact(name)!r}: its keys must be the shards' names or base names")
+    return count
+
+
+def _read_stats(archives: Archives, files: Any) -> list[int]:
+    if files == _BESIDE:
+        files = [_TAR.sub(_BESIDE, name) for name in _names(archives)]
+    # With the shards' own credentials and cache.
+    stages = [stage for stage in archives.pipe._stages if isinstance(stage, Opening)]
+    popen = next((stage for stage in stages if isinstance(stage, Popen)), Popen(Opener()))
+    names = Pipe(Urls(files).listed_with(popen.opener.storage_options))
+
+    def read(name: str) -> int:
+        pair = popen.pair(name)
+        for stage in stages:
+            pair = stage.pair(pair) if isinstance(stage, Caching) else pair
+        return _parsed(pair[1], name, parse_stats)
+
+    counts = []
+    with ThreadPoolExecutor(_THREADS, "pixelpipe-stats") as pool, progress("Reading counts", len(names)) as advance:
+        for count in pool.map(read, [names[row] for row in range(len(names))]):
+            counts.append(count)
+            advance(1)
+    return counts

@@ -1,0 +1,1 @@
+"""What is done to a chunk after it is read: a file for each stage."""

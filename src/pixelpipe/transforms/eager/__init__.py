@@ -1,0 +1,1 @@
+"""Running a transform on one sample, at once. All of it scripts."""
