@@ -1,0 +1,80 @@
+"""Many files, or parts of files, as flat arrays that the native core reads with no Python object for each."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from pixelpipe.order.indices import joined, span
+from pixelpipe.order.keys import Ints
+from pixelpipe.storage.streams import FileSlice, MemoryStream
+
+# A path; an open file, which is kept alive (and with it any lock); or bytes in memory.
+Container: TypeAlias = str | IO[bytes] | bytes | memoryview
+
+
+@dataclass(frozen=True, slots=True)
+class Paths:
+    """Path i is `prefix`, and then what lies in `text` from `starts[i]` up to a zero byte."""
+
+    prefix: bytes
+    text: Any
+    starts: Ints
+
+    def __getitem__(self, row: int) -> str:
+        return os.fsdecode(self.prefix + bytes(self.text[self.starts[row] : self.starts[row + 1] - 1]))
+
+
+@dataclass(frozen=True, slots=True)
+class Ranges:
+    """Row i is `sizes[i]` bytes from `offsets[i]` of `containers[owners[i]]`. A size of -1 means all the rest.
+
+    `offsets` and `sizes` are None if every row is a whole file. Errors call row i `name_of(ids[i])`.
+    """
+
+    containers: Paths | Sequence[Container]
+    owners: Ints
+    offsets: Ints | None
+    sizes: Ints | None
+    name_of: Callable[[int], str]
+    ids: Ints
+
+    @staticmethod
+    def whole(paths: Paths | Sequence[str], rows: Ints) -> Ranges:
+        return Ranges(paths, rows, None, None, paths.__getitem__, rows)
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def name(self, row: int) -> str:
+        return self.name_of(int(self.ids[row]))
+
+    def __getitem__(self, row: int) -> FileSlice | MemoryStream:
+        """A new stream of one row."""
+        container = self.containers[int(self.owners[row])]
+        offset = 0 if self.offsets is None else int(self.offsets[row])
+        size = -1 if self.sizes is None else int(self.sizes[row])
+        if isinstance(container, bytes | memoryview):
+            return MemoryStream(bytes(container[offset : None if size < 0 else offset + size]), self.name(row))
+        return FileSlice(container, offset, size, self.name(row))
+
+    def take(self, rows: Ints) -> Ranges:
+        offsets = None if self.offsets is None else self.offsets[rows]
+        sizes = None if self.sizes is None else self.sizes[rows]
+        return Ranges(self.containers, self.owners[rows], offsets, sizes, self.name_of, self.ids[rows])
+
+    @staticmethod
+    def concat(parts: Sequence[Ranges]) -> Ranges:
+        first, count = parts[0], sum(map(len, parts))
+        offsets = joined(np.zeros(len(part), np.int64) if part.offsets is None else part.offsets for part in parts)
+        sizes = joined(np.full(len(part), -1) if part.sizes is None else part.sizes for part in parts)
+        if all(part.containers is first.containers and part.name_of == first.name_of for part in parts):
+            owners, ids = joined(part.owners for part in parts), joined(part.ids for part in parts)
+            return replace(first, owners=owners, offsets=offsets, sizes=sizes, ids=ids)
+        containers = [part.containers[owner] for part in parts for owner in part.owners.tolist()]
+        names = [(part.name_of, number) for part in parts for number in part.ids.tolist()]
+        return Ranges(containers, span(0, count), offsets, sizes, lambda i: names[i][0](names[i][1]), span(0, count))
