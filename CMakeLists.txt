@@ -6,6 +6,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 add_subdirectory(native)
-nanobind_add_module(_core NOMINSIZE native/python/module.cpp native/python/buffers.cpp native/python/keys.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS native/python/*.cpp)
+nanobind_add_module(_core NOMINSIZE ${bindings})
 target_link_libraries(_core PRIVATE pixelpipe_native)
 install(TARGETS _core LIBRARY DESTINATION pixelpipe/image)

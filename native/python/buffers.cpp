@@ -83,6 +83,12 @@ std::vector<run::Output> outputs_in(nb::handle out, size_t rows, Buffers& held) 
 
 }  // namespace
 
+Integers::Integers(nb::handle array, const char* what) : buffer_(array, PyBUF_RECORDS_RO) {
+  if (buffer_.ndim != 1 || buffer_.itemsize != 8 || (buffer_.type() != 'l' && buffer_.type() != 'q')) {
+    throw std::invalid_argument(std::string(what) + " must be an int64 array with one axis");
+  }
+}
+
 pixels::Array image_in(const Buffer& buffer, int axes) {
   if (buffer.ndim != axes || buffer.type() != 'B') {
     throw std::invalid_argument("images must be a uint8 array with " + to_string(axes) + " axes, the last being C×H×W");

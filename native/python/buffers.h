@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstring>
 #include <deque>
 #include <vector>
 
@@ -28,6 +29,23 @@ class Buffer : public Py_buffer {
 };
 
 using Buffers = std::deque<Buffer>;
+
+// An int64 array with one axis, read where it lies.
+class Integers {
+ public:
+  Integers(nb::handle array, const char* what);
+
+  size_t size() const { return buffer_.shape[0]; }
+
+  int64_t operator[](size_t i) const {
+    int64_t value;
+    std::memcpy(&value, static_cast<const char*>(buffer_.buf) + static_cast<Py_ssize_t>(i) * buffer_.strides[0], 8);
+    return value;
+  }
+
+ private:
+  Buffer buffer_;
+};
 
 // The last three of `axes` axes of a uint8 array.
 pixels::Array image_in(const Buffer& buffer, int axes);

@@ -2,12 +2,14 @@
 #include <nanobind/nanobind.h>
 
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <stdexcept>
 #include <thread>
 
 #include "python/buffers.h"
 #include "python/keys.h"
+#include "python/sources.h"
 #include "run/batch.h"
 
 namespace pixelpipe::python {
@@ -54,7 +56,7 @@ class Batch {
 
   nb::list open(const nb::tuple& sources, nb::handle slice_type) {
     start(sources.size());
-    kept_ = sources;
+    kept_.append(sources);
     const nb::str file("file"), offset("offset"), size("size");
     bool encoded = false;
     for (size_t row = 0; row < sources.size(); ++row) {
@@ -76,11 +78,14 @@ class Batch {
       encoded = true;
     }
     if (encoded) without_gil([&] { batch_.open(); });
-    nb::list foreign;
-    for (size_t row = 0; row < sources.size(); ++row) {
-      if (batch_.sources[row].state == State::kForeign) foreign.append(row);
-    }
-    return foreign;
+    return foreign();
+  }
+
+  nb::list open_ranges(nb::handle ranges) {
+    start(0);
+    batch_.sources = sources_in(ranges, kept_, held_);
+    without_gil([&] { batch_.open(); });
+    return foreign();
   }
 
   void open_array(nb::handle array, nb::handle rows) {
@@ -153,25 +158,30 @@ class Batch {
     });
   }
 
+  nb::list take_failures() {
+    nb::list pairs;
+    for (const run::Failure& failure : batch_.failures)
+      pairs.append(nb::make_tuple(failure.row, failure.reason.c_str()));
+    batch_.failures.clear();
+    return pairs;
+  }
+
  private:
   void start(size_t rows) {
     if (!batch_.sources.empty()) throw std::invalid_argument("the batch is already open");
     batch_.sources.resize(rows);
   }
 
-  // A name or a file that cannot be used leaves the path empty, so that reading it fails as any other file's would.
-  static void locate(run::FileSlice& slice, nb::object file) {
-    PyObject* path = nullptr;
-    if (!PyUnicode_Check(file.ptr())) {
-      slice.descriptor = PyObject_AsFileDescriptor(file.ptr());
-    } else if (PyUnicode_FSConverter(file.ptr(), &path)) {
-      slice.path = nb::steal<nb::bytes>(path).c_str();
+  nb::list foreign() const {
+    nb::list rows;
+    for (size_t row = 0; row < batch_.sources.size(); ++row) {
+      if (batch_.sources[row].state == State::kForeign) rows.append(row);
     }
-    PyErr_Clear();
+    return rows;
   }
 
   run::Batch batch_;
-  nb::object kept_;
+  nb::list kept_;
   Buffers held_;
 };
 
@@ -186,6 +196,9 @@ NB_MODULE(_core, module) {
       std::rethrow_exception(error);
     } catch (const run::Cancelled&) {
       PyErr_SetNone(nb::module_::import_("concurrent.futures").attr("CancelledError").ptr());
+    } catch (const run::MachineFault& fault) {
+      errno = fault.number;
+      PyErr_SetFromErrnoWithFilename(PyExc_OSError, fault.path.empty() ? nullptr : fault.path.c_str());
     }
   });
 
@@ -198,6 +211,8 @@ NB_MODULE(_core, module) {
       .def(nb::init<int, bool, bool, int64_t, CancelFlag*>(), "channels"_a, "exif"_a, "draft"_a, "max_pixels"_a,
            "cancel"_a.none(), nb::keep_alive<1, 6>())
       .def("open", &Batch::open)
+      .def("open_ranges", &Batch::open_ranges)
+      .def("take_failures", &Batch::take_failures)
       .def("open_array", &Batch::open_array)
       .def("content", &Batch::content)
       .def("describe", &Batch::describe)

@@ -43,11 +43,7 @@ class Worker {
       if (!output.data) continue;
       View& view = views_[count_++];
       view.output = &output;
-      try {
-        view.plan.build(job.program, row, shape, output);
-      } catch (const std::invalid_argument& error) {
-        throw std::invalid_argument("image " + std::to_string(row) + " of the batch: " + error.what());
-      }
+      view.plan.build(job.program, row, shape, output);
       if (draft) shrink = std::min(shrink, view.plan.largest_shrink());
     }
     return count_ ? shrink : 0;
@@ -200,12 +196,16 @@ std::vector<Request> Batch::run(const std::vector<Job>& jobs) {
     if (source.state == State::kSkipped) continue;
     check_cancelled();
     if (row + 1 < sources.size() && sources[row + 1].state == State::kPixels) prefetch(sources[row + 1].array);
-    const int shrink = worker.plan(jobs, row, source.shape, options_.draft && source.state != State::kPixels);
-    if (shrink == 0) continue;
-    if (source.state == State::kPixels) {
-      worker.run_on_array(source.array, source.shape.channels, 1);
-    } else if (source.state != State::kJpeg || !worker.run_on_jpeg(source, shrink)) {
-      requests.push_back({row, shrink});
+    try {
+      const int shrink = worker.plan(jobs, row, source.shape, options_.draft && source.state != State::kPixels);
+      if (shrink == 0) continue;
+      if (source.state == State::kPixels) {
+        worker.run_on_array(source.array, source.shape.channels, 1);
+      } else if (source.state != State::kJpeg || !worker.run_on_jpeg(source, shrink)) {
+        requests.push_back({row, shrink});
+      }
+    } catch (const std::invalid_argument& error) {
+      fail(row, error.what());
     }
   }
   worker.trim();
@@ -216,14 +216,23 @@ void Batch::run(const std::vector<Job>& jobs, size_t row, const pixels::Array& d
   check_cancelled();
   Worker& worker = Worker::of_this_thread();
   const Shape& shape = sources.at(row).shape;
-  if (shrink < 1 || shrink > worker.plan(jobs, row, shape, options_.draft) ||
-      decoded.width != jpeg::shrunk(shape.size.width, shrink) ||
-      decoded.height != jpeg::shrunk(shape.size.height, shrink) ||
-      (decoded.channels != shape.channels && decoded.channels != 1)) {
-    throw std::invalid_argument("the pixels given for image " + std::to_string(row) + " are not those asked for");
+  try {
+    if (shrink < 1 || shrink > worker.plan(jobs, row, shape, options_.draft) ||
+        decoded.width != jpeg::shrunk(shape.size.width, shrink) ||
+        decoded.height != jpeg::shrunk(shape.size.height, shrink) ||
+        (decoded.channels != shape.channels && decoded.channels != 1)) {
+      throw std::logic_error("the pixels given for image " + std::to_string(row) + " are not those asked for");
+    }
+    worker.run_on_array(decoded, shape.channels, shrink);
+  } catch (const std::invalid_argument& error) {
+    fail(row, error.what());
   }
-  worker.run_on_array(decoded, shape.channels, shrink);
   worker.trim();
+}
+
+void Batch::fail(size_t row, const char* reason) {
+  sources[row].state = State::kSkipped;
+  failures.push_back({row, reason});
 }
 
 void Batch::check_cancelled() const {

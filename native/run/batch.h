@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <string>
 #include <vector>
 
 #include "codecs/jpeg/decoder.h"
@@ -55,6 +56,12 @@ struct Request {
   int shrink;
 };
 
+// An image that a job does not fit. It is skipped from then on.
+struct Failure {
+  size_t row;
+  std::string reason;
+};
+
 class Batch {
  public:
   explicit Batch(const Options& options);
@@ -65,17 +72,19 @@ class Batch {
   void open();
 
   // Runs each job on every image that is wanted, and gives back those that turn out to be foreign.
-  // Throws std::invalid_argument for a job that does not fit an image, and Cancelled.
+  // An image that a job does not fit is added to `failures`. Throws Cancelled, MachineFault and std::bad_alloc.
   std::vector<Request> run(const std::vector<Job>& jobs);
 
   // Does the same for a foreign image, decoded as it is stored. A single channel may stand for all.
   void run(const std::vector<Job>& jobs, size_t row, const pixels::Array& decoded, int shrink);
 
   std::vector<Source> sources;
+  std::vector<Failure> failures;
 
  private:
   bool open(Source& source);
   bool describe(Source& source, const uint8_t* data, const jpeg::Header& header) const;
+  void fail(size_t row, const char* reason);
   void check_cancelled() const;
 
   Options options_;

@@ -123,19 +123,16 @@ struct Case {
     for (size_t i = 0; i < kinds.size(); ++i) {
       job.program.steps.push_back({kinds[i], {arguments[i].begin(), arguments[i].end()}, constants[i]});
     }
-    std::exception_ptr failure;
+    std::vector<run::Failure> failures;
     std::thread([&] {
-      try {
-        run::Batch batch({});
-        run::Source& source = batch.sources.emplace_back();
-        source.set_pixels(array);
-        source.shape.orientation = orientation;
-        batch.run({job});
-      } catch (const std::invalid_argument&) {
-        failure = std::current_exception();
-      }
+      run::Batch batch({});
+      run::Source& source = batch.sources.emplace_back();
+      source.set_pixels(array);
+      source.shape.orientation = orientation;
+      batch.run({job});
+      failures = batch.failures;
     }).join();
-    if (failure) std::rethrow_exception(failure);
+    if (!failures.empty()) throw std::invalid_argument(failures[0].reason);
     return out;
   }
 

@@ -140,14 +140,15 @@ def test_a_wrong_program_is_refused_and_writes_nothing(chain, message):
     with pytest.raises((ValueError, TypeError), match=message):
         apply_all(chain)(program)
         batch.run([(program, [out])])
+        raise batch.errors[0]
     assert not out.any()
 
 
 def test_a_program_for_other_images_is_refused():
     batch = ImageBatch([textured(9, 7, 1)], DecodeOptions())
     program = Program(batch.heights, batch.widths, 3)
-    with pytest.raises(ValueError, match="is for 3 channels, but the image has 1"):
-        batch.run([(program, outputs_for(program))])
+    batch.run([(program, outputs_for(program))])
+    assert "is for 3 channels, but the image has 1" in str(batch.errors[0])
 
 
 def test_the_kind_of_image_cannot_change_for_only_some_rows():

@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.storage.ranges import Ranges
+
 class CancelFlag:
     """Once set, batches that were given it raise `concurrent.futures.CancelledError` before their next image."""
 
@@ -16,6 +18,9 @@ class Batch:
     def __init__(self, channels: int, exif: bool, draft: bool, max_pixels: int, cancel: CancelFlag | None) -> None: ...
     def open(self, sources: tuple[Any, ...], slice_type: type, /) -> list[int]:
         """Takes bytes, file slices, C×H×W arrays and None (skipped), and returns the foreign rows."""
+
+    def open_ranges(self, ranges: Ranges, /) -> list[int]:
+        """Returns the foreign rows."""
 
     def open_array(self, array: NDArray[np.uint8], rows: NDArray[np.int64], /) -> None: ...
     def content(self, row: int, /) -> bytes | None:
@@ -33,6 +38,9 @@ class Batch:
 
     def run_decoded(self, jobs: list[Any], images: list[tuple[int, NDArray[np.uint8], int]], /) -> None:
         """Takes (row, C×H×W pixels as stored, shrink)."""
+
+    def take_failures(self) -> list[tuple[int, str]]:
+        """(row, reason) for each image that a job did not fit since the last call. They are skipped from then on."""
 
 def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
     """`order.keys.fold` for N keys, in one call."""

@@ -14,6 +14,8 @@ from pixelpipe.image.errors import DecodeError, name_of, undecodable
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
 from pixelpipe.image.program import Ints, Program
+from pixelpipe.storage.errors import FetchError, is_machine_fault
+from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, read_all
 
 __all__ = ["CancelFlag", "ImageBatch", "Out"]
@@ -30,17 +32,24 @@ _SMALL = 1 << 16
 
 
 class ImageBatch:
-    """Sources are encoded (file slices, bytes, streams) or uint8 C×H×W arrays, which are taken as they are.
+    """Sources are encoded (Ranges, file slices, bytes, streams) or uint8 C×H×W arrays, which are taken as they are.
 
-    `heights`, `widths` and `channels` are those of the full-size, upright images. A row that cannot be read or decoded
-    is in `errors` and is never written; if that was found on opening, its sizes are 1. `through_pillow` holds the rows
-    that `run` could not decode natively. Memory is that of a few images, however many there are.
+    `heights`, `widths` and `channels` are those of the full-size, upright images. A row that cannot be read, decoded
+    or transformed is in `errors` and is never written; if that was found on opening, its sizes are 1. What is no
+    image's fault (a lack of memory, a failing disk, an archive that has changed) is raised. `through_pillow` says, for
+    each row that `run` had Pillow decode, what kind of file it is.
     """
 
-    def __init__(self, sources: Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None = None) -> None:
+    def __init__(
+        self, sources: Ranges | Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None = None
+    ) -> None:
         self._start(sources, options, cancel, max_pixels())
-        items = [item if type(item) in _NATIVE_TYPES else self._prepared(row) for row, item in enumerate(sources)]
-        for row in self._native.open(tuple(items), FileSlice):
+        if isinstance(sources, Ranges):
+            foreign = self._native.open_ranges(sources)
+        else:
+            items = [item if type(item) in _NATIVE_TYPES else self._prepared(row) for row, item in enumerate(sources)]
+            foreign = self._native.open(tuple(items), FileSlice)
+        for row in foreign:
             try:
                 opened, size = self._open(row)
             except (DecodeError, OSError) as error:
@@ -66,13 +75,12 @@ class ImageBatch:
     def run(self, jobs: Sequence[tuple[Program, Out]]) -> None:
         """Writes what each program makes of each image to its output. A file is decoded once for all the jobs.
 
-        A program or output that does not fit raises ValueError, and the cancel flag raises CancelledError.
+        An image that a job does not fit gets a ValueError in `errors`. The cancel flag raises CancelledError.
         """
         native_jobs = [(program.source_channels, program.steps, out) for program, out in jobs]
         waiting: list[tuple[int, NDArray[np.uint8], int]] = []
         size = 0
         for row, shrink in self._native.run(native_jobs):
-            self.through_pillow.add(row)
             try:
                 waiting.append(self._decode(row, shrink))
             except (DecodeError, OSError) as error:
@@ -84,10 +92,15 @@ class ImageBatch:
                 waiting, size = [], 0
         if waiting:
             self._native.run_decoded(native_jobs, waiting)
+        for row, reason in self._native.take_failures():
+            name = name_of(self._sources[row] if self._sources else None)
+            self.errors[row] = ValueError(f"cannot transform {name}: {reason}")
 
-    def _start(self, sources: Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None, limit: int) -> None:
+    def _start(
+        self, sources: Ranges | Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None, limit: int
+    ) -> None:
         self.errors: dict[int, Exception] = {}
-        self.through_pillow: set[int] = set()
+        self.through_pillow: dict[int, str] = {}
         self._sources, self._options, self._cancel = sources, options, cancel
         self._opened: dict[int, Opened] = {}
         self._native = _core.Batch(CHANNELS[options.color], bool(options.exif), bool(options.draft), limit, cancel)
@@ -103,7 +116,7 @@ class ImageBatch:
         try:
             return source if isinstance(source, np.ndarray) else read_all(source)
         except OSError as error:
-            self.errors[row] = error
+            self._blame(row, error)
             return None
 
     def _open(self, row: int) -> tuple[Opened, int]:
@@ -119,11 +132,30 @@ class ImageBatch:
         opened = self._opened.pop(row, None) or self._open(row)[0]
         if (opened.height, opened.width, opened.channels) != (self.heights[row], self.widths[row], self.channels[row]):
             raise undecodable(opened.name, "the file changed while it was being read")
-        return row, *opened.planes(shrink)
+        kind = _kind_of(opened)
+        decoded = row, *opened.planes(shrink)
+        self.through_pillow[row] = kind
+        return decoded
 
     def _fail(self, row: int, error: Exception) -> None:
-        self.errors[row] = error
+        self._blame(row, error)
         self._native.skip(row)
+
+    def _blame(self, row: int, error: Exception) -> None:
+        if is_machine_fault(error) or isinstance(error, FetchError):
+            raise error
+        self.errors[row] = error
+
+
+def _kind_of(opened: Opened) -> str:
+    image = opened.image
+    if image.format not in ("JPEG", "MPO", "PNG"):
+        return str(image.format)
+    if image.format == "PNG":
+        return "interlaced PNG" if image.info.get("interlace") else "PNG"
+    return (
+        "progressive JPEG" if image.info.get("progressive") else "CMYK JPEG" if image.mode == "CMYK" else "unusual JPEG"
+    )
 
 
 _FOR_ARRAYS = DecodeOptions()

@@ -1,5 +1,18 @@
 """What can go wrong in getting bytes."""
 
+import errno
+
+# A lack of memory, descriptors or space, and a disk or a mount that does not answer.
+_MACHINE_FAULTS = frozenset(
+    {errno.ENOMEM, errno.ENOBUFS, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT}
+    | {errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN}
+)
+
+
+def is_machine_fault(error: BaseException) -> bool:
+    """Whether an error says something about this machine, and nothing about the file that was being read."""
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _MACHINE_FAULTS)
+
 
 class FetchError(OSError):
     """Remote bytes could not be had, after retries. No error policy skips it, since the sample itself may be fine."""
@@ -16,7 +29,7 @@ class TransientError(FetchError):
 
 
 class ChangedError(FetchError):
-    """A remote file was replaced while it was being read."""
+    """A remote file, or a local one that had been indexed, was replaced while it was being read."""
 
 
 class CancelledError(FetchError):

@@ -13,7 +13,7 @@ from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints
 from pixelpipe.storage.streams import FileSlice, MemoryStream
 
-# A path; an open file, which is kept alive (and with it any lock); or bytes in memory.
+# A path (a StampedPath, if it was indexed); an open file, which is kept alive with any lock; or bytes in memory.
 Container: TypeAlias = str | IO[bytes] | bytes | memoryview
 
 

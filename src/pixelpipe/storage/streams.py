@@ -6,6 +6,43 @@ import io
 import os
 from typing import IO, Any
 
+from pixelpipe.storage.errors import ChangedError
+
+
+class StampedPath(str):
+    """The path of a file that has been indexed, with its (size, modification time in ns) from before that.
+
+    An index holds offsets, so in a file that was written again it would find other samples' bytes. Every read through
+    a FileSlice or Ranges with such a path checks the stamp, and raises ChangedError if it differs.
+    """
+
+    stamp: tuple[int, int]
+
+    @classmethod
+    def of(cls, path: str, status: os.stat_result | None = None) -> StampedPath:
+        """Stamps a file as it is now, or as `status` found it."""
+        stamped, status = cls(path), status or os.stat(path)
+        stamped.stamp = status.st_size, status.st_mtime_ns
+        return stamped
+
+    def check(self, descriptor: int) -> None:
+        status = os.fstat(descriptor)
+        if (status.st_size, status.st_mtime_ns) != self.stamp:
+            raise self.changed("has changed")
+
+    def open(self) -> int:
+        """A descriptor for reading."""
+        try:
+            return os.open(self, os.O_RDONLY)
+        except FileNotFoundError:
+            raise self.changed("has been removed") from None
+
+    def changed(self, how: str) -> ChangedError:
+        return ChangedError(
+            f"{self} {how} since this pipe indexed it, so its samples are no longer where they were; "
+            "make the pipe again, and write new shards under new names while old ones are in use"
+        )
+
 
 class FileSlice(io.BufferedIOBase):
     """A range of a local file, as a seekable stream that holds no descriptor of its own.
@@ -79,18 +116,23 @@ class FileSlice(io.BufferedIOBase):
         return self._read_at(0, self.length())
 
     def _read_at(self, start: int, count: int) -> bytes:
-        descriptor = os.open(self.file, os.O_RDONLY) if isinstance(self.file, str) else self.file.fileno()
+        file = self.file
+        if isinstance(file, str):
+            descriptor = file.open() if isinstance(file, StampedPath) else os.open(file, os.O_RDONLY)
+        else:
+            descriptor = file.fileno()
         try:
             parts = []
-            while count:
-                part = os.pread(descriptor, count, self.offset + start)
-                if not part:
-                    raise OSError(f"{self.name} ends {count} bytes early: the file was cut short or has changed")
+            while count and (part := os.pread(descriptor, count, self.offset + start)):
                 parts.append(part)
                 start, count = start + len(part), count - len(part)
+            if isinstance(file, StampedPath):
+                file.check(descriptor)  # after the read, so that a change during it is seen too
+            if count:
+                raise OSError(f"{self.name} ends {count} bytes early: the file was cut short or has changed")
             return b"".join(parts)
         finally:
-            if isinstance(self.file, str):
+            if isinstance(file, str):
                 os.close(descriptor)
 
 
