@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as mask_tools
 
-from pixelpipe.formats.coco import draw_masks, read_coco
+from pixelpipe.formats.coco import Coco, read_coco
+from pixelpipe.formats.outlines import draw_masks
 
 
 def document(**changes):
@@ -17,11 +18,11 @@ def document(**changes):
 
 
 def read(content, encoding="utf-8"):
-    return read_coco(json.dumps(content, ensure_ascii=False).encode(encoding), "mine.json")
+    return Coco.of(read_coco(json.dumps(content, ensure_ascii=False).encode(encoding), "mine.json"))
 
 
 def mask_of(segmentation):
-    return draw_masks(read(document(segmentation=segmentation)).outlines)[0]
+    return draw_masks(read(document(segmentation=segmentation)).outlines, range(1), 40, 60)[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -32,6 +33,7 @@ def mask_of(segmentation):
         {"image_id": "7", "category_id": 2.0},
         {"bbox": ["1", "2.0", "3", "4"]},
         {"bbox": [4, 6, -3, -4]},
+        {"keypoints": None, "iscrowd": None},
         {"segmentation": [], "area": None, "iscrowd": False},
     ],
 )
@@ -55,7 +57,14 @@ def test_what_tools_write_reads_the_same(changes, encoding):
         (document(bbox=[1, 2, 3, float("nan")]), "not finite"),
         (document(keypoints=[1, 2]), "triples"),
         (document(segments_info=[]), "panoptic"),
-        (document() | {"images": document()["images"] * 2}, "2 images have the id 7"),
+        (document() | {"images": [*document()["images"], {"id": 7, "file_name": "b"}]}, "2 images have the id 7"),
+        (document(category_id=None), "annotation 4 .* lacks its 'category_id'"),
+        (document(id=None, bbox=None), "annotation number 1 in its list .* lacks its 'bbox'"),
+        (document(area="big"), "annotation 4 .* area='big', not a number"),
+        (document(image_id=[7]), r"annotation 4 .* image_id=\[7\], not a whole number"),
+        (document() | {"annotations": [None]}, 'entry 1 of "annotations" is None'),
+        (document() | {"categories": {"2": "cat"}}, '"categories" is .* not a list'),
+        (document() | {"images": [{"id": 7, "file_name": "a", "width": "60px"}]}, "image 7 .* width='60px'"),
         (document() | {"images": [{"id": 7}]}, "lacks its 'file_name'"),
         (document() | {"categories": [{"id": 10**12, "name": "cat"}]}, "'cat' has the id 1000000000000"),
         (document() | {"categories": [{"id": 2, "name": None}]}, "lacks its 'name'"),
@@ -71,6 +80,37 @@ def test_what_would_lose_or_mislabel_an_object_is_refused(content, message):
 def test_broken_json_names_the_file(data):
     with pytest.raises(ValueError, match=r"mine\.json is not valid JSON"):
         read_coco(data, "mine.json")
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"segmentation": [[1, 2, 4, 2, 3, 3], [2, 5, 2, 6, 3, 6]]},
+        {"segmentation": {"size": [40, 60], "counts": [42, 1, 80, 3, 2274]}},
+        {"keypoints": [1, 6, 2, 0, 0, 0, 4, 2, 1, None, None, None]},
+    ],
+)
+@pytest.mark.parametrize("bbox", [None, []])
+def test_a_missing_box_follows_from_the_shape(shape, bbox):
+    assert read(document(bbox=bbox, **shape)).annotations["boxes"].tolist() == [[1, 2, 4, 6]]
+
+
+def test_an_image_may_be_named_by_its_url_or_repeated():
+    image = {"id": 7, "coco_url": "http://example.org/train2017/9.jpg"}
+    coco = read(document() | {"images": [image, image]})
+    assert (coco.file_names, coco.doubts) == (["train2017/9.jpg"], [])
+
+
+@pytest.mark.parametrize(
+    ("other", "doubt"),
+    [({"id": 3, "name": "Cat"}, "'cat' and 'Cat'"), ({"id": 3, "name": "cat"}, "'cat' and 'cat'")],
+)
+def test_one_class_under_two_ids_is_doubted_only_if_both_are_used(other, doubt):
+    content = document()
+    content["categories"].append(other)
+    assert read(content).doubts == []
+    content["annotations"] += document(category_id=3)["annotations"]
+    assert doubt in read(content).doubts[0]
 
 
 @given(st.lists(st.integers(0, 2400), max_size=30))

@@ -9,10 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from pixelpipe.datasets.files import Streams
+from pixelpipe.formats.outlines import Outlines, draw_masks
 from pixelpipe.image.decode import image_size
 from pixelpipe.image.errors import DecodeError
+from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.pipe import Pipe
 
 _PROBED_IMAGES = 256
 _HEADER_BYTES = 1 << 18
@@ -95,3 +99,24 @@ def labelled_upright(images: Streams, sizes: Any) -> bool:
             "label them one way, or choose with exif=True or exif=False"
         )
     return False not in votes
+
+
+def masks_column(
+    columns: dict[str, Any], categories: Sequence[str], outlines: Outlines, starts: Ints, sizes: Ints
+) -> Pipe:
+    """The pipe of these columns and `masks`. Image i has the objects from `starts[i]`, and the size `sizes[i]`."""
+    pipe = Pipe({**columns, "masks": np.arange(len(sizes))}, categories=categories)
+    return pipe.map(_Masks(outlines, starts, sizes), field="masks")
+
+
+class _Masks:
+    """An image's row to its masks."""
+
+    __name__ = "draw_masks"
+
+    def __init__(self, outlines: Outlines, starts: Ints, sizes: Ints) -> None:
+        self._outlines, self._starts, self._sizes = outlines, starts, sizes
+
+    def __call__(self, row: int) -> torch.Tensor:
+        objects = range(self._starts[row], self._starts[row + 1])
+        return torch.from_numpy(draw_masks(self._outlines, objects, *self._sizes[row].tolist()))

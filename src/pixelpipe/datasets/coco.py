@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from pixelpipe.datasets.annotated import labelled_upright, match_names
+from pixelpipe.datasets.annotated import labelled_upright, masks_column, match_names
 from pixelpipe.datasets.files import Ragged, Streams, files_at
-from pixelpipe.formats.coco import Coco, draw_masks, read_coco
+from pixelpipe.formats.coco import Coco, read_coco
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.stages.decode import Decoder
 
@@ -38,7 +37,7 @@ def coco(
     path = Path(annotations).expanduser()
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the images first, then the JSON file of their annotations")
-    parsed = read_coco(path.read_bytes(), str(path))
+    parsed = Coco.of(read_coco(path.read_bytes(), str(path)))
     files = files_at(images)
     present = files.names()
     streams = files.streams(present[place] for place in match_names(parsed.file_names, present, os.fspath(images)))
@@ -56,17 +55,4 @@ def coco_samples(parsed: Coco, images: Streams, categories: Sequence[str]) -> Pi
     }
     if parsed.outlines is None or "boxes" not in columns:
         return Pipe(columns, categories=categories or None)
-    columns["masks"] = np.arange(len(images))
-    return Pipe(columns, categories=categories).map(_Masks(parsed.outlines, parsed.outline_starts), field="masks")
-
-
-class _Masks:
-    """An image's row to its masks."""
-
-    __name__ = "draw_masks"
-
-    def __init__(self, outlines: bytes, starts: Any) -> None:
-        self._outlines = Ragged(outlines, starts)
-
-    def __call__(self, row: int) -> torch.Tensor:
-        return torch.from_numpy(draw_masks(self._outlines[row]))
+    return masks_column(columns, categories, parsed.outlines, parsed.starts, parsed.sizes)

@@ -1,38 +1,57 @@
-"""COCO's JSON: instances, keypoints and captions, held as flat arrays that are grouped by image."""
+"""COCO's JSON: instances, keypoints and captions, as flat arrays that are grouped by image and can be stored."""
 
 from __future__ import annotations
 
 import json
-import marshal
+import reprlib
 from array import array
-from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.formats.extras import need
+from pixelpipe.formats.outlines import Outline, Outlines, extent, outline_of
+from pixelpipe.formats.spelling import doubts_about_classes
+from pixelpipe.formats.table import Table
+from pixelpipe.order.keys import Ints
 
+FORMAT = 1  # of the table; raise it whenever `read_coco` would give another for the same file
 MAX_CATEGORY_ID = 1_000_000  # labels are ids, so the list of names is as long as the largest
+
+Record = dict[str, Any]
+Id = int | str
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class Coco:
-    """Images in order of id. Image i has rows `starts[i]` to `starts[i + 1]` of each entry of `annotations`."""
+    """Images in order of id. Image i has rows `starts[i]` to `starts[i + 1]` of `outlines`, and of each annotation."""
 
-    ids: list[int | str]
+    ids: list[Id]
     file_names: list[str]
-    sizes: NDArray[np.int64]  # N×2: height and width, or 0 where the file gives none
+    sizes: Ints  # N×2: height and width, or 0 where the file gives none
     categories: list[str]  # by id
-    starts: NDArray[np.int64]
+    starts: Ints
     annotations: dict[str, Any]  # any of: boxes, labels, iscrowd, area, keypoints; or captions
-    outlines: bytes | None  # what `draw_masks` takes, for image i from `outline_starts[i]` to `outline_starts[i + 1]`
-    outline_starts: NDArray[np.int64]
+    outlines: Outlines | None
+    drawn_upright: bool  # whether the tool that wrote it shows photos upright, whatever sizes it records
+    doubts: list[str]  # what the user should be warned of
+
+    @staticmethod
+    def of(table: Table) -> Coco:
+        text = json.loads(table["words"].tobytes())
+        annotations = {field: table[field].reshape(shape) for field, shape in text.pop("shapes").items()}
+        if captions := text.pop("captions"):
+            annotations["captions"] = captions
+        outlines = Outlines.from_table(table) if "points" in table else None
+        sizes = table["sizes"].reshape(-1, 2)
+        return Coco(sizes=sizes, starts=table["starts"], annotations=annotations, outlines=outlines, **text)
 
 
-def read_coco(data: bytes, name: str) -> Coco:
-    """Parse an annotation file. Anything that would lose or mislabel an object is a ValueError that names it."""
+def read_coco(data: bytes, name: str) -> Table:
+    """What `Coco.of` takes. Anything that would lose or mislabel an object is a ValueError that names the record."""
     try:
         document = json.loads(data, object_hook=_compact)
     except (ValueError, RecursionError) as error:
@@ -40,177 +59,205 @@ def read_coco(data: bytes, name: str) -> Coco:
     if not isinstance(document, dict) or not isinstance(document.get("images"), list):
         raise ValueError(f'{name} is not a COCO annotation file, which is an object with a list named "images"')
     try:
-        return _arrange(document)
-    except KeyError as error:
-        raise ValueError(f"{name}: an image, annotation or category lacks its {error}") from error
-    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        return _arrange(document, name)
+    except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
 
-def _compact(record: dict[str, Any]) -> dict[str, Any]:
+def _compact(record: Record) -> Record:
     # As Python floats, the polygons of the training set would take gigabytes while the rest is parsed.
     if record.get("segmentation") and "image_id" in record:
-        record["segmentation"] = marshal.dumps(record["segmentation"])
+        record["segmentation"] = outline_of(record["segmentation"])
     return record
 
 
-def _id(value: Any) -> int | str:
-    """Tools write the same id as 7, 7.0 or "7"."""
-    if isinstance(value, str) and not (value.isdecimal() and str(int(value)) == value):
-        return value
-    if isinstance(value, int | str) or (isinstance(value, float) and value.is_integer()):
-        return int(value)
-    raise ValueError(f"{value!r} is not an id, which is a whole number or a string")
-
-
-def _text(record: dict[str, Any], field: str) -> str:
-    if record[field] is None:
-        raise KeyError(field)
-    return str(record[field])
-
-
-def _arrange(document: dict[str, Any]) -> Coco:
-    images = sorted(document["images"], key=lambda image: (isinstance(key := _id(image["id"]), str), key))
-    ids = [_id(image["id"]) for image in images]
-    file_names = [_text(image, "file_name") for image in images]
-    for what, values in (("id", ids), ("file_name", file_names)):
-        for value, count in Counter(values).most_common(1):
-            if count > 1:
-                raise ValueError(f"{count} images have the {what} {value!r}; give each its own")
-    sizes = [[float(image.get(side) or 0) for side in ("height", "width")] for image in images]
-
-    groups: dict[int | str, list[dict[str, Any]]] = {image: [] for image in ids}
-    for record in document.get("annotations") or ():
-        group = groups.get(_id(record["image_id"]))
+def _arrange(document: Record, name: str) -> Table:
+    doubts: list[str] = []
+    images = _images(_records(document, "images"), name, doubts)
+    groups: dict[Id, list[Record]] = {image: [] for image in images}
+    for record in _records(document, "annotations"):
+        group = groups.get(_get("annotation", record, "image_id", _id, _AN_ID))
         if group is None:
             raise ValueError(
-                f'{_which(record)} is for an image that is not in "images"; add it, or drop the annotation'
+                f'{_which("annotation", record)} is for an image that is not in "images"; '
+                "add it, or drop the annotation"
             )
         group.append(record)
     records = [record for group in groups.values() for record in group]
+    classes = _classes(_records(document, "categories"), name, doubts)
 
-    classes = {_id(category["id"]): _text(category, "name").strip() for category in document.get("categories") or ()}
-    categories = _names_by_id(classes)
-    outlines: list[bytes] = []
+    captions: list[str] = []
+    objects: dict[str, NDArray[Any]] = {}
+    outlines: Table = {}
     if records and "caption" in records[0]:
-        annotations: dict[str, Any] = {"captions": [_text(record, "caption") for record in records]}
+        captions = [_get("annotation", record, "caption", str, "text") for record in records]
     elif "annotations" in document:
-        annotations = _objects(records, classes)
+        objects = _objects(records, classes)
+        doubts += doubts_about_classes((classes[label] for label in np.unique(objects["labels"]).tolist()), name)
         if any(record.get("segmentation") for record in records):
-            outlines = [
-                marshal.dumps((*map(int, size), [record.pop("segmentation", None) for record in group]))
-                for size, group in zip(sizes, groups.values(), strict=True)
-            ]
-    else:
-        annotations = {}
-    return Coco(
-        ids=ids,
-        file_names=file_names,
-        sizes=np.array(sizes, np.int64).reshape(-1, 2),
-        categories=categories,
-        starts=np.cumsum([0, *map(len, groups.values())]),
-        annotations=annotations,
-        outlines=b"".join(outlines) or None,
-        outline_starts=np.cumsum([0, *map(len, outlines)]),
-    )
+            shapes: list[Outline] = [record.pop("segmentation", None) or [] for record in records]
+            outlines = Outlines.of(shapes).table()
+    info, labels = document.get("info"), range(max(classes, default=-1) + 1)
+    words = {
+        "ids": list(images),
+        "file_names": [file for file, _, _ in images.values()],
+        "categories": [classes.get(label, "N/A" if label else "__background__") for label in labels],
+        "captions": captions,
+        "shapes": {field: values.shape for field, values in objects.items()},
+        "drawn_upright": isinstance(info, dict) and info.get("contributor") == "Label Studio",
+        "doubts": doubts,
+    }
+    return {
+        "words": np.frombuffer(json.dumps(words).encode(), np.uint8),
+        "sizes": np.array([size for _, *size in images.values()], np.int64).ravel(),
+        "starts": np.cumsum([0, *map(len, groups.values())]),
+        **{field: values.ravel() for field, values in objects.items()},
+        **outlines,
+    }
 
 
-def _names_by_id(classes: dict[Any, str]) -> list[str]:
-    for label, name in classes.items():
+def _records(document: Record, section: str) -> list[Record]:
+    records = document.get(section) or []
+    if not isinstance(records, list):
+        raise ValueError(f'"{section}" is {reprlib.repr(records)}, not a list')
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise ValueError(f'entry {number} of "{section}" is {reprlib.repr(record)}, not an object in braces')
+        record["entry"] = number
+    return records
+
+
+def _which(kind: str, record: Record) -> str:
+    known = f"{record['id']!r}" if record.get("id") is not None else f"number {record['entry']} in its list"
+    detail = {"annotation": "image_id", "image": "file_name"}.get(kind, "name")
+    return f"{kind} {known}" + (f" ({detail} {record[detail]!r})" if record.get(detail) is not None else "")
+
+
+def _get(
+    kind: str, record: Record, field: str, convert: Callable[[Any], _Value], expected: str, default: Any = None
+) -> _Value:
+    """A field of a record. If it is missing, null or empty, it is `default`, where there is one."""
+    value = record.get(field)
+    if default is not None and value in (None, "", []):
+        return default  # type: ignore[no-any-return]
+    if value is None:
+        raise ValueError(f"{_which(kind, record)} lacks its {field!r}, which must be {expected}")
+    try:
+        return convert(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{_which(kind, record)} has {field}={reprlib.repr(value)}, not {expected}") from None
+
+
+_AN_ID = "a whole number or a string"
+
+
+def _id(value: Any) -> Id:
+    """Tools write the same id as 7, 7.0 or "7"."""
+    if type(value) is int or (isinstance(value, str) and not (value.isdecimal() and str(int(value)) == value)):
+        return value
+    if isinstance(value, int | str) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise ValueError(value)
+
+
+def _pixels(value: Any) -> int:
+    if abs(float(value)) >= 2**31:
+        raise ValueError(value)
+    return max(int(float(value)), 0)
+
+
+def _images(records: list[Record], name: str, doubts: list[str]) -> dict[Id, tuple[str, int, int]]:
+    """Each one's file name, height and width, in order of id."""
+    images: dict[Id, tuple[str, int, int]] = {}
+    for record in records:
+        if not record.get("file_name") and isinstance(url := record.get("coco_url"), str):  # as in LVIS
+            record["file_name"] = "/".join(url.split("/")[-2:])
+        height, width = (_get("image", record, side, _pixels, "a number of pixels", 0) for side in ("height", "width"))
+        image = _get("image", record, "file_name", str, "the image's path"), height, width
+        if (first := images.setdefault(_get("image", record, "id", _id, _AN_ID), image)) != image:
+            raise ValueError(f"2 images have the id {record['id']!r}, {first[0]} and {image[0]}; give each its own")
+    owners: dict[str, Id] = {}
+    if twice := [(key, file) for key, (file, _, _) in images.items() if owners.setdefault(file, key) != key]:
+        key, file = twice[0]
+        doubts.append(
+            f"{name} lists {len(twice):,} image(s) again under another id, such as {file} ({owners[file]!r} and "
+            f"{key!r}); each entry is a sample, so if they are different photos, give them different file names"
+        )
+    return {key: images[key] for key in sorted(images, key=lambda key: (isinstance(key, str), key))}
+
+
+def _classes(records: list[Record], name: str, doubts: list[str]) -> dict[int, str]:
+    classes: dict[int, str] = {}
+    for record in records:
+        label, text = _get("category", record, "id", _id, _AN_ID), _get("category", record, "name", str, "text").strip()
         if isinstance(label, str) or not 0 <= label <= MAX_CATEGORY_ID:
-            raise ValueError(f"category {name!r} has the id {label!r}; number them from 0 to {MAX_CATEGORY_ID} at most")
-    return [classes.get(label, "N/A" if label else "__background__") for label in range(max(classes, default=-1) + 1)]
+            raise ValueError(f"category {text!r} has the id {label!r}; number them from 0 to {MAX_CATEGORY_ID} at most")
+        if classes.get(label, text) != text:
+            doubts.append(f"{name} gives the id {label} to both {classes[label]!r} and {text!r}, so they are one class")
+        classes[label] = text
+    return classes
 
 
-def _objects(records: list[dict[str, Any]], classes: dict[Any, str]) -> dict[str, Any]:
+def _objects(records: list[Record], classes: dict[int, str]) -> dict[str, NDArray[Any]]:
     boxes, areas, labels, crowds = array("d"), array("d"), array("q"), array("q")
     for record in records:
         if "segments_info" in record:
             raise ValueError("panoptic annotations are not read; give a file of instances, keypoints or captions")
-        try:
-            x, y, width, height = map(float, record["bbox"])
-        except (KeyError, TypeError, ValueError):
-            raise ValueError(f"{_which(record)} has bbox={record.get('bbox')!r}, not [x, y, width, height]") from None
-        label = _id(record["category_id"])
+        if "keypoints" in record:
+            record["keypoints"] = _get("annotation", record, "keypoints", _triples, _TRIPLES, ())
+        if not record.get("bbox"):
+            record["bbox"] = _box_around(record)
+        x, y, width, height = _get("annotation", record, "bbox", _four, "[x, y, width, height]")
+        label = _get("annotation", record, "category_id", _id, 'the id of one of the "categories"')
         if isinstance(label, str) or label not in classes:
-            raise ValueError(f'{_which(record)} has category_id={label!r}, which is not in "categories"; add it')
+            raise ValueError(
+                f'{_which("annotation", record)} has category_id={label!r}, which is not in "categories"; add it'
+            )
         boxes.extend((x, y, x + width, y + height))
         labels.append(label)
-        crowds.append(int(record.get("iscrowd") or 0))
-        areas.append(abs(width * height) if record.get("area") is None else float(record["area"]))
-    corners = np.array(boxes, np.float32).reshape(-1, 2, 2)
+        crowds.append(_get("annotation", record, "iscrowd", _pixels, "0 or 1", 0))
+        areas.append(_get("annotation", record, "area", float, "a number", abs(width * height)))
+    with np.errstate(over="ignore"):
+        corners = np.array(boxes, np.float32).reshape(-1, 2, 2)
     for row in np.flatnonzero(~np.isfinite(corners).all((1, 2)))[:1]:
-        raise ValueError(f"{_which(records[row])} has bbox={records[row]['bbox']!r}, which is not finite")
-    objects = {
+        raise ValueError(f"{_which('annotation', records[row])} has bbox={records[row]['bbox']!r}, which is not finite")
+    objects: dict[str, NDArray[Any]] = {
         "boxes": np.sort(corners, 1).reshape(-1, 4),  # a box that was dragged up or left has a negative size
         "labels": np.array(labels, np.int64),
         "iscrowd": np.array(crowds, np.int64),
         "area": np.array(areas, np.float32),
     }
-    longest = max((len(record.get("keypoints") or ()) for record in records), default=0)
-    if longest:
+    if longest := max((len(record.get("keypoints", ())) for record in records), default=0):
         keypoints = np.zeros((len(records), longest), np.float32)  # classes with fewer points get invisible ones
         for row, record in zip(keypoints, records, strict=True):
-            points = record.get("keypoints") or ()
-            if len(points) % 3:
-                raise ValueError(f"{_which(record)} has {len(points)} keypoint values, not triples of x, y, visibility")
+            points = record.get("keypoints", ())
             row[: len(points)] = points
         objects["keypoints"] = keypoints.reshape(len(records), -1, 3)
     return objects
 
 
-def _which(record: dict[str, Any]) -> str:
-    return f"annotation {record.get('id', 'without an id')} (image_id {record['image_id']!r})"
+def _four(values: Iterable[Any]) -> tuple[float, float, float, float]:
+    x, y, width, height = map(float, () if isinstance(values, str) else values)
+    return x, y, width, height
 
 
-def draw_masks(outlines: bytes) -> NDArray[np.uint8]:
-    """One image's part of `Coco.outlines` as N×H×W of 0 and 1. An object with no outline gets an empty mask."""
-    height, width, segmentations = marshal.loads(outlines)  # written by _arrange in this run, never read from a file
-    if height <= 0 or width <= 0:
-        raise ValueError("masks need the image's height and width; add them to its entry in the annotation file")
-    masks = np.zeros((len(segmentations), height, width), np.uint8)
-    for mask, packed in zip(masks, segmentations, strict=True):
-        segmentation = marshal.loads(packed) if packed else []
-        if isinstance(segmentation, dict):
-            mask[:] = _draw_runs(segmentation, height, width)
-        elif polygons := _polygons(segmentation):
-            tools = need("pycocotools.mask", "coco", "Drawing COCO's polygons (or drop `masks` with .select)")
-            mask[:] = tools.decode(tools.merge(tools.frPyObjects(polygons, height, width)))
-    return masks
+_TRIPLES = "triples of x, y and visibility"
 
 
-def _polygons(segmentation: list[Any]) -> list[Any]:
-    polygons = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation
-    # Two points have no inside, and pycocotools would take their four numbers for a box.
-    flat = [np.array(polygon, np.float64).ravel() for polygon in polygons]
-    for polygon in flat:
-        if len(polygon) % 2 or not (np.abs(polygon) < 1e6).all():  # pycocotools walks every pixel of every edge
-            raise ValueError(f"a polygon must be pairs of x and y under a million, but one is {polygon.tolist()}")
-    return [polygon.tolist() for polygon in flat if len(polygon) >= 6]
+def _triples(values: Any) -> NDArray[np.float32]:
+    points = np.array(values, np.float32).ravel()  # null becomes NaN
+    if len(points) % 3:
+        raise ValueError(values)
+    points.reshape(-1, 3)[np.isnan(points).reshape(-1, 3).any(1)] = 0
+    return points
 
 
-def _draw_runs(segmentation: dict[str, Any], height: int, width: int) -> NDArray[np.uint8]:
-    """Runs go down the columns, and start with zeros."""
-    counts = segmentation["counts"]
-    runs = _unpack_runs(counts) if isinstance(counts, str) else list(map(int, counts))
-    if list(map(int, segmentation["size"])) != [height, width] or sum(runs) != height * width:
-        raise ValueError(
-            f"a run-length mask has size {segmentation['size']} and covers {sum(runs)} pixels, "
-            f"but its image has height {height} and width {width}"
-        )
-    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(width, height).T
-
-
-def _unpack_runs(text: str) -> list[int]:
-    """Five bits a character, lowest first, signed. From the fourth on, a run is stored less the run two before it."""
-    runs: list[int] = []
-    value = shift = 0
-    for character in text:
-        bits = ord(character) - 48
-        value |= (bits & 31) << shift
-        shift += 5
-        if not bits & 32:
-            value -= (bits & 16) << (shift - 4)
-            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
-    return runs
+def _box_around(record: Record) -> list[float] | None:
+    """The box of an object that has only an outline, or only keypoints."""
+    corners = extent(record.get("segmentation") or [])
+    if corners is None:
+        points = np.reshape(record.get("keypoints", ()), (-1, 3))
+        if not len(points := points[points[:, 2] > 0, :2]):
+            return None
+        corners = (*points.min(0).tolist(), *points.max(0).tolist())
+    return [corners[0], corners[1], corners[2] - corners[0], corners[3] - corners[1]]

@@ -11,7 +11,7 @@ from pixelpipe.datasets.builtin.base import Published
 from pixelpipe.datasets.coco import coco_samples
 from pixelpipe.datasets.files import Files
 from pixelpipe.datasets.options import DatasetConfig
-from pixelpipe.formats.coco import read_coco
+from pixelpipe.formats import coco as parser
 from pixelpipe.pipes.pipe import Pipe
 
 # The smallest file lists the images where no annotations are wanted.
@@ -37,7 +37,7 @@ class Coco(Published):
         annotations, images = (Files(members, posixpath.basename) for members in files)
         kind = "image_info" if config.split == "test" else _FILES[config.annotations]
         name = f"{kind}_{config.split}{config.year}.json"
-        coco = read_coco(annotations.read(name), name)
+        coco = parser.Coco.of(parser.read_coco(annotations.read(name), name))
         if config.annotations is None:
             coco = dataclasses.replace(coco, annotations={})
         return coco_samples(coco, images.streams(coco.file_names), self.info.categories)
