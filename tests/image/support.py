@@ -1,6 +1,8 @@
 """Textured images, and short ways to run a program on them."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 from PIL import Image
@@ -31,6 +33,16 @@ def encoded(image, kind="JPEG", **options):
     file = io.BytesIO()
     (to_pil(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
     return file.getvalue()
+
+
+def png_chunk(kind, content):
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def with_chunk(png, kind, content, late=False):
+    """The PNG with one more chunk, after its header or, if `late`, after its pixels."""
+    at = len(png) - 12 if late else 33
+    return png[:at] + png_chunk(kind, content) + png[at:]
 
 
 def pillow(data, mode="RGB"):

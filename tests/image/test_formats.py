@@ -1,5 +1,6 @@
 """Files as people have them."""
 
+import errno
 import io
 import pickle
 import struct
@@ -11,14 +12,14 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import GifImagePlugin, Image, ImageOps
 
-from pixelpipe.image import fallback
+from pixelpipe.image import identify
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_pil, decode_tensor, image_size
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.storage.streams import FileSlice, MemoryStream
-from tests.image.support import encoded, gap, pillow, run_batch, textured, to_pil, to_planes
+from tests.image.support import encoded, gap, pillow, run_batch, textured, to_pil, to_planes, with_chunk
 
 IMAGE = textured(37, 51)
 KINDS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM"]
@@ -85,6 +86,7 @@ def test_of_several_frames_the_first_is_taken(kind):
     assert not gap(decoded(data), pillow(data)).any()
 
 
+@pytest.mark.filterwarnings("ignore:.*use little of their range")
 def test_real_files_of_every_kind_give_pillows_pixels(real_data):
     paths = [path for path in real_data.glob("formats/*/*") if path.suffix]
     assert len(paths) > 100
@@ -124,7 +126,7 @@ def test_a_cut_off_file_is_an_error_even_if_the_crop_lies_before_the_cut(kind, o
 def test_an_error_names_the_file_and_the_cause(monkeypatch, data, cause, decode):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("decoding ran a program"))
-    fallback._register_heif.cache_clear()
+    identify.register_heif.cache_clear()
     with pytest.raises(DecodeError, match=rf"cats/1\.jpg: .*{cause}") as caught:
         decode(MemoryStream(data, "cats/1.jpg"), DecodeOptions())
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
@@ -181,6 +183,47 @@ def test_pillows_own_limit_neither_applies_nor_is_changed(monkeypatch, kind):
     assert decoded(data).shape == IMAGE.shape
     with pytest.raises(Image.DecompressionBombError):
         Image.open(io.BytesIO(data))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_file_far_too_short_for_its_size_is_refused_before_it_is_decoded(kind):
+    with pytest.raises(DecodeError, match=r"22000×22000 pixels, which [\d,]+ bytes cannot hold"):
+        decode_pil(claiming(kind, 22000, 22000), DecodeOptions())
+
+
+@pytest.mark.parametrize("chunk", ["iCCP", "zTXt", "iTXt", "late zTXt"])
+def test_metadata_over_pillows_limit_does_not_cost_a_png(chunk):
+    bulk = zlib.compress(bytes(1_500_000))
+    content = b"name\0" + (b"\1\0\0\0" if chunk == "iTXt" else b"\0") + bulk
+    data = with_chunk(encoded(IMAGE, "PNG"), chunk[-4:].encode(), content, late=chunk.startswith("late"))
+    with pytest.raises(ValueError, match="too large"):
+        pillow(data)
+    assert not gap(decoded(data), IMAGE).any()
+
+
+def test_a_pil_image_keeps_its_ordinary_metadata():
+    assert decode_pil(encoded(IMAGE, "PNG", icc_profile=b"abc"), DecodeOptions()).info["icc_profile"] == b"abc"
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [
+        (MemoryError(), MemoryError),
+        (OSError("out of memory when reading image file"), MemoryError),
+        (OSError(errno.EMFILE, "Too many open files"), OSError),
+        (OSError(errno.EIO, "Input/output error"), OSError),
+    ],
+)
+@pytest.mark.parametrize("step", ["_open", "load", "convert", "getexif"])
+def test_the_machines_fault_is_not_the_files(monkeypatch, error, raised, step):
+    def fail(*_, **__):
+        raise error
+
+    data = encoded(IMAGE, "GIF")
+    monkeypatch.setattr(GifImagePlugin.GifImageFile, step, fail)
+    with pytest.raises(raised) as caught:
+        run_batch(ImageBatch([data], DecodeOptions()), lambda program: None)
+    assert not isinstance(caught.value, DecodeError)
 
 
 def test_masks_hold_stored_values_and_never_colours():

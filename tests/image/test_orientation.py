@@ -1,12 +1,13 @@
 import io
 import struct
+import zlib
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from pixelpipe.image.decode import DecodeOptions, decode_pil, decode_tensor, image_size
-from tests.image.support import encoded, exif_of, gap, pillow, run, textured, to_planes
+from tests.image.support import encoded, exif_of, gap, pillow, run, textured, to_planes, with_chunk
 
 IMAGE = textured(75, 109)
 KINDS = [("JPEG", {}), ("JPEG", {"progressive": True}), ("PNG", {}), ("WEBP", {}), ("TIFF", {})]
@@ -79,6 +80,62 @@ def test_odd_or_broken_exif_costs_nothing_and_both_decoders_read_it_alike(exif, 
     stored = pillow(encoded(IMAGE, progressive=progressive))
     expected = np.rot90(stored, -1, (1, 2)) if turned else stored
     assert not gap(run(data, lambda program: None, native=not progressive), expected).any()
+
+
+def exif_holding(kind, layout, *values, count=1):
+    """EXIF whose orientation is of any type, and lies after the directory if it needs more than four bytes."""
+    value = struct.pack("<" + layout, *values)
+    field = value.ljust(4, b"\0") if len(value) <= 4 else struct.pack("<I", 26)
+    return b"II" + struct.pack("<HIHHHI", 42, 8, 1, 0x0112, kind, count) + field + bytes(4) + value
+
+
+def with_segments(*bodies, progressive=False):
+    data = encoded(IMAGE, progressive=progressive)
+    return data[:2] + b"".join(b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body for body in bodies) + data[2:]
+
+
+SIX, MARK = exif_holding(3, "H", 6), b"Exif\0\0"
+PROFILE = b"\nexif\n      32\n" + (MARK + SIX).hex("\n", -8).encode() + b"\n"
+XMP = b'<a tiff:Orientation="6"/>'
+JPEG_WAYS = {
+    "doubled mark": [MARK + MARK + SIX],
+    "two segments": [MARK + SIX[:13], MARK + SIX[13:]],
+    "rational": [MARK + exif_holding(5, "II", 12, 2)],
+    "signed rational": [MARK + exif_holding(10, "ii", -6, -1)],
+    "signed byte": [MARK + exif_holding(6, "b", 6)],
+    "float": [MARK + exif_holding(11, "f", 6)],
+    "double": [MARK + exif_holding(12, "d", 6)],
+    "three values": [MARK + exif_holding(3, "3H", 6, 1, 1, count=3)],
+}
+PNG_WAYS = {
+    "eXIf": (b"eXIf", SIX),
+    "eXIf with a mark": (b"eXIf", MARK + SIX),
+    "exif as text": (b"tEXt", b"exif\0" + SIX),
+    "raw profile": (b"tEXt", b"Raw profile type exif\0" + PROFILE),
+    "packed raw profile": (b"zTXt", b"Raw profile type exif\0\0" + zlib.compress(PROFILE)),
+    "XMP": (b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + XMP),
+    "packed XMP": (b"iTXt", b"XML:com.adobe.xmp\0\1\0en\0\0" + zlib.compress(XMP)),
+}
+
+
+def assert_turned(data):
+    expected = upright(data)
+    assert expected.shape == (3, 109, 75)
+    assert not gap(decode_tensor(data, DecodeOptions()), expected).any()
+    assert not gap(to_planes(ImageOps.exif_transpose(decode_pil(data, DecodeOptions()))), expected).any()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("way", JPEG_WAYS)
+def test_a_jpeg_is_turned_however_its_exif_is_written(way, progressive):
+    assert_turned(with_segments(*JPEG_WAYS[way], progressive=progressive))
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("way", PNG_WAYS)
+def test_a_png_is_turned_wherever_its_orientation_is(way, late):
+    assert_turned(with_chunk(encoded(IMAGE, "PNG"), *PNG_WAYS[way], late=late))
 
 
 def test_real_files_are_turned_as_pillow_turns_them(real_data):

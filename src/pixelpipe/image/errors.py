@@ -1,4 +1,11 @@
-"""The error for an image that cannot be decoded."""
+"""The error for an image that cannot be decoded, and how to tell it from a fault of the machine."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from pixelpipe.storage.errors import is_machine_fault
 
 
 class DecodeError(ValueError):
@@ -12,3 +19,23 @@ def undecodable(name: str, cause: object) -> DecodeError:
 def name_of(source: object) -> str:
     """What errors call a source."""
     return str(getattr(source, "name", "an image in memory"))
+
+
+def raise_if_environmental(error: Exception) -> None:
+    """Raises an error that says nothing about the file: a lack of memory, of descriptors or of a package."""
+    if is_machine_fault(error) or isinstance(error, ImportError):
+        raise error
+    if "out of memory" in str(error).lower():  # how Pillow's C decoders say it
+        raise MemoryError(str(error)) from error
+
+
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turns what goes wrong inside into a DecodeError: on bad bytes, decoders raise nearly anything."""
+    try:
+        yield
+    except DecodeError:
+        raise
+    except Exception as error:
+        raise_if_environmental(error)
+        raise undecodable(name, str(error) or type(error).__name__) from error

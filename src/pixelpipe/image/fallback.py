@@ -1,24 +1,16 @@
-"""Decoding through Pillow, for every file that is not a regular baseline JPEG."""
+"""Decoding to 8 bits through Pillow, for every file that the native codecs leave alone."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import io
-import struct
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin
 
-from pixelpipe.image.errors import DecodeError, undecodable
+from pixelpipe.image import loss, png
+from pixelpipe.image.errors import blaming, raise_if_environmental, undecodable
+from pixelpipe.image.identify import check_length, identify
 from pixelpipe.image.options import CHANNELS, check_pixels, max_pixels
 
-_COMMON = ("JPEG", "PNG", "WEBP")
-# EPS is drawn by running Ghostscript and WMF by Windows, and IPTC hands its content to any plugin, EPS included.
-_REFUSED = frozenset({"EPS", "WMF", "IPTC"})
-_HEIF_BRANDS = frozenset({b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"})
 _DEEP_MODES = frozenset({"I;16", "I;16L", "I;16B", "I;16N", "I", "F"})
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -31,27 +23,19 @@ _UPRIGHT = {
 }
 
 
-@contextlib.contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Turns whatever goes wrong inside into a DecodeError: on bad bytes, Pillow's plugins raise nearly anything."""
-    try:
-        yield
-    except DecodeError:
-        raise
-    except Exception as error:
-        raise undecodable(name, str(error) or type(error).__name__) from error
-
-
 class Opened:
-    """An image whose header has been read and checked against the pixel limit."""
+    """An image whose header has been read and checked against the pixel limit.
 
-    def __init__(self, data: bytes, name: str, color: str | None, exif: bool) -> None:
+    With `warned`, the set of what has been warned of already, it warns of what 8-bit colour loses.
+    """
+
+    def __init__(self, data: bytes, name: str, color: str | None, exif: bool, warned: set[str] | None = None) -> None:
         limit = max_pixels()
         with blaming(name):
-            image = _identify(data)
+            image = identify(data)
             check_pixels(image.height, image.width, limit)
             self.mode = color or _stored_mode(image)
-        self.name = name
+        self.name, self.data, self._warned = name, data, warned
         self.image = image
         self.channels = CHANNELS[color] or len(self.mode)
         self.orientation = _orientation(image, data) if exif else 1
@@ -61,11 +45,17 @@ class Opened:
         """The pixels in the file's own mode and orientation."""
         image = self.image
         with blaming(self.name):
-            if isinstance(image, TiffImagePlugin.TiffImageFile):
+            check_length(image, len(self.data))
+            if isinstance(image, TiffImagePlugin.TiffImageFile) and image.tile:
                 # Pillow holds a TIFF to its own, lower limit when it has to allocate for it.
                 stored = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
                 image.im = Image.new(image.mode, stored).im
-            image.load()
+            try:
+                image.load()
+            except (OSError, RuntimeError):
+                # Most C decoders report a lack of memory as damage. If the file was not the cause, this fails too.
+                np.empty((image.height, image.width, 8), np.uint8)
+                raise
         return image
 
     def planes(self, shrink: int) -> tuple[NDArray[np.uint8], int]:
@@ -81,15 +71,36 @@ class Opened:
 
     def converted(self, mode: str) -> Image.Image:
         """The pixels in an 8-bit mode, not yet turned upright."""
+        image = self._in_8_bits()
+        if self._warned is not None and (lost := self.loss(image)):
+            loss.warn_once(self.name, lost, self._warned)
+        with blaming(self.name):
+            if mode == "RGBA" and self.image.format == "PNG" and png.is_deep(self.data):
+                image = self._with_deep_key(image)
+            return image if image.mode == mode else image.convert(mode)
+
+    def loss(self, levels: Image.Image | None = None) -> loss.Loss | None:
+        """What `converted` leaves out."""
+        levels = self._in_8_bits() if levels is None else levels
+        with blaming(self.name):
+            return loss.of(self.data, self.image, levels, self.mode)
+
+    def _in_8_bits(self) -> Image.Image:
         image = self.load()
         with blaming(self.name):
             if image.mode in _DEEP_MODES:
-                image = _to_8_bits(image)
-            elif image.mode == "P" and "transparency" in image.info:
-                image = image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
-            elif image.mode == "LAB":
-                image = image.convert("RGB")
-            return image if image.mode == mode else image.convert(mode)
+                return _to_8_bits(image)
+            if image.mode == "P" and "transparency" in image.info:
+                return image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
+            return image.convert("RGB") if image.mode == "LAB" else image
+
+    def _with_deep_key(self, image: Image.Image) -> Image.Image:
+        """A 16-bit PNG's transparent colour has to be compared in all its bits."""
+        key = self.image.info.get("transparency")
+        if key is None:
+            return image
+        opaque = (png.deep_samples(self.data) != key).any(2)
+        return Image.merge("RGBA", [*image.convert("RGB").split(), Image.fromarray(opaque * np.uint8(255))])
 
     def upright(self, image: Image.Image) -> Image.Image:
         if self.orientation == 1:
@@ -98,55 +109,6 @@ class Opened:
         for key in ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"):
             turned.info.pop(key, None)  # or the user's own exif_transpose would turn it again
         return turned
-
-
-def _identify(data: bytes) -> ImageFile.ImageFile:
-    """Like `Image.open`, which would apply Pillow's pixel limit: a global setting, and lower than a camera's."""
-    Image.init()
-    prefix = data[:16]
-    if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS:
-        _register_heif()
-    complaint = None
-    for kind in (*_COMMON, *Image.ID):
-        if kind in _REFUSED or kind not in Image.OPEN:
-            continue
-        factory, accepts = Image.OPEN[kind]
-        try:
-            verdict = accepts(prefix) if accepts else True
-            if isinstance(verdict, str):
-                complaint = complaint or verdict
-            elif verdict:
-                return factory(io.BytesIO(data), "")
-        except (SyntaxError, IndexError, TypeError, struct.error) as error:
-            if kind in (*_COMMON, "GIF", "BMP", "TIFF", "AVIF", "HEIF") and len(prefix) >= 4:
-                complaint = complaint or f"its {kind} header is damaged or cut off ({error})"
-    raise ValueError(_known_content(data) or complaint or f"it is in no known image format; it starts with {prefix!r}")
-
-
-@functools.cache
-def _register_heif() -> bool:
-    try:
-        import pillow_heif
-    except ImportError:
-        return False
-    pillow_heif.register_heif_opener()
-    return True
-
-
-def _known_content(data: bytes) -> str | None:
-    """What a file holds in place of an image, if it is one of the usual things."""
-    start = data[:256].lstrip().lower()
-    if not data:
-        return "the file is empty"
-    if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and not _register_heif():
-        return "it is a HEIC image; to read those, run `pip install pillow-heif`"
-    if start.startswith((b"%!ps", b"\xc5\xd0\xd3\xc6")):
-        return "it is PostScript, which only running a program can draw; convert it to PNG first"
-    if start.startswith((b"<!doctype html", b"<html")):
-        return "it is a web page, perhaps saved by a download that failed"
-    if start.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer; run `git lfs pull` to fetch the image"
-    return None
 
 
 def _stored_mode(image: Image.Image) -> str:
@@ -162,11 +124,13 @@ def _orientation(image: Image.Image, data: bytes) -> int:
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         return 1  # Pillow turns these itself
     try:
-        # Pillow looks for a PNG's EXIF by decoding all of it, which is worth it only if there is some.
-        exif = Image.Image.getexif(image) if image.format == "PNG" and b"eXIf" not in data else image.getexif()
-        value = exif.get(ExifTags.Base.Orientation)
+        if image.format == "PNG":
+            image = Image.Image()
+            image.info = png.orientation_info(data)
+        value = image.getexif().get(ExifTags.Base.Orientation)
         return int(value) if value is not None and value in _UPRIGHT else 1
-    except Exception:  # broken EXIF must not cost the image
+    except Exception as error:  # broken EXIF must not cost the image
+        raise_if_environmental(error)
         return 1
 
 
@@ -177,7 +141,7 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     if not (values.min() >= 0 and values.max() <= top):
         raise ValueError(
             f"its values run from {values.min()} to {values.max()}, outside 0 to {top}, so their scale is not known; "
-            "read it with a decoder of your own"
+            "read it as it is stored with .decode(bits=None), or pass a decoder= of your own"
         )
     if image.mode == "F":
         return Image.fromarray(np.rint(values * 255).astype(np.uint8))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4, None: 0}
 DEFAULT_MAX_PIXELS = 500_000_000
@@ -14,15 +14,21 @@ _MOST_PIXELS, _LONGEST_SIDE = 2_000_000_000, 1 << 24
 @dataclass(frozen=True)
 class DecodeOptions:
     """`color` is "RGB", "L", "RGBA" or None (as stored), `exif` turns images upright, and `draft` lets a JPEG be
-    decoded at 1/2, 1/4 or 1/8 of its size when the resize that follows needs no more."""
+    decoded at 1/2, 1/4 or 1/8 of its size when the resize that follows needs no more. `bits` is 8, or None for the
+    samples and bands that the file stores."""
 
     color: str | None = "RGB"
     exif: bool = True
     draft: bool = False
+    bits: int | None = 8
+    # What has been warned of. A pipe has its own options, so each dataset gets each warning once.
+    warned: set[str] = field(default_factory=set, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.color not in tuple(CHANNELS):
             raise ValueError(f"color={self.color!r} is not known: use 'RGB', 'L' (grey), 'RGBA' or None (as stored)")
+        if self.bits not in (8, None):
+            raise ValueError(f"bits={self.bits!r} is not known: use 8, or None for the samples as they are stored")
 
 
 def max_pixels() -> int:
@@ -45,3 +51,14 @@ def check_pixels(height: int, width: int, limit: int) -> None:
         raise ValueError(f"it is {width}×{height} pixels, over the limit of {limit:,}; {fix}")
     if max(height, width) > _LONGEST_SIDE:
         raise ValueError(f"it is {width}×{height} pixels, and no side can be over {_LONGEST_SIDE:,}; cut it into tiles")
+
+
+def check_samples(height: int, width: int, count: int) -> None:
+    """An image of many bands may hold as many samples as the largest RGBA image does."""
+    limit = max_pixels()
+    check_pixels(height, width, limit)
+    if count > 4 * limit:
+        raise ValueError(
+            f"its bands hold {count:,} samples, over the limit of {4 * limit:,}; "
+            "if that is right, raise PIXELPIPE_MAX_PIXELS"
+        )

@@ -1,0 +1,86 @@
+"""Opens a file's header with Pillow, or says what the file holds if that cannot be done."""
+
+from __future__ import annotations
+
+import functools
+import io
+import struct
+
+from PIL import Image, ImageFile
+
+from pixelpipe.image import png, tiff
+
+NPY = b"\x93NUMPY"
+_COMMON = ("JPEG", "PNG", "WEBP")
+# EPS is drawn by running Ghostscript and WMF by Windows, and IPTC hands its content to any plugin, EPS included.
+_REFUSED = frozenset({"EPS", "WMF", "IPTC"})
+_HEIF_BRANDS = frozenset({b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"})
+_AS_STORED = "read it as it is stored with .decode(bits=None), or pass a decoder= of your own"
+# Even in a flat image, a byte of these formats stands for no more pixels than this.
+_PIXELS_IN_A_BYTE = {"JPEG": 1024, "MPO": 1024, "PNG": 8 * 1032, "PPM": 8}
+_ANY_FILE_MAY_CLAIM = 1 << 25
+
+
+def identify(data: bytes) -> ImageFile.ImageFile:
+    """Like `Image.open`, which would apply Pillow's pixel limit: a global setting, and lower than a camera's."""
+    Image.init()
+    prefix = data[:16]
+    if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS:
+        register_heif()
+    if prefix.startswith(png.SIGNATURE):
+        data = png.without_bulk(data)
+    complaint = None
+    for kind in (*_COMMON, *Image.ID):
+        if kind in _REFUSED or kind not in Image.OPEN:
+            continue
+        factory, accepts = Image.OPEN[kind]
+        try:
+            verdict = accepts(prefix) if accepts else True
+            if isinstance(verdict, str):
+                complaint = complaint or verdict
+            elif verdict:
+                return factory(io.BytesIO(data), "")
+        except (SyntaxError, IndexError, TypeError, struct.error) as error:
+            if kind in (*_COMMON, "GIF", "BMP", "TIFF", "AVIF", "HEIF") and len(prefix) >= 4:
+                complaint = complaint or f"its {kind} header is damaged or cut off ({error})"
+    raise ValueError(_known_content(data) or complaint or f"it is in no known image format; it starts with {prefix!r}")
+
+
+def check_length(image: Image.Image, length: int) -> None:
+    """Refuses a file that is far too short for its size, before gigabytes are filled with grey."""
+    pixels, most = image.width * image.height, _PIXELS_IN_A_BYTE.get(image.format or "")
+    if most and pixels > max(_ANY_FILE_MAY_CLAIM, most * length):
+        raise ValueError(
+            f"its header says {image.width}×{image.height} pixels, which {length:,} bytes cannot hold: "
+            "it is damaged or cut off"
+        )
+
+
+@functools.cache
+def register_heif() -> bool:
+    try:
+        import pillow_heif
+    except ImportError:
+        return False
+    pillow_heif.register_heif_opener()
+    return True
+
+
+def _known_content(data: bytes) -> str | None:
+    """What a file holds in place of an image that Pillow reads, if it is one of the usual things."""
+    start = data[:256].lstrip().lower()
+    if not data:
+        return "the file is empty"
+    if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and not register_heif():
+        return "it is a HEIC image; to read those, run `pip install pillow-heif`"
+    if data.startswith(NPY):
+        return f"it is a NumPy array; {_AS_STORED}"
+    if samples := tiff.describe(data):
+        return f"it is a TIFF with {samples}, which Pillow cannot convert to 8-bit colour; {_AS_STORED}"
+    if start.startswith((b"%!ps", b"\xc5\xd0\xd3\xc6")):
+        return "it is PostScript, which only running a program can draw; convert it to PNG first"
+    if start.startswith((b"<!doctype html", b"<html")):
+        return "it is a web page, perhaps saved by a download that failed"
+    if start.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer; run `git lfs pull` to fetch the image"
+    return None

@@ -1,0 +1,91 @@
+"""What Pillow needs help with in a PNG: metadata that is large or comes after the pixels, and 16-bit colour."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import PngImagePlugin
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_TEXT = (b"tEXt", b"zTXt", b"iTXt")
+_MOST_TEXT = 1 << 20  # how much of a compressed text is searched for an orientation
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Each whole chunk's type, and where its content starts and ends."""
+    at = len(SIGNATURE)
+    while (end := at + 8 + int.from_bytes(data[at : at + 4], "big")) + 4 <= len(data):
+        if (kind := data[at + 4 : at + 8]) == b"IEND":
+            return
+        yield kind, at + 8, end
+        at = end + 4
+
+
+def _content(kind: bytes, chunk: bytes, limit: int) -> bytes:
+    """What follows the keyword in a chunk of text or an ICC profile, inflated to at most `limit` bytes."""
+    rest = chunk.partition(b"\0")[2]
+    if kind == b"iTXt":
+        packed, rest = rest[:1] != b"\0", rest[2:].split(b"\0", 2)[-1]
+    else:
+        packed, rest = kind != b"tEXt", rest[kind != b"tEXt" :]
+    try:
+        return zlib.decompressobj().decompress(rest, limit) if packed else rest
+    except zlib.error:
+        return b""
+
+
+def without_bulk(data: bytes) -> bytes:
+    """The file without the text and profiles that are over Pillow's limits, for which it would refuse the image."""
+    limit, left = PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY
+    kept, start_of_rest = [], 0
+    for kind, start, end in _chunks(data):
+        if kind in _TEXT or kind == b"iCCP":
+            size = len(_content(kind, data[start:end], limit)) if left >= 0 else 0
+            left -= size
+            if size == limit or left < 0:
+                kept.append(data[start_of_rest : start - 8])
+                start_of_rest = end + 4
+    return b"".join([*kept, data[start_of_rest:]]) if kept else data
+
+
+def orientation_info(data: bytes) -> dict[Any, Any]:
+    """The entries of Pillow's `info` that may hold an orientation. Pillow finds late ones only by decoding."""
+    found = {}
+    for kind, start, end in _chunks(data):
+        if kind == b"eXIf":
+            found["exif"] = kind, start, end
+        elif kind in _TEXT:
+            keyword = data[start : min(start + 24, end)].partition(b"\0")[0].decode("latin-1")
+            if keyword in ("Raw profile type exif", "XML:com.adobe.xmp") or (keyword, kind) == ("exif", b"tEXt"):
+                found[keyword] = kind, start, end
+    info = {
+        keyword: data[start:end] if kind == b"eXIf" else _content(kind, data[start:end], _MOST_TEXT)
+        for keyword, (kind, start, end) in found.items()
+    }
+    return {keyword: value if keyword == "exif" else value.decode("latin-1") for keyword, value in info.items()}
+
+
+def is_deep(data: bytes) -> bool:
+    return data[12:16] == b"IHDR" and data[24] == 16
+
+
+def deep_samples(data: bytes) -> NDArray[np.uint16]:
+    """All 16 bits of each sample, as H×W×C. Pillow keeps one byte of a colour sample, so it is asked for each."""
+    data = without_bulk(data)
+
+    def unpacked(layout: str) -> NDArray[Any]:
+        image = PngImagePlugin.PngImageFile(io.BytesIO(data))
+        image.tile = [image.tile[0]._replace(args=layout)]
+        return np.atleast_3d(np.asarray(image))
+
+    layout = {0: "I;16B", 2: "RGB", 4: "LA", 6: "RGBA"}[data[25]]
+    if layout == "I;16B":
+        return unpacked(layout).astype(np.uint16)
+    if layout == "LA":
+        return unpacked("RGBA").view(">u2").astype(np.uint16)
+    return unpacked(f"{layout};16B").astype(np.uint16) << 8 | unpacked(f"{layout};16L")
