@@ -35,8 +35,8 @@ run::Column column_in(nb::handle value, const char* what, size_t rows) {
 }
 
 run::Step step_in(const nb::tuple& fields, size_t rows) {
-  run::Step step{run::kind_named(nb::cast<std::string_view>(fields[0])), {}, {}};
-  const char* name = run::name_of(step.kind);
+  run::Step step{run::operation_named(nb::cast<std::string_view>(fields[0])), {}, {}};
+  const char* name = step.operation->name;
   if (!fields[1].is_none()) step.applies = column_in(fields[1], name, rows);
   for (nb::handle argument : nb::cast<nb::tuple>(fields[2])) step.arguments.push_back(column_in(argument, name, rows));
   for (nb::handle constant : nb::cast<nb::tuple>(fields[3])) {

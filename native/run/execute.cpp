@@ -40,7 +40,6 @@ bool is_mirrored_next(const Action* action, const Action* end) {
 }
 
 void apply(const Action& action, const Action* end, Image& image, Workspace& workspace) {
-  const double value = action.values[0];
   switch (action.kind) {
     case Kind::kCrop:
     case Kind::kPad:
@@ -56,35 +55,9 @@ void apply(const Action& action, const Action* end, Image& image, Workspace& wor
     case Kind::kAffine:
       return affine(image, action.values, action.out.width, action.out.height, action.integers[0], action.constants,
                     workspace);
-    case Kind::kBrightness:
-      return brightness(image, value, workspace);
-    case Kind::kContrast:
-      return contrast(image, value, workspace);
-    case Kind::kSaturation:
-      return saturation(image, value, workspace);
-    case Kind::kHue:
-      return hue(image, value, workspace);
-    case Kind::kSharpness:
-      return sharpness(image, value, workspace);
-    case Kind::kPosterize:
-      return posterize(image, action.integers[0], workspace);
-    case Kind::kSolarize:
-      return solarize(image, value, workspace);
-    case Kind::kInvert:
-      return solarize(image, 0, workspace);
-    case Kind::kAutocontrast:
-      return autocontrast(image, workspace);
-    case Kind::kEqualize:
-      return equalize(image, workspace);
-    case Kind::kGrayscale:
-      return grayscale(image, action.integers[0], workspace);
-    case Kind::kPermute:
-      return permute(image, action.integers);
-    case Kind::kBlur:
-      return blur(image, action.integers[0], action.integers[1], value, action.values[1], workspace);
     case Kind::kErase:
-    case Kind::kNoise:
-      return erase(image, {action.rect, action.constants, action.key}, workspace);
+    case Kind::kPixels:
+      return action.operation->apply(action, image, workspace);
     case Kind::kToFloat:
     case Kind::kNormalize:
       return;  // these are the plan's conversions
@@ -93,7 +66,7 @@ void apply(const Action& action, const Action* end, Image& image, Workspace& wor
 
 void apply_on_floats(const Action& action, float* planes, int channels) {
   const size_t width = action.in.width, height = action.in.height;
-  if (action.kind == Kind::kErase || action.kind == Kind::kNoise) {
+  if (action.kind == Kind::kErase) {
     return pixels::erase(planes, channels, action.in.width, action.in.height,
                          {action.rect, action.constants, action.key});
   }

@@ -1,81 +1,19 @@
-// Turns a program's steps into actions. Every value that reaches a kernel is checked here.
+// Turns a program's steps into actions.
 #include "run/plan.h"
 
-#include <cstdio>
-#include <limits>
-#include <stdexcept>
+#include <algorithm>
+
+#include "run/arguments.h"
 
 namespace pixelpipe::run {
 namespace {
 
-// A float holds any side exactly, and an int any offset within a plane and its border.
-constexpr int kMaxSide = 1 << 24;
+// An int holds any offset within a plane and its border.
 constexpr int64_t kMaxArea = std::numeric_limits<int>::max();
-constexpr double kHuge = std::numeric_limits<float>::max();
+// No step makes more pixels than this, unless the source has. transforms/layout.py has the same limit.
+constexpr int64_t kMaxMade = 1 << 28;
 constexpr char kTooLarge[] = "%s gives %d×%d pixels, which is more than can be worked on";
 constexpr float kZeros[pixels::kMaxChannels] = {};
-
-template <typename... Values>
-[[noreturn]] __attribute__((noinline)) void refuse(const char* format, Values... values) {
-  char message[256];
-  std::snprintf(message, sizeof message, format, values...);
-  throw std::invalid_argument(message);
-}
-
-// Reads a step's arguments for one image, in order.
-class Arguments {
- public:
-  Arguments(const Step& step, size_t row) : step_(step), row_(row) {}
-
-  double number(const char* what, double low, double high) {
-    if (next_ == step_.arguments.size()) refuse("%s lacks its %s", name(), what);
-    const double value = step_.arguments[next_++][row_];
-    if (!(value >= low && value <= high)) {
-      refuse("%s: the %s is %.10g, but must be from %.10g to %.10g", name(), what, value, low, high);
-    }
-    return value;
-  }
-
-  int integer(const char* what, int low, int high) {
-    const double value = number(what, low, high);
-    const int whole = static_cast<int>(value);
-    if (whole != value) refuse("%s: the %s is %.10g, but must be a whole number", name(), what, value);
-    return whole;
-  }
-
-  Size size(int smallest) {
-    const int height = integer("height", smallest, kMaxSide);
-    return {integer("width", smallest, kMaxSide), height};
-  }
-
-  Rect rect(int lowest_corner, int smallest) {
-    const int top = integer("top", lowest_corner, kMaxSide), left = integer("left", lowest_corner, kMaxSide);
-    const Size extent = size(smallest);
-    return {left, top, extent.width, extent.height};
-  }
-
-  void patch(Action& action, int channels) {
-    action.rect = rect(0, 0);
-    action.constants = step_.kind == Kind::kErase ? constants(channels) : nullptr;
-    action.key = 0;
-    for (int half = 0; half < 2 && step_.kind == Kind::kNoise; ++half) {
-      action.key = (action.key << 32) + static_cast<uint64_t>(static_cast<int64_t>(number("key", -0x1p31, 0x1p32)));
-    }
-  }
-
-  const float* constants(size_t count) const {
-    if (step_.constants.size() != count) {
-      refuse("%s has %zu constants, but needs %zu", name(), step_.constants.size(), count);
-    }
-    return step_.constants.data();
-  }
-
-  const char* name() const { return name_of(step_.kind); }
-
- private:
-  const Step& step_;
-  size_t row_, next_ = 0;
-};
 
 void check_sides(const char* what, Size size) {
   if (size.width > kMaxSide || size.height > kMaxSide) refuse(kTooLarge, what, size.width, size.height);
@@ -83,8 +21,11 @@ void check_sides(const char* what, Size size) {
 
 }  // namespace
 
-void check_area(const char* what, Size size) {
-  if ((size.width + int64_t{2}) * (size.height + 2) > kMaxArea) refuse(kTooLarge, what, size.width, size.height);
+void Plan::check_area(const char* what, Size size) const {
+  const int64_t limit = std::max(kMaxMade, int64_t{source_.width} * source_.height);
+  if (int64_t{size.width} * size.height > limit || (size.width + int64_t{2}) * (size.height + 2) > kMaxArea) {
+    refuse(kTooLarge, what, size.width, size.height);
+  }
 }
 
 void Plan::build(const Program& program, size_t row, const Shape& shape, const Output& output) {
@@ -113,24 +54,30 @@ void Plan::build(const Program& program, size_t row, const Shape& shape, const O
 }
 
 void Plan::orient(int orientation) {
-  if (orientation > 4) size_ = append(actions, Kind::kTranspose).out = {size_.height, size_.width};
-  if (orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7) append(actions, Kind::kHflip);
-  if (orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) append(actions, Kind::kVflip);
+  if (orientation == 1) return;
+  if (orientation > 4) size_ = append(actions, operation_named("transpose")).out = {size_.height, size_.width};
+  if (orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7) {
+    append(actions, operation_named("hflip"));
+  }
+  if (orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) {
+    append(actions, operation_named("vflip"));
+  }
 }
 
 void Plan::add(const Step& step, size_t row) {
   Arguments arguments(step, row);
-  if (step.kind == Kind::kToFloat) {
+  const Operation* operation = step.operation;
+  if (operation->kind == Kind::kToFloat) {
     const float scale = static_cast<float>(arguments.number("scale", -kHuge, kHuge));
     for (pixels::Conversion& conversion : conversions) conversion = {scale, 0, 1};
     is_float_ = true;
     return;
   }
-  const auto require_grey_or_rgb = [&] {
-    if (channels_ != 1 && channels_ != 3) refuse("%s needs 1 or 3 channels, not %d", arguments.name(), channels_);
-  };
-  Action& action = append(actions, step.kind);
-  switch (step.kind) {
+  if ((operation->traits & kGreyOrRgb) && channels_ != 1 && channels_ != 3) {
+    refuse("%s needs 1 or 3 channels, not %d", operation->name, channels_);
+  }
+  Action& action = append(actions, operation);
+  switch (operation->kind) {
     case Kind::kCrop:
       action.rect = arguments.rect(-kMaxSide, 1);
       action.edge = pixels::Edge::kConstant;
@@ -162,62 +109,30 @@ void Plan::add(const Step& step, size_t row) {
       for (double& entry : action.values) entry = arguments.number("matrix entry", -1e20, 1e20);
       action.constants = step.constants.empty() ? nullptr : arguments.constants(channels_);
       break;
-    case Kind::kBrightness:
-    case Kind::kContrast:
-    case Kind::kSaturation:
-    case Kind::kSharpness:
-      require_grey_or_rgb();
-      action.values[0] = arguments.number("factor", 0, kHuge);
-      break;
-    case Kind::kHue:
-      require_grey_or_rgb();
-      action.values[0] = arguments.number("factor", -0.5, 0.5);
-      break;
-    case Kind::kPosterize:
-      action.integers[0] = arguments.integer("number of bits", 0, 8);
-      break;
-    case Kind::kSolarize:
-      action.values[0] = arguments.number("threshold", -kHuge, kHuge);
-      break;
-    case Kind::kGrayscale:
-      require_grey_or_rgb();
-      channels_ = action.integers[0] = arguments.integer("number of channels", 1, 3);
-      require_grey_or_rgb();
-      break;
-    case Kind::kPermute:
-      for (int c = 0; c < channels_; ++c) action.integers[c] = arguments.integer("channel", 0, channels_ - 1);
-      break;
-    case Kind::kBlur:
-      for (int axis = 0; axis < 2; ++axis) {
-        const int taps = action.integers[axis] = arguments.integer("kernel size", 1, 1 << 20);
-        if (taps % 2 == 0) refuse("blur: the kernel size is %d, but must be odd", taps);
-      }
-      for (int axis = 0; axis < 2; ++axis) action.values[axis] = arguments.number("sigma", 1e-300, kHuge);
-      break;
-    case Kind::kErase:
-    case Kind::kNoise:
-      arguments.patch(action, channels_);
+    case Kind::kTranspose:
+      action.out = {size_.height, size_.width};
       break;
     case Kind::kNormalize:
       refuse("%s needs to_float before it", arguments.name());
     default:
-      break;
+      if (operation->read) operation->read(arguments, action);
   }
+  channels_ = action.channels;
   check_sides(arguments.name(), size_ = action.out);
 }
 
 // As much as can be is folded into the conversion, or moved before it, so that the output is written once.
 void Plan::add_on_floats(const Step& step, size_t row) {
   Arguments arguments(step, row);
-  switch (step.kind) {
+  switch (step.operation->kind) {
     case Kind::kHflip:
     case Kind::kVflip:
-      append(float_actions.empty() ? actions : float_actions, step.kind);
+      append(float_actions.empty() ? actions : float_actions, step.operation);
       break;
     case Kind::kNormalize: {
       const float* constants = arguments.constants(2 * channels_);
       if (normalized_ || !float_actions.empty()) {
-        append(float_actions, step.kind).constants = constants;
+        append(float_actions, step.operation).constants = constants;
         break;
       }
       for (int c = 0; c < channels_; ++c)
@@ -226,8 +141,7 @@ void Plan::add_on_floats(const Step& step, size_t row) {
       break;
     }
     case Kind::kErase:
-    case Kind::kNoise:
-      arguments.patch(append(float_actions, step.kind), channels_);
+      step.operation->read(arguments, append(float_actions, step.operation));
       break;
     default:
       refuse("%s cannot follow to_float", arguments.name());

@@ -24,10 +24,12 @@ struct Shape {
 };
 
 struct Action {
+  const Operation* operation;
   Kind kind;
   Size in, out;
-  Rect wanted;  // the part of the output that later actions read
-  Rect needed;  // the part of the input that it is made from; empty if it is all fill
+  int channels;  // of the output
+  Rect wanted;   // the part of the output that later actions read
+  Rect needed;   // the part of the input that it is made from; empty if it is all fill
 
   // The rest is set only for the kinds that use it. Crops and pads show `rect` of the input; erasing covers it.
   Rect rect;
@@ -39,11 +41,9 @@ struct Action {
   const float* constants;
 
   // Zeroing it all would be a good part of the cost of a small image.
-  Action(Kind kind, Size size) : kind(kind), in(size), out(size) {}
+  Action(const Operation* operation, Size size, int channels)
+      : operation(operation), kind(operation->kind), in(size), out(size), channels(channels) {}
 };
-
-// Throws std::invalid_argument if an image of this size cannot be held. One that is only cropped from need not be.
-void check_area(const char* what, Size size);
 
 class Plan {
  public:
@@ -64,7 +64,11 @@ class Plan {
   void orient(int orientation);
   void add(const Step& step, size_t row);
   void add_on_floats(const Step& step, size_t row);
-  Action& append(std::vector<Action>& list, Kind kind) { return list.emplace_back(kind, size_); }
+  Action& append(std::vector<Action>& list, const Operation* operation) {
+    return list.emplace_back(operation, size_, channels_);
+  }
+  // Refuses an image that is too large to make. One that is only cropped from is never made.
+  void check_area(const char* what, Size size) const;
   void shrink_source(int shrink);
 
   Size source_, size_;

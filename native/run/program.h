@@ -3,41 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
+#include "run/operations.h"
+
 namespace pixelpipe::run {
-
-enum class Kind {
-  kCrop,
-  kResize,
-  kHflip,
-  kVflip,
-  kPad,
-  kAffine,
-  kBrightness,
-  kContrast,
-  kSaturation,
-  kHue,
-  kSharpness,
-  kPosterize,
-  kSolarize,
-  kInvert,
-  kAutocontrast,
-  kEqualize,
-  kGrayscale,
-  kPermute,
-  kBlur,
-  kErase,
-  kNoise,
-  kToFloat,
-  kNormalize,
-  kTranspose,  // only for EXIF
-};
-
-// The functions here throw std::invalid_argument.
-Kind kind_named(std::string_view name);
-const char* name_of(Kind kind);
 
 // A value for each image, or one for all.
 class Column {
@@ -53,7 +23,7 @@ class Column {
 };
 
 struct Step {
-  Kind kind;
+  const Operation* operation;
   std::vector<Column> arguments;
   std::vector<float> constants;
   Column applies = 1;

@@ -41,17 +41,8 @@ Rect needed_by(const Action& action) {
       return {wanted.left, action.in.height - wanted.bottom(), wanted.width, wanted.height};
     case Kind::kTranspose:
       return {wanted.top, wanted.left, wanted.height, wanted.width};
-    case Kind::kBrightness:
-    case Kind::kSaturation:
-    case Kind::kHue:
-    case Kind::kPosterize:
-    case Kind::kSolarize:
-    case Kind::kInvert:
-    case Kind::kGrayscale:
-    case Kind::kPermute:
-      return wanted;
     default:
-      return {0, 0, action.in.width, action.in.height};
+      return action.operation->traits & kPointwise ? wanted : Rect{0, 0, action.in.width, action.in.height};
   }
 }
 
@@ -118,7 +109,7 @@ Rect Plan::trace(int shrink) {
   if (shrink > 1) shrink_source(shrink);
   Rect wanted{0, 0, size_.width, size_.height};
   for (auto action = actions.rbegin(); action != actions.rend(); ++action) {
-    check_area(name_of(action->kind), {wanted.width, wanted.height});
+    check_area(action->operation->name, {wanted.width, wanted.height});
     action->wanted = wanted;
     wanted = action->needed = needed_by(*action);
     if (wanted.width == 0 || wanted.height == 0) {

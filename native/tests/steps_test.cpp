@@ -11,8 +11,13 @@
 namespace {
 
 using namespace pixelpipe;
-using run::Kind;
+using Kind = std::string_view;
 using testing::Random;
+
+constexpr Kind kOnLevels[] = {"crop",      "resize",     "hflip",    "vflip",      "pad",
+                              "affine",    "brightness", "contrast", "saturation", "hue",
+                              "sharpness", "posterize",  "solarize", "invert",     "autocontrast",
+                              "equalize",  "grayscale",  "permute",  "blur",       "erase"};
 
 // An image and a program, with the shape that the program has reached.
 struct Case {
@@ -58,30 +63,30 @@ struct Case {
   void add_resize(int largest) {
     height = random.between(1, largest);
     width = random.between(1, largest);
-    add(Kind::kResize, {1.0 * height, 1.0 * width, whole(0, 3), whole(0, 3) ? 1.0 : 0.0});
+    add("resize", {1.0 * height, 1.0 * width, whole(0, 3), whole(0, 3) ? 1.0 : 0.0});
   }
 
   void add_erase() {
     std::vector<double> patch{whole(0, height), whole(0, width), whole(0, 40), whole(0, 90)};
-    if (random.between(0, 1)) return add(Kind::kErase, patch, channels);
+    if (random.between(0, 1)) return add("erase", patch, channels);
     patch.insert(patch.end(), {whole(-99, 99), whole(0, 1 << 30)});
-    add(Kind::kNoise, patch);
+    add("noise", patch);
   }
 
   void add_any() {
-    const Kind kind = static_cast<Kind>(random.between(0, static_cast<int>(Kind::kErase)));
+    const Kind kind = kOnLevels[random.next() % std::size(kOnLevels)];
     const bool plain = channels == 1 || channels == 3;
-    if (kind == Kind::kResize) return add_resize(100);
-    if (kind == Kind::kErase) return add_erase();
-    if (kind == Kind::kCrop) {
+    if (kind == "resize") return add_resize(100);
+    if (kind == "erase") return add_erase();
+    if (kind == "crop") {
       add(kind, {whole(-9, height), whole(-9, width), whole(1, 80), whole(1, 80)});
       height = static_cast<int>(arguments.back()[2]);
       width = static_cast<int>(arguments.back()[3]);
-    } else if (kind == Kind::kPad) {
+    } else if (kind == "pad") {
       add(kind, {whole(0, 40), whole(0, 9), whole(0, 9), whole(0, 40), whole(0, 3)}, channels);
       width += static_cast<int>(arguments.back()[0] + arguments.back()[2]);
       height += static_cast<int>(arguments.back()[1] + arguments.back()[3]);
-    } else if (kind == Kind::kAffine) {
+    } else if (kind == "affine") {
       height = random.between(1, 30);
       width = random.between(1, 300);
       const int fills = channels * random.between(0, 1);
@@ -89,30 +94,30 @@ struct Case {
           {1.0 * height, 1.0 * width, whole(0, 1), real(-1, 1), real(-1, 1), real(-9, 40), real(-1, 1), real(-1, 1),
            real(-9, 40)},
           fills);
-    } else if (kind == Kind::kBlur) {
+    } else if (kind == "blur") {
       add(kind, {2 * whole(0, 15) + 1, 2 * whole(0, 15) + 1, real(0.1, 6), real(0.1, 6)});
-    } else if (kind == Kind::kPermute) {
+    } else if (kind == "permute") {
       add(kind, {whole(0, channels - 1), whole(0, channels - 1), whole(0, channels - 1), 0});
-    } else if (kind == Kind::kPosterize) {
+    } else if (kind == "posterize") {
       add(kind, {whole(0, 8)});
-    } else if (kind == Kind::kSolarize) {
+    } else if (kind == "solarize") {
       add(kind, {real(0, 255)});
-    } else if (kind == Kind::kGrayscale && plain) {
+    } else if (kind == "grayscale" && plain) {
       channels = 1 + 2 * random.between(0, 1);
       add(kind, {1.0 * channels});
     } else if (plain) {
-      add(kind, {kind == Kind::kHue ? real(-0.5, 0.5) : real(0, 2)});
+      add(kind, {kind == "hue" ? real(-0.5, 0.5) : real(0, 2)});
     }
   }
 
   void add_floats() {
     is_float = true;
-    add(Kind::kToFloat, {1.0 / 255});
+    add("to_float", {1.0 / 255});
     for (int left = random.between(0, 3); left > 0; --left) {
       const int choice = random.between(0, 3);
       if (choice == 0) add_erase();
-      if (choice == 1) add(Kind::kNormalize, {}, 2 * channels);
-      if (choice > 1) add(choice == 2 ? Kind::kHflip : Kind::kVflip, {});
+      if (choice == 1) add("normalize", {}, 2 * channels);
+      if (choice > 1) add(choice == 2 ? "hflip" : "vflip", {});
     }
   }
 
@@ -121,7 +126,8 @@ struct Case {
     std::vector<uint8_t> out(static_cast<size_t>(channels) * height * width * (is_float ? 4 : 1));
     run::Job job{{array.channels, {}}, {{out.data(), is_float, channels, height, width}}};
     for (size_t i = 0; i < kinds.size(); ++i) {
-      job.program.steps.push_back({kinds[i], {arguments[i].begin(), arguments[i].end()}, constants[i]});
+      job.program.steps.push_back(
+          {run::operation_named(kinds[i]), {arguments[i].begin(), arguments[i].end()}, constants[i]});
     }
     std::vector<run::Failure> failures;
     std::thread([&] {
@@ -161,7 +167,7 @@ TEST(resizes_by_any_ratio_give_the_same_bytes_at_every_level) {
   for (int seed = 0; seed < 300; ++seed) {
     Case chain(seed, seed % 3 == 0 ? 900 : 40, seed % 3 == 1 ? 900 : 90);
     chain.add_resize(seed % 2 ? 20 : 120);
-    if (chain.random.between(0, 1)) chain.add(Kind::kHflip, {});
+    if (chain.random.between(0, 1)) chain.add("hflip", {});
     chain.check_levels_agree();
   }
 }
