@@ -4,7 +4,9 @@ import os
 import pickle
 import struct
 import tarfile
+import tracemalloc
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
@@ -136,6 +138,49 @@ def test_zip_names_from_other_systems_are_ordinary():
     assert (index.names(), index.directories()) == (["é.jpg", "ü.jpg", "a/b.jpg"], ["folder"])
 
 
+@pytest.mark.parametrize(("written_for", "expected"), [("猫/a.jpg", "猫/a.jpg"), ("old", "├¿/a.jpg")])
+def test_a_zips_unicode_path_is_the_name_unless_it_is_out_of_date(written_for, expected):
+    member, field = zipfile.ZipInfo("XX/a.jpg"), struct.pack("<BI", 1, zlib.crc32(written_for.encode("gbk")))
+    field += "猫/a.jpg".encode()
+    member.extra = struct.pack("<HH", 0x7075, len(field)) + field
+    names = indexed(zip_of({member: b"1"}).replace(b"XX/a", "猫/a".encode("gbk"))).names()
+    assert names == [expected.encode("cp437").decode() if written_for == "old" else expected]
+
+
+def claiming(size, data, method):
+    """A zip of one member, whose directory gives this size."""
+    zipped = bytearray(zip_of({"a.jpg": data}, method))
+    struct.pack_into("<I", zipped, zipped.rindex(b"PK\1\2") + 24, size)
+    return indexed(bytes(zipped)).streams(np.array([0]))[0]
+
+
+def test_a_zip_member_that_unpacks_past_the_limit_is_refused_but_can_be_streamed():
+    stream = claiming(1 << 30, bytes(100_000), zipfile.ZIP_DEFLATED)
+    for whole in (stream.getvalue, stream.read):
+        with pytest.raises(ArchiveError, match=r"a\.jpg unpacks from .* to 1,073,741,824 bytes"):
+            whole()
+    assert stream.read(10) == bytes(10)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_zip_member_is_never_unpacked_past_its_stated_size(method):
+    stream = claiming(1000, bytes(20 << 20), method)
+    tracemalloc.start()
+    with pytest.raises(ArchiveError, match="damaged"):
+        stream.getvalue()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 << 20
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_long_and_empty_zip_members_are_read_and_sought(method):
+    data = noise(3000) * 500
+    long, empty = indexed(zip_of({"long": data, "empty": b""}, method)).streams(np.arange(2))
+    assert (long.getvalue(), empty.getvalue(), empty.read()) == (data, b"", b"")
+    assert (long.seek(-5, 2), long.read(), long.seek(7), long.read(9000)) == (len(data) - 5, data[-5:], 7, data[7:9007])
+
+
 @pytest.mark.parametrize("kind", ["pax", "gz", "stored"])
 def test_the_index_is_rebuilt_when_the_archive_changes(tmp_path, kind):
     path = saved(tmp_path, KINDS[kind]({"a": noise(300_000)}))
@@ -168,7 +213,9 @@ def test_several_processes_index_together(tmp_path):
 @pytest.mark.parametrize(
     "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"a.txt", b"b.txt")]
 )
-def test_a_damaged_index_is_rebuilt(tmp_path, damage):
+@pytest.mark.parametrize("mapped_from", [1, 1 << 30])
+def test_a_damaged_index_is_rebuilt(tmp_path, monkeypatch, damage, mapped_from):
+    monkeypatch.setattr("pixelpipe.formats.table._MAP_FROM", mapped_from)
     index_archive(path := saved(tmp_path, tar_of(FILES)))
     stored = tmp_path / ".pixelpipe" / "archive.index"
     stored.write_bytes(damage(stored.read_bytes()))

@@ -27,6 +27,8 @@ def test_the_format_is_pinned():
         ("/data/i.json", "a.tar", {"base": "gs://b/x"}, "gs://b/x/a.tar"),
         ("s3://b/x/i.json", "y/a.tar", {}, "s3://b/x/y/a.tar"),
         ("https://h/x/i.json?sig=a/b", "a.tar", {}, "https://h/x/a.tar"),
+        ("https://h/x/i.json", "run#2 why?-0.tar", {}, "https://h/x/run%232 why%3F-0.tar"),
+        ("https://h/x/i.json", "a%20b.tar?v=1.2", {}, "https://h/x/a%20b.tar?v=1.2"),
         ("https://h/x/i.json", "/a.tar", {}, "https://h/a.tar"),
         ("https://h/x/i.json", "s3://b/a.tar", {}, "s3://b/a.tar"),
     ],

@@ -52,6 +52,12 @@ def test_members_are_grouped_by_the_formats_rules(tmp_path):
     ]
 
 
+def test_files_of_one_sample_need_not_be_adjacent(tmp_path):
+    members = {name: name.encode() for name in ["1.jpg", "2.jpg", "2.cls", "3.jpg", "1.cls", "3.cls"]}
+    whole = [{"__key__": key, "jpg": f"{key}.jpg".encode(), "cls": f"{key}.cls".encode()} for key in "123"]
+    assert samples(tmp_path, members, decoder=None) == whole
+
+
 def test_a_repeated_field_is_an_error(tmp_path):
     with pytest.raises(ArchiveError, match="'jpg' twice in sample 'a'"):
         samples(tmp_path, [("a.jpg", b""), ("a.JPG", b"")])

@@ -1,1 +1,1 @@
-from tests.storage.fixtures import server  # noqa: F401
+from tests.storage.fixtures import hub, server  # noqa: F401

@@ -1,11 +1,13 @@
 """Helpers for tests that fetch."""
 
 import multiprocessing
+import socket
 import time
 
 import pytest
 
 from pixelpipe.storage import transfer
+from tests.storage.hub import Hub
 from tests.storage.server import Server
 
 FORK = multiprocessing.get_context("fork")  # a new interpreter would spend seconds importing torch
@@ -15,6 +17,28 @@ FORK = multiprocessing.get_context("fork")  # a new interpreter would spend seco
 def server(monkeypatch):
     monkeypatch.setattr(transfer, "FIRST_WAIT", 0.001)
     with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def hub(server, monkeypatch):
+    constants = pytest.importorskip("huggingface_hub.constants")
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        if host != "127.0.0.1":
+            pytest.fail(f"the test tried to reach {host}")
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", "/nowhere/token")
+    with Hub(server) as running:
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, running.root)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", running.root)
         yield running
 
 

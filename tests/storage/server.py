@@ -45,6 +45,11 @@ class Stall:
 
 
 @dataclass
+class Crawl:
+    """Send the body ten bytes at a time, at a thousand bytes a second."""
+
+
+@dataclass
 class Request:
     method: str
     path: str
@@ -60,7 +65,7 @@ class Server:
         self.files = {}
         self.requests = []
         self.ranges = self.etags = self.lengths = self.heads = True
-        self.modified = None
+        self.modified = self.tag = None
         self.delay = 0.0
         self._faults = defaultdict(deque)
         self._stalls = []
@@ -103,6 +108,21 @@ class Server:
         self._faults[path].extend(faults)
         self._stalls += [fault for fault in faults if isinstance(fault, Stall)]
 
+    def answer(self, path, headers):
+        if (data := self.files.get(path)) is None:
+            return Status(404)
+        sent = {"ETag": self.tag or f'"{hashlib.md5(data).hexdigest()}"'} if self.etags else {}
+        if self.modified:
+            sent["Last-Modified"] = self.modified
+        span = re.fullmatch(r"bytes=(\d*)-(\d*)", headers.get("Range", ""))
+        if not (span and self.ranges):
+            return Status(200, sent, data)
+        start = int(span[1] or max(len(data) - int(span[2]), 0))
+        end = min(int(span[2]) + 1, len(data)) if span[1] and span[2] else len(data)
+        if start >= len(data):
+            return Status(416, {"Content-Range": f"bytes */{len(data)}"})
+        return Status(206, sent | {"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"}, data[start:end])
+
     def gets(self, path=None):
         """How many GETs there have been, of one path or of all."""
         return sum(request.method == "GET" and path in (None, request.path) for request in self.requests)
@@ -131,7 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
         fault = server._faults[path].popleft() if self.command == "GET" and server._faults[path] else None
         if self.command == "HEAD" and not server.heads:
             fault = Status(403)
-        answer = fault if isinstance(fault, Status) else self._file(server, path)
+        answer = fault if isinstance(fault, Status) else server.answer(path, self.headers)
         self.send_response(answer.code)
         for name, value in answer.headers.items():
             self.send_header(name, value)
@@ -144,6 +164,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = answer.body
         if not server.lengths:
             body = (b"%x\r\n%s\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n"
+        while isinstance(fault, Crawl) and body:
+            body = body[self.wfile.write(body[:10]) :]
+            time.sleep(0.01)
         self.wfile.write(body[: getattr(fault, "after", None)])
         if isinstance(fault, Cut):
             fault.then()
@@ -152,17 +175,3 @@ class _Handler(BaseHTTPRequestHandler):
             fault.reached.set()
             fault.release.wait()
             self.wfile.write(body[fault.after :])
-
-    def _file(self, server, path):
-        if (data := server.files.get(path)) is None:
-            return Status(404)
-        headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"'} if server.etags else {}
-        if server.modified:
-            headers["Last-Modified"] = server.modified
-        span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
-        if not (span and server.ranges):
-            return Status(200, headers, data)
-        start, end = int(span[1]), min(int(span[2] or len(data)) + 1, len(data))
-        if start >= len(data):
-            return Status(416, {"Content-Range": f"bytes */{len(data)}"})
-        return Status(206, headers | {"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"}, data[start:end])

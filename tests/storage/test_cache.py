@@ -5,8 +5,10 @@ import fcntl
 import gc
 import io
 import json
+import os
 import random
 import resource
+import shutil
 import signal
 
 import pytest
@@ -245,10 +247,34 @@ def test_a_new_dataset_takes_over_from_one_that_is_no_longer_used(server, tmp_pa
 def test_many_small_files_do_not_each_cost_a_survey(tmp_path, monkeypatch):
     surveys, real = [], entries.survey
     monkeypatch.setattr(entries, "survey", lambda folder: surveys.append(1) or real(folder))
-    monkeypatch.setattr("pixelpipe.storage.cache._MANY_ENTRIES", 5)
     pipe = pp.Pipe([(f"{number}.bin", io.BytesIO(b"x")) for number in range(100)])
     assert contents(pipe.filecache(tmp_path, "1MB")) == [b"x"] * 100
-    assert len(surveys) < 20
+    assert len(surveys) < 5
+
+
+def test_hits_in_a_full_cache_cost_no_survey(tmp_path, monkeypatch):
+    pairs = pp.Pipe([(f"{number}.bin", io.BytesIO(DATA)) for number in range(20)])
+    contents(pairs.filecache(tmp_path))
+    os.utime(tmp_path / "pixelpipe-1", (0, 0))
+    pipe = pairs.filecache(tmp_path, size_of(tmp_path) + 1)
+    pipe[0][1].getvalue()
+    os.utime(tmp_path / "pixelpipe-1", (0, 0))
+    surveys, real = [], entries.survey
+    monkeypatch.setattr(entries, "survey", lambda folder: surveys.append(1) or real(folder))
+    assert [stream.getvalue() for _, stream in pipe] == [DATA] * 20
+    assert len(surveys) == 1
+
+
+def test_webdatasets_size_of_minus_one_is_no_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("WDS_CACHE_SIZE", "-1")
+    assert cache_info(tmp_path).max_size is None
+
+
+def test_the_folder_may_be_deleted_while_a_file_arrives(server, tmp_path):
+    server.fail("a.bin", Cut(50_000, then=lambda: shutil.rmtree(tmp_path / "c")))
+    pipe = cached([server.put("a.bin", DATA), server.put("b.bin", b"x")], tmp_path / "c", "1MB")
+    assert contents(pipe) == contents(pipe) == [DATA, b"x"]
+    assert cache_info(tmp_path / "c").files == 2
 
 
 def test_a_full_disk_is_a_clear_error_and_the_cache_stays_valid(server, tmp_path):

@@ -9,7 +9,7 @@ from pixelpipe.storage.errors import ChecksumError, FetchError
 from pixelpipe.storage.files import state_dir
 from tests.storage.fixtures import killed_during, together
 from tests.storage.making import files_in, noise, size_of
-from tests.storage.server import PAGE, Cut, Stall, Status
+from tests.storage.server import PAGE, Crawl, Cut, Stall, Status
 
 DATA = noise(2_500_000)
 SHA = hashlib.sha256(DATA).hexdigest()
@@ -68,6 +68,29 @@ def test_a_busy_mirror_gets_its_full_retries_when_no_other_has_the_file(server, 
     server.fail("a", *[Status(503)] * 5)
     download([server.put("a", DATA), server.url("gone")], tmp_path / "a", sha256=SHA)
     assert (server.gets("a"), server.gets("gone")) == (6, 1)
+
+
+def test_a_host_that_crawls_gives_way_to_the_next(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "timeout", lambda: 0.1)
+    server.fail("slow", Crawl())
+    download([server.put("slow", DATA), server.put("a", DATA)], tmp_path / "a", sha256=SHA)
+    assert (tmp_path / "a").read_bytes() == DATA
+    assert [(request.path, "Range" in request.headers) for request in server.requests[:2]] == [("slow", 0), ("a", 1)]
+
+
+def test_a_host_that_crawls_is_waited_for_when_no_other_has_the_file(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "timeout", lambda: 0.1)
+    server.fail("slow", Crawl(), Crawl())
+    download([server.put("slow", DATA[:400]), server.url("gone")], tmp_path / "a", sha256=None)
+    assert (tmp_path / "a").read_bytes() == DATA[:400]
+
+
+@pytest.mark.parametrize(("left", "gets"), [(DATA, 0), (DATA[::-1], 1)], ids=["right", "wrong"])
+def test_a_download_killed_while_it_was_checked_leaves_no_copy(server, tmp_path, left, gets):
+    (tmp_path / ".a.0123456789ab.part").write_bytes(left)
+    download([server.put("a", DATA)], tmp_path / "a", sha256=SHA)
+    assert ((tmp_path / "a").read_bytes(), server.gets()) == (DATA, gets)
+    assert [path.name for path in files_in(tmp_path)] == ["a.verified", "a"]
 
 
 def test_a_mirror_may_be_a_folder(tmp_path):

@@ -61,11 +61,39 @@ def test_a_bad_size_names_itself(text):
 
 
 @pytest.mark.parametrize(
-    "braces", ["{000..012}", "{8..11}", "{0..10}", "{3..01}", "{a,b}-{1..2}", "{0..9..3}", "{a..c}"]
+    "braces",
+    [
+        "{000..012}",
+        "{8..11}",
+        "{0..10}",
+        "{3..01}",
+        "{a,b}-{1..2}",
+        "{0..9..3}",
+        "{a..c}",
+        "{a,{1..3}x,{,b}}{}{c}{-1..1}",
+    ],
 )
 def test_braces_expand_as_in_a_shell(braces):
     pattern = f"s3://bucket/x-{braces}.tar"
     assert list(pp.urls(pattern)) == list(braceexpand(pattern))
+
+
+@pytest.mark.parametrize(
+    "braces", ["{0..999999999}", "{a,b}-{0..999999999}", "{a,{0..99999999..2}}", "{0..999}" * 3, "{a,b}" * 40]
+)
+def test_a_range_with_a_typo_is_refused_before_it_is_expanded(braces):
+    with pytest.raises(ValueError, match="over 10,000,000 names"):
+        pp.urls(f"x-{braces}.tar")
+
+
+def test_millions_of_names_are_made_on_demand():
+    names = pp.urls("{train,val}/{0..4}-{000000..999999}.tar")
+    assert (len(names), names[7_000_012]) == (10**7, "val/2-000012.tar")
+
+
+def test_a_container_is_no_secret():
+    assert redact(name := "abfss://photos@account.dfs.core.windows.net/a.tar") == name
+    assert redact("s3://key:HUSH@bucket/a.tar") == "s3://bucket/a.tar"
 
 
 def test_patterns_are_split_and_take_variables(monkeypatch):

@@ -44,6 +44,18 @@ def test_a_missing_extra_names_itself(monkeypatch):
         read("gs://bucket/a.tar")
 
 
+def test_a_store_that_forbids_is_not_asked_again(monkeypatch):
+    def forbid(*arguments, **options):
+        calls.append(1)
+        raise OSError("Forbidden: b/bucket/o/a.tar")
+
+    calls = []
+    monkeypatch.setattr(fsspec.core, "url_to_fs", forbid)
+    with pytest.raises(pp.FetchError, match=r"Forbidden.*credentials"):
+        read("gs://bucket/a.tar")
+    assert len(calls) == 1
+
+
 def test_a_command_gives_its_output():
     assert read("pipe:echo {1..2} | tr 12 ab") == [b"a\n", b"b\n"]
     assert read("pipe:echo x; exit 141") == [b"x\n"]

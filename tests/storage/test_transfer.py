@@ -14,6 +14,7 @@ import pytest
 import pixelpipe as pp
 from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.errors import CancelledError
+from pixelpipe.storage.http import same_site
 from tests.storage.making import noise
 from tests.storage.server import Cut, Server, Stall, Status
 
@@ -99,6 +100,46 @@ def test_a_file_that_changes_is_never_spliced(server, etags):
     assert opened(url).getvalue() == DATA
 
 
+@pytest.mark.parametrize("validator", ["weak tag", "recent time", "a tag only at first"])
+def test_ranges_are_joined_only_under_a_strong_validator(server, validator):
+    server.tag, new = 'W/"1"' if validator == "weak tag" else None, noise(len(DATA), 1)
+    if validator == "recent time":
+        server.etags, server.modified = False, email.utils.formatdate(time.time() + 600, usegmt=True)
+
+    def change():
+        server.put("a", new)
+        server.etags = validator == "weak tag"
+
+    server.fail("a", Cut(1_500_000, then=change))
+    assert opened(server.put("a", DATA)).getvalue() == new
+
+
+def test_an_old_time_is_a_strong_validator(server):
+    server.etags, server.modified = False, "Mon, 01 Jan 2024 00:00:00 GMT"
+    server.fail("a", Cut(1000))
+    assert opened(server.put("a", DATA)).read() == DATA
+    assert server.requests[-1].headers["Range"] == "bytes=1000-"
+
+
+def test_replicas_with_one_tag_and_different_times_hold_one_file(server):
+    server.modified = "Mon, 01 Jan 2024 00:00:00 GMT"
+    server.fail("a", Cut(1000, then=lambda: setattr(server, "modified", "Tue, 02 Jan 2024 00:00:00 GMT")))
+    assert opened(server.put("a", DATA)).read() == DATA
+
+
+def test_a_default_port_is_the_same_site():
+    assert same_site("https://h:443/a", "https://h/b") and same_site("https://h/a", "http://h:80/b")
+    assert not same_site("https://h:80/a", "https://h/b") and not same_site("http://h/a", "https://h/b")
+
+
+def test_a_login_follows_a_redirect_only_within_the_site(server):
+    with Server() as other:
+        server.fail("a", Status(302, {"Location": server.url("b")}))
+        server.fail("b", Status(302, {"Location": other.put("c", b"x")}))
+        assert opened(server.url("a").replace("//", "//me:pw@")).read() == b"x"
+        assert ["authorization" in request.headers for request in server.requests + other.requests] == [1, 1, 0]
+
+
 def test_headers_follow_a_redirect_only_within_the_site(server):
     with Server() as other:
         server.fail("a", Status(302, {"Location": "/b"}))
@@ -133,9 +174,13 @@ def test_https_needs_a_trusted_certificate_and_then_resumes_like_http(tmp_path, 
     with Server(tls) as secure:
         with pytest.raises(pp.FetchError, match="CERTIFICATE_VERIFY_FAILED"):
             opened(url := secure.put("a", DATA)).read()
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
-        secure.fail("a", Cut(1_500_000))
-        assert opened(url).read() == DATA
+        for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+            with monkeypatch.context() as patch:
+                for other in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+                    patch.delenv(other, raising=False)
+                patch.setenv(variable, str(tmp_path / "cert"))
+                secure.fail("a", Cut(1_500_000))
+                assert opened(url).read() == DATA
 
 
 def test_offline_forbids_the_network(server, monkeypatch):

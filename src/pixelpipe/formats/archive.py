@@ -8,17 +8,18 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from pixelpipe.formats.compression import decompress_tar, decompressor
+from pixelpipe.formats.compression import decompress_tar, decompressor, expansion_limit
 from pixelpipe.formats.listing import ArchiveError, Listing
 from pixelpipe.formats.table import Table, stored, texts, unpack_names
 from pixelpipe.formats.tar import BLOCK, TarScanner, is_tar
 from pixelpipe.formats.zip import InflatingStream, is_zip, scan_zip
 from pixelpipe.order.keys import Ints
-from pixelpipe.storage.files import atomic_write, derived_paths, lock, stamp
+from pixelpipe.storage.files import atomic_write, derived_paths, made_once, stamp
 from pixelpipe.storage.local import Held, scratch_file, with_local
 from pixelpipe.storage.origin import StreamOrigin
 from pixelpipe.storage.progress import progress
@@ -27,7 +28,7 @@ from pixelpipe.storage.transfer import copy, describe_page
 
 __all__ = ["ArchiveError", "ArchiveIndex", "index_archive", "is_local"]
 
-_FORMAT = 3
+_FORMAT, _ZIP_FORMAT = 3, 4
 _WORTH_STORING = 256 << 10  # a smaller archive is scanned about as fast as its index is loaded
 
 
@@ -107,6 +108,7 @@ def index_archive(archive: Any, *, nested: bool = False, quiet: bool = False) ->
     if isinstance(archive, str | os.PathLike):
         archive = FileSlice(os.path.abspath(archive), name=os.fspath(archive))
     if isinstance(archive, InflatingStream) and is_local(archive):
+        archive.require_at_most(expansion_limit)
         unpacked = _derived(archive.packed, ".unpacked", lambda file: copy(StreamOrigin("", archive), file))
         return _index(archive, unpacked, nested, quiet)
     if (local := as_slice(archive)) is not None:
@@ -130,8 +132,9 @@ def _index(archive: Any, local: FileSlice, nested: bool, quiet: bool) -> Archive
     if isinstance(local.file, str) and os.path.isdir(local.file):
         raise IsADirectoryError(f"{local.name} is a folder: name the archives in it, with a pattern such as *.tar")
     head = _rewound(local).read(8 * BLOCK)
-    plain = local
-    if not is_tar(head) and not is_zip(head):
+    plain, zipped = local, not is_tar(head) and is_zip(head)
+    format = _ZIP_FORMAT if zipped else _FORMAT
+    if not is_tar(head) and not zipped:
         if (opener := decompressor(head)) is None:
             raise ArchiveError(f"{local.name} is not a tar or a zip: {_describe(head)}")
 
@@ -147,7 +150,7 @@ def _index(archive: Any, local: FileSlice, nested: bool, quiet: bool) -> Archive
                 plain = FileSlice(Held.of(scratch), 0, scratch.tell(), local.name)
 
     def build() -> Table:
-        listing = _scan(plain, not is_tar(head) and is_zip(head), nested, quiet)
+        listing = _scan(plain, zipped, nested, quiet)
         table = listing.table()
         hashed = hashlib.sha256()
         for column in ("names", "bounds", "sizes"):
@@ -158,11 +161,11 @@ def _index(archive: Any, local: FileSlice, nested: bool, quiet: bool) -> Archive
         return ArchiveIndex(archive, nested, plain, build())
     if isinstance(plain.file, Held) and plain.file.index_path is not None and not plain.offset:
         status = os.fstat(plain.file.fileno())
-        made_for = [_FORMAT, status.st_ino, status.st_size, status.st_mtime_ns, nested]
+        made_for = [format, status.st_ino, status.st_size, status.st_mtime_ns, nested]
         return ArchiveIndex(archive, nested, plain, stored([plain.file.index_path], made_for, build))
     if isinstance(plain.file, str):
         places = derived_paths(plain.file, f"{_part(plain)}{'.nested' if nested else ''}.index")
-        return ArchiveIndex(archive, nested, plain, stored(places, [_FORMAT, *stamp(plain.file), plain.size], build))
+        return ArchiveIndex(archive, nested, plain, stored(places, [format, *stamp(plain.file), plain.size], build))
     return ArchiveIndex(archive, nested, plain, build())
 
 
@@ -180,15 +183,15 @@ def _derived(source: FileSlice, suffix: str, write: Callable[[IO[bytes]], object
     assert isinstance(source.file, str)
     version = hashlib.sha256(str([_FORMAT, *stamp(source.file), source.size]).encode()).hexdigest()[:16]
     folders = derived_paths(source.file, f"{_part(source)}{suffix}")
-    path = next((folder / version for folder in folders if (folder / version).exists()), None)
-    if path is None:
-        path = folders[-1] / version
-        with lock(path.parent):
-            if not path.exists():
-                shutil.rmtree(path.parent, ignore_errors=True)  # with what a killed writer left, and older indexes
-                with atomic_write(path) as file:
-                    write(file)
-    return FileSlice(str(path), name=source.name)
+
+    def make(folder: Path) -> Path:
+        shutil.rmtree(folder, ignore_errors=True)  # with what a killed writer left, and older indexes
+        with atomic_write(folder / version) as file:
+            write(file)
+        return folder
+
+    folder = made_once(folders, lambda folder: folder if (folder / version).exists() else None, make)
+    return FileSlice(str(folder / version), name=source.name)
 
 
 def _part(piece: FileSlice) -> str:

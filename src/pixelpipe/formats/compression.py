@@ -25,8 +25,13 @@ def decompressor(head: bytes) -> Callable[[Any], Any] | None:
 
 
 def expansion_limit(packed_size: int) -> int:
-    """The most bytes that compressed data of this size may unpack to."""
+    """The most bytes that compressed data of this size may unpack to, on a disk."""
     return _ALWAYS_ALLOWED + _GREATEST_RATIO * packed_size
+
+
+def memory_limit(packed_size: int) -> int:
+    """The same for one file that is unpacked whole, into memory."""
+    return (_ALWAYS_ALLOWED // 2) + 20 * packed_size
 
 
 def decompress_tar(

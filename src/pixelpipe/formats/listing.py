@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.storage.terminal import PrintableError
+
 _WIDEST_SORT = 256
 
 
-class ArchiveError(ValueError):
+class ArchiveError(PrintableError, ValueError):
     """An archive that cannot be read. The message names it and the cause."""
 
 

@@ -6,10 +6,12 @@ import gzip
 import io
 import json
 import os
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from pixelpipe.storage.http import same_site
 from pixelpipe.storage.names import Elsewhere, Listed, base_name, redact, scheme
@@ -19,6 +21,7 @@ from pixelpipe.storage.transfer import describe_page
 _KIND, _VERSION = "wids-shard-index-v1", 1
 _WEB = ("http", "https")
 _STORES = (*_WEB, "s3", "s3a", "gs", "gcs", "hf", "az", "abfs", "abfss")
+_QUERY = re.compile(r"\?(?:[^?]*=|[^.]*$)")  # unlike the ? in `what?-0.tar`
 _LARGEST = 1 << 30  # bytes of an unpacked index: millions of shards
 _MOST_SAMPLES = 1 << 40
 
@@ -32,7 +35,11 @@ class Shard:
 
 
 def is_index_name(name: str) -> bool:
-    return base_name(name).lower().endswith((".json", ".json.gz"))
+    return (
+        (base_name(name) if scheme(name) in _WEB or _QUERY.search(name) else name)
+        .lower()
+        .endswith((".json", ".json.gz"))
+    )
 
 
 def dump_index(shards: Sequence[Shard], categories: Sequence[str] | None = None) -> bytes:
@@ -121,4 +128,7 @@ def _resolve(url: str, folder: str | None, index: str) -> str:
         raise ValueError(f"{redact(index)} lists {url!r} by a relative name: give the index by its path or URL")
     if url.startswith("/"):
         folder = "/".join(folder.split("/")[:3]) if "://" in folder else ""
+    if scheme(folder) in _WEB:
+        cut = query.start() if (query := _QUERY.search(url)) else len(url)
+        url = re.sub("[#?]", lambda mark: quote(mark[0]), url[:cut]) + url[cut:]
     return _resolve(folder + url, None, index) if "://" in folder else Listed(folder + url)

@@ -21,7 +21,7 @@ from pixelpipe.storage.files import stamp, state_dir
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import FileSlice
 
-_FORMAT = 2
+_FORMAT = 3
 _COLUMNS = {"offsets": "<i8", "sizes": "<i8", "kinds": "<i4", "bounds": "<i8", "key_bounds": "<i8", "keys": "u1"}
 _THREADS = 4  # a cold disk is kept busy only by several readers
 _WORTH_STORING = 256 << 10

@@ -11,15 +11,13 @@ import mmap
 import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.storage.errors import CancelledError
-from pixelpipe.storage.files import atomic_write, lock
+from pixelpipe.storage.files import atomic_write, made_once
 
 Table = Mapping[str, NDArray[Any]]
 
@@ -29,25 +27,17 @@ _MAP_FROM = 4 << 20  # a mapping holds a descriptor, which a small file is not w
 
 def stored(places: Sequence[Path], stamp: object, build: Callable[[], Table]) -> Table:
     """The table made for `stamp`, from any of `places`. Or else one process builds it and saves it in the last."""
-    for place in places:
-        if (table := load(place, stamp)) is not None:
-            return table
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(lock(places[-1]))
-        except CancelledError:
-            raise
-        except OSError:  # there is nowhere to write
-            return build()
-        if (table := load(places[-1], stamp)) is not None:
-            return table
+
+    def make(place: Path) -> Table:
         table = build()
         try:
-            with atomic_write(places[-1]) as file:
+            with atomic_write(place) as file:
                 write(file, stamp, table)
-        except OSError:  # an index only saves time, so a full disk is no reason to stop
+        except OSError:  # an index only saves time, so a full or read-only disk is no reason to stop
             return table
-        return load(places[-1], stamp) or table
+        return load(place, stamp) or table
+
+    return made_once(places, lambda place: load(place, stamp), make)
 
 
 def write(file: IO[bytes], stamp: object, table: Table) -> None:
@@ -65,12 +55,21 @@ def load(path: Path, stamp: object) -> Table | None:
     """None if the file is missing, damaged, of another format, or made for another stamp."""
     try:
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size >= _MAP_FROM:  # summing it would read all of it, on every run
-                return _parse(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), stamp)
-            data = file.read()
-        return _parse(data, stamp) if zlib.crc32(data[:-4]).to_bytes(4, "little") == data[-4:] else None
+            size = os.fstat(file.fileno()).st_size
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size >= _MAP_FROM else file.read()
+            table = _parse(data, stamp)
+            return table if table is not None and _crc(file, size - 4) == data[-4:] else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def _crc(file: IO[bytes], size: int) -> bytes:
+    """It reads the file and not its mapping, whose pages would then count as this process's memory."""
+    file.seek(0)
+    crc = 0
+    while block := file.read(min(1 << 20, size - file.tell())):
+        crc = zlib.crc32(block, crc)
+    return crc.to_bytes(4, "little")
 
 
 def _parse(data: bytes | mmap.mmap, stamp: object) -> Table | None:

@@ -6,12 +6,13 @@ import io
 import json
 from array import array
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
-from pixelpipe.formats.compression import expansion_limit
+from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.table import Table, pack_names
 
 
@@ -26,7 +27,7 @@ def _array(data: bytes) -> Any:
 def _arrays(data: bytes) -> dict[str, Any]:
     with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as arrays:
         assert arrays.zip is not None
-        if (size := sum(member.file_size for member in arrays.zip.infolist())) > expansion_limit(len(data)):
+        if (size := sum(member.file_size for member in arrays.zip.infolist())) > memory_limit(len(data)):
             raise ValueError(f"an npz of {len(data):,} bytes claims to unpack to {size:,}")
         return dict(arrays)
 
@@ -75,8 +76,8 @@ def group_samples(index: ArchiveIndex) -> Table:
     """
     if index.table["packing"][::3].any():
         raise ArchiveError(f"{index.name} is a compressed zip, but a shard must be a tar: use .members() for it")
-    rows, kinds, bounds, key_bounds = array("q"), array("i"), array("q"), array("q", [0])
-    keys, fields = bytearray(), dict[str, int]()
+    rows, kinds, bounds = array("q"), array("i"), array("q")
+    keys, fields = list[bytes](), dict[str, int]()
     last, seen, reached = None, set[str](), -1
     offsets, zipped = index.table["offsets"].tolist(), len(index.table["packing"]) > 0
     for row, parts in enumerate(map(split_name, index.names())):
@@ -89,14 +90,16 @@ def group_samples(index: ArchiveIndex) -> Table:
         if key != last:
             last, seen = key, set()
             bounds.append(len(rows))
-            keys += key.encode("utf-8", "surrogateescape")
-            key_bounds.append(len(keys))
+            keys.append(key.encode("utf-8", "surrogateescape"))
         elif field in seen:
             raise ArchiveError(f"{index.name} has the field {field!r} twice in sample {key!r}: give each its own key")
         seen.add(field)
         rows.append(row)
         kinds.append(fields.setdefault(field, len(fields)))
     bounds.append(len(rows))
+    if len(set(keys)) < len(keys):
+        keys, members, bounds = _reunited(keys, bounds, kinds)
+        rows, kinds = array("q", [rows[at] for at in members]), array("i", [kinds[at] for at in members])
     chosen = np.frombuffer(rows, np.int64)
     starts, sizes = index.table["offsets"][chosen], index.table["sizes"][chosen]
     label_starts, labels = index.table["labels"].reshape(-1, 2).T
@@ -108,7 +111,25 @@ def group_samples(index: ArchiveIndex) -> Table:
         "sizes": np.where(inline, -sizes, sizes),
         "kinds": np.frombuffer(kinds, np.int32),
         "bounds": np.frombuffer(bounds, np.int64),
-        "key_bounds": np.frombuffer(key_bounds, np.int64),
-        "keys": np.frombuffer(keys, np.uint8),
+        "key_bounds": np.fromiter(accumulate(map(len, keys), initial=0), np.int64),
+        "keys": np.frombuffer(b"".join(keys), np.uint8),
         "fields": pack_names(fields),
     }
+
+
+def _reunited(keys: list[bytes], bounds: array[int], kinds: array[int]) -> tuple[list[bytes], list[int], array[int]]:
+    """Join the parts of samples whose files are not adjacent, as plain `tar cf` leaves them: keys, members, bounds.
+
+    A key that comes again with a field that it already has starts another sample.
+    """
+    samples: list[tuple[bytes, dict[int, int]]] = []
+    latest: dict[bytes, dict[int, int]] = {}
+    for key, (start, end) in zip(keys, pairwise(bounds), strict=True):
+        part = {kinds[member]: member for member in range(start, end)}
+        if key in latest and latest[key].keys().isdisjoint(part):
+            latest[key].update(part)
+        else:
+            latest[key] = part
+            samples.append((key, part))
+    members = [member for _, part in samples for member in part.values()]
+    return [key for key, _ in samples], members, array("q", accumulate((len(part) for _, part in samples), initial=0))

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import fcntl
 import json
-import logging
 import os
 import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pixelpipe.storage import entries
 from pixelpipe.storage.errors import CancelledError, FetchError, TransientError
-from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock, still_named, try_lock
+from pixelpipe.storage.files import StrPath, atomic_write, create, explaining_full_disk, lock, still_named, try_lock
 from pixelpipe.storage.local import Held, LocalCopy
 from pixelpipe.storage.origin import Origin, Version
 from pixelpipe.storage.sizes import parse_size
 from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.terminal import log
 from pixelpipe.storage.transfer import copy
 
 T = TypeVar("T")
 
 _DOWN_SECONDS = 60.0  # how long a server that did not answer is not asked about versions
-_MANY_ENTRIES = 1000
-_log = logging.getLogger("pixelpipe")
+_MANY_ENTRIES = 200
+_SHARERS = 64  # how many processes may each fill their part of the free room without looking
+_TICK = 50_000_000  # nanoseconds within which two changes may leave a folder with the same time
 
 
 def _configured(*variables: str) -> tuple[str, str] | None:
@@ -45,7 +47,9 @@ def cache_dir(dir: StrPath | None = None) -> Path | None:
 
 def cache_limit(max_size: float | str | None = None) -> int | None:
     given = _configured("PIXELPIPE_CACHE_SIZE", "WDS_CACHE_SIZE") if max_size is None else (max_size, "max_size")
-    return parse_size(*given) if given else None
+    if given is None or (given[1] == "WDS_CACHE_SIZE" and str(given[0]).strip() in ("-1", "0")):  # webdataset's "none"
+        return None
+    return parse_size(*given)
 
 
 class FileCache:
@@ -61,7 +65,8 @@ class FileCache:
         self._down_until: dict[str, float] = {}
         self._swept = False
         self._second_epoch = False
-        self._credit = 0  # bytes that were freed ahead, so that a large folder is not surveyed for each small file
+        self._credit = 0  # bytes that are known to be free, so that the folder is not surveyed for each file
+        self._fitted: int | None = None  # the folder's time when its contents were last seen to fit
 
     def with_local(self, origin: Origin, use: Callable[[FileSlice], T]) -> T:
         """`use(the file)`, which nobody evicts while a slice of it lives. A ValueError from `use` rejects the file."""
@@ -74,7 +79,7 @@ class FileCache:
         seen = key in self._versions
         if (local := self._find(key, origin)) is not None:
             with suppress(ValueError):  # the copy is damaged, or the file is of no use: only a new copy can tell
-                return use(local)
+                return self._use(key, local, use)
         with explaining_full_disk(self.dir, "free some, or lower the cache's max_size"), lock(self._folder / key):
             if local is not None:
                 assert isinstance(local.file, Held)
@@ -86,13 +91,23 @@ class FileCache:
             self._second_epoch |= seen
             return self._fill(key, origin, use)
 
+    def _use(self, key: str, local: FileSlice, use: Callable[[FileSlice], T]) -> T:
+        file, path = local.file, self._folder / key
+        assert isinstance(file, Held)
+        known, result = file.md5, use(local)
+        if file.md5 != known:
+            with suppress(OSError), lock(path):
+                if still_named(file.fileno(), path):
+                    _write_record(path, _read_record(path)[0], file.md5)
+        return result
+
     def _find(self, key: str, origin: Origin) -> FileSlice | None:
         path = self._folder / key
         try:
             file = Held(os.open(path, os.O_RDONLY))
             if not try_lock(file.fileno(), fcntl.LOCK_SH):
                 return None
-            version = Version(**json.loads(path.with_suffix(".json").read_bytes()))
+            version, file.md5 = _read_record(path)
         except (FileNotFoundError, ValueError, TypeError):
             return None
         # Whoever replaces an entry removes its bytes before writing its version, so these two belong together.
@@ -114,45 +129,50 @@ class FileCache:
             except CancelledError:
                 raise
             except FetchError as error:
-                _log.info("using the cached copy unchecked: %s", error)
+                log.info("using the cached copy unchecked: %s", error)
                 if isinstance(error, TransientError):
                     self._down_until[site] = time.monotonic() + _DOWN_SECONDS
         return Version()
 
     def _fill(self, key: str, origin: Origin, use: Callable[[FileSlice], T]) -> T:
-        path, partial = self._folder / key, self._folder / f"{key}.{secrets.token_hex(6)}.part"
+        path, arriving = self._folder / key, self._folder / f"{key}.{secrets.token_hex(6)}.part"
+        reserved = 0
         try:
             with lock(self._folder / "folder"):
-                file = Held(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
+                file = Held(create(arriving, os.O_EXCL))
                 try_lock(file.fileno(), fcntl.LOCK_SH)
             with open(file.fileno(), "wb", closefd=False) as writer:
 
                 def reserve(done: int, size: int | None) -> None:
+                    nonlocal reserved
                     if not done and size:
+                        reserved = size
                         with lock(self._folder / "folder"):
                             self._make_room(size)
                             writer.truncate(size)  # so that others count it
 
                 version = copy(origin, writer, report=reserve)
+            self._credit -= (version.size or 0) - reserved
             os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
             self._remove(key)
             result = use(self._pinned(key, file, version, origin))
             os.fsync(file.fileno())
-            with atomic_write(path.with_suffix(".json")) as record:
-                record.write(json.dumps(version._asdict()).encode())
-            with suppress(FileNotFoundError):  # swept by another process, where the file system has no locks
-                partial.replace(path)
+            # The folder may have been deleted, or swept where there are no locks. The open file is still whole.
+            with suppress(FileNotFoundError):
+                _write_record(path, version, file.md5)
+                arriving.replace(path)
         except BaseException:
             if not path.exists():
                 self._remove(key)
             raise
         finally:
-            partial.unlink(missing_ok=True)
+            arriving.unlink(missing_ok=True)
         self._versions[key] = version
         return result
 
     def _pinned(self, key: str, file: Held, version: Version, origin: Origin) -> FileSlice:
-        file.path, file.index_path, file.released = self._folder / key, self._folder / f"{key}.index", self._trim
+        file.path, file.index_path = self._folder / key, self._folder / f"{key}.index"
+        file.released = partial(self._trim, version.size or 0)
         return FileSlice(file, 0, version.size or 0, origin.name)
 
     def _remove(self, key: str) -> None:
@@ -168,22 +188,38 @@ class FileCache:
         entries.sweep(self._folder, contents)
         self._shrink(contents, size)
 
-    def _trim(self) -> None:
+    def _trim(self, released: int) -> None:
         """It takes no lock that it could wait for, because the garbage collector may call it anywhere."""
-        if self.max_size is not None and self._credit <= 0:
-            self._shrink(entries.survey(self._folder), 0)
-
-    def _shrink(self, contents: entries.Contents, size: int) -> None:
-        many = len(contents.entries) >= _MANY_ENTRIES
-        if self.max_size is None:
-            self._credit = contents.size * many
+        if self.max_size is None or self._credit > released:
             return
-        spare = self.max_size // 200 * many
-        self._credit = spare * entries.shrink(self._folder, contents, self.max_size, size + spare, self._is_stale)
+        changed = os.stat(self._folder).st_mtime_ns
+        if changed != self._fitted:
+            settled = time.time_ns() - changed > _TICK
+            self._fitted = changed if self._shrink(entries.survey(self._folder), 0) and settled else None
+
+    def _shrink(self, contents: entries.Contents, size: int) -> bool:
+        if self.max_size is None:
+            self._credit = contents.size
+            return True
+        spare = self.max_size // 200 if len(contents.entries) >= _MANY_ENTRIES else 0
+        fits = entries.shrink(self._folder, contents, self.max_size, size + spare, self._is_stale)
+        self._credit = max(spare, (self.max_size - contents.size - size) // _SHARERS) if fits else 0
+        return fits
 
     def _is_stale(self, entry: entries.Entry) -> bool:
         """Not used in this run, and either another dataset's, or passed over by a whole epoch."""
         return entry.used < self._started and (self._second_epoch or entries.family_of(entry.key) not in self._families)
+
+
+def _read_record(entry: Path) -> tuple[Version, str | None]:
+    record = dict(json.loads(entry.with_suffix(".json").read_bytes()))
+    md5 = record.pop("md5", None)
+    return Version(**record), md5
+
+
+def _write_record(entry: Path, version: Version, md5: str | None) -> None:
+    with atomic_write(entry.with_suffix(".json")) as record:
+        record.write(json.dumps(version._asdict() | ({"md5": md5} if md5 else {})).encode())
 
 
 class CachedStream(LocalCopy):

@@ -28,7 +28,7 @@ class CommandOrigin(Origin):
         self._command = name[len(COMMAND) :]
 
     @contextmanager
-    def request(self, offset: int) -> Iterator[Reply]:
+    def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
         with (
             tempfile.TemporaryFile() as errors,
             subprocess.Popen(

@@ -5,20 +5,31 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import secrets
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from pixelpipe.storage.errors import ChecksumError, FetchError, TransientError
-from pixelpipe.storage.files import atomic_write, derived_paths, explaining_full_disk, lock, stamp
+from pixelpipe.storage.files import (
+    atomic_write,
+    derived_paths,
+    explaining_full_disk,
+    lock,
+    made_once,
+    partial_file,
+    partial_files,
+    stamp,
+)
 from pixelpipe.storage.openers import Opener
-from pixelpipe.storage.origin import BLOCK, Origin
+from pixelpipe.storage.origin import BLOCK, Origin, timeout
 from pixelpipe.storage.progress import progress
+from pixelpipe.storage.terminal import log
 from pixelpipe.storage.transfer import copy, describe_page
 
 _FORMAT = 1
+_CRAWL = 250_000  # bytes a second
 
 
 class _Expected(NamedTuple):
@@ -45,8 +56,9 @@ def download(
     if not target.exists():
         with lock(target):
             if not target.exists():
-                _download(urls, target, expected)
-                _remember(target, _record(target, expected))
+                if not _adopt(target, expected):
+                    _download(urls, target, expected)
+                _remember(derived_paths(target, ".verified")[-1], _record(target, expected))
                 return
     verify(target, sha256=sha256, md5=md5, size=size)
 
@@ -55,29 +67,43 @@ def verify(path: Path | str, *, sha256: str | None, md5: str | None = None, size
     """Raise ChecksumError unless the file is as expected. It is hashed once, until it changes, and never removed."""
     path, expected = Path(path), _Expected.of(sha256, md5, size)
     record = _record(path, expected)
-    places = derived_paths(path, ".verified")
-    if _remembered(places, record):
-        return
-    with ExitStack() as stack:
-        if expected.digest:
-            with suppress(OSError):  # with nowhere to write, each process hashes for itself
-                stack.enter_context(lock(places[-1]))
-        if _remembered(places, record):
-            return
+
+    def find(place: Path) -> bool | None:
+        with suppress(OSError):
+            return place.read_bytes() == record or None
+        return None
+
+    def check(place: Path) -> bool:
         if fault := _fault(path, path.name, expected):
             raise ChecksumError(f"{path} is not the expected file: {fault}. It was left as it is: replace or remove it")
-        _remember(path, record)
+        _remember(place, record)
+        return True
+
+    made_once(derived_paths(path, ".verified"), find, check)
+
+
+def _adopt(target: Path, expected: _Expected) -> bool:
+    """Use a whole download whose process was killed while checking it."""
+    for whole in partial_files(target):
+        with suppress(FileNotFoundError):
+            if target.exists() or _fault(whole, target.name, expected):
+                whole.unlink()
+            else:
+                whole.replace(target)
+    return target.exists()
 
 
 def _download(urls: Sequence[str], target: Path, expected: _Expected) -> None:
-    origins = [Opener().origin(url) for url in urls]
+    paces = {Opener().origin(url): _Pace() for url in urls}
     errors: dict[Origin, FetchError] = {}
-    # A mirror that is down gets the full retries only after the others have had their turn.
-    for retries in [1, None] if len(origins) > 1 else [None]:
-        for origin in origins:
+    # A mirror that is down or slow is waited for only after the others have had their turn, the fastest first.
+    for hurried in [True, False] if len(paces) > 1 else [False]:
+        for origin in sorted(paces, key=lambda origin: -paces[origin].speed):
             if origin not in errors or isinstance(errors[origin], TransientError):
                 try:
-                    return _download_from(origin, target, expected, retries)
+                    return _download_from(origin, target, expected, paces[origin] if hurried else None)
+                except _CrawlError:
+                    log.info("%s is slow, so the other mirrors are tried", origin.name)
                 except FetchError as error:
                     errors[origin] = error
     kind = ChecksumError if any(isinstance(error, ChecksumError) for error in errors.values()) else FetchError
@@ -85,7 +111,7 @@ def _download(urls: Sequence[str], target: Path, expected: _Expected) -> None:
     raise kind(f"could not download {target.name}:{causes}\nIf you can get it another way, save it as {target}")
 
 
-def _download_from(origin: Origin, target: Path, expected: _Expected, retries: int | None) -> None:
+def _download_from(origin: Origin, target: Path, expected: _Expected, pace: _Pace | None) -> None:
     resumable = target.with_name(f".{target.name}.part")
     if not expected.digest:  # nothing would show whether an earlier run's bytes are of the same version
         resumable.unlink(missing_ok=True)
@@ -94,15 +120,19 @@ def _download_from(origin: Origin, target: Path, expected: _Expected, retries: i
             file = stack.enter_context(open(os.open(resumable, os.O_RDWR | os.O_CREAT, 0o666), "r+b"))
             stack.callback(_remove_if_empty, resumable)
             resumed = file.seek(0, os.SEEK_END) > 0
-            bar = _Bar(stack, target.name, expected.size)
-            copy(origin, file, checked=bool(expected.digest), retries=retries, report=bar.report)
+            bar = _Bar(stack, target.name, expected.size, pace)
+            copy(origin, file, checked=bool(expected.digest), retries=1 if pace else None, report=bar.report)
             os.fsync(file.fileno())
             # Where the file system has no locks another process may be writing too, so what is checked is set apart.
-            whole = resumable.replace(target.with_name(f".{target.name}.{secrets.token_hex(6)}.part"))
+            whole = resumable.replace(partial_file(target))
         try:
             if not (fault := _fault(whole, target.name, expected)):
                 whole.replace(target)
                 return
+        except FileNotFoundError:  # there, another process may also have taken it for a killed one's, and used it
+            if target.exists():
+                return
+            continue
         except KeyboardInterrupt:
             whole.replace(resumable)
             raise
@@ -118,11 +148,33 @@ def _remove_if_empty(path: Path) -> None:
             path.unlink()
 
 
+class _CrawlError(FetchError):
+    pass
+
+
+class _Pace:
+    """Gives up on a host that crawls. `speed` is in bytes a second."""
+
+    def __init__(self) -> None:
+        self.speed = 0.0
+        self._patience = timeout() / 3
+        self._mark: tuple[float, int] | None = None
+
+    def check(self, done: int, size: int | None) -> None:
+        now = time.monotonic()
+        since, before = self._mark = self._mark or (now, done)
+        if now - since >= self._patience:
+            self.speed, self._mark = (done - before) / (now - since), (now, done)
+            nearly_done = size is not None and size - done <= self.speed * self._patience
+            if 0 <= self.speed < _CRAWL and not nearly_done:
+                raise _CrawlError
+
+
 class _Bar:
     """A progress bar that starts when the server has told the size."""
 
-    def __init__(self, stack: ExitStack, name: str, size: int | None) -> None:
-        self._stack, self._text, self._size = stack, f"Downloading {name}", size
+    def __init__(self, stack: ExitStack, name: str, size: int | None, pace: _Pace | None) -> None:
+        self._stack, self._text, self._size, self._pace = stack, f"Downloading {name}", size, pace
         self._advance: Callable[[int], None] | None = None
         self._done = 0
 
@@ -131,6 +183,8 @@ class _Bar:
             self._advance = self._stack.enter_context(progress(self._text, self._size or size, in_bytes=True))
         self._advance(done - self._done)
         self._done = done
+        if self._pace is not None:
+            self._pace.check(done, size)
 
 
 def _fault(path: Path, name: str, expected: _Expected) -> str | None:
@@ -160,14 +214,6 @@ def _record(path: Path, expected: _Expected) -> bytes:
     return json.dumps({"format": _FORMAT, "file": stamp(path), **expected._asdict()}).encode()
 
 
-def _remembered(places: Sequence[Path], record: bytes) -> bool:
-    for place in places:
-        with suppress(OSError):
-            if place.read_bytes() == record:
-                return True
-    return False
-
-
-def _remember(path: Path, record: bytes) -> None:
-    with suppress(OSError), atomic_write(derived_paths(path, ".verified")[-1]) as file:
+def _remember(place: Path, record: bytes) -> None:
+    with suppress(OSError), atomic_write(place) as file:
         file.write(record)

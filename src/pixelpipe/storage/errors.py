@@ -2,6 +2,8 @@
 
 import errno
 
+from pixelpipe.storage.terminal import printable
+
 # A lack of memory, descriptors or space, and a disk or a mount that does not answer.
 _MACHINE_FAULTS = frozenset(
     {errno.ENOMEM, errno.ENOBUFS, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT}
@@ -16,6 +18,9 @@ def is_machine_fault(error: BaseException) -> bool:
 
 class FetchError(OSError):
     """Remote bytes could not be had, after retries. No error policy skips it, since the sample itself may be fine."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, super().__str__().split("\n")))
 
 
 class ChecksumError(FetchError):

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import glob
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from pixelpipe.storage.cancel import pause
-from pixelpipe.storage.errors import FetchError
+from pixelpipe.storage.errors import CancelledError, FetchError
 
+T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 _BESIDE = ".pixelpipe"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # some network file systems
+_REMAKES = 100
 _held: set[int] = set()
 
 
@@ -43,14 +46,49 @@ def stamp(path: StrPath | int) -> list[int]:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
+def made_once(places: Sequence[Path], find: Callable[[Path], T | None], make: Callable[[Path], T]) -> T:
+    """What `find` gets from any of `places`. Or else one process calls `make` on the last, while the others wait."""
+    for place in places:
+        if (found := find(place)) is not None:
+            return found
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock(places[-1]))
+        except CancelledError:
+            raise
+        except OSError:  # with nowhere to write, each process works for itself
+            pass
+        found = find(places[-1])
+        return make(places[-1]) if found is None else found
+
+
+def partial_file(path: Path) -> Path:
+    """A new, hidden name for a file that is to become `path`."""
+    return path.with_name(f".{_shortened(path.name)}.{secrets.token_hex(6)}.part")
+
+
+def partial_files(path: Path) -> list[Path]:
+    """Those that exist. To whoever holds the lock on `path`, they are what killed processes left."""
+    return list(path.parent.glob(f".{glob.escape(_shortened(path.name))}.{'[0-9a-f]' * 12}.part"))
+
+
+def create(path: Path, flags: int = 0) -> int:
+    """A descriptor for reading and writing. Its folder is made as needed, and again if somebody deletes it."""
+    for _ in range(_REMAKES):
+        with suppress(FileNotFoundError):
+            return os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o666)
+        with suppress(FileNotFoundError, FileExistsError):
+            path.parent.mkdir(parents=True)
+    return os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o666)
+
+
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
     """A binary file that appears as `path`, whole, if the block succeeds. Folders are made as needed."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{_shortened(path.name)}.{secrets.token_hex(6)}.part")
+    partial = partial_file(path)
     try:
-        with explaining_full_disk(path.parent), open(partial, "x+b") as file:
+        with explaining_full_disk(path.parent), open(create(partial, os.O_EXCL), "r+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -95,10 +133,9 @@ def still_named(descriptor: int, path: StrPath) -> bool:
 def lock(path: StrPath) -> Iterator[None]:
     """Exclude other threads and processes that lock `path`, which need not exist. It ends if its holder dies."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     name = path.with_name(f".{_shortened(path.name)}.lock")
     while True:
-        descriptor = os.open(name, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = create(name)
         _held.add(descriptor)
         holder = os.getpid()
         try:

@@ -6,6 +6,7 @@ import functools
 import logging
 import os
 import re
+import ssl
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
@@ -16,12 +17,13 @@ from urllib.parse import unquote, urljoin
 
 import urllib3
 from urllib3 import BaseHTTPResponse, exceptions
-from urllib3.util import Url, parse_url
+from urllib3.util import Url, create_urllib3_context, parse_url
 
 from pixelpipe.storage.cancel import interruptible
 from pixelpipe.storage.errors import FetchError, TransientError
 from pixelpipe.storage.names import redact_text
 from pixelpipe.storage.origin import BLOCK, Origin, Reply, Version, require_network, timeout
+from pixelpipe.storage.terminal import warn
 
 _REDIRECTS = 10
 _PROBE_SECONDS = 5.0
@@ -31,27 +33,35 @@ _HINTS = {
     403: ": check the credentials, or whether a presigned URL has expired",
     404: ": check the URL",
 }
+_HUB_HINT = ": if the repository is gated or private, get access to it on its page, and set HF_TOKEN"
+_RATE_LIMIT = re.compile(r";\s*t\s*=\s*(\d{1,9})")  # as in `RateLimit: "api";r=0;t=55`
+_PORTS = {"http": 80, "https": 443}
+_SETTLED_SECONDS = 60  # room for the clocks of a server and of its disk to differ
 _RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+|\*)")
 _requesting = ContextVar("requesting", default=False)
 
 
 class HttpOrigin(Origin):
-    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+    """With `hub`, the URL is the Hugging Face Hub's, and `headers` hold whatever token is to be sent."""
+
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None, *, hub: bool = False) -> None:
         super().__init__(url)
         self._url = url
         self._headers = dict(headers or {})
+        self._hub = hub
 
     @contextmanager
-    def request(self, offset: int) -> Iterator[Reply]:
-        with self._send("GET", f"{offset}-" if offset else None, timeout()) as response:
-            if response.status == 416 and offset:  # nothing lies beyond the offset
-                yield Reply(Version(_extent(response)[1].size), offset, bytes)
+    def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
+        span = str(offset) if offset < 0 else f"{offset}-{end - 1}" if end else f"{offset}-" if offset else None
+        with self._send("GET", span, timeout()) as response:
+            if response.status == 416 and span:  # nothing lies beyond the offset
+                yield Reply(Version(_extent(response)[1].size), max(offset, 0), bytes)
                 return
             self._check(response)
             start, version = _extent(response)
-            if start > offset:
+            if start > offset >= 0:
                 raise FetchError(f"cannot fetch {self.name}: asked for byte {offset}, the server sent byte {start}")
-            yield Reply(version, start, lambda: self._read(response))
+            yield Reply(version, start, lambda: self._read(response), _validator(response.headers))
 
     def probe(self) -> Version:
         seconds = min(timeout(), _PROBE_SECONDS)
@@ -70,14 +80,17 @@ class HttpOrigin(Origin):
     @contextmanager
     def _send(self, method: str, span: str | None, seconds: float) -> Iterator[BaseHTTPResponse]:
         require_network(self.name)
-        url, private = self._url, self._headers
+        url, at_home = self._url, True
         for _ in range(_REDIRECTS + 1):
             with self._translating():
                 target = parse_url(url)
                 headers = urllib3.HTTPHeaderDict({"User-Agent": "pixelpipe", "Accept-Encoding": "identity"})
-                headers.update(urllib3.make_headers(basic_auth=target.auth and unquote(target.auth)))
-                headers.update({**private, **({"Range": f"bytes={span}"} if span else {})})
-                response = _pools(_proxy(target), os.getpid()).urlopen(
+                if not self._hub and _on_hub(url) and (token := os.environ.get("HF_TOKEN", "").strip()):
+                    headers["Authorization"] = f"Bearer {token}"
+                login = target.auth or (parse_url(self._url).auth if at_home else None)
+                headers.update(urllib3.make_headers(basic_auth=login and unquote(login)))
+                headers.update({**(self._headers if at_home else {}), **({"Range": f"bytes={span}"} if span else {})})
+                response = _pools(_proxy(target), _bundle(), os.getpid()).urlopen(
                     method,
                     target._replace(auth=None).url,
                     headers=headers,
@@ -95,21 +108,13 @@ class HttpOrigin(Origin):
                 _release(response)
             with self._translating():
                 url = urljoin(url, location)
-                if not same_site(url, self._url):
-                    private = {}
+                at_home = at_home and same_site(url, self._url)
         raise FetchError(f"cannot fetch {self.name}: it redirects more than {_REDIRECTS} times")
 
     def _check(self, response: BaseHTTPResponse) -> None:
-        if response.status in (200, 203, 206):
-            return
-        message = f"cannot fetch {self.name}: HTTP {response.status} {response.reason}{_HINTS.get(response.status, '')}"
-        if response.status not in _TRANSIENT:
-            raise FetchError(message)
-        error = TransientError(message)
-        wait = response.headers.get("Retry-After", "").strip()
-        with suppress(ValueError, OverflowError):
-            error.wait = mktime_tz(date) - time.time() if (date := parsedate_tz(wait)) else float(wait)
-        raise error
+        if response.status not in (200, 203, 206):
+            message = f"cannot fetch {self.name}: HTTP {response.status} {response.reason}"
+            raise refusal(message, response.status, response.headers, self._hub or _on_hub(self._url))
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -140,7 +145,38 @@ def same_site(first: str, second: str) -> bool:
         a, b = parse_url(first), parse_url(second)
     except ValueError:
         return False
-    return (a.host, a.port) == (b.host, b.port) and a.scheme in (b.scheme, "https")
+    a_port, b_port = (None if url.port == _PORTS.get(url.scheme or "") else url.port for url in (a, b))
+    return (a.host, a_port) == (b.host, b_port) and a.scheme in (b.scheme, "https")
+
+
+def _on_hub(url: str) -> bool:
+    return same_site(url, os.environ.get("HF_ENDPOINT") or "https://huggingface.co")
+
+
+def refusal(message: str, status: int, headers: Mapping[str, str], hub: bool) -> FetchError:
+    """The error for an HTTP status: a transient one, with the wait that the server asked for, or one with advice."""
+    if status not in _TRANSIENT:
+        said = f" ({headers['X-Error-Message']})" if hub and "X-Error-Message" in headers else ""
+        locked = hub and (status in (401, 403) or headers.get("X-Error-Code") == "RepoNotFound")
+        return FetchError(message + said + (_HUB_HINT if locked else _HINTS.get(status, "")))
+    error = TransientError(message)
+    if wait := headers.get("Retry-After", "").strip():
+        with suppress(ValueError, OverflowError):
+            error.wait = mktime_tz(date) - time.time() if (date := parsedate_tz(wait)) else float(wait)
+    elif status == 429 and (reset := _RATE_LIMIT.search(headers.get("RateLimit", ""))):
+        error.wait = float(reset[1])
+    return error
+
+
+def _validator(headers: Mapping[str, str]) -> str | None:
+    """What RFC 9110 calls a strong validator: an ETag without `W/`, or else a time that is safely in the past."""
+    if tag := headers.get("ETag"):
+        return None if tag.startswith("W/") else tag
+    modified, sent = (parsedate_tz(headers.get(name, "")) for name in ("Last-Modified", "Date"))
+    with suppress(ValueError, OverflowError):
+        if modified and sent and mktime_tz(sent) - mktime_tz(modified) >= _SETTLED_SECONDS:
+            return headers["Last-Modified"]
+    return None
 
 
 def _extent(response: BaseHTTPResponse) -> tuple[int, Version]:
@@ -150,7 +186,7 @@ def _extent(response: BaseHTTPResponse) -> tuple[int, Version]:
     if response.status in (206, 416):
         match = _RANGE.match(headers.get("Content-Range", ""))
         start, size = (match[1] or "0", match[2]) if match else ("0", "")
-    tag = headers.get("ETag", "").removeprefix("W/") or None
+    tag = headers.get("ETag") or None
     return int(start), Version(int(size) if size.isdecimal() else None, tag, headers.get("Last-Modified"))
 
 
@@ -171,14 +207,30 @@ def _proxy(target: Url) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def _bundle() -> str | None:
+    return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or None
+
+
+def _trusting(bundle: str) -> ssl.SSLContext:
+    """The system's certificates, and those in a file or folder."""
+    context = create_urllib3_context()
+    context.load_default_certs()
+    try:
+        context.load_verify_locations(*((None, bundle) if os.path.isdir(bundle) else (bundle,)))
+    except OSError as error:
+        warn(f"cannot read the certificates in {bundle} ({error}): correct REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE")
+    return context
+
+
 @functools.lru_cache(maxsize=8)
-def _pools(proxy: str | None, process: int) -> urllib3.PoolManager:
+def _pools(proxy: str | None, bundle: str | None, process: int) -> urllib3.PoolManager:
     """Connections to reuse. Each process has its own, since a forked child must not talk on its parent's."""
+    context = _trusting(bundle) if bundle else None
     if proxy is None:
-        return urllib3.PoolManager(maxsize=16)
+        return urllib3.PoolManager(maxsize=16, ssl_context=context)
     url = parse_url(proxy)
     headers = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
-    return urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=headers, maxsize=16)
+    return urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=headers, maxsize=16, ssl_context=context)
 
 
 def _redact_record(record: logging.LogRecord) -> bool:

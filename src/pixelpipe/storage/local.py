@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import io
 import os
 import tempfile
@@ -11,9 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from pixelpipe.storage.cancel import pause
 from pixelpipe.storage.files import explaining_full_disk
 from pixelpipe.storage.openers import RemoteStream
-from pixelpipe.storage.origin import Origin, StreamOrigin
+from pixelpipe.storage.origin import BLOCK, Origin, StreamOrigin
 from pixelpipe.storage.streams import FileSlice, LazyStream, as_slice
 from pixelpipe.storage.transfer import copy
 
@@ -25,6 +27,7 @@ class Held(io.FileIO):
 
     path: Path | None = None  # where the cache keeps it
     index_path: Path | None = None  # where the cache lets its index be kept
+    md5: str | None = None  # of the whole file, once it has been worked out
     released: Callable[[], None] | None = None
 
     def __init__(self, descriptor: int) -> None:
@@ -64,6 +67,20 @@ def scratch_file() -> Iterator[IO[bytes]]:
     fix = "set TMPDIR to a larger disk, or use a smaller window"
     with explaining_full_disk(tempfile.gettempdir(), fix), tempfile.TemporaryFile() as file:
         yield file
+
+
+def md5_of(local: FileSlice) -> str:
+    """A file's MD5. The cache remembers it, so an entry is hashed only once."""
+    held = local.file if isinstance(local.file, Held) and not local.offset else None
+    if held is not None and held.md5:
+        return held.md5
+    hashed, reader = hashlib.md5(usedforsecurity=False), FileSlice(local.file, local.offset, local.size, local.name)
+    while block := reader.read(8 * BLOCK):
+        pause()
+        hashed.update(block)
+    if held is not None:
+        held.md5 = hashed.hexdigest()
+    return hashed.hexdigest()
 
 
 def origin_of(name: str, stream: Any) -> Origin:

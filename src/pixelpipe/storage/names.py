@@ -7,7 +7,8 @@ import re
 COMMAND = "pipe:"
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_USER = re.compile(r"(?<=://)[^/?#\s]*@")
+# On the web a user alone may be a token. Elsewhere it is part of the address, as in abfss://container@account.
+_USER = re.compile(r"(?:(?<=http://)|(?<=https://))[^/?#\s]*@|(?<=://)[^/?#:\s]*:[^/?#\s]*@", re.IGNORECASE)
 _PASSWORD = re.compile(r"(://[^/?#:\s]*):[^/?#\s]*@")
 _QUERY = re.compile(r"\?([^\s'\"#]*)")
 # What presigning adds on S3, Google Cloud Storage, CloudFront and Azure.

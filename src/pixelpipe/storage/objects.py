@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from pixelpipe.storage.errors import ChangedError, FetchError, TransientError
+from pixelpipe.storage.http import refusal
 from pixelpipe.storage.names import redact, redact_text, scheme
 from pixelpipe.storage.origin import Origin, Reply, Version, require_network, timeout
+from pixelpipe.storage.terminal import printable
 
 _BLOCK = 16 << 20  # each block is a request of its own
 _PROBE_SECONDS = 5.0
@@ -28,48 +30,57 @@ class ObjectOrigin(Origin):
         self._options = options
 
     @contextmanager
-    def request(self, offset: int) -> Iterator[Reply]:
-        with _translating(self._url, self._options):
+    def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
+        version = self._version()
+        start = offset if offset >= 0 else max((version.size or 0) + offset, 0)
+        with translating(self._url, self._options):
             system, path = _locate(self._url, self._options)
-            version = _version(system, path)
-            file = system.open(path, "rb", block_size=_BLOCK)
+            # Reading ahead would fetch a whole block for each small range.
+            file = system.open(path, "rb", block_size=_BLOCK if end is None else min(_BLOCK, end - start))
 
         def read() -> bytes:
-            with _translating(self._url, self._options):
-                if not file.tell() and offset:
-                    file.seek(offset)
-                data: bytes = file.read(_BLOCK)
-                # Not every store ties its blocks to one version.
-                if not data and _version(system, path).differs(version):
-                    raise ChangedError(f"{self.name} changed while it was being read")
-                return data
+            with translating(self._url, self._options):
+                if not file.tell() and start:
+                    file.seek(start)
+                data: bytes = file.read(_BLOCK if end is None else min(_BLOCK, end - file.tell()))
+            if not data and self._version().differs(version):  # not every store ties its blocks to one version
+                raise ChangedError(f"{self.name} changed while it was being read")
+            return data
 
         with file:
-            yield Reply(version, offset, read)
+            yield Reply(version, start, read, version.tag)
 
     def probe(self) -> Version:
-        with _translating(self._url, self._options):
-            system, path = _locate(self._url, self._options)
         answer: futures.Future[Version] = futures.Future()
 
         def ask() -> None:
             try:
-                answer.set_result(_version(system, path))
+                answer.set_result(self._version())
             except Exception as error:
                 answer.set_exception(error)
 
         # Stores retry for minutes by themselves, and have no common way to be told not to.
         threading.Thread(target=ask, name="pixelpipe-probe", daemon=True).start()
-        with _translating(self._url, self._options):
+        with translating(self._url, self._options):
             return answer.result(min(timeout(), _PROBE_SECONDS))
+
+    def _version(self) -> Version:
+        with translating(self._url, self._options):
+            system, path = _locate(self._url, self._options)
+            system.invalidate_cache(path)
+            return version_of(system.info(path))
 
 
 def glob_objects(pattern: str, options: Mapping[str, Any] | None) -> list[str]:
-    """The URLs of the files that match, sorted."""
-    with _translating(pattern, options):
+    with translating(pattern, options):
         system, path = _locate(pattern, options)
         system.invalidate_cache()
-        found = sorted(name for name, about in system.glob(path, detail=True).items() if about["type"] != "directory")
+        return listed_files(pattern, system, path)
+
+
+def listed_files(pattern: str, system: Any, path: str) -> list[str]:
+    """The URLs of the files that match, sorted. `path` is the pattern as the file system writes it."""
+    found = sorted(name for name, about in system.glob(path, detail=True).items() if about["type"] != "directory")
     # A file system's paths may lack the scheme, user and host, so each goes after what the pattern had before its own.
     root = path.lstrip("/")
     if pattern.endswith(root):
@@ -86,9 +97,7 @@ def _locate(url: str, options: Mapping[str, Any] | None) -> tuple[Any, str]:
     return system, path
 
 
-def _version(system: Any, path: str) -> Version:
-    system.invalidate_cache(path)
-    about = system.info(path)
+def version_of(about: Mapping[str, Any]) -> Version:
     if about.get("type") == "directory":
         raise IsADirectoryError("it is a folder: name its files, with a pattern such as *.tar")
     tag, time = (next((str(about[key]) for key in keys if about.get(key)), None) for keys in (_TAGS, _TIMES))
@@ -96,7 +105,9 @@ def _version(system: Any, path: str) -> Version:
 
 
 @contextmanager
-def _translating(url: str, options: Mapping[str, Any] | None) -> Iterator[None]:
+def translating(url: str, options: Mapping[str, Any] | None) -> Iterator[None]:
+    """Turn a store's errors into ours, without its secrets."""
+    shown = printable(redact(url))
     try:
         yield
     except (FetchError, MemoryError):
@@ -104,16 +115,23 @@ def _translating(url: str, options: Mapping[str, Any] | None) -> Iterator[None]:
     except ImportError as error:
         package = _EXTRAS.get(scheme(url))
         fix = f'run pip install "{package}"' if package else str(error)
-        raise FetchError(f"cannot open {redact(url)} without another package: {fix}") from error
+        raise FetchError(f"cannot open {shown} without another package: {fix}") from error
     except Exception as error:  # each store has errors of its own
         cause = "no such file" if isinstance(error, FileNotFoundError) else f"{type(error).__name__}, {error}"
         for secret in _secrets(options):
             cause = cause.replace(secret, "***")
-        message = f"cannot fetch {redact(url)}: {redact_text(cause)}"
+        message = f"cannot fetch {shown}: {redact_text(cause)}"
         if getattr(error, "errno", None) == errno.EBUSY and type(error).__name__ == "FileExpired":
             raise ChangedError(message) from None
         if "Credentials" in type(error).__name__:
             raise FetchError(f"{message}; for a public bucket, pass storage_options={{'anon': True}}") from None
+        for each in (error, error.__cause__):  # huggingface_hub's, which may hide behind a FileNotFoundError
+            response: Any = getattr(each, "response", None)
+            if isinstance(status := getattr(response, "status_code", None), int):
+                message = f"cannot fetch {shown}: HTTP {status}"
+                raise refusal(message, status, response.headers, scheme(url) == "hf") from None
+        if getattr(error, "code", None) in (401, 403) or str(error).startswith("Forbidden"):  # as gcsfs says it
+            raise FetchError(f"{message}; check that your credentials, or storage_options=, may read it") from None
         raise (FetchError if isinstance(error, _FINAL) else TransientError)(message) from None
 
 

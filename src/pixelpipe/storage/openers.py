@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from urllib.parse import unquote
 
 from pixelpipe.storage.command import CommandOrigin
 from pixelpipe.storage.http import HttpOrigin
+from pixelpipe.storage.hub import HubOrigin
 from pixelpipe.storage.names import Elsewhere, scheme
 from pixelpipe.storage.objects import ObjectOrigin
 from pixelpipe.storage.origin import BLOCK, Origin
@@ -25,6 +27,7 @@ class Opener:
 
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
+    made: float = field(default_factory=time.time, repr=False, compare=False)  # older listings are not trusted
 
     def open(self, name: str) -> FileSlice | RemoteStream:
         """A stream that does nothing until it is read."""
@@ -37,6 +40,8 @@ class Opener:
             return CommandOrigin(name)
         if kind in ("http", "https") and name.lower().startswith(kind):
             return HttpOrigin(name, None if isinstance(name, Elsewhere) else self.headers)
+        if name.startswith("hf://"):
+            return HubOrigin(name, self.storage_options, self.made)
         path = local_path(name)
         return ObjectOrigin(name, self.storage_options) if path is None else ObjectOrigin(os.path.abspath(path))
 

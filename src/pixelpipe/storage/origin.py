@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.names import identity, redact
+from pixelpipe.storage.terminal import printable
 
 BLOCK = 1 << 17  # small enough to stay in the CPU's cache on its way to the file
 
@@ -24,28 +25,39 @@ class Version(NamedTuple):
     time: str | None = None
 
     def differs(self, other: Version) -> bool:
-        return any(a is not None and b is not None and a != b for a, b in zip(self, other, strict=True))
+        """A strong tag overrules the time, which differs between the replicas of one file."""
+        tags = [tag.removeprefix("W/") for tag in (self.tag, other.tag) if tag]
+        strong = tags == [self.tag, other.tag]
+        pairs = [(self.size, other.size), tags, () if strong else (self.time, other.time)]
+        return any(len(set(pair) - {None}) > 1 for pair in pairs)
 
 
 @dataclass(frozen=True)
 class Reply:
-    """An answer to a request. `read()` gives the next bytes, from `offset` on, and none at the end."""
+    """An answer to a request. `read()` gives the next bytes, from `offset` on, and none at the end.
+
+    `validator` is sure to change whenever a byte does. Parts of a file may be joined only if they have the same one.
+    """
 
     version: Version
     offset: int
     read: Callable[[], bytes]
+    validator: str | None = None
 
 
 class Origin(ABC):
     """`name` is safe to show. `identity` tells this file from every other."""
 
     def __init__(self, name: str) -> None:
-        self.name = redact(name)
+        self.name = printable(redact(name))
         self.identity = identity(name)
 
     @abstractmethod
-    def request(self, offset: int) -> AbstractContextManager[Reply]:
-        """The bytes from `offset`, or from the start if that is all there is. A TransientError invites a retry."""
+    def request(self, offset: int, end: int | None = None) -> AbstractContextManager[Reply]:
+        """The bytes from `offset` to `end`, or more if the origin cannot choose. A TransientError invites a retry.
+
+        A negative `offset` counts from the end of the file.
+        """
 
     def probe(self) -> Version:
         """The present version, found quickly and without downloading. A TransientError means the server is down."""
@@ -60,7 +72,7 @@ class StreamOrigin(Origin):
         self._stream = stream
 
     @contextmanager
-    def request(self, offset: int) -> Iterator[Reply]:
+    def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
         if hasattr(self._stream, "seekable") and self._stream.seekable():
             self._stream.seek(0)
         yield Reply(self.probe(), 0, lambda: self._stream.read(BLOCK))

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import glob
+import math
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
-from itertools import accumulate, islice
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 from braceexpand import braceexpand
 
+from pixelpipe.storage.hub import glob_hub
 from pixelpipe.storage.names import COMMAND, Listed, redact, scheme
 from pixelpipe.storage.objects import glob_objects
 from pixelpipe.storage.openers import local_path
+from pixelpipe.storage.transfer import retried
 
 _MOST_EXPANDED = 10_000_000
-_ONE_RANGE = re.compile(r"([^{}\\]*)\{(\d{1,18})\.\.(\d{1,18})\}([^{}\\]*)")
+_DEEPEST = 20
+_PLAIN_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
+_ANY_RANGE = re.compile(r"\{(?:(-?\d+)\.\.(-?\d+)|([A-Za-z])\.\.([A-Za-z]))(?:\.\.-?(\d+))?\}")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Not the `::` of an IPv6 address.
 _SEPARATOR = re.compile(r"::(?![0-9a-fA-F:.]*\])")
 
 
 class _Numbered:
-    """`prefix{first..last}suffix`, made on demand: half a million shards cost nothing."""
+    """`{first..last}`."""
 
-    def __init__(self, prefix: str, first: str, last: str, suffix: str) -> None:
-        self._prefix, self._suffix = prefix, suffix
+    def __init__(self, first: str, last: str) -> None:
         step = 1 if int(first) <= int(last) else -1
         self._numbers = range(int(first), int(last) + step, step)
         padded = any(len(end) > 1 and end.startswith("0") for end in (first, last))
@@ -37,7 +41,66 @@ class _Numbered:
         return len(self._numbers)
 
     def __getitem__(self, index: int) -> str:
-        return self._prefix + str(self._numbers[index]).zfill(self._width) + self._suffix
+        return str(self._numbers[index]).zfill(self._width)
+
+
+class _Braces:
+    """The names that braces stand for, made on demand: half a million shards cost nothing."""
+
+    def __init__(self, pattern: str) -> None:
+        if _count(pattern) > _MOST_EXPANDED:
+            raise ValueError(f"{redact(pattern)!r} stands for over {_MOST_EXPANDED:,} names: check its ranges")
+        self._pieces: list[_Numbered | list[str]] = [
+            _Numbered(*match.groups())
+            if (match := _PLAIN_RANGE.fullmatch(piece))
+            else list(braceexpand(piece, escape=False))
+            for piece in _pieces(pattern)
+        ]
+
+    def __len__(self) -> int:
+        return math.prod(map(len, self._pieces))
+
+    def __getitem__(self, index: int) -> str:
+        name = ""
+        for piece in reversed(self._pieces):
+            index, choice = divmod(index, len(piece))
+            name = piece[choice] + name
+        return name
+
+
+def _pieces(pattern: str) -> Iterator[str]:
+    """The outermost groups in braces, and the text between them."""
+    start = depth = 0
+    for brace in re.finditer("[{}]", pattern):
+        depth += 1 if brace[0] == "{" else -1
+        if (brace[0], depth) in (("{", 1), ("}", 0)):
+            end = brace.start() if depth else brace.end()
+            yield pattern[start:end]
+            start = end
+    yield pattern[start:]
+
+
+def _count(pattern: str) -> int:
+    """How many names the braces stand for, without making any."""
+    groups = [[0, 1]]  # for each open group: the names of its finished choices, and of the one being read
+    for token in re.finditer(rf"{_ANY_RANGE.pattern}|[{{}},]", pattern):
+        if token[0] == "{":
+            groups.append([0, 1])
+        elif token[0] == "," and len(groups) > 1:
+            groups[-1] = [sum(groups[-1]), 1]
+        elif token[0] == "}":
+            names = sum(groups.pop())
+            if not groups:
+                break
+            groups[-1][1] *= names
+        elif token[0] != ",":
+            first, last = (int(token[1]), int(token[2])) if token[1] else (ord(token[3]), ord(token[4]))
+            groups[-1][1] *= abs(last - first) // (int(token[5] or 1) or 1) + 1
+        if len(groups) > _DEEPEST + 1:
+            raise ValueError(f"the braces of {redact(pattern)!r:.200} are nested over {_DEEPEST} deep")
+    if len(groups) != 1:
+        raise ValueError(f"the braces of {redact(pattern)!r} do not pair up: to use a name as it is, put it in a list")
+    return groups[0][1]
 
 
 class Expansion:
@@ -62,23 +125,16 @@ def lists_remote_files(pattern: str) -> bool:
     )
 
 
-def _expand(pattern: str, options: Mapping[str, Any] | None) -> list[str] | _Numbered:
+def _expand(pattern: str, options: Mapping[str, Any] | None) -> list[str] | _Braces:
     pattern = _VARIABLE.sub(_variable, pattern).strip()
     if not pattern:
         raise ValueError("a pattern is empty: give a path or URL, such as 'data/train-{000..146}.tar'")
     if not scheme(pattern) and os.path.lexists(os.path.expanduser(pattern)):  # braces or brackets in a real name
         return _matches(pattern, options)
-    if (match := _ONE_RANGE.fullmatch(pattern)) and not _has_wildcard(_Numbered(*match.groups())[0]):
-        return _Numbered(*match.groups())
-    try:
-        names = list(islice(braceexpand(pattern, escape=False), _MOST_EXPANDED + 1))
-    except ValueError:
-        raise ValueError(
-            f"the braces of {redact(pattern)!r} do not pair up: to use a name as it is, put it in a list"
-        ) from None
-    if len(names) > _MOST_EXPANDED:
-        raise ValueError(f"{redact(pattern)!r} stands for over {_MOST_EXPANDED:,} names: check its ranges")
-    return [found for name in names for found in _matches(name, options)]
+    names = _Braces(pattern)
+    if not _has_wildcard(pattern):
+        return names
+    return [found for index in range(len(names)) for found in _matches(names[index], options)]
 
 
 def _variable(match: re.Match[str]) -> str:
@@ -100,7 +156,8 @@ def _matches(name: str, options: Mapping[str, Any] | None) -> list[str]:
     if scheme(name) in ("http", "https"):
         raise ValueError(f"HTTP cannot list files for {redact(name)!r}: use a range, as in train-{{000..146}}.tar")
     if (path := local_path(name)) is None:
-        found = [url for url in glob_objects(name, options) if not url.rpartition("/")[2].startswith(".")]
+        listing = glob_hub if name.startswith("hf://") else glob_objects
+        found = [url for url in retried(lambda: listing(name, options)) if not url.rpartition("/")[2].startswith(".")]
     else:
         files = sorted(filter(os.path.isfile, glob.glob(path, recursive=True)))
         found = [f"./{file}" if file.startswith((COMMAND, "file:")) else file for file in files]

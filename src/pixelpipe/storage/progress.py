@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from pixelpipe.storage.terminal import printable
+
 _PATIENCE = 0.5  # seconds
 _screen = threading.Lock()  # a terminal has room for one live display
 
@@ -47,5 +49,5 @@ def _bar(description: str, total: int | None, in_bytes: bool) -> Iterator[Callab
         redirect_stdout=False,
         redirect_stderr=False,
     ) as display:
-        task = display.add_task(description, total=total)
+        task = display.add_task(printable(description), total=total)
         yield lambda done: display.update(task, completed=done)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import random
 import re
 import zlib
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import IO
+from typing import IO, TypeVar
 
 from pixelpipe.storage.cancel import pause
 from pixelpipe.storage.errors import ChangedError, TransientError
 from pixelpipe.storage.origin import Origin, Reply, Version, setting
+from pixelpipe.storage.terminal import log
+
+T = TypeVar("T")
 
 FIRST_WAIT = 0.25  # seconds; it doubles with each failure in a row
 _LONGEST_WAIT = 30.0
@@ -21,8 +23,30 @@ _RESTARTS = 3
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body)", re.IGNORECASE)
 _TITLE = re.compile(rb"<title>\s*([^<]{1,200})", re.IGNORECASE)
 
-_log = logging.getLogger("pixelpipe")
 _jitter = random.SystemRandom()  # the global generator is the user's
+
+
+def _back_off(error: TransientError, failures: int, retries: int | None) -> None:
+    """Wait before the next attempt, or give up."""
+    if error.wait > _LONGEST_RETRY_AFTER:
+        raise TransientError(f"{error}; the server asks to wait {error.wait:.0f} seconds") from None
+    if failures > (setting("PIXELPIPE_RETRIES", 6) if retries is None else retries):
+        raise TransientError(f"{error} (gave up after {failures} attempts)") from None
+    backoff = min(FIRST_WAIT * 2 ** min(failures - 1, 20), _LONGEST_WAIT) * _jitter.uniform(0.75, 1.25)
+    wait = max(backoff, error.wait)
+    log.info("%s; trying again in %.1f s", error, wait)
+    pause(wait)
+
+
+def retried(attempt: Callable[[], T]) -> T:
+    """The result of a request that can simply be made again."""
+    failures = 0
+    while True:
+        try:
+            return attempt()
+        except TransientError as error:
+            failures += 1
+            _back_off(error, failures, None)
 
 
 class Transfer:
@@ -35,8 +59,9 @@ class Transfer:
         self.origin = origin
         self.offset = offset
         self.version: Version | None = None
+        self._validator: str | None = None
         self._checked = checked
-        self._retries = int(setting("PIXELPIPE_RETRIES", 6)) if retries is None else retries
+        self._retries = retries
         self._crc = 0
 
     def blocks(self) -> Generator[bytes, None, None]:
@@ -50,26 +75,21 @@ class Transfer:
                 return
             except TransientError as error:
                 failures = 1 if self.offset > before else failures + 1
-                if error.wait > _LONGEST_RETRY_AFTER:
-                    raise TransientError(f"{error}; the server asks to wait {error.wait:.0f} seconds") from None
-                if failures > self._retries:
-                    raise TransientError(f"{error} (gave up after {failures} attempts)") from None
-                backoff = min(FIRST_WAIT * 2 ** min(failures - 1, 20), _LONGEST_WAIT) * _jitter.uniform(0.75, 1.25)
-                wait = max(backoff, error.wait)
-                _log.info("%s; trying again in %.1f s", error, wait)
-            pause(wait)
+                _back_off(error, failures, self._retries)
 
     def _can_resume(self) -> bool:
-        return self._checked or self.version is None or bool(self.version.tag or self.version.time)
+        return self._checked or self.version is None or self._validator is not None
 
     def _receive(self, reply: Reply) -> Generator[bytes, None, None]:
         changed = ChangedError(f"{self.origin.name} changed while it was being read")
         if self.version is None:
-            self.version = reply.version
+            self.version, self._validator = reply.version, reply.validator
             yield b""
-        elif reply.version.differs(self.version):
+        elif reply.version.differs(self.version) or (
+            not self._checked and self._validator not in (None, reply.validator)
+        ):
             raise changed
-        # With no version to go by, what was already passed on is fetched again and compared.
+        # With no strong validator to go by, what was already passed on is fetched again and compared.
         comparing = not self._can_resume()
         position, crc = reply.offset, 0
         while block := reply.read():
