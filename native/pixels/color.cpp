@@ -97,6 +97,10 @@ void solarize(Image& image, double threshold, Workspace& workspace) {
   map_levels(image, workspace, [&](int level) { return level >= static_cast<float>(threshold) ? 255 - level : level; });
 }
 
+void solarize_add(Image& image, int amount, Workspace& workspace) {
+  map_levels(image, workspace, [&](int level) { return level < 128 ? std::min(level + amount, 255) : level; });
+}
+
 void autocontrast(Image& image, Workspace& workspace) {
   map_planes(image, workspace, [](const uint8_t* levels, size_t count) {
     uint8_t low = 255, high = 0;

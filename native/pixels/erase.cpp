@@ -17,6 +17,14 @@ void for_each_row(const Rect& rect, int channels, int width, int height, Fill fi
   }
 }
 
+// What fills all of a channel's patch, if it has values or is flat.
+float value_of(const Patch& patch, int channel) {
+  if (patch.values) return patch.values[channel];
+  float value;
+  kernels().noise(patch.key, channel, &value, 1);
+  return value;
+}
+
 }  // namespace
 
 void erase(Image& image, const Patch& patch, Workspace& workspace) {
@@ -25,8 +33,8 @@ void erase(Image& image, const Patch& patch, Workspace& workspace) {
   surround(image, 0, 0, image.width, image.height, kNoFill, workspace);  // a copy that is ours to change
   float* noise = workspace.temporary<float>(image.width);
   for_each_row(patch.rect, image.planes, image.width, image.height, [&](int c, size_t at, uint64_t index, int count) {
-    if (patch.values) {
-      std::fill_n(image.data[c] + at, count, to_level(patch.values[c]));
+    if (patch.values || patch.flat) {
+      std::fill_n(image.data[c] + at, count, to_level(value_of(patch, c)));
     } else {
       kernels().noise(patch.key, index, noise, count);
       std::transform(noise, noise + count, image.data[c] + at, to_level);
@@ -37,8 +45,8 @@ void erase(Image& image, const Patch& patch, Workspace& workspace) {
 void erase(float* planes, int channels, int width, int height, const Patch& patch) {
   for_each_row(patch.rect, channels, width, height, [&](int c, size_t at, uint64_t index, int count) {
     float* to = planes + static_cast<size_t>(c) * width * height + at;
-    if (patch.values) {
-      std::fill_n(to, count, patch.values[c]);
+    if (patch.values || patch.flat) {
+      std::fill_n(to, count, value_of(patch, c));
     } else {
       kernels().noise(patch.key, index, to, count);
     }

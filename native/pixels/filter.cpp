@@ -1,4 +1,5 @@
 // Steps that mix each pixel with its neighbours.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -21,6 +22,37 @@ std::vector<float> gaussian(int size, double sigma) {
   std::vector<float> weights;
   for (double height : heights) weights.push_back(static_cast<float>(height / total));
   return weights;
+}
+
+// A box that has a third of a Gaussian's variance. Its two end taps count in part.
+struct Box {
+  int radius;
+  uint32_t inner, outer;
+
+  explicit Box(double sigma) {
+    const double variance = sigma * sigma / 3, whole = std::floor((std::sqrt(12 * variance + 1) - 1) / 2);
+    const double part =
+        (2 * whole + 1) * (whole * (whole + 1) / 3 - variance) / (2 * (variance - (whole + 1) * (whole + 1)));
+    radius = static_cast<int>(whole);
+    inner = static_cast<uint32_t>(0x1p24 / (2 * (whole + std::max(part, 0.0)) + 1));
+    outer = ((1 << 24) - (2 * radius + 1) * inner) / 2;
+  }
+};
+
+void box_down(Image& image, const Box& box, Workspace& workspace) {
+  const int reach = box.radius + 1;
+  std::vector<const uint8_t*> rows(image.height + 2 * static_cast<size_t>(reach));
+  Image out = workspace.next(image);
+  for (int c = 0; c < image.planes; ++c) {
+    for (int y = -reach; y < image.height + reach; ++y) {
+      rows[y + reach] = image.plane(c).row(continued(y, image.height, Edge::kRepeat));
+    }
+    for (int y = 0; y < image.height; ++y) {
+      kernels().box_row(&rows[y + reach], box.radius, box.inner, box.outer, out.plane(c).row(y), image.width);
+    }
+  }
+  out.mirrored = image.mirrored;
+  image = out;
 }
 
 }  // namespace
@@ -76,6 +108,14 @@ void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, dou
   }
   out.mirrored = image.mirrored;
   image = out;
+}
+
+void box_blur(Image& image, double sigma, Workspace& workspace) {
+  const Box box(sigma);
+  for (int axis = 0; axis < 2; ++axis) {
+    transpose(image, workspace);
+    for (int pass = 0; pass < 3; ++pass) box_down(image, box, workspace);
+  }
 }
 
 }  // namespace pixelpipe::pixels

@@ -14,6 +14,9 @@ namespace pixelpipe::pixels {
 
 constexpr int kSlack = 64;
 constexpr int kMaxChannels = 4;
+constexpr int kCubicBorder = 3;
+
+enum class Half { kFloat16, kBfloat16 };
 
 // A level becomes (level * scale - mean) / deviation, rounded after each operation as torch's three steps are.
 struct Conversion {
@@ -24,12 +27,15 @@ struct Conversion {
 
 // One row of an affine map, in the coordinates of torch's sampling grid: pixel i of the row lies at
 // (first + i) * x[0] + row * x[1] + x[2], where -1 and 1 are the source's edges, and likewise for y.
+// For a perspective, that sum is in pixels, and is to be divided by (first + i) * depth[0] + row * depth[1] + 1.
 struct WarpRow {
   float x[3];
   float y[3];
+  float depth[2];
   float first;
   float row;
   int width;
+  bool perspective;
 };
 
 struct Kernels {
@@ -53,6 +59,8 @@ struct Kernels {
   // weights[k] is for the two taps k away from the middle one, which is rows[0] or in[0].
   void (*blur_down)(const uint8_t* const* rows, const float* weights, int radius, float* out, int count);
   void (*blur_across)(const float* in, const float* weights, int radius, uint8_t* out, int count);
+  // Exact. Weighs taps[-radius] to taps[radius] by `inner`, and the tap beyond each end by `outer`, out of 2^24.
+  void (*box_row)(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* out, int count);
 
   // `in` are planes of one shape, with a border of one pixel that their size does not count. The border holds the
   // fill for nearest, and zeros for bilinear, which blends towards `fill` unless that is null.
@@ -60,12 +68,18 @@ struct Kernels {
   // Bilinear reads planes of two bytes to a pixel, its own and the one below, so that one load gets four corners.
   void (*pair_rows)(const uint8_t* in, std::ptrdiff_t stride, uint8_t* out, size_t count);
   void (*warp_bilinear)(const ConstPlane* in, int planes, const WarpRow& row, const float* fill, uint8_t* const* out);
+  // Like bilinear, but on ordinary planes with a border of kCubicBorder. `slope` is the cubic's at a distance of 1.
+  void (*warp_bicubic)(const ConstPlane* in, int planes, const WarpRow& row, float slope, const float* fill,
+                       uint8_t* const* out);
 
   // Exact. `bypass` writes around the cache, and then finish_writes() must come before another thread reads.
   void (*convert)(const uint8_t* in, const Conversion& conversion, float* out, size_t count, bool bypass);
   void (*finish_writes)();
   // Exact. Elements `first` onwards of the standard normal sequence of `key`.
   void (*noise)(uint64_t key, uint64_t first, float* out, size_t count);
+  // These two write exactly. The second rounds after each step but the last, as arithmetic in that type does.
+  void (*to_halves)(const float* in, Half type, uint16_t* out, size_t count);
+  void (*normalize_halves)(float* values, Half type, float mean, float deviation, size_t count);
 };
 
 // The kernels of the CPU level in use.

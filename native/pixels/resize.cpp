@@ -40,8 +40,8 @@ bool pillow_goes_down_first(const Axis& x, const Axis& y) {
   return x.inputs != x.outputs && y.inputs > y.outputs && y.inputs - y.outputs > 2 * (x.inputs - x.outputs);
 }
 
-// Bicubic overshoots, and clips between the passes, so their order matters more. This replaces `out`, which is what
-// torch gives, by what Pillow gives, as far as that is within a level of it.
+// Bicubic and Lanczos overshoot, and clip between the passes, so their order matters more. This replaces `out`, which
+// is what torch gives, by what Pillow gives, as far as that is within a level of it.
 void lean_towards_pillow(const Image& in, const Image& out, const Axis& x, const Axis& y, const Rect& window,
                          Workspace& workspace) {
   const Image shorter = workspace.spare[0].make(in, in.width, out.height, in.width);
@@ -63,7 +63,7 @@ void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool
   out.mirrored = mirrored;
   prepare(image, x, y, window, mirrored, workspace);
   resize_planes(image, out, workspace);
-  if (x.antialias && x.interpolation == Interpolation::kBicubic && pillow_goes_down_first(x, y)) {
+  if (x.antialias && x.interpolation >= Interpolation::kBicubic && pillow_goes_down_first(x, y)) {
     lean_towards_pillow(image, out, x, y, window, workspace);
   }
   image = out;

@@ -41,9 +41,20 @@ void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool
 
 // warp.cpp
 
-// `matrix` takes (x + 0.5, y + 0.5, 1) of the output to the source. `fill` is null or has a value per channel.
-void affine(Image& image, const double* matrix, int width, int height, bool bilinear, const float* fill,
-            Workspace& workspace);
+// The first three are torch's.
+enum class Sampling { kNearest, kBilinear, kBicubic, kPillowBilinear, kPillowBicubic };
+
+struct Warp {
+  const double* matrix;  // all of a 3×3 but its last 1, which takes (x + 0.5, y + 0.5, 1) of the output to the source
+  int width, height;
+  Sampling sampling;
+  const float* fill;  // null, or a value per channel
+
+  bool is_cubic() const { return sampling == Sampling::kBicubic || sampling == Sampling::kPillowBicubic; }
+  bool is_pillows() const { return sampling >= Sampling::kPillowBilinear; }
+};
+
+void warp(Image& image, const Warp& map, Workspace& workspace);
 
 // color.cpp
 
@@ -53,6 +64,8 @@ void saturation(Image& image, double factor, Workspace& workspace);
 void hue(Image& image, double turn, Workspace& workspace);
 void posterize(Image& image, int bits, Workspace& workspace);
 void solarize(Image& image, double threshold, Workspace& workspace);
+// Adds `amount` to the levels under 128.
+void solarize_add(Image& image, int amount, Workspace& workspace);
 void autocontrast(Image& image, Workspace& workspace);
 void equalize(Image& image, Workspace& workspace);
 void grayscale(Image& image, int channels, Workspace& workspace);
@@ -61,6 +74,8 @@ void grayscale(Image& image, int channels, Workspace& workspace);
 
 void sharpness(Image& image, double factor, Workspace& workspace);
 void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, double sigma_y, Workspace& workspace);
+// Pillow's stand-in for a Gaussian: three boxes along each axis.
+void box_blur(Image& image, double sigma, Workspace& workspace);
 
 // erase.cpp
 
@@ -69,6 +84,7 @@ struct Patch {
   Rect rect;
   const float* values;
   uint64_t key;
+  bool flat = false;  // one value of the noise for each channel, not one for each pixel
 };
 
 void erase(Image& image, const Patch& patch, Workspace& workspace);

@@ -9,6 +9,7 @@ namespace {
 // The second pass adds up doubled levels in 32 bits.
 constexpr int kMaxPrecision = 21;
 constexpr int kPillowPrecision = 22;
+constexpr double kPi = 3.14159265358979323846;
 
 double triangle(double x) { return std::max(1 - std::abs(x), 0.0); }
 
@@ -18,16 +19,36 @@ double cubic(double x, double a) {
   return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
 }
 
+// sin(pi x), by a series: libm's is slow, and differs between systems.
+double sine_of_half_turns(double x) {
+  const int whole = static_cast<int>(x + 0.5);
+  const double angle = (x - whole) * kPi, square = angle * angle;
+  double series = 1;
+  for (int n = 14; n > 0; n -= 2) series = 1 - series * square * (1.0 / (n * n + n));
+  return whole % 2 ? -series * angle : series * angle;
+}
+
+double lanczos(double x) {
+  x = std::abs(x);
+  if (x < 1e-9) return 1;
+  // The sine of the whole angle follows from that of its third.
+  const double third = sine_of_half_turns(x * (1.0 / 3));
+  return x < 3 ? third * third * (3 - 4 * third * third) * 3 / (kPi * kPi * x * x) : 0;
+}
+
 class Filter {
  public:
   explicit Filter(const Axis& axis)
       : axis_(axis),
         nearest_(axis.interpolation < Interpolation::kBilinear),
         cubic_(axis.interpolation == Interpolation::kBicubic),
+        lanczos_(axis.interpolation == Interpolation::kLanczos),
         scale_(axis.extent / axis.outputs),
         stretch_(axis.antialias ? std::max(scale_, 1.0) : 1.0),
         inverse_(1 / stretch_),
-        reach_(stretch_ * (cubic_ ? 2 : 1)) {}
+        reach_(stretch_ * (lanczos_ ? 3
+                           : cubic_ ? 2
+                                    : 1)) {}
 
   int max_taps() const { return nearest_ ? 1 : static_cast<int>(std::min<double>(2 * reach_ + 2, axis_.inputs)); }
 
@@ -47,7 +68,7 @@ class Filter {
       double total = 0;
       for (int k = 0; k < span.size; ++k) {
         const double x = (span.first + k - middle + 0.5) * inverse_;
-        total += weights[k] = cubic_ ? cubic(x, -0.5) : triangle(x);
+        total += weights[k] = lanczos_ ? lanczos(x) : cubic_ ? cubic(x, -0.5) : triangle(x);
       }
       for (int k = 0; k < span.size; ++k) weights[k] /= total;
     } else {  // the edge is repeated
@@ -71,7 +92,7 @@ class Filter {
   }
 
   const Axis& axis_;
-  bool nearest_, cubic_;
+  bool nearest_, cubic_, lanczos_;
   double scale_, stretch_, inverse_, reach_;
 };
 

@@ -47,13 +47,13 @@ run::Step step_in(const nb::tuple& fields, size_t rows) {
 
 run::Output output_in(nb::handle array, int axes, Buffers& held) {
   const Buffer& buffer = held.emplace_back(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE | PyBUF_FORMAT);
-  if (buffer.ndim != axes || (buffer.type() != 'B' && buffer.type() != 'f') ||
+  const bool is_half = buffer.type() == 'e' || buffer.type() == 'H';  // NumPy has no bfloat16
+  if (buffer.ndim != axes || (buffer.type() != 'B' && buffer.type() != 'f' && !is_half) ||
       reinterpret_cast<uintptr_t>(buffer.buf) % buffer.itemsize) {
-    throw std::invalid_argument("an output must be an aligned uint8 or float32 array with " + to_string(axes) +
-                                " axes");
+    throw std::invalid_argument("an output must be an aligned uint8 or float array with " + to_string(axes) + " axes");
   }
   const Py_ssize_t* shape = buffer.shape + axes - 3;
-  return {buffer.buf, buffer.type() == 'f', shape[0], shape[1], shape[2]};
+  return {buffer.buf, buffer.type() != 'B', shape[0], shape[1], shape[2], is_half};
 }
 
 std::vector<run::Output> outputs_in(nb::handle out, size_t rows, Buffers& held) {

@@ -52,29 +52,34 @@ void apply(const Action& action, const Action* end, Image& image, Workspace& wor
       return image.flip_down();
     case Kind::kTranspose:
       return transpose(image, workspace);
-    case Kind::kAffine:
-      return affine(image, action.values, action.out.width, action.out.height, action.integers[0], action.constants,
-                    workspace);
+    case Kind::kAffine: {
+      const auto sampling = static_cast<pixels::Sampling>(action.integers[0]);
+      return warp(image, {action.values, action.out.width, action.out.height, sampling, action.constants}, workspace);
+    }
     case Kind::kErase:
     case Kind::kPixels:
       return action.operation->apply(action, image, workspace);
     case Kind::kToFloat:
+    case Kind::kToHalf:
     case Kind::kNormalize:
       return;  // these are the plan's conversions
   }
 }
 
-void apply_on_floats(const Action& action, float* planes, int channels) {
+void apply_on_floats(const Plan& plan, const Action& action, float* planes, int channels) {
   const size_t width = action.in.width, height = action.in.height;
   if (action.kind == Kind::kErase) {
-    return pixels::erase(planes, channels, action.in.width, action.in.height,
-                         {action.rect, action.constants, action.key});
+    return pixels::erase(planes, channels, action.in.width, action.in.height, action.patch());
   }
   for (int c = 0; c < channels; ++c) {
     float *begin = planes + c * width * height, *end = begin + width * height;
     if (action.kind == Kind::kNormalize) {
       const float mean = action.constants[c], deviation = action.constants[channels + c];
-      for (float* value = begin; value != end; ++value) *value = (*value - mean) / deviation;
+      if (action.integers[0]) {
+        pixels::kernels().normalize_halves(begin, *plan.half, mean, deviation, width * height);
+      } else {
+        for (float* value = begin; value != end; ++value) *value = (*value - mean) / deviation;
+      }
       continue;
     }
     if (action.kind == Kind::kVflip) std::reverse(begin, end);
@@ -104,14 +109,16 @@ void execute(const Plan& plan, Image image, const Output& output, Workspace& wor
 
   settle(image, workspace);
   image.separate();
-  float* planes = static_cast<float*>(output.data);
+  const size_t count = image.channels * image.area();
+  float* planes = plan.half ? workspace.temporary<float>(count) : static_cast<float*>(output.data);
   const pixels::Kernels& kernel = pixels::kernels();
-  const bool bypass = image.area() > kBypassFrom;
+  const bool bypass = !plan.half && image.area() > kBypassFrom;
   for (int c = 0; c < image.channels; ++c) {
     kernel.convert(image.data[c], plan.conversions[c], planes + c * image.area(), image.area(), bypass);
   }
   if (bypass) kernel.finish_writes();
-  for (const Action& action : plan.float_actions) apply_on_floats(action, planes, image.channels);
+  for (const Action& action : plan.float_actions) apply_on_floats(plan, action, planes, image.channels);
+  if (plan.half) kernel.to_halves(planes, *plan.half, static_cast<uint16_t*>(output.data), count);
 }
 
 }  // namespace pixelpipe::run

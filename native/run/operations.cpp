@@ -21,6 +21,10 @@ void read_threshold(Arguments& arguments, Action& action) {
   action.values[0] = arguments.number("threshold", -kHuge, kHuge);
 }
 
+void read_amount(Arguments& arguments, Action& action) { action.integers[0] = arguments.integer("amount", 0, 255); }
+
+void read_sigma(Arguments& arguments, Action& action) { action.values[0] = arguments.number("sigma", 0, 100); }
+
 void read_channels(Arguments& arguments, Action& action) {
   action.channels = arguments.integer("number of channels", 1, 3);
   if (action.channels == 2) refuse("%s makes 1 or 3 channels, not 2", arguments.name());
@@ -42,6 +46,7 @@ void read_patch(Arguments& arguments, Action& action) {
   action.rect = arguments.rect(0, 0);
   action.constants = arguments.constants(action.channels);
   action.key = 0;
+  action.integers[0] = false;
 }
 
 void read_noise(Arguments& arguments, Action& action) {
@@ -52,6 +57,7 @@ void read_noise(Arguments& arguments, Action& action) {
     const auto bits = static_cast<int64_t>(arguments.number("key", -0x1p31, 0x1p32));
     action.key = (action.key << 32) + static_cast<uint64_t>(bits);
   }
+  action.integers[0] = arguments.left() && arguments.integer("flatness", 0, 1);
 }
 
 template <void (*kKernel)(Image&, Workspace&)>
@@ -82,7 +88,7 @@ void gaussian(const Action& action, Image& image, Workspace& workspace) {
 }
 
 void cover(const Action& action, Image& image, Workspace& workspace) {
-  pixels::erase(image, {action.rect, action.constants, action.key}, workspace);
+  pixels::erase(image, action.patch(), workspace);
 }
 
 }  // namespace
@@ -98,6 +104,7 @@ const std::vector<Operation>& operations() {
       {"pad", Kind::kPad},
       {"affine", Kind::kAffine},
       {"to_float", Kind::kToFloat},
+      {"to_half", Kind::kToHalf, kOnFloats},
       {"normalize", Kind::kNormalize, kOnFloats},
       {"erase", Kind::kErase, kOnFloats, read_patch, cover},
       {"noise", Kind::kErase, kOnFloats, read_noise, cover},
@@ -108,12 +115,14 @@ const std::vector<Operation>& operations() {
       {"sharpness", Kind::kPixels, kGreyOrRgb, read_factor, with_value<pixels::sharpness>},
       {"posterize", Kind::kPixels, kPointwise, read_bits, with_integer<pixels::posterize>},
       {"solarize", Kind::kPixels, kPointwise, read_threshold, with_value<pixels::solarize>},
+      {"solarize_add", Kind::kPixels, kPointwise, read_amount, with_integer<pixels::solarize_add>},
       {"invert", Kind::kPixels, kPointwise, nullptr, invert},
       {"autocontrast", Kind::kPixels, kGreyOrRgb, nullptr, plain<pixels::autocontrast>},
       {"equalize", Kind::kPixels, 0, nullptr, plain<pixels::equalize>},
       {"grayscale", Kind::kPixels, kPointwise | kGreyOrRgb, read_channels, to_grey},
       {"permute", Kind::kPixels, kPointwise, read_order, reorder},
       {"blur", Kind::kPixels, 0, read_gaussian, gaussian},
+      {"box_blur", Kind::kPixels, 0, read_sigma, with_value<pixels::box_blur>},
   };
   return table;
 }

@@ -13,7 +13,20 @@ struct Action;
 class Arguments;
 
 // The plan has to understand whatever moves pixels or makes floats. All else is kPixels, and known only by its row.
-enum class Kind { kCrop, kResize, kHflip, kVflip, kTranspose, kPad, kAffine, kToFloat, kNormalize, kErase, kPixels };
+enum class Kind {
+  kCrop,
+  kResize,
+  kHflip,
+  kVflip,
+  kTranspose,
+  kPad,
+  kAffine,
+  kToFloat,
+  kToHalf,
+  kNormalize,
+  kErase,
+  kPixels
+};
 
 enum Trait : unsigned {
   kPointwise = 1,  // a pixel depends on no other, so only those that are kept are worked on

@@ -19,11 +19,16 @@ void check_sides(const char* what, Size size) {
   if (size.width > kMaxSide || size.height > kMaxSide) refuse(kTooLarge, what, size.width, size.height);
 }
 
+const char* type_name(bool is_float, bool is_half) {
+  return is_half ? "16-bit floats" : is_float ? "float32" : "uint8";
+}
+
 }  // namespace
 
 void Plan::check_area(const char* what, Size size) const {
   const int64_t limit = std::max(kMaxMade, int64_t{source_.width} * source_.height);
-  if (int64_t{size.width} * size.height > limit || (size.width + int64_t{2}) * (size.height + 2) > kMaxArea) {
+  constexpr int64_t kBorders = 2 * pixels::kCubicBorder;
+  if (int64_t{size.width} * size.height > limit || (size.width + kBorders) * (size.height + kBorders) > kMaxArea) {
     refuse(kTooLarge, what, size.width, size.height);
   }
 }
@@ -34,6 +39,7 @@ void Plan::build(const Program& program, size_t row, const Shape& shape, const O
   }
   actions.clear();
   float_actions.clear();
+  half.reset();
   source_ = size_ = shape.size;
   channels_ = shape.channels;
   is_float_ = normalized_ = false;
@@ -44,12 +50,12 @@ void Plan::build(const Program& program, size_t row, const Shape& shape, const O
     if (step.applies[row] == 0) continue;
     is_float_ ? add_on_floats(step, row) : add(step, row);
   }
-  if (output.is_float != is_float_ || output.channels != channels_ || output.height != size_.height ||
-      output.width != size_.width) {
+  if (output.is_float != is_float_ || output.is_half != half.has_value() || output.channels != channels_ ||
+      output.height != size_.height || output.width != size_.width) {
     refuse("the result is %s %d×%d×%d, but its place in the batch is %s %lld×%lld×%lld",
-           is_float_ ? "float32" : "uint8", channels_, size_.height, size_.width, output.is_float ? "float32" : "uint8",
-           static_cast<long long>(output.channels), static_cast<long long>(output.height),
-           static_cast<long long>(output.width));
+           type_name(is_float_, half.has_value()), channels_, size_.height, size_.width,
+           type_name(output.is_float, output.is_half), static_cast<long long>(output.channels),
+           static_cast<long long>(output.height), static_cast<long long>(output.width));
   }
 }
 
@@ -95,8 +101,10 @@ void Plan::add(const Step& step, size_t row) {
     }
     case Kind::kResize: {
       action.out = arguments.size(1);
-      const auto interpolation = static_cast<pixels::Interpolation>(arguments.integer("interpolation", 0, 3));
+      const auto interpolation = static_cast<pixels::Interpolation>(arguments.integer("interpolation", 0, 4));
       const bool antialias = arguments.integer("antialias", 0, 1) && interpolation >= pixels::Interpolation::kBilinear;
+      if (interpolation == pixels::Interpolation::kLanczos && !antialias)
+        refuse("%s: Lanczos needs antialias", arguments.name());
       action.x = {size_.width, action.out.width, 0, static_cast<double>(size_.width), interpolation, antialias};
       action.y = {size_.height, action.out.height, 0, static_cast<double>(size_.height), interpolation, antialias};
       if (action.out.width == size_.width && action.out.height == size_.height) return actions.pop_back();
@@ -105,13 +113,16 @@ void Plan::add(const Step& step, size_t row) {
     case Kind::kAffine:
       action.out = arguments.size(1);
       check_area(arguments.name(), action.out);
-      action.integers[0] = arguments.integer("interpolation", 0, 1);
-      for (double& entry : action.values) entry = arguments.number("matrix entry", -1e20, 1e20);
+      action.integers[0] = arguments.integer("interpolation", 0, 4);
+      for (int k = 0; k < 8; ++k) {  // only a perspective has the last two
+        action.values[k] = k < 6 || arguments.left() ? arguments.number("matrix entry", -1e20, 1e20) : 0;
+      }
       action.constants = step.constants.empty() ? nullptr : arguments.constants(channels_);
       break;
     case Kind::kTranspose:
       action.out = {size_.height, size_.width};
       break;
+    case Kind::kToHalf:
     case Kind::kNormalize:
       refuse("%s needs to_float before it", arguments.name());
     default:
@@ -131,8 +142,10 @@ void Plan::add_on_floats(const Step& step, size_t row) {
       break;
     case Kind::kNormalize: {
       const float* constants = arguments.constants(2 * channels_);
-      if (normalized_ || !float_actions.empty()) {
-        append(float_actions, step.operation).constants = constants;
+      if (normalized_ || half || !float_actions.empty()) {
+        Action& action = append(float_actions, step.operation);
+        action.constants = constants;
+        action.integers[0] = half.has_value();
         break;
       }
       for (int c = 0; c < channels_; ++c)
@@ -140,6 +153,10 @@ void Plan::add_on_floats(const Step& step, size_t row) {
       normalized_ = true;
       break;
     }
+    case Kind::kToHalf:
+      if (half) refuse("%s cannot be done twice", arguments.name());
+      half = static_cast<pixels::Half>(arguments.integer("type", 0, 1));
+      break;
     case Kind::kErase:
       step.operation->read(arguments, append(float_actions, step.operation));
       break;

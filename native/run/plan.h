@@ -1,6 +1,7 @@
 // What one program does to one image: its steps with their values checked, and the part of each result that matters.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "common/plane.h"
@@ -35,7 +36,7 @@ struct Action {
   Rect rect;
   pixels::Edge edge;
   pixels::Axis x, y;
-  double values[6];
+  double values[8];
   int integers[pixels::kMaxChannels];
   uint64_t key;
   const float* constants;
@@ -43,6 +44,8 @@ struct Action {
   // Zeroing it all would be a good part of the cost of a small image.
   Action(const Operation* operation, Size size, int channels)
       : operation(operation), kind(operation->kind), in(size), out(size), channels(channels) {}
+
+  pixels::Patch patch() const { return {rect, constants, key, integers[0] != 0}; }
 };
 
 class Plan {
@@ -59,6 +62,7 @@ class Plan {
   std::vector<Action> actions;  // on levels
   pixels::Conversion conversions[pixels::kMaxChannels];
   std::vector<Action> float_actions;  // in place, on the output
+  std::optional<pixels::Half> half;   // the type that the floats end as, if that is not float32
 
  private:
   void orient(int orientation);

@@ -34,11 +34,12 @@ struct Program {
   std::vector<Step> steps;
 };
 
-// Where one image goes: contiguous planes of uint8 or float32. Null for an image that is not wanted.
+// Where one image goes: contiguous planes of uint8 or floats. Null for an image that is not wanted.
 struct Output {
   void* data = nullptr;
   bool is_float = false;
   int64_t channels = 0, height = 0, width = 0;
+  bool is_half = false;  // the floats have 16 bits
 };
 
 struct Job {

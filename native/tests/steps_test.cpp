@@ -14,10 +14,10 @@ using namespace pixelpipe;
 using Kind = std::string_view;
 using testing::Random;
 
-constexpr Kind kOnLevels[] = {"crop",      "resize",     "hflip",    "vflip",      "pad",
-                              "affine",    "brightness", "contrast", "saturation", "hue",
-                              "sharpness", "posterize",  "solarize", "invert",     "autocontrast",
-                              "equalize",  "grayscale",  "permute",  "blur",       "erase"};
+constexpr Kind kOnLevels[] = {"crop",       "resize",   "hflip",        "vflip",    "pad",       "affine",
+                              "brightness", "contrast", "saturation",   "hue",      "sharpness", "posterize",
+                              "solarize",   "invert",   "autocontrast", "equalize", "grayscale", "permute",
+                              "blur",       "erase",    "solarize_add", "box_blur"};
 
 // An image and a program, with the shape that the program has reached.
 struct Case {
@@ -29,7 +29,7 @@ struct Case {
   std::vector<Kind> kinds;
   std::vector<std::vector<float>> constants;
   int channels, height, width;
-  bool is_float = false;
+  bool is_float = false, is_half = false;
 
   Case(uint64_t seed, int largest_height, int largest_width) : random(seed) {
     testing::context = "seed " + std::to_string(seed);
@@ -63,13 +63,14 @@ struct Case {
   void add_resize(int largest) {
     height = random.between(1, largest);
     width = random.between(1, largest);
-    add("resize", {1.0 * height, 1.0 * width, whole(0, 3), whole(0, 3) ? 1.0 : 0.0});
+    const double interpolation = whole(0, 4);
+    add("resize", {1.0 * height, 1.0 * width, interpolation, whole(0, 3) || interpolation == 4 ? 1.0 : 0.0});
   }
 
   void add_erase() {
     std::vector<double> patch{whole(0, height), whole(0, width), whole(0, 40), whole(0, 90)};
     if (random.between(0, 1)) return add("erase", patch, channels);
-    patch.insert(patch.end(), {whole(-99, 99), whole(0, 1 << 30)});
+    patch.insert(patch.end(), {whole(-99, 99), whole(0, 1 << 30), whole(0, 1)});
     add("noise", patch);
   }
 
@@ -91,14 +92,15 @@ struct Case {
       width = random.between(1, 300);
       const int fills = channels * random.between(0, 1);
       add(kind,
-          {1.0 * height, 1.0 * width, whole(0, 1), real(-1, 1), real(-1, 1), real(-9, 40), real(-1, 1), real(-1, 1),
+          {1.0 * height, 1.0 * width, whole(0, 4), real(-1, 1), real(-1, 1), real(-9, 40), real(-1, 1), real(-1, 1),
            real(-9, 40)},
           fills);
+      if (random.between(0, 1)) arguments.back().insert(arguments.back().end(), {real(-0.02, 0.02), real(-0.1, 0.1)});
     } else if (kind == "blur") {
       add(kind, {2 * whole(0, 15) + 1, 2 * whole(0, 15) + 1, real(0.1, 6), real(0.1, 6)});
     } else if (kind == "permute") {
       add(kind, {whole(0, channels - 1), whole(0, channels - 1), whole(0, channels - 1), 0});
-    } else if (kind == "posterize") {
+    } else if (kind == "posterize" || kind == "solarize_add") {
       add(kind, {whole(0, 8)});
     } else if (kind == "solarize") {
       add(kind, {real(0, 255)});
@@ -114,6 +116,10 @@ struct Case {
     is_float = true;
     add("to_float", {1.0 / 255});
     for (int left = random.between(0, 3); left > 0; --left) {
+      if (!is_half && random.between(0, 2) == 0) {
+        is_half = true;
+        add("to_half", {whole(0, 1)});
+      }
       const int choice = random.between(0, 3);
       if (choice == 0) add_erase();
       if (choice == 1) add("normalize", {}, 2 * channels);
@@ -123,8 +129,8 @@ struct Case {
 
   // On a new thread, whose buffers are no larger than this case needs, so that a sanitizer sees any overrun.
   std::vector<uint8_t> result() const {
-    std::vector<uint8_t> out(static_cast<size_t>(channels) * height * width * (is_float ? 4 : 1));
-    run::Job job{{array.channels, {}}, {{out.data(), is_float, channels, height, width}}};
+    std::vector<uint8_t> out(static_cast<size_t>(channels) * height * width * (is_half ? 2 : is_float ? 4 : 1));
+    run::Job job{{array.channels, {}}, {{out.data(), is_float, channels, height, width, is_half}}};
     for (size_t i = 0; i < kinds.size(); ++i) {
       job.program.steps.push_back(
           {run::operation_named(kinds[i]), {arguments[i].begin(), arguments[i].end()}, constants[i]});

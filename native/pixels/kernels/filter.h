@@ -42,3 +42,18 @@ void blur_across(const float* in, const float* weights, int radius, uint8_t* out
     for (int v = 0; v < kBlurVectors; ++v) store_truncated(out + x + v * kFloats, round_even(sums[v]));
   }
 }
+
+void box_row(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* out, int count) {
+  constexpr int kBlock = 256;
+  uint32_t sums[kBlock];
+  for (int start = 0; start < count; start += kBlock) {
+    const int size = std::min(kBlock, count - start);
+    const uint8_t *before = taps[-radius - 1] + start, *after = taps[radius + 1] + start;
+    for (int i = 0; i < size; ++i) sums[i] = (before[i] + after[i]) * outer + (1 << 23);
+    for (int k = -radius; k <= radius; ++k) {
+      const uint8_t* tap = taps[k] + start;
+      for (int i = 0; i < size; ++i) sums[i] += tap[i] * inner;
+    }
+    for (int i = 0; i < size; ++i) out[start + i] = static_cast<uint8_t>(sums[i] >> 24);
+  }
+}

@@ -1,14 +1,19 @@
-// Affine warps. Positions are computed in torch's precision and order, so that a tie falls on the same pixel.
+// Warps. Positions are computed in torch's precision and order, so that a tie falls on the same pixel.
 
 constexpr int kWarpBlock = 256;
 
 // Where pixels x onwards of a row lie along a side of the source, counted from the centre of its first pixel.
-// The result stays on the border.
-PP_INLINE Floats source_position(const WarpRow& row, const float* terms, int x, int side) {
+// The result is at most `reach` pixels outside.
+PP_INLINE Floats source_position(const WarpRow& row, const float* terms, int x, int side, int reach = 1) {
   static constexpr int32_t kCounting[] = {0, 1, 2, 3, 4, 5, 6, 7};
   const Floats column = to_floats(load<Ints>(kCounting) + x) + row.first;
-  const Floats grid = column * terms[0] + row.row * terms[1] + terms[2];
-  return clamped((grid + 1) * (static_cast<float>(side) / 2) - 0.5f, -1, static_cast<float>(side));
+  const float half = static_cast<float>(side) / 2;
+  Floats grid = column * terms[0] + row.row * terms[1] + terms[2];
+  if (row.perspective) {
+    const Floats depth = column * row.depth[0] + (row.row * row.depth[1] + 1);
+    grid = (column * terms[0] + (row.row * terms[1] + terms[2])) / depth / half - 1;
+  }
+  return clamped((grid + 1) * half - 0.5f, static_cast<float>(-reach), static_cast<float>(side - 1 + reach));
 }
 
 // Past 2^24 a float cannot hold every side, so the limit is applied again to the integer.

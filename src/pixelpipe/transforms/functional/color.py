@@ -73,6 +73,12 @@ def solarize(inpt: Picture, threshold: float) -> Picture:
     return tensor.solarize(inpt, threshold) if isinstance(inpt, Tensor) else pil.solarize(inpt, threshold)
 
 
+def solarize_add(inpt: Picture, amount: int) -> Picture:
+    """Adds `amount` levels to the darker half of the values."""
+    check_image(inpt)
+    return tensor.solarize_add(inpt, amount) if isinstance(inpt, Tensor) else pil.solarize_add(inpt, amount)
+
+
 def invert(inpt: Picture) -> Picture:
     check_image(inpt)
     return tensor.invert(inpt) if isinstance(inpt, Tensor) else pil.invert(inpt)

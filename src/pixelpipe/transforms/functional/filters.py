@@ -8,6 +8,7 @@ from pixelpipe.transforms.functional.inputs import check_color, check_factor, ch
 from pixelpipe.transforms.functional.pil import filters as pil
 from pixelpipe.transforms.functional.tensor import filters as tensor
 from pixelpipe.transforms.functional.tensor import jpeg as tensor_jpeg
+from pixelpipe.transforms.functional.tensor import pillow
 
 
 def kernel_sides(kernel_size: Ints) -> list[int]:
@@ -28,6 +29,12 @@ def gaussian_blur(inpt: Picture, kernel_size: Ints, sigma: Floats | None = None)
     if isinstance(inpt, Tensor):
         return tensor.gaussian_blur(inpt, size, spread)
     return pil.gaussian_blur(inpt, size, spread)
+
+
+def box_blur(inpt: Picture, sigma: float) -> Picture:
+    """Pillow's `GaussianBlur`, which is a stack of boxes."""
+    check_image(inpt)
+    return pillow.box_blur(inpt, sigma) if isinstance(inpt, Tensor) else pil.box_blur(inpt, sigma)
 
 
 def adjust_sharpness(inpt: Picture, sharpness_factor: float) -> Picture:

@@ -11,11 +11,12 @@ from pixelpipe.transforms.functional.tensor import warp as tensor
 from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
-def warp(inpt: Picture, matrix: list[float], height: int, width: int, mode: Mode, fill: Floats | None) -> Picture:
+def warp(inpt: Picture, matrix: list[float], height: int, width: int, mode: str, fill: Floats | None) -> Picture:
+    """`mode` is a name that `mode_name` or `as_in_pillow` gave."""
     check_image(inpt)
     if isinstance(inpt, Tensor):
-        return tensor.warp(inpt, matrix, height, width, mode_name(mode, True), optional_floats(fill))
-    return pil.warp(inpt, matrix, height, width, mode_name(mode, True), optional_floats(fill))
+        return tensor.warp(inpt, matrix, height, width, mode, optional_floats(fill))
+    return pil.warp(inpt, matrix, height, width, mode, optional_floats(fill))
 
 
 def reals(columns: list[Column]) -> list[float]:
@@ -42,7 +43,7 @@ def affine(
     x, y = layout.pivot(C.column(height), C.column(width), optional_floats(center))
     shears = [C.column(slant[0]), C.column(slant[-1])]
     matrix = layout.affine(C.column(angle), [C.column(value) for value in shift], C.column(scale), shears, x, y)
-    return warp(inpt, reals(matrix), height, width, interpolation, fill)
+    return warp(inpt, reals(matrix), height, width, mode_name(interpolation, True), fill)
 
 
 def rotate(
@@ -56,7 +57,7 @@ def rotate(
     """Anticlockwise by `angle` degrees. With `expand` the result holds the whole image, wherever `center` is."""
     height, width = [C.column(side) for side in get_size(inpt)]
     matrix, height, width = layout.turned(C.column(angle), height, width, optional_floats(center), expand)
-    return warp(inpt, reals(matrix), C.whole(height), C.whole(width), interpolation, fill)
+    return warp(inpt, reals(matrix), C.whole(height), C.whole(width), mode_name(interpolation, True), fill)
 
 
 def perspective(
@@ -75,7 +76,7 @@ def perspective(
     else:
         raise ValueError("perspective needs either startpoints and endpoints, or 8 coefficients")
     height, width = get_size(inpt)
-    return warp(inpt, matrix, height, width, interpolation, fill)
+    return warp(inpt, matrix, height, width, mode_name(interpolation, True), fill)
 
 
 def elastic(

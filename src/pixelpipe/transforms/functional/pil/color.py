@@ -40,6 +40,10 @@ def solarize(image: Image.Image, threshold: float) -> Image.Image:
     return image.point(lambda level: level if level < threshold else 255 - level)
 
 
+def solarize_add(image: Image.Image, amount: int) -> Image.Image:
+    return image.point(lambda level: min(level + amount, 255) if level < 128 else level)
+
+
 def permute(image: Image.Image, order: list[int]) -> Image.Image:
     bands = image.split()
     return image if len(bands) == 1 else Image.merge(image.mode, [bands[index] for index in order])

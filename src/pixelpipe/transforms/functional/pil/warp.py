@@ -10,7 +10,9 @@ def warp(
     image: Image.Image, matrix: list[float], height: int, width: int, mode: str, fill: list[float] | None
 ) -> Image.Image:
     method = Image.Transform.AFFINE if len(matrix) == 6 else Image.Transform.PERSPECTIVE
-    return image.transform((width, height), method, matrix, pil_filter(mode), fillcolor=ink(fill, image))
+    return image.transform(
+        (width, height), method, matrix, pil_filter(mode.removeprefix("pillow-")), fillcolor=ink(fill, image)
+    )
 
 
 def elastic(image: Image.Image, displacement: Tensor, mode: str, fill: list[float] | None) -> Image.Image:

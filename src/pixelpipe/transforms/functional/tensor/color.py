@@ -85,6 +85,11 @@ def solarize(image: Tensor, threshold: float) -> Tensor:
     return torch.where(image >= threshold, invert(image), image)
 
 
+def solarize_add(image: Tensor, amount: int) -> Tensor:
+    level = white(image.dtype) / 255
+    return torch.where(image < 128 * level, limited(as_float(image) + amount * level, image), image)
+
+
 def autocontrast(image: Tensor) -> Tensor:
     values = as_float(image)
     low = values.amin([-2, -1], keepdim=True)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from pixelpipe.transforms.functional.tensor import pillow
 from pixelpipe.transforms.functional.tensor.convert import as_float, channel_values, rounded_like
 
 
@@ -33,6 +34,10 @@ def project(x: Tensor, y: Tensor, matrix: list[float]) -> tuple[Tensor, Tensor]:
 
 
 def warp(image: Tensor, matrix: list[float], height: int, width: int, mode: str, fill: list[float] | None) -> Tensor:
+    if mode.startswith("pillow-"):
+        x, y = _centers(height, width, torch.device("cpu"))  # not every device has float64
+        x, y = project(x.double(), y.double(), matrix)
+        return pillow.sample(image, x, y, mode == "pillow-bicubic", fill)
     x, y = _centers(height, width, image.device)
     rows, columns = image.shape[-2], image.shape[-1]
     if len(matrix) == 6:
