@@ -1,4 +1,4 @@
-// The libFuzzer harness of the JPEG decoder: `check.sh fuzz SECONDS`.
+// The libFuzzer harness of the JPEG decoder: `check.sh fuzz jpeg SECONDS`, or `progressive` for other seeds.
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "codecs/png/inflate.h"
 #include "python/buffers.h"
 #include "python/keys.h"
 #include "python/sources.h"
@@ -51,7 +52,8 @@ class Batch {
  public:
   Batch(int channels, bool exif, bool draft, int64_t max_pixels, CancelFlag* cancel)
       : batch_({channels, exif, draft, max_pixels, cancel ? &cancel->raised : nullptr}) {
-    if (channels < 0 || channels == 2 || channels > 4) throw std::invalid_argument("channels must be 0, 1, 3 or 4");
+    if (channels < run::Options::kIds || channels == 2 || channels > 4)
+      throw std::invalid_argument("channels must be -1, 0, 1, 3 or 4");
   }
 
   nb::list open(const nb::tuple& sources, nb::handle slice_type) {
@@ -220,6 +222,12 @@ NB_MODULE(_core, module) {
       .def("shapes", &Batch::shapes)
       .def("run", &Batch::run)
       .def("run_decoded", &Batch::run_decoded);
+
+  module.def("use_isal", [](const nb::bytes& path) {
+    const png::Library* const isal = png::open_isal(path.c_str());
+    png::use_library(isal);
+    return isal != nullptr;
+  });
 
   define_keys(module);
 }

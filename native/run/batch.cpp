@@ -1,16 +1,17 @@
 #include "run/batch.h"
 
 #include <algorithm>
-#include <cstring>
 #include <stdexcept>
 #include <string>
 
+#include "run/decode.h"
 #include "run/execute.h"
 #include "run/exif.h"
 
 namespace pixelpipe::run {
 namespace {
 
+using codecs::Status;
 using pixels::Image;
 using State = Source::State;
 
@@ -23,6 +24,10 @@ Rect hull(const Rect& a, const Rect& b) {
   if (a.width == 0) return b;
   const int left = std::min(a.left, b.left), top = std::min(a.top, b.top);
   return {left, top, std::max(a.right(), b.right()) - left, std::max(a.bottom(), b.bottom()) - top};
+}
+
+int channels_of(const codecs::Header& header, const Options& options) {
+  return options.channels == Options::kIds ? header.id_bytes : options.channels ? options.channels : header.channels;
 }
 
 // What a thread keeps from one image to the next.
@@ -56,7 +61,7 @@ class Worker {
     finish(image, region);
   }
 
-  bool run_on_jpeg(const Source& source, int shrink) {
+  bool run_on_file(const Source& source, const Options& options, int shrink) {
     const uint8_t* data = source.bytes;
     size_t size = source.size;
     if (!data) {
@@ -65,31 +70,20 @@ class Worker {
       if (size == 0 || !opened.read(file.reserve(size), size)) return false;
       data = file.data();
     }
-    jpeg::Header header;  // again, as the file may have changed
-    if (jpeg::read_header(data, size, header) != jpeg::Status::kOk || header.width != source.shape.size.width ||
-        header.height != source.shape.size.height) {
+    codecs::Header header;  // again, as the file may have changed
+    const int channels = source.shape.channels;
+    if (decoder_.probe(data, size, header) != Status::kOk || header.width != source.shape.size.width ||
+        header.height != source.shape.size.height || channels_of(header, options) != channels) {
       return false;
     }
 
+    if (shrink > header.largest_shrink) shrink = 1;
     const Rect region = trace(shrink);
-    const int channels = source.shape.channels;
     Image image;
-    image.channels = channels;
-    image.planes = header.components + (channels != 3 && channels != header.components);  // for alpha or for grey
-    image = canvas_.make(image, region.width, region.height, region.width);
-    const Plane planes[] = {image.plane(0), image.plane(1), image.plane(2)};
-    if (decoder_.decode(data, size, region, shrink, planes) != jpeg::Status::kOk) return false;
-    uint8_t* spare = image.data[image.planes - 1];
-    if (channels == 4) {
-      std::memset(spare, 255, image.area());
-      if (header.components == 1) image.data[1] = image.data[2] = image.data[0];
-      image.data[3] = spare;
-      image.planes = 4;
-    } else if (channels < header.components) {
-      pixels::kernels().pillow_grey(image.data, spare, image.area());
-      image.data[0] = spare;
-      image.planes = 1;
-    }
+    const Status status = options.channels == Options::kIds
+                              ? decode_ids(decoder_, data, size, header, region, canvas_, image)
+                              : decode_image(decoder_, data, size, header, region, shrink, channels, canvas_, image);
+    if (status != Status::kOk && !(status == Status::kDim && options.keep_dim)) return false;
     finish(image, region);
     return true;
   }
@@ -127,7 +121,7 @@ class Worker {
 
   std::vector<View> views_;
   size_t count_ = 0;
-  jpeg::Decoder decoder_;
+  codecs::Decoder decoder_;
   pixels::Canvas canvas_;
   pixels::Workspace workspace_;
 };
@@ -151,12 +145,12 @@ void Batch::open() {
   for (Source& source : sources) {
     if (source.state != State::kUnopened) continue;
     check_cancelled();
-    source.state = open(source) ? State::kJpeg : State::kForeign;
+    source.state = open(source) ? State::kEncoded : State::kForeign;
   }
 }
 
 bool Batch::open(Source& source) {
-  jpeg::Header header;
+  codecs::Header header;
   if (!source.bytes) {
     Worker& worker = Worker::of_this_thread();
     const OpenFile file(source.file);
@@ -165,9 +159,9 @@ bool Batch::open(Source& source) {
       for (size_t count = kFirstLook;; count *= 8) {
         count = std::min(count, file.size());
         if (!file.read(worker.file.reserve(count), count)) return false;
-        const jpeg::Status status = jpeg::read_header(worker.file.data(), count, header);
-        if (status == jpeg::Status::kOk) return describe(source, worker.file.data(), header);
-        if (status != jpeg::Status::kTruncated || count == file.size()) return false;
+        const Status status = codecs::probe(worker.file.data(), count, file.size(), header);
+        if (status == Status::kOk) return describe(source, worker.file.data(), count, header);
+        if (status != Status::kTruncated || count == file.size()) return false;
       }
     }
     if (!files_.data()) std::swap(files_, worker.spare_files);
@@ -176,15 +170,15 @@ bool Batch::open(Source& source) {
     source.bytes = place;
     used_ += source.size = file.size();
   }
-  return jpeg::read_header(source.bytes, source.size, header) == jpeg::Status::kOk &&
-         describe(source, source.bytes, header);
+  return codecs::probe(source.bytes, source.size, source.size, header) == Status::kOk &&
+         describe(source, source.bytes, source.size, header);
 }
 
-bool Batch::describe(Source& source, const uint8_t* data, const jpeg::Header& header) const {
+bool Batch::describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const {
   if (int64_t{header.width} * header.height > options_.max_pixels) return false;
-  source.shape = {{header.width, header.height},
-                  options_.channels ? options_.channels : header.components,
-                  options_.exif ? orientation_of(data, header) : 1};
+  if (options_.exif && header.hides_orientation) return false;
+  source.shape = {
+      {header.width, header.height}, channels_of(header, options_), options_.exif ? orientation_of(data, size) : 1};
   return true;
 }
 
@@ -201,7 +195,7 @@ std::vector<Request> Batch::run(const std::vector<Job>& jobs) {
       if (shrink == 0) continue;
       if (source.state == State::kPixels) {
         worker.run_on_array(source.array, source.shape.channels, 1);
-      } else if (source.state != State::kJpeg || !worker.run_on_jpeg(source, shrink)) {
+      } else if (source.state != State::kEncoded || !worker.run_on_file(source, options_, shrink)) {
         requests.push_back({row, shrink});
       }
     } catch (const std::invalid_argument& error) {
@@ -218,8 +212,8 @@ void Batch::run(const std::vector<Job>& jobs, size_t row, const pixels::Array& d
   const Shape& shape = sources.at(row).shape;
   try {
     if (shrink < 1 || shrink > worker.plan(jobs, row, shape, options_.draft) ||
-        decoded.width != jpeg::shrunk(shape.size.width, shrink) ||
-        decoded.height != jpeg::shrunk(shape.size.height, shrink) ||
+        decoded.width != codecs::shrunk(shape.size.width, shrink) ||
+        decoded.height != codecs::shrunk(shape.size.height, shrink) ||
         (decoded.channels != shape.channels && decoded.channels != 1)) {
       throw std::logic_error("the pixels given for image " + std::to_string(row) + " are not those asked for");
     }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "codecs/jpeg/decoder.h"
+#include "codecs/codec.h"
 #include "common/scratch.h"
 #include "pixels/steps.h"
 #include "run/file.h"
@@ -18,11 +18,14 @@
 namespace pixelpipe::run {
 
 struct Options {
-  int channels = 3;  // 1, 3 or 4, or 0 for as many as are stored
+  static constexpr int kIds = -1;  // a mask's class ids, with a channel for each of their bytes, the highest first
+
+  int channels = 3;  // 1, 3 or 4, or 0 for as many as are stored, or kIds
   bool exif = true;
   bool draft = false;
   int64_t max_pixels = 0;
   const std::atomic<bool>* cancelled = nullptr;
+  bool keep_dim = false;  // whether an image of Status::kDim is used, or given back as foreign to be warned of
 };
 
 struct Cancelled : std::exception {};
@@ -30,7 +33,7 @@ struct Cancelled : std::exception {};
 struct Source {
   enum class State {
     kUnopened,  // `bytes` or, if that is null, `file`
-    kJpeg,      // the same, found to be a regular baseline JPEG
+    kEncoded,   // the same, found to be of a kind that a codec takes
     kForeign,   // the caller has to decode it, and to fill in `shape`
     kPixels,    // `array`
     kSkipped,
@@ -83,7 +86,7 @@ class Batch {
 
  private:
   bool open(Source& source);
-  bool describe(Source& source, const uint8_t* data, const jpeg::Header& header) const;
+  bool describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const;
   void fail(size_t row, const char* reason);
   void check_cancelled() const;
 

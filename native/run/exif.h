@@ -4,15 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "codecs/jpeg/decoder.h"
-
 namespace pixelpipe::run {
 
 // The orientation of a JPEG or a PNG, 1 to 8, from EXIF or else from XMP, as Pillow finds it. It is 1 if there is none
 // or it makes no sense. A JPEG's header is enough, but a PNG may have its EXIF after the pixels.
 int orientation_of(const uint8_t* file, size_t size);
-
-// For a JPEG whose header has been read, and so is known to end.
-inline int orientation_of(const uint8_t* file, const jpeg::Header&) { return orientation_of(file, PTRDIFF_MAX); }
 
 }  // namespace pixelpipe::run

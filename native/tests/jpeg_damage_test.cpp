@@ -72,8 +72,8 @@ Bytes mutated(const Jpeg& jpeg, Random& random) {
 }  // namespace
 
 TEST(other_formats_are_not_jpegs) {
-  CHECK(gives({}, Status::kNotJpeg));
-  CHECK(gives({0x89, 'P', 'N', 'G'}, Status::kNotJpeg));
+  CHECK(gives({}, Status::kOtherFormat));
+  CHECK(gives({0x89, 'P', 'N', 'G'}, Status::kOtherFormat));
 }
 
 TEST(other_kinds_of_jpeg_are_unsupported) {

@@ -160,18 +160,14 @@ TEST(a_motion_jpeg_frame_needs_no_huffman_tables) {
   CHECK(decode_whole(decoder, file).planes == std::vector<Bytes>(3, Bytes{132}));
 }
 
-TEST(the_header_gives_the_size_and_the_metadata) {
+TEST(the_header_gives_the_size) {
   Random random(8);
   JpegSpec spec;
   spec.segments = segment(0xE1, "Exif\0\0II*"s) + segment(0xE1, "http://ns.adobe.com/xap/1.0/\0<x/>"s);
   const Jpeg jpeg = encode(spec, random);
-  const auto text = [&](jpeg::Extent at) {
-    return std::string(&jpeg.file[at.offset], &jpeg.file[at.offset + at.size]);
-  };
   jpeg::Header header;
   CHECK(jpeg::read_header(jpeg.file.data(), jpeg.scan_offset, header) == Status::kOk);
-  CHECK(header.width == 17 && header.height == 11 && header.components == 3);
-  CHECK(text(header.exif) == "II*" && text(header.xmp) == "<x/>");
+  CHECK(header.width == 17 && header.height == 11 && header.colours == 3);
 }
 
 TEST(a_shrunk_image_is_the_mean_of_the_full_one) {
@@ -227,5 +223,5 @@ TEST(requests_that_do_not_fit_are_refused) {
   CHECK(decode(decoder, file, {0, 0, 10, 1}, 2).status == Status::kBadRequest);
   CHECK(decode(decoder, file, {0, 0, 1, 1}, 3).status == Status::kBadRequest);
   const Plane empty[3] = {};
-  CHECK(decoder.decode(file.data(), file.size(), {0, 0, 1, 1}, 1, empty) == Status::kBadRequest);
+  CHECK(decoder.decode(file.data(), file.size(), {{0, 0, 1, 1}}, empty) == Status::kBadRequest);
 }

@@ -18,7 +18,7 @@ from pixelpipe.storage.streams import FileSlice, MemoryStream
 from tests.image.support import encoded, gap, pillow, program_for, run, run_batch, textured
 
 JPEG = encoded(textured(37, 51))
-PNG = encoded(textured(37, 51), "PNG")
+BMP = encoded(textured(37, 51), "BMP")
 RGB = DecodeOptions()
 
 
@@ -26,7 +26,7 @@ def as_they_are(batch):
     return run_batch(batch, lambda program: None)
 
 
-@pytest.mark.parametrize("data", [JPEG, PNG], ids=["jpeg", "png"])
+@pytest.mark.parametrize("data", [JPEG, BMP], ids=["jpeg", "bmp"])
 def test_every_kind_of_source_gives_the_same_image(tmp_path, data):
     whole, packed = tmp_path / "été 猫.jpg", tmp_path / "packed"
     whole.write_bytes(data)
@@ -45,7 +45,7 @@ def test_a_bad_row_is_reported_and_costs_no_other(tmp_path):
     path = tmp_path / "short.jpg"
     path.write_bytes(JPEG)
     bad = [FileSlice(str(tmp_path / "absent")), FileSlice(str(tmp_path)), FileSlice(str(path), 0, len(JPEG) + 1)]
-    batch = ImageBatch([JPEG, *bad, MemoryStream(b"junk", "a.jpg"), MemoryStream(JPEG[:-200], "b.jpg"), PNG], RGB)
+    batch = ImageBatch([JPEG, *bad, MemoryStream(b"junk", "a.jpg"), MemoryStream(JPEG[:-200], "b.jpg"), BMP], RGB)
     assert batch.heights.tolist() == [37, 1, 1, 1, 1, 37, 37]
     program, out = program_for(batch), np.zeros((7, 3, 20, 30), np.uint8)
     program.crop(0, 0, 20, 30)
@@ -53,7 +53,7 @@ def test_a_bad_row_is_reported_and_costs_no_other(tmp_path):
     kinds = {row: type(error) for row, error in batch.errors.items()}
     assert kinds == {1: FileNotFoundError, 2: IsADirectoryError, 3: OSError, 4: DecodeError, 5: DecodeError}
     assert not out[1:6].any()
-    assert not gap(out[[0, 6]], [pillow(data)[:, :20, :30] for data in (JPEG, PNG)]).any()
+    assert not gap(out[[0, 6]], [pillow(data)[:, :20, :30] for data in (JPEG, BMP)]).any()
 
 
 def test_files_beyond_the_memory_budget_are_read_when_they_are_decoded(tmp_path):
@@ -182,7 +182,7 @@ def read_only(array):
         [],
     ],
 )
-@pytest.mark.parametrize("data", [JPEG, PNG], ids=["jpeg", "png"])
+@pytest.mark.parametrize("data", [JPEG, BMP], ids=["jpeg", "bmp"])
 def test_a_wrong_output_is_refused(out, data):
     batch = ImageBatch([data], RGB)
     with pytest.raises(ValueError):
@@ -197,7 +197,7 @@ def test_an_empty_batch_does_nothing():
     batch.run([])
 
 
-@pytest.mark.parametrize("data", [JPEG, PNG], ids=["jpeg", "png"])
+@pytest.mark.parametrize("data", [JPEG, BMP], ids=["jpeg", "bmp"])
 def test_a_cancelled_batch_raises(data):
     cancel = CancelFlag()
     batch = ImageBatch([data], RGB, cancel)

@@ -9,23 +9,10 @@ from PIL import Image
 
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions
+from tests.image.regions import assert_regions_match
 from tests.image.support import encoded, gap, pillow, run, run_batch, textured, to_planes
 
 SIZES = [(1, 1), (2, 3), (3, 5), (8, 8), (7, 17), (16, 16), (17, 15), (33, 31), (48, 65), (1, 70), (70, 2), (131, 203)]
-
-
-def assert_regions_match(data, count, rng, native=True):
-    expected = pillow(data)
-    height, width = expected.shape[1:]
-    tops, lefts = rng.integers(0, height, count), rng.integers(0, width, count)
-    heights, widths = rng.integers(0, height - tops) + 1, rng.integers(0, width - lefts) + 1
-    tops[0], lefts[0], heights[0], widths[0] = 0, 0, height, width
-    batch = ImageBatch([data] * count, DecodeOptions(exif=False))
-    regions = run_batch(batch, lambda program: program.crop(tops, lefts, heights, widths))
-    assert not batch.errors
-    assert not (native and batch.through_pillow)
-    for region, top, left, rows, columns in zip(regions, tops, lefts, heights, widths, strict=True):
-        assert np.array_equal(region, expected[:, top : top + rows, left : left + columns]), (height, width, top, left)
 
 
 def sampled(height, width, across, down, **options):

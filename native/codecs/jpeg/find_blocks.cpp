@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "codecs/jpeg/simd.h"
+#include "codecs/simd.h"
 
 namespace pixelpipe::jpeg {
 

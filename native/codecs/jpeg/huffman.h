@@ -2,8 +2,8 @@
 #pragma once
 
 #include "codecs/jpeg/markers.h"
-#include "codecs/jpeg/simd.h"
 #include "codecs/jpeg/token.h"
+#include "codecs/simd.h"
 
 namespace pixelpipe::jpeg {
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "codecs/jpeg/kernels.h"
-#include "codecs/jpeg/simd.h"
+#include "codecs/simd.h"
 
 namespace pixelpipe::jpeg {
 namespace {
@@ -22,12 +22,12 @@ PP_INLINE void transform(const T (&in)[8], int32_t bias, int shift, T (&out)[8])
 }
 
 PP_INLINE void transpose(I32x4 a, I32x4 b, I32x4 c, I32x4 d, I32x4* out) {
-  const I32x4 ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5), ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-  const I32x4 cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5), cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-  out[0] = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
-  out[1] = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
-  out[2] = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
-  out[3] = __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7);
+  const I32x4 ab_low = shuffle<0, 4, 1, 5>(a, b), ab_high = shuffle<2, 6, 3, 7>(a, b);
+  const I32x4 cd_low = shuffle<0, 4, 1, 5>(c, d), cd_high = shuffle<2, 6, 3, 7>(c, d);
+  out[0] = shuffle<0, 1, 4, 5>(ab_low, cd_low);
+  out[1] = shuffle<2, 3, 6, 7>(ab_low, cd_low);
+  out[2] = shuffle<0, 1, 4, 5>(ab_high, cd_high);
+  out[3] = shuffle<2, 3, 6, 7>(ab_high, cd_high);
 }
 
 PP_INLINE I32x4 magnitude(I32x4 value) { return value < 0 ? -value : value; }
@@ -97,11 +97,10 @@ bool idct_vector(const BlockRow& row, uint8_t* out, ptrdiff_t stride) {
 #pragma GCC unroll 4
       for (int x = 0; x < 4; ++x) columns[x] = U8x16(clamp_to_byte(narrow(result[2 * x], result[2 * x + 1])));
       const auto join = [](U8x16 a, U8x16 b) {
-        return I32x4(__builtin_shufflevector(a, b, 0, 8, 16, 24, 2, 10, 18, 26, 4, 12, 20, 28, 6, 14, 22, 30));
+        return I32x4(shuffle<0, 8, 16, 24, 2, 10, 18, 26, 4, 12, 20, 28, 6, 14, 22, 30>(a, b));
       };
       const I32x4 left = join(columns[0], columns[1]), right = join(columns[2], columns[3]);
-      const I32x4 rows[2] = {__builtin_shufflevector(left, right, 0, 4, 1, 5),
-                             __builtin_shufflevector(left, right, 2, 6, 3, 7)};
+      const I32x4 rows[2] = {shuffle<0, 4, 1, 5>(left, right), shuffle<2, 6, 3, 7>(left, right)};
 #pragma GCC unroll 4
       for (int y = 0; y < 4; ++y)
         std::memcpy(out + (4 * half + y) * stride, reinterpret_cast<const char*>(rows) + 8 * y, 8);

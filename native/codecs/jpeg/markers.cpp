@@ -39,9 +39,7 @@ bool is_valid(const HuffmanSpec& spec, int max_symbol) {
 
 class Parser {
  public:
-  Parser(const uint8_t* file, Frame& frame) : file_(file), frame_(frame) {
-    read_huffman_tables({kTypicalTables, sizeof kTypicalTables});
-  }
+  explicit Parser(Frame& frame) : frame_(frame) { read_huffman_tables({kTypicalTables, sizeof kTypicalTables}); }
 
   Status read(int marker, Segment segment) {
     switch (marker) {
@@ -69,13 +67,7 @@ class Parser {
 
  private:
   void read_application(int marker, Segment segment) {
-    constexpr auto kExif = "Exif\0\0"sv, kXmp = "http://ns.adobe.com/xap/1.0/\0"sv;
-    const auto after = [&](std::string_view tag) {
-      return Extent{segment.data - file_ + tag.size(), segment.size - tag.size()};
-    };
     if (marker == kApp0 && segment.size >= 14 && segment.starts_with("JFIF\0"sv)) has_jfif_ = true;
-    if (marker == kApp1 && segment.starts_with(kExif) && frame_.exif.size == 0) frame_.exif = after(kExif);
-    if (marker == kApp1 && segment.starts_with(kXmp)) frame_.xmp = after(kXmp);
     if (marker == kApp14 && segment.size >= 12 && segment.starts_with("Adobe")) adobe_transform_ = segment.data[11];
   }
 
@@ -89,7 +81,8 @@ class Parser {
     if (std::min(frame_.width, frame_.height) == 0 || std::max(frame_.width, frame_.height) > kMaxSide) {
       return Status::kUnsupported;
     }
-    frame_.components = count;
+    frame_.components = frame_.colours = frame_.channels = count;
+    frame_.largest_shrink = 8;
     for (int c = 0; c < count; ++c) {
       const uint8_t* fields = segment.data + 6 + 3 * c;
       const int across = fields[1] >> 4, down = fields[1] & 15;
@@ -117,6 +110,8 @@ class Parser {
     }
     frame_.mcus_across = shrunk(frame_.width, 8 * frame_.max_across);
     frame_.mcus_down = shrunk(frame_.height, 8 * frame_.max_down);
+    // Each block has a code for its DC coefficient and one for its end.
+    frame_.least_bytes = uint64_t{2} * frame_.mcus() * frame_.blocks_per_mcu / 8;
     return frame_.blocks_per_mcu <= kMaxBlocksPerMcu ? Status::kOk : Status::kUnsupported;
   }
 
@@ -168,7 +163,6 @@ class Parser {
     return std::memcmp(ids_, "RGB", 3) == 0;
   }
 
-  const uint8_t* file_;
   Frame& frame_;
   HuffmanSpec dc_[kTableSlots], ac_[kTableSlots];
   QuantSpec quant_[kTableSlots];
@@ -182,8 +176,8 @@ class Parser {
 
 Status read_frame(const uint8_t* data, size_t size, Frame& frame) {
   frame = {};
-  if (size < 3 || data[0] != 0xFF || data[1] != kStartOfImage || data[2] != 0xFF) return Status::kNotJpeg;
-  Parser parser(data, frame);
+  if (size < 3 || data[0] != 0xFF || data[1] != kStartOfImage || data[2] != 0xFF) return Status::kOtherFormat;
+  Parser parser(frame);
   for (size_t at = 2;;) {
     if (at < size && data[at] != 0xFF) return Status::kCorrupt;
     while (at < size && data[at] == 0xFF) ++at;

@@ -21,7 +21,6 @@ enum Marker : uint8_t {
   kQuantTables = 0xDB,
   kRestartInterval = 0xDD,
   kApp0 = 0xE0,
-  kApp1 = 0xE1,
   kApp14 = 0xEE,
   kApp15 = 0xEF,
   kComment = 0xFE,
@@ -54,6 +53,7 @@ struct Component {
 
 // Points into the file, which must outlast it.
 struct Frame : Header {
+  int components = 0;
   std::array<Component, kMaxComponents> component;
   bool is_ycbcr = false;
   int max_across = 1;

@@ -1,6 +1,6 @@
 // Doubling chroma rows with a triangle filter, and halving rows for the reduced scales.
 #include "codecs/jpeg/kernels.h"
-#include "codecs/jpeg/simd.h"
+#include "codecs/simd.h"
 
 namespace pixelpipe::jpeg {
 
@@ -76,8 +76,8 @@ void widen_vector(const uint8_t* near, const uint8_t* far, int left_bias, int ri
     };
     const U16x8 even = two_bytes(before.even, before.odd, after.even),
                 odd = two_bytes(before.odd, after.even, after.odd);
-    store(out + 2 * x, __builtin_shufflevector(even, odd, 0, 8, 1, 9, 2, 10, 3, 11));
-    store(out + 2 * x + 16, __builtin_shufflevector(even, odd, 4, 12, 5, 13, 6, 14, 7, 15));
+    store(out + 2 * x, shuffle<0, 8, 1, 9, 2, 10, 3, 11>(even, odd));
+    store(out + 2 * x + 16, shuffle<4, 12, 5, 13, 6, 14, 7, 15>(even, odd));
   }
 }
 

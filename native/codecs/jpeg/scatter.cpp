@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "codecs/jpeg/simd.h"
+#include "codecs/simd.h"
 
 namespace pixelpipe::jpeg {
 namespace {
@@ -55,11 +55,11 @@ void scatter_vector(Tokens tokens, int block, int16_t* blocks) {
       const I16x8 first = entry >> (kFirstShift - 16);
 
       const I16x8 ends = index & 64;
-      I16x8 passed = ends + __builtin_shufflevector(zero, ends, 7, 8, 9, 10, 11, 12, 13, 14);
-      passed += __builtin_shufflevector(zero, passed, 6, 7, 8, 9, 10, 11, 12, 13);
-      passed += __builtin_shufflevector(zero, passed, 4, 5, 6, 7, 8, 9, 10, 11);
+      I16x8 passed = ends + shuffle<7, 8, 9, 10, 11, 12, 13, 14>(zero, ends);
+      passed += shuffle<6, 7, 8, 9, 10, 11, 12, 13>(zero, passed);
+      passed += shuffle<4, 5, 6, 7, 8, 9, 10, 11>(zero, passed);
       passed += base;
-      base = __builtin_shufflevector(passed, passed, 7, 7, 7, 7, 7, 7, 7, 7);
+      base = shuffle<7, 7, 7, 7, 7, 7, 7, 7>(passed, passed);
       const I16x8 start = passed - ends;
 
       store(stores.places[0] + i, (start + ((index - 1 - (entry >> (kGapShift - 16) & 15)) & 63)) & (first != 0));

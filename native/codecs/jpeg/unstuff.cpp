@@ -1,5 +1,5 @@
 #include "codecs/jpeg/kernels.h"
-#include "codecs/jpeg/simd.h"
+#include "codecs/simd.h"
 
 namespace pixelpipe::jpeg {
 

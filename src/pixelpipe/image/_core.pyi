@@ -13,7 +13,10 @@ class CancelFlag:
     def is_set(self) -> bool: ...
 
 class Batch:
-    """A job is (channels, steps, out). An image is foreign if it is not a regular baseline JPEG or cannot be read."""
+    """A job is (channels, steps, out). An image is foreign if no codec takes it or it cannot be read.
+
+    `channels` is 0 for as many as are stored, and -1 for the bytes of a mask's class ids.
+    """
 
     def __init__(self, channels: int, exif: bool, draft: bool, max_pixels: int, cancel: CancelFlag | None) -> None: ...
     def open(self, sources: tuple[Any, ...], slice_type: type, /) -> list[int]:
@@ -41,6 +44,9 @@ class Batch:
 
     def take_failures(self) -> list[tuple[int, str]]:
         """(row, reason) for each image that a job did not fit since the last call. They are skipped from then on."""
+
+def use_isal(path: bytes, /) -> bool:
+    """Has PNGs inflated by the ISA-L in this shared object. If it holds none, the system's zlib is used."""
 
 def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
     """`order.keys.fold` for N keys, in one call."""

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.image import _core
+from pixelpipe.image import _core, ids, inflater
 from pixelpipe.image.errors import DecodeError, name_of, undecodable
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
@@ -38,12 +38,20 @@ class ImageBatch:
     or transformed is in `errors` and is never written; if that was found on opening, its sizes are 1. What is no
     image's fault (a lack of memory, a failing disk, an archive that has changed) is raised. `through_pillow` says, for
     each row that `run` had Pillow decode, what kind of file it is.
+
+    With `masks`, a file gives the class ids that it stores, with a channel for each of their 1, 2 or 4 bytes.
+    `ids.joined` makes numbers of those. Of the options, only `exif` then counts.
     """
 
     def __init__(
-        self, sources: Ranges | Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None = None
+        self,
+        sources: Ranges | Sequence[Any],
+        options: DecodeOptions,
+        cancel: CancelFlag | None = None,
+        *,
+        masks: bool = False,
     ) -> None:
-        self._start(sources, options, cancel, max_pixels())
+        self._start(sources, options, cancel, max_pixels(), masks)
         if isinstance(sources, Ranges):
             foreign = self._native.open_ranges(sources)
         else:
@@ -97,13 +105,20 @@ class ImageBatch:
             self.errors[row] = ValueError(f"cannot transform {name}: {reason}")
 
     def _start(
-        self, sources: Ranges | Sequence[Any], options: DecodeOptions, cancel: CancelFlag | None, limit: int
+        self,
+        sources: Ranges | Sequence[Any],
+        options: DecodeOptions,
+        cancel: CancelFlag | None,
+        limit: int,
+        masks: bool = False,
     ) -> None:
         self.errors: dict[int, Exception] = {}
         self.through_pillow: dict[int, str] = {}
         self._sources, self._options, self._cancel = sources, options, cancel
         self._opened: dict[int, Opened] = {}
-        self._native = _core.Batch(CHANNELS[options.color], bool(options.exif), bool(options.draft), limit, cancel)
+        self._masks = masks
+        channels = -1 if masks else CHANNELS[options.color]
+        self._native = _core.Batch(channels, bool(options.exif), bool(options.draft) and not masks, limit, cancel)
 
     def _read_shapes(self) -> None:
         shapes = np.frombuffer(self._native.shapes(), np.int64).reshape(3, -1)
@@ -126,7 +141,8 @@ class ImageBatch:
         data = source if type(source) is bytes else self._native.content(row)
         if data is None:
             data = read_all(source)
-        return Opened(data, name_of(source), self._options.color, self._options.exif), len(data)
+        opener = ids.OpenedMask if self._masks else Opened
+        return opener(data, name_of(source), self._options.color, self._options.exif), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
         opened = self._opened.pop(row, None) or self._open(row)[0]
@@ -149,13 +165,12 @@ class ImageBatch:
 
 def _kind_of(opened: Opened) -> str:
     image = opened.image
-    if image.format not in ("JPEG", "MPO", "PNG"):
-        return str(image.format)
-    if image.format == "PNG":
-        return "interlaced PNG" if image.info.get("interlace") else "PNG"
+    if image.format not in ("JPEG", "MPO"):
+        return "unusual PNG" if image.format == "PNG" else str(image.format)
     return (
         "progressive JPEG" if image.info.get("progressive") else "CMYK JPEG" if image.mode == "CMYK" else "unusual JPEG"
     )
 
 
 _FOR_ARRAYS = DecodeOptions()
+inflater.choose()

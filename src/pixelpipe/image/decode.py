@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 
-from pixelpipe.image import loss, stored
+from pixelpipe.image import ids, loss, stored
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.errors import name_of, undecodable
+from pixelpipe.image.errors import name_of
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.program import Program
@@ -23,12 +24,7 @@ def decode_tensor(source: Any, options: DecodeOptions) -> torch.Tensor:
     """The image as uint8 C×H×W, with the same values as `decode_pil`. With `bits=None`, of the file's own type."""
     if options.bits is None:
         return torch.from_numpy(stored.decode(read_all(source), name_of(source), options))
-    batch = _open(source, options)
-    pixels = np.empty((batch.channels[0], batch.heights[0], batch.widths[0]), np.uint8)
-    batch.run([(Program(batch.heights, batch.widths, len(pixels)), [pixels])])
-    if batch.errors:
-        raise batch.errors[0]
-    return torch.from_numpy(pixels)
+    return torch.from_numpy(_whole(ImageBatch([source], options)))
 
 
 def decode_pil(source: Any, options: DecodeOptions) -> Image.Image:
@@ -39,23 +35,12 @@ def decode_pil(source: Any, options: DecodeOptions) -> Image.Image:
 
 def decode_mask(source: Any) -> torch.Tensor:
     """The H×W integers that the file stores (a palette's indices, never its colours): uint8, or int32 if deeper."""
-    opened = Opened(read_all(source), name_of(source), None, False)
-    image = opened.load()
-    values = np.asarray(image)
-    if image.mode in ("LA", "PA") or (values.ndim == 3 and (values[..., 1:3] == values[..., :1]).all()):
-        values = values[..., 0]
-    if values.ndim == 3 or image.mode == "F":
-        raise undecodable(
-            opened.name, f"a mask holds one integer per pixel, but its mode is {image.mode}; map its values to classes"
-        )
-    if image.mode == "1":
-        values = values != 0  # Pillow's booleans hold 255
-    return torch.from_numpy(values.astype(np.uint8 if values.itemsize == 1 else np.int32))
+    return torch.from_numpy(ids.joined(_whole(ImageBatch([source], DecodeOptions(exif=False), masks=True))))
 
 
 def image_size(source: Any, exif: bool) -> tuple[int, int]:
     """(height, width), from the header alone."""
-    batch = _open(source, DecodeOptions(exif=exif))
+    batch = _sound(ImageBatch([source], DecodeOptions(exif=exif)))
     return int(batch.heights[0]), int(batch.widths[0])
 
 
@@ -72,8 +57,14 @@ def loss_in(source: Any, options: DecodeOptions) -> str | None:
     return lost and str(lost)
 
 
-def _open(source: Any, options: DecodeOptions) -> ImageBatch:
-    batch = ImageBatch([source], options)
+def _whole(batch: ImageBatch) -> NDArray[np.uint8]:
+    pixels = np.empty((_sound(batch).channels[0], batch.heights[0], batch.widths[0]), np.uint8)
+    batch.run([(Program(batch.heights, batch.widths, len(pixels)), [pixels])])
+    _sound(batch)
+    return pixels
+
+
+def _sound(batch: ImageBatch) -> ImageBatch:
     if batch.errors:
         raise batch.errors[0]
     return batch

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin, TiffImagePlugin
 
 from pixelpipe.image import loss, png
 from pixelpipe.image.errors import blaming, raise_if_environmental, undecodable
@@ -46,6 +46,8 @@ class Opened:
         image = self.image
         with blaming(self.name):
             check_length(image, len(self.data))
+            if isinstance(image, PngImagePlugin.PngImageFile) and image.tile and not ImageFile.LOAD_TRUNCATED_IMAGES:
+                png.check_stream(self.data, image.width * image.height)
             if isinstance(image, TiffImagePlugin.TiffImageFile) and image.tile:
                 # Pillow holds a TIFF to its own, lower limit when it has to allocate for it.
                 stored = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]

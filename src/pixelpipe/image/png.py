@@ -1,7 +1,8 @@
-"""What Pillow needs help with in a PNG: metadata that is large or comes after the pixels, and 16-bit colour."""
+"""What Pillow needs help with in a PNG: checksums, metadata that is large or follows the pixels, and 16-bit colour."""
 
 from __future__ import annotations
 
+import contextlib
 import io
 import zlib
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from PIL import PngImagePlugin
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
+_STEP = 1 << 13  # inflates to at most 8 MB
 _MOST_TEXT = 1 << 20  # how much of a compressed text is searched for an orientation
 
 
@@ -37,6 +39,28 @@ def _content(kind: bytes, chunk: bytes, limit: int) -> bytes:
         return zlib.decompressobj().decompress(rest, limit) if packed else rest
     except zlib.error:
         return b""
+
+
+def check_stream(data: bytes, pixels: int) -> None:
+    """Refuses damaged pixel data. Pillow ignores its chunks' checksums, and may stop before the one that ends it.
+
+    A bad checksum of a chunk is forgiven if the last one is right.
+    """
+    view = memoryview(data)
+    parts = [(start, end) for kind, start, end in _chunks(data) if kind == b"IDAT"]
+    if parts and data[parts[-1][1] + 8 : parts[-1][1] + 12] == b"IDAT":
+        parts.append((parts[-1][1] + 12, len(data)))  # one that runs past the end
+    parts = parts or [(data.index(b"IDAT") + 4, len(data))]
+    if all(zlib.crc32(view[start - 4 : end]).to_bytes(4, "big") == view[end : end + 4] for start, end in parts):
+        return
+    inflater, room = zlib.decompressobj(), 16 * pixels
+    with contextlib.suppress(zlib.error):
+        for start, end in parts:
+            for at in range(start, end, _STEP):
+                if room >= 0 and not inflater.eof:
+                    room -= len(inflater.decompress(view[at : min(at + _STEP, end)]))
+    if not inflater.eof:
+        raise ValueError("its pixel data fails its checksums: the file is damaged or truncated")
 
 
 def without_bulk(data: bytes) -> bytes:

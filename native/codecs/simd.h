@@ -1,4 +1,4 @@
-// The vector types and small helpers that the kernels share.
+// The vector types and small helpers that the codecs' kernels share.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@
 #pragma GCC diagnostic pop
 #endif
 
-namespace pixelpipe::jpeg {
+namespace pixelpipe {
 
 using U8x8 = uint8_t __attribute__((vector_size(8)));
 using U8x16 = uint8_t __attribute__((vector_size(16)));
@@ -38,10 +38,20 @@ PP_INLINE void store(void* to, Vector vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// Picks elements by number from two vectors that are laid end to end.
+template <int... kPicks, typename Vector>
+PP_INLINE Vector shuffle(Vector left, Vector right) {
+#ifdef __clang__
+  return __builtin_shufflevector(left, right, kPicks...);
+#else
+  return __builtin_shuffle(left, right, Vector{kPicks...});  // GCC has the other only from version 12
+#endif
+}
+
 // The low halves of the elements of two vectors.
 template <typename Vector>
 PP_INLINE I16x8 narrow(Vector left, Vector right) {
-  return __builtin_shufflevector(I16x8(left), I16x8(right), 0, 2, 4, 6, 8, 10, 12, 14);
+  return shuffle<0, 2, 4, 6, 8, 10, 12, 14>(I16x8(left), I16x8(right));
 }
 
 PP_INLINE I16x8 clamp_to_byte(I16x8 value) {
@@ -70,4 +80,4 @@ PP_TARGET_AVX2 PP_INLINE __m256i load_twice(const void* from) {
 }
 #endif
 
-}  // namespace pixelpipe::jpeg
+}  // namespace pixelpipe
