@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import types
 import zipfile
 
 import pytest
@@ -9,24 +10,10 @@ from torch import nn
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from tests.samples import MEAN, STD
+from tests.deploy.support import ANY_SIZE, PREPARE, SIZES, load
 from tests.transforms.cases import FLOAT, assert_same, encoded, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
-
-ANY_SIZE = pytest.mark.skipif(torch.__version__ < "2.7", reason="torch 2.6 cannot export a resize for any size")
-PREPARE = T.Compose([T.Resize(36), T.CenterCrop(32), FLOAT, T.Normalize(MEAN, STD)])
-SIZES = [(50, 70), (70, 50), (36, 36), (9, 301), (1, 1)]
-
-
-@pytest.fixture
-def model():
-    torch.manual_seed(0)
-    return nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.Dropout(), nn.Flatten(), nn.Linear(900, 5))
-
-
-def load(path):
-    return torch.jit.load(path) if path.suffix == ".pt" else torch.export.load(path).module()
 
 
 def test_a_predictor_decodes_transforms_and_runs_the_model(model):
@@ -128,7 +115,7 @@ def test_other_inputs_need_an_example(tmp_path):
 
 def test_the_suffix_must_name_a_format(tmp_path):
     with pytest.raises(ValueError, match=r"must end in \.pt"):
-        pp.export(PREPARE, tmp_path / "model.onnx")
+        pp.export(PREPARE, tmp_path / "model.pth")
 
 
 def test_files_that_decode_load_after_importing_pixelpipe(model, tmp_path):
@@ -151,3 +138,11 @@ def test_the_operator_keeps_the_schema_that_saved_files_name():
 def test_a_saved_file_carries_its_format_version(name, tmp_path):
     with zipfile.ZipFile(pp.export(FLOAT, tmp_path / name)) as archive:
         assert [archive.read(member) for member in archive.namelist() if member.endswith("pixelpipe-format")] == [b"1"]
+
+
+@pytest.mark.parametrize("version", [(3, 13, 0), (3, 14, 0)])
+@pytest.mark.filterwarnings("error")
+def test_torchs_notices_about_torchscript_are_not_passed_on(tmp_path, monkeypatch, version):
+    for module in (torch.jit._script, torch.jit._serialization):
+        monkeypatch.setattr(module, "sys", types.SimpleNamespace(**{**vars(sys), "version_info": version}), False)
+    assert pp.export(FLOAT, tmp_path / "quiet.pt").exists()

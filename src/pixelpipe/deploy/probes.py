@@ -9,6 +9,7 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe.deploy.predictor import Predictor, decodes
+from pixelpipe.transforms.decode import DecodeImage
 from pixelpipe.transforms.functional import to_image, to_tensor
 
 # Wide, tall, square, and smaller than the usual crops.
@@ -26,11 +27,16 @@ def _jpeg(picture: Image.Image) -> torch.Tensor:
     return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
 
 
-def candidates(module: nn.Module) -> list[list[Any]]:
-    """For each kind of input that the module might take, one at each size."""
+def candidates(module: nn.Module, decode: bool) -> list[list[Any]]:
+    """For each kind of input that the module might take, with or without its decoding, one at each size."""
     pictures = [_picture(size) for size in _SIZES]
+    if not decodes(module):
+        return [[convert(picture) for picture in pictures] for convert in (to_image, to_tensor)]
+    files = [_jpeg(picture) for picture in pictures]
+    if not decode:
+        decoder = next(part for part in module.modules() if isinstance(part, DecodeImage))
+        return [[decoder(file) for file in files]]
+    listed = [[file] for file in files]
     if isinstance(module, Predictor):
-        return [[[_jpeg(picture)] for picture in pictures]]
-    if decodes(module):
-        return [[_jpeg(picture) for picture in pictures]]
-    return [[convert(picture) for picture in pictures] for convert in (to_image, to_tensor)]
+        return [listed]
+    return [listed, files] if any(isinstance(part, Predictor) for part in module.modules()) else [files]

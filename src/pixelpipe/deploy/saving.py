@@ -11,47 +11,67 @@ from typing import Any
 import torch
 from torch import nn
 
-from pixelpipe.deploy import probes
+from pixelpipe.deploy import onnx, probes
+from pixelpipe.deploy.decoded import without_decoding
+from pixelpipe.deploy.predictor import decodes
+from pixelpipe.deploy.programs import traced
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import adopt
 
 _FORMAT = {"pixelpipe-format": "1"}  # an extra file in the archive
 
 
-def export(module: Callable[..., Any], path: str | os.PathLike[str], *, example: Any = None) -> Path:
-    """Saves `module`, in evaluation mode, as TorchScript (`.pt`) or as a `torch.export` program (`.pt2`).
+def export(
+    module: Callable[..., Any], path: str | os.PathLike[str], *, example: Any = None, decode: bool = True
+) -> Path:
+    """Saves a Predictor, a transform or any other module, in evaluation mode, and returns the path.
 
-    The file is loaded again and compared with `module` on images of several shapes, and `path` is written only if they
-    agree. `example` is an input to use instead, for a module that takes neither files nor RGB images of any size.
+    The suffix of `path` chooses the format: `.pt` is TorchScript, `.pt2` a `torch.export` program, and `.onnx` ONNX.
+    With `decode=False`, which ONNX needs, the file takes a decoded uint8 C×H×W image in place of a file's bytes, and
+    runs without pixelpipe. `example` is an input, for a module that takes neither files nor RGB images of any size.
+
+    The file is loaded again and compared with `module` on images of several shapes, and is kept only if they agree.
+
+        pp.export(pp.Predictor(transform, model), "model.onnx", decode=False)
     """
     path = Path(path).expanduser()
-    if path.suffix not in (".pt", ".pt2"):
-        raise ValueError(f"{path} must end in .pt, for TorchScript, or in .pt2, for a torch.export program")
+    if path.suffix not in (".pt", ".pt2", ".onnx"):
+        raise ValueError(f"{path} must end in .pt, for TorchScript, in .pt2, for a torch.export program, or in .onnx")
     module = module if isinstance(module, nn.Module) else adopt(module)
-    if path.suffix == ".pt2":
-        _refuse_random(module)
-    with _evaluating(module), torch.no_grad():
-        checks = _expectations(module, probes.candidates(module) if example is None else [[example]])
+    if path.suffix != ".pt":
+        _refuse_random(module, path.suffix)
+    if path.suffix == ".onnx":
+        if decode and decodes(module):
+            raise ValueError("ONNX cannot decode image files: pass decode=False, for a file that takes decoded images")
+        onnx.require()
+    inputs = probes.candidates(module, decode) if example is None else [[example]]
+    module = module if decode else without_decoding(module)
+    with _evaluating(module), torch.no_grad(), warnings.catch_warnings():
+        # The suffix has asked for TorchScript, and the file is checked.
+        warnings.filterwarnings("ignore", r"`torch\.jit.* is (deprecated|not supported in Python)")
+        warnings.filterwarnings("ignore", r".* always returns a \(Losses, Detections\) tuple")
+        cases = _expectations(module, inputs)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            loaded = _save_script(module, draft) if path.suffix == ".pt" else _save_program(module, draft, checks[0][0])
-            for inpt, expected in checks:
+            check = _save(module, Path(folder, path.name), *cases[0])
+            for inpt, expected in cases:
                 try:
-                    torch.testing.assert_close(_seeded(loaded, inpt), expected, rtol=1e-3, atol=1e-4, equal_nan=True)
-                except (AssertionError, RuntimeError, TypeError, torch.jit.Error) as error:
-                    raise RuntimeError(
-                        f"{path} was not written, as it would differ from the module: {error}"
-                    ) from error
-            draft.replace(path)
+                    check(inpt, expected)
+                except MemoryError:
+                    raise
+                except Exception as error:  # each runtime has errors of its own
+                    message = f"{path} was not written, as it would differ from the module: {error}"
+                    raise RuntimeError(message) from error
+            for file in sorted(filter(Path.is_file, Path(folder).iterdir()), reverse=True):
+                file.replace(path.with_name(file.name))  # ONNX keeps weights of over 2 GB in a second file
     return path
 
 
-def _refuse_random(module: nn.Module) -> None:
+def _refuse_random(module: nn.Module, suffix: str) -> None:
     random = [part for part in module.modules() if isinstance(part, Transform) and part._is_random()]
     if random:
         raise ValueError(
-            f"{type(random[-1]).__name__} is random, and a .pt2 would repeat one draw for ever: "
+            f"{type(random[-1]).__name__} is random, and a {suffix} would repeat one draw for ever: "
             "export the evaluation transform, or use .pt"
         )
 
@@ -90,21 +110,16 @@ def _expectations(module: nn.Module, candidates: list[list[Any]]) -> list[tuple[
     ) from errors[0]
 
 
-def _save_script(module: nn.Module, path: Path) -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`torch.jit.* is deprecated")  # the suffix has asked for it
+def _save(module: nn.Module, path: Path, inpt: Any, result: Any) -> Callable[[Any, Any], None]:
+    """Writes the file, and returns a function of an input and the module's result that raises if the file's differs."""
+    if path.suffix == ".onnx":
+        return onnx.save(module, path, inpt, result, _FORMAT)
+    if path.suffix == ".pt":
         torch.jit.save(torch.jit.script(module), path, _extra_files=_FORMAT)
-        return torch.jit.load(path)  # type: ignore[no-untyped-call]
-
-
-def _free_sides(inpt: Any) -> Any:
-    """Leaves open a file's length, or an image's height and width."""
-    if isinstance(inpt, (list, tuple)):
-        return type(inpt)(map(_free_sides, inpt))
-    return dict.fromkeys(range(inpt.dim())[-2:], torch.export.Dim.AUTO)
-
-
-def _save_program(module: nn.Module, path: Path, inpt: Any) -> Any:
-    program = torch.export.export(module, (inpt,), dynamic_shapes=(_free_sides(inpt),), strict=False)
-    torch.export.save(program, path, extra_files=_FORMAT)
-    return torch.export.load(path).module()
+        loaded = torch.jit.load(path)  # type: ignore[no-untyped-call]
+    else:
+        torch.export.save(traced(module, inpt), path, extra_files=_FORMAT)
+        loaded = torch.export.load(path).module()
+    return lambda inpt, expected: torch.testing.assert_close(
+        _seeded(loaded, inpt), expected, rtol=1e-3, atol=1e-4, equal_nan=True
+    )

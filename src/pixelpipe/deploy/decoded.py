@@ -1,0 +1,45 @@
+"""A module as it is without its decoding, which leaves nothing in it that only pixelpipe can run."""
+
+import copy
+
+from torch import Tensor, nn
+
+from pixelpipe.deploy.models import WithModel
+from pixelpipe.deploy.predictor import Predictor, decodes
+from pixelpipe.transforms.containers import Identity
+from pixelpipe.transforms.decode import DecodeImage
+
+
+class DecodedPredictor(WithModel):
+    """A Predictor that takes one C×H×W image, an N×C×H×W batch, or a list of images."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.transform = without_decoding(predictor.transform)
+        self._hold(predictor.model, predictor.stack)
+
+    def prepared(self, images: Tensor | list[Tensor]) -> list[Tensor]:
+        if isinstance(images, Tensor):  # noqa: SIM108 (TorchScript narrows the type only here)
+            each = list(images.unbind()) if images.dim() == 4 else [images]
+        else:
+            each = images
+        for image in each:
+            if image.dim() != 3:
+                raise ValueError(f"this file takes decoded C×H×W images, but got the shape {list(image.shape)}")
+        return [self.transform(image) for image in each]
+
+    def forward(self, images: Tensor | list[Tensor]):  # type: ignore[no-untyped-def]
+        return self._predict(self.prepared(images))
+
+
+def without_decoding(module: nn.Module) -> nn.Module:
+    """A module that shares its weights with this one, which is not changed. Random transforms keep their keys."""
+    if isinstance(module, Predictor):
+        return DecodedPredictor(module)
+    if isinstance(module, DecodeImage):
+        return Identity()
+    if not decodes(module):
+        return module
+    twin = copy.copy(module)
+    twin._modules = {name: part if part is None else without_decoding(part) for name, part in module._modules.items()}
+    return twin

@@ -1,0 +1,62 @@
+"""How prepared images reach a model."""
+
+import inspect
+import re
+
+import torch
+from torch import Tensor, nn
+
+_LIST = re.compile(r"\s*(typing\.|collections\.abc\.)?(list|List|Sequence)\b")
+
+
+def takes_list(model: nn.Module) -> bool:
+    """Whether `forward` says that it takes a list, in an annotation or, as RetinaNet's does, in a type comment."""
+    if isinstance(model, torch.jit.ScriptModule):
+        arguments = model.forward.schema.arguments  # type: ignore[attr-defined]
+        return len(arguments) > 1 and isinstance(arguments[1].type, torch.ListType)
+    try:
+        first = next(iter(inspect.signature(model.forward).parameters.values()), None)
+        if first is not None and first.annotation is not first.empty:
+            return first.annotation is list or bool(_LIST.match(str(first.annotation)))
+        return bool(_LIST.match(inspect.getsource(model.forward).partition("# type: (")[2]))
+    except (OSError, TypeError, ValueError):  # there is no source, or no signature
+        return False
+
+
+def stacked(images: list[Tensor]) -> Tensor:
+    for image in images[1:]:
+        if image.shape != images[0].shape:
+            raise ValueError(
+                f"the transform gave shapes {list(images[0].shape)} and {list(image.shape)}, which make no batch: "
+                "end it with T.CenterCrop, or pass one file at a time"
+            )
+    return torch.stack(images)
+
+
+class WithModel(nn.Module):
+    """What a Predictor is, with or without decoding: a model, and the way that it takes images."""
+
+    __constants__ = ("stack", "pairs")
+    # For predictors that 0.1.0 pickled.
+    stack = True
+    pairs = False
+
+    def _hold(self, model: nn.Module, stack: bool) -> None:
+        self.model = model
+        self.stack = stack
+        # Scripted, torchvision's detectors return (losses, detections) where they otherwise return the detections.
+        self.pairs = hasattr(model, "eager_outputs")
+        # Follows .to() and map_location, so that saved code can still tell where the model is.
+        weights = next(model.parameters(), torch.empty(0))
+        self.place = nn.Buffer(torch.zeros(1, device=weights.device), persistent=False)
+
+    # With no return type, TorchScript infers the model's. It compiles only the branches that the constants choose.
+    def _predict(self, images: list[Tensor]):  # type: ignore[no-untyped-def]
+        if self.stack:
+            return self.model(stacked(images).to(self.place.device))
+        else:
+            results = self.model([image.to(self.place.device) for image in images])
+            if self.pairs and torch.jit.is_scripting():
+                return results[1]
+            else:
+                return results
