@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "codecs/png/inflate.h"
+
 namespace pixelpipe::run {
 namespace {
 
@@ -137,19 +139,37 @@ std::string from_raw_profile(string_view text) {
   return bytes;
 }
 
-// What follows the keyword in a tEXt, zTXt or iTXt chunk. Compressed text is not read.
-std::string text_of(string_view type, string_view body) {
-  if (type == "tEXt") return std::string(body);
-  if (type == "zTXt" || body.size() < 2 || body[0] != 0) return {};
-  body.remove_prefix(2);
-  take_until(body, '\0');  // the language
-  take_until(body, '\0');  // the keyword in that language
-  return std::string(body);
+// The start of a zlib stream's content.
+std::string inflated(string_view packed) {
+  constexpr size_t kZlibHeader = 2, kMostText = 1 << 20;
+  if (!png::library() || packed.size() < kZlibHeader) return {};
+  packed = packed.substr(kZlibHeader, png::Inflater::kLargestStep);
+  std::string text(kMostText, '\0');
+  auto* in = reinterpret_cast<const uint8_t*>(packed.data());
+  auto *start = reinterpret_cast<uint8_t*>(text.data()), *out = start;
+  const auto inflater = png::library()->make_inflater();
+  inflater->start();
+  text.resize(inflater->run(in, in + packed.size(), out, start + text.size()) ? out - start : 0);
+  return text;
 }
+
+// What follows the keyword in a tEXt, zTXt or iTXt chunk.
+struct Text {
+  string_view type, body;
+
+  std::string read() const {
+    if (type == "tEXt" || body.size() < 2) return std::string(body);
+    if (type == "zTXt") return inflated(body.substr(1));
+    string_view text = body.substr(2);
+    take_until(text, '\0');  // the language
+    take_until(text, '\0');  // the keyword in that language
+    return body[0] ? inflated(text) : std::string(text);
+  }
+};
 
 Metadata in_png(string_view rest) {
   Metadata found;
-  std::optional<std::string> profile;
+  Text profile, xmp;
   while (rest.size() >= 12) {
     const uint64_t length = number(rest.substr(0, 4));
     const string_view type = rest.substr(4, 4);
@@ -160,12 +180,13 @@ Metadata in_png(string_view rest) {
     } else if (type == "tEXt" || type == "zTXt" || type == "iTXt") {
       const string_view keyword = take_until(body, '\0');
       if (keyword == "exif" && type == "tEXt") found.exif = body;
-      if (keyword == "Raw profile type exif") profile = text_of(type, body);
-      if (keyword == "XML:com.adobe.xmp") found.xmp = text_of(type, body);
+      if (keyword == "Raw profile type exif") profile = {type, body};
+      if (keyword == "XML:com.adobe.xmp") xmp = {type, body};
     }
     rest.remove_prefix(12 + length);
   }
-  if (!found.exif && profile) found.exif = from_raw_profile(*profile);
+  if (!found.exif) found.exif = from_raw_profile(profile.read());
+  found.xmp = xmp.read();
   return found;
 }
 

@@ -6,9 +6,10 @@ import contextlib
 from collections.abc import Iterator
 
 from pixelpipe.storage.errors import is_machine_fault
+from pixelpipe.storage.terminal import PrintableError
 
 
-class DecodeError(ValueError):
+class DecodeError(PrintableError, ValueError):
     """A file is not an image that can be decoded. The message names the file and the cause."""
 
 
