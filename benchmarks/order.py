@@ -11,9 +11,11 @@ import numpy as np
 
 import pixelpipe as pp
 from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import Objects
+from pixelpipe.chunks.context import Context
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.sources.base import Source
+from pixelpipe.sources.base import Info, Source
 
 SHARDS, PER_SHARD, CLASSES, BATCH = 1000, 1280, 1000, 256
 
@@ -50,17 +52,14 @@ class Numbers(Source):
     def __len__(self) -> int:
         return self._size
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
-        return Chunk({"index": indices.tolist()}, keys)
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        return Chunk({"index": Objects(indices.tolist())}, keys)
 
-    def describe(self) -> str:
+    def _info(self) -> Info:
+        return Info("numbers", shard_sizes=self._sizes)
+
+    def fingerprint(self) -> str:
         return "numbers"
-
-    fingerprint = describe
-
-    @property
-    def shard_sizes(self) -> Ints | None:
-        return self._sizes
 
 
 def first_batch(shards: int, position: int) -> None:

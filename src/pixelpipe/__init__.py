@@ -7,12 +7,11 @@ from pixelpipe.datasets.voc import voc
 from pixelpipe.deploy import Predictor, export
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
+from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.shards import urls, webdataset
 from pixelpipe.pipes.writer import write_shards
 from pixelpipe.plot import show
-from pixelpipe.sources.files.folder import folder
-from pixelpipe.sources.shards.urls import urls
-from pixelpipe.sources.shards.webdataset import from_urls as webdataset
 from pixelpipe.storage.errors import FetchError
 
 __version__ = "0.1.0"

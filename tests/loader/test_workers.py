@@ -17,7 +17,7 @@ import torch
 import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.loader.device import Delivery
-from pixelpipe.pipes import plan as planner
+from pixelpipe.pipes.plan import Plan
 from tests.loader.test_epochs import draw, numbers
 from tests.samples import assert_same_batches, recipe
 
@@ -159,8 +159,9 @@ def test_a_device_gets_bytes_and_converts_them(photos, monkeypatch):
 def test_converting_on_the_device_gives_the_same_images(photos, decoder):
     pipe = pp.folder(photos, decoder=decoder).transform(T.Compose([T.RandomResizedCrop(32), T.ToTensor()]))
     pipe = pipe.transform(T.Normalize([0.4] * 3, [0.2] * 3))
-    stages, conversion = planner.split_conversion(pipe._stages)
-    as_bytes = next(iter(pp.Loader(pipe._on(pipe._source, stages), 8)))
+    plan = Plan(pipe._node, as_bytes=True)
+    conversion = plan.conversion
+    as_bytes = next(iter(pp.Loader(pipe._of(plan.node), 8)))
     assert as_bytes["image"].dtype == torch.uint8
     delivered = Delivery(torch.device("cpu"), conversion, None).send(as_bytes, 0)
     assert torch.allclose(delivered["image"], next(iter(pp.Loader(pipe, 8)))["image"], atol=1e-5)

@@ -3,7 +3,8 @@ import pickle
 
 import numpy as np
 
-from pixelpipe.sources.files.listing import Names, directory_members
+from pixelpipe.datasets.files import directory_members
+from pixelpipe.sources.files.listing import Names
 from tests.pipes.trees import make_tree
 
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 import pixelpipe as pp
-from pixelpipe.sources.shards.members import archive_members
+from pixelpipe.datasets.files import archive_members
 from tests.storage import fixtures
 from tests.storage.making import tar_of, zip_of
 

@@ -214,7 +214,7 @@ def test_credentials_are_not_in_samples(server):
 def test_half_a_million_counted_shards_cost_little(server):
     tracemalloc.start()
     source = pp.webdataset(server.url("s-{000000..499999}.tar"), counts=10_000)._source
-    assert (len(source), len(source.shard_sizes), len(source.fingerprint())) == (5 * 10**9, 500_000, 16)
+    assert (len(source), len(source.info.shard_sizes), len(source.fingerprint())) == (5 * 10**9, 500_000, 16)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 << 20

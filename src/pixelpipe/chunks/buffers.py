@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
-from pixelpipe.image.batch import CancelFlag
+from pixelpipe.order.keys import Ints
 
 _WORTH_REUSING = 1 << 17  # bytes; the allocator recycles smaller blocks itself
 _ALIGNMENT = 64
@@ -55,26 +55,42 @@ class BufferPool:
 class Destination:
     """Where a transform writes its images: the batch's own arrays if it has `rows` of them, or else one array each."""
 
-    def __init__(self, pool: BufferPool | None = None, rows: int = 0, cancel: CancelFlag | None = None) -> None:
+    __slots__ = ("_arrays", "_lock", "_places", "pool", "rows")
+
+    def __init__(self, pool: BufferPool | None = None, rows: int = 0) -> None:
         self.pool = pool
         self.rows = rows
-        self.cancel = cancel
+        self._places: Ints | None = None  # the batch's row for each item of the read
         self._arrays: dict[str, NDArray[Any]] = {}
         self._lock = threading.Lock()
 
     def apart(self) -> Destination:
         """The same, for images that are not the batch's final ones."""
-        return Destination(self.pool, 0, self.cancel) if self.rows else self
+        return Destination(self.pool) if self.rows else self
 
-    def batch(self, field: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any] | None:
-        """The batch's array for a field, unless there is none or another chunk gave it another shape."""
+    def within(self, items: Ints) -> Destination:
+        """The same, for a smaller read whose item i is item `items[i]` of this one."""
+        if not self.rows:
+            return self
+        inner = Destination(self.pool, self.rows)
+        inner._places, inner._arrays, inner._lock = self._rows_of(items), self._arrays, self._lock
+        return inner
+
+    def batch(
+        self, field: str, shape: tuple[int, ...], dtype: DTypeLike, slots: Ints
+    ) -> tuple[NDArray[Any], Ints] | None:
+        """The batch's array for a field, and its rows for a chunk's slots. None if there is no batch, or another chunk
+        gave it another shape."""
         if not self.rows:
             return None
         with self._lock:
             if field not in self._arrays:
                 self._arrays[field] = self.empty((self.rows, *shape), dtype)
             array = self._arrays[field]
-        return array if array.shape[1:] == shape and array.dtype == dtype else None
+        return (array, self._rows_of(slots)) if array.shape[1:] == shape and array.dtype == dtype else None
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype)
+
+    def _rows_of(self, items: Ints) -> Ints:
+        return items if self._places is None else self._places[items]

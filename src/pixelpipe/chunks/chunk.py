@@ -4,44 +4,40 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from pixelpipe.chunks import columns as cols
-from pixelpipe.chunks.columns import MISSING, WHOLE, Columns
-from pixelpipe.chunks.values import Deferred, resolve
+from pixelpipe.chunks.columns import MISSING, WHOLE, Columns, Objects
+from pixelpipe.chunks.failures import UNNAMED, Failure, blames_sample
+from pixelpipe.chunks.values import resolve
+from pixelpipe.fields import KEY
 from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints, derive
-from pixelpipe.storage.errors import FetchError
-
-UNNAMED = "without a __key__"
 
 
-@dataclass(frozen=True)
-class Failure:
-    """A sample that could not be made. Whoever runs the pipe decides whether to raise `error`."""
+class Costs:
+    """The `seconds` that each stage took, and how many images were `slow` (left the fast path) for each reason."""
 
-    slot: int
-    name: str
-    error: Exception
+    __slots__ = ("seconds", "slow")
 
-    def moved(self, slot: int) -> Failure:
-        return Failure(slot, self.name, self.error)
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self.slow: dict[str, int] = {}
 
-    def named(self, index: int) -> Failure:
-        return Failure(self.slot, str(index), self.error) if self.name == UNNAMED else self
+    def spent(self, stage: str, seconds: float) -> None:
+        self.seconds[stage] = self.seconds.get(stage, 0.0) + seconds
 
-    def explained(self, source: str) -> Exception:
-        """The error, of its own type, saying where it happened."""
-        note = f"in sample {self.name} of {source}"
-        if hasattr(self.error, "add_note"):
-            self.error.add_note(note)
-        else:  # Python 3.10
-            self.error.args = (*self.error.args, note)
-        return self.error
+    def slowed(self, reason: str, images: int = 1) -> None:
+        self.slow[reason] = self.slow.get(reason, 0) + images
+
+    def add(self, other: Costs) -> None:
+        for stage, seconds in other.seconds.items():
+            self.spent(stage, seconds)
+        for reason, images in other.slow.items():
+            self.slowed(reason, images)
 
 
 class Chunk:
@@ -57,7 +53,7 @@ class Chunk:
         self.keys = keys
         self.slots = span(0, len(keys)) if slots is None else slots
         self.failures: list[Failure] = []
-        self.seconds: dict[str, float] = {}
+        self.costs = Costs()
         self.stage = "source"
 
     def __len__(self) -> int:
@@ -69,7 +65,7 @@ class Chunk:
 
     def name(self, row: int) -> str:
         """How an error refers to a row."""
-        for field in ("__key__", WHOLE):
+        for field in (KEY, WHOLE):
             value = self.columns[field][row] if field in self.columns else MISSING
             value = value[0] if isinstance(value, tuple) and value else value
             if isinstance(value, str | int):
@@ -78,13 +74,14 @@ class Chunk:
 
     def take(self, rows: Ints) -> Chunk:
         """A new chunk of these rows, with no failures."""
-        columns = {field: cols.take(column, rows) for field, column in self.columns.items()}
+        columns = {field: column.take(rows) for field, column in self.columns.items()}
         return Chunk(columns, self.keys[rows], self.slots[rows])
 
     def renumber(self, slots: Ints) -> Chunk:
         """Say that what was asked for as item i is item `slots[i]` of a larger request."""
         self.slots = slots[self.slots]
-        self.failures = [failure.moved(int(slots[failure.slot])) for failure in self.failures]
+        if self.failures:
+            self.failures = [failure.moved(int(slots[failure.slot])) for failure in self.failures]
         return self
 
     def keep(self, rows: Ints) -> None:
@@ -95,9 +92,9 @@ class Chunk:
         return Failure(int(self.slots[row]), self.name(row), error)
 
     def fail(self, errors: Mapping[int, Exception]) -> None:
-        """Move rows to `failures`. A lack of network, memory or a package is not the sample's fault, and is raised."""
+        """Move rows to `failures`. An error that is not the sample's fault is raised."""
         for row, error in errors.items():
-            if isinstance(error, FetchError | ConnectionError | MemoryError | ImportError):
+            if not blames_sample(error):
                 raise error
             self.failures.append(self.failure(row, error))
         if errors:
@@ -124,12 +121,27 @@ class Chunk:
         """Work out the deferred values of these fields."""
         stage = self.stage
         for field in list(fields):
-            column = self.columns[field]
-            if isinstance(column, list) and any(issubclass(kind, Deferred) for kind in set(map(type, column))):
+            if self.columns[field].deferred:
                 self.stage = f"resolve {field}"
-                values = self.each(resolve, column)
-                self.columns[field] = values
+                values = self.each(resolve, self.columns[field])
+                self.columns[field] = Objects(values)
         self.stage = stage
+
+    def in_parts(self, groups: Iterable[Sequence[int] | Ints], work: Callable[[int, Chunk], object]) -> None:
+        """Call `work(number, part)` on each group of rows, as a chunk of its own, and put the results back in order.
+
+        The parts' slots count this chunk's rows, so `context.within(self.slots)` is their context.
+        """
+        slots, self.slots = self.slots, span(0, len(self))
+        parts = [self.take(np.asarray(rows)) for rows in groups]
+        for number, part in enumerate(parts):
+            part.stage = self.stage
+            part.columns = {field: column for field, column in part.columns.items() if not _all_missing(column)}
+            work(number, part)
+        merged = Chunk.merge(parts).renumber(slots)
+        self.columns, self.keys, self.slots = merged.columns, merged.keys, merged.slots
+        self.failures += merged.failures
+        self.costs.add(merged.costs)
 
     @staticmethod
     def merge(chunks: Sequence[Chunk]) -> Chunk:
@@ -140,7 +152,7 @@ class Chunk:
         fields = dict.fromkeys(field for chunk in filled for field in chunk.columns)
         merged = Chunk(
             {
-                field: cols.concatenate([chunk.columns.get(field) or [MISSING] * len(chunk) for chunk in filled])
+                field: cols.concat([chunk.columns.get(field) or cols.absent(len(chunk)) for chunk in filled])
                 for field in fields
             },
             joined(chunk.keys for chunk in chunks),
@@ -150,12 +162,12 @@ class Chunk:
             merged.keep(np.argsort(merged.slots, kind="stable"))
         for chunk in chunks:
             merged.failures += chunk.failures
-            for stage, seconds in chunk.seconds.items():
-                merged.spent(stage, seconds)
+            merged.costs.add(chunk.costs)
         return merged
 
-    def spent(self, stage: str, seconds: float) -> None:
-        self.seconds[stage] = self.seconds.get(stage, 0.0) + seconds
+
+def _all_missing(column: cols.Column) -> bool:
+    return isinstance(column, Objects) and column.types == {cols.Marker}
 
 
 def _seed_globals(key: int) -> None:

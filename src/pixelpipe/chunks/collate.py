@@ -11,22 +11,27 @@ from numpy.typing import NDArray
 
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import MISSING, WHOLE, ArrayColumn, Column
-from pixelpipe.fields import is_object_field
+from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Tuples
+from pixelpipe.fields import IMAGE, Schema, is_per_object
 
 
-def collate(chunk: Chunk, destination: Destination) -> Any:
+def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:
     """A dict of fields; for samples that are tuples or lists, a tuple of them."""
-    batch = {field: _field(field, column, chunk, destination) for field, column in chunk.columns.items()}
+    if isinstance(whole := chunk.columns.get(WHOLE), Tuples):  # any other column only names the samples
+        return _field(WHOLE, whole, chunk, schema, destination)
+    batch = {field: _field(field, column, chunk, schema, destination) for field, column in chunk.columns.items()}
     return batch.get(WHOLE, batch)
 
 
-def _field(field: Any, column: Column, chunk: Chunk, destination: Destination) -> Any:
-    listed = isinstance(field, str) and is_object_field(field)
-    if isinstance(column, ArrayColumn) and not listed:
+def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination: Destination) -> Any:
+    if isinstance(column, Tuples):
+        parts = zip(column.names, column.parts, strict=True)
+        return tuple(_field(name, part, chunk, schema, destination) for name, part in parts)
+    listed = is_per_object(schema.kind(field))
+    if isinstance(column, Arrays) and (column.array.ndim == 1 or not listed):
         array = column.stacked()
         return torch.from_numpy(array if array.ndim > 1 else _numbers(array))
-    values = list(column)
+    values = column.values()
     types = set(map(type, values))
     name = "the sample" if field is WHOLE else f"field {field!r}"
     if type(MISSING) in types:
@@ -35,14 +40,15 @@ def _field(field: Any, column: Column, chunk: Chunk, destination: Destination) -
             f"sample {chunk.name(row)} lacks {'the form' if field is WHOLE else name} that others in its batch have: "
             "keep only common fields with .select, leave such samples out with .subset or .filter, or pass collate_fn"
         )
-    if listed:
+    if listed and not all(map(_is_scalar, values)):
         return values
     if not isinstance(field, str) and all(
         issubclass(kind, tuple | list if field is WHOLE else tuple) for kind in types
     ):
         _same([len(value) for value in values], "length", name, chunk)
-        parts = [_field(place, list(part), chunk, destination) for place, part in enumerate(zip(*values, strict=True))]
-        return type(values[0])(*parts) if hasattr(values[0], "_fields") else tuple(parts)
+        split = Tuples([Objects(list(part)) for part in zip(*values, strict=True)])
+        batched = _field(field, split, chunk, schema, destination)
+        return type(values[0])(*batched) if hasattr(values[0], "_fields") else batched
     kinds = set(map(_kind, types))
     if len(kinds) > 1:
         _same([_kind(type(value)) for value in values], "type", name, chunk)
@@ -50,6 +56,10 @@ def _field(field: Any, column: Column, chunk: Chunk, destination: Destination) -
     if kind in ("bool", "int", "float"):
         return torch.from_numpy(np.array(values, np.int64 if kind == "int" else None))
     return _stack(values, name, chunk, destination) if kind == "tensor" else values
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, int | float) or getattr(value, "ndim", None) == 0
 
 
 def _numbers(array: NDArray[Any]) -> NDArray[Any]:
@@ -92,5 +102,5 @@ def _same(traits: list[Any], what: str, name: str, chunk: Chunk, advice: str = "
 
 def collate_detection(samples: Sequence[dict[str, Any]]) -> tuple[list[Any], list[dict[str, Any]]]:
     """The `(images, targets)` lists that torchvision's detection models take. A target is the rest of its sample."""
-    targets = [{field: value for field, value in sample.items() if field != "image"} for sample in samples]
-    return [sample["image"] for sample in samples], targets
+    targets = [{field: value for field, value in sample.items() if field != IMAGE} for sample in samples]
+    return [sample[IMAGE] for sample in samples], targets

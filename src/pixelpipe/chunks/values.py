@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-import torch
-from numpy.typing import NDArray
-
+from pixelpipe.image.options import DecodeOptions
 from pixelpipe.storage.streams import read_all
 
-if TYPE_CHECKING:
-    from pixelpipe.stages.decode import Decode
+
+class Decoding(Protocol):
+    """How image files become values. If it `fuses`, the native core gives the same values from `options`."""
+
+    decoder: Any
+    options: DecodeOptions
+    fuses: bool
+
+    def __call__(self, source: Any, kind: str = "image") -> Any: ...
 
 
 class Deferred:  # not an ABC, whose isinstance check is several times slower
@@ -37,16 +42,18 @@ class FileBytes(Deferred):
 
 
 class EncodedImage(Deferred):
-    """An image file, as a stream or bytes. A transform may take it as it is, and decode only what it keeps."""
+    """An image file, as a stream or bytes, for a field of this `kind`. A transform may take it as it is, and decode
+    only what it keeps."""
 
-    __slots__ = ("decoding", "source")
+    __slots__ = ("decoding", "kind", "source")
 
-    def __init__(self, source: Any, decoding: Decode) -> None:
+    def __init__(self, source: Any, decoding: Decoding, kind: str = "image") -> None:
         self.source = source
         self.decoding = decoding
+        self.kind = kind
 
     def resolve(self) -> Any:
-        return self.decoding(self.source)
+        return self.decoding(self.source, self.kind)
 
 
 class Computed(Deferred):
@@ -65,16 +72,18 @@ class Computed(Deferred):
         return self.value
 
 
-class AsTensor(Deferred):
-    """An array that users get as a tensor. Fused transforms take the array, as freeing a tensor lets go of the GIL."""
+class Pending(Computed):
+    """A call whose result may be deferred in its turn, such as the image file that a user's function will give."""
 
-    __slots__ = ("array",)
+    __slots__ = ()
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        self.array = array
+    def resolve(self) -> Any:
+        return resolve(super().resolve())
 
-    def resolve(self) -> torch.Tensor:
-        return torch.from_numpy(self.array)
+
+def settle(value: Any) -> Any:
+    """A value with any `Pending` call made, which leaves a file undecoded."""
+    return Computed.resolve(value) if isinstance(value, Pending) else value
 
 
 def resolve(value: Any) -> Any:

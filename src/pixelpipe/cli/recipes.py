@@ -11,7 +11,6 @@ import typer
 from pixelpipe import transforms as T
 from pixelpipe.datasets.options import closest
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.stages.transform import is_annotation
 
 _BILINEAR = T.InterpolationMode.BILINEAR
 _SMALL = 64  # pixels
@@ -50,7 +49,9 @@ def fit(pipe: Pipe, name: str | None) -> Pipe:
     """The pipe without the annotations that this recipe would refuse."""
     if name not in _IMAGE_ONLY:
         return pipe
-    return pipe.select(*(field for field in next(pipe._raw(), ["image"]) if not is_annotation(field)))
+    return pipe.select(
+        *(field for field in next(pipe._raw(), ["image"]) if pipe._schema.kind(field) in ("image", "value"))
+    )
 
 
 def build(name: str, size: int | None, normalize_channels: int = 0) -> Any:

@@ -23,11 +23,10 @@ from pixelpipe.datasets.voc import voc
 from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.webdataset import DECODED
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.pipes import shards
+from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.files.folder import folder
 from pixelpipe.sources.files.listing import is_junk
-from pixelpipe.sources.shards import urls as opening
-from pixelpipe.sources.shards.webdataset import from_urls
 from pixelpipe.storage.names import scheme
 
 _DATASETS, _FILES = "For a dataset", "For your own files"
@@ -94,7 +93,7 @@ class Source:
             options: dict[str, Any] = dataset_options(self.split, self.option)
             return datasets.load(self.source, decoder=decoder, root=self.root, **options)
         if kind == "shards":
-            return from_urls(_index_in(Path(self.source)) or shard_urls([self.source]), decoder=decoder)
+            return shards.webdataset(_index_in(Path(self.source)) or shard_urls([self.source]), decoder=decoder)
         if kind == "voc":
             return voc(self.source, split=self.split, categories=self._classes(), decoder=decoder)
         if sum(map(bool, (self.labels, self.no_labels, self.coco))) > 1:
@@ -114,7 +113,7 @@ class Source:
     def images(self, decoder: Any = "tensor") -> Pipe:
         """With the usual fields, to which shards add an extension, or which they name by it."""
         pipe = self.open(decoder)
-        if "image" in (pipe._fields or ()):
+        if "image" in (pipe._schema.names or ()):
             return pipe
         first = list(next(pipe._raw(), {}))
         stems = {field.partition(".")[0]: field for field in first}
@@ -177,7 +176,7 @@ def shard_urls(given: Sequence[str]) -> str | list[str]:
         elif len(given) == 1 and (not os.path.isfile(path) or path.suffix == ".json"):
             return name
         else:
-            urls += [str(path)] if os.path.isfile(path) else list(opening.urls(name))
+            urls += [str(path)] if os.path.isfile(path) else list(shards.urls(name))
     if not urls:
         raise FileNotFoundError(f"{given[0]} holds no shards: none of {', '.join(_SHARDS)}")
     return urls

@@ -10,11 +10,11 @@ from typing import Any
 
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource, Place
-from pixelpipe.pipes.iteration import alone
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import Source
-from pixelpipe.sources.gather import Wrapped
-from pixelpipe.stages.decode import Decode
+from pixelpipe.sources.gather import Named
+from pixelpipe.sources.workers import alone
+from pixelpipe.stages.decode import ImageDecoder
 
 Shuffler = Callable[[Pipe], Pipe]
 
@@ -64,7 +64,7 @@ class Dataset(ABC):
     ) -> Pipe:
         """The samples, from the files in `root`. Missing ones are fetched into it if `download` allows."""
         config = self.make_config() if config is None else config
-        decoding = Decode(decoder, color=color, exif=exif, draft=draft)
+        decoding = ImageDecoder(decoder, color=color, exif=exif, draft=draft)
         place = Place(Path(os.path.abspath(Path(root).expanduser())), self.name, copy=not download)
         pipes = [resource._open(place, verify) for resource in self.resources(config)]
         with alone():
@@ -76,19 +76,8 @@ class Dataset(ABC):
             )
         if isinstance(pipe._source, Source):
             chosen = "".join(f", {option}={value!r}" for option, value in config.items())
-            pipe = pipe._on(_Named(pipe._source, f"load({self.name!r}{chosen})"))
+            pipe = pipe._on(Named(pipe._source, f"load({self.name!r}{chosen})"))
         return Pipe(pipe, categories=self.info.categories) if pipe.categories is None and self.info.categories else pipe
-
-
-class _Named(Wrapped):
-    """Errors and plans name the dataset, and not the columns or the archive that it is made of."""
-
-    def __init__(self, inner: Source, name: str) -> None:
-        super().__init__(inner)
-        self._name = name
-
-    def describe(self) -> str:
-        return self._name
 
 
 def _unchanged(pipe: Pipe) -> Pipe:

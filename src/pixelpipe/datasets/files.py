@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import WHOLE
-from pixelpipe.chunks.values import AsTensor, resolve
+from pixelpipe.chunks.columns import WHOLE, Column, Objects, Ragged, Tuples
+from pixelpipe.chunks.context import Context
+from pixelpipe.formats.archive import index_archive
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.files.listing import directory_members, is_junk
-from pixelpipe.sources.gather import Wrapped
-from pixelpipe.sources.shards.members import archive_members
+from pixelpipe.sources.files.listing import Directory, is_junk
+from pixelpipe.sources.files.members import Members
+from pixelpipe.sources.gather import Named
+from pixelpipe.sources.node import Node
 from pixelpipe.storage.streams import FileSlice, read_all
+
+__all__ = ["Files", "Ragged", "Streams", "files_at", "lines", "open_file", "open_tree", "ragged"]
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
@@ -36,7 +40,8 @@ def open_file(path: Path, tidy: bool) -> Pipe:
 
 def _without_litter(members: Pipe) -> Iterator[tuple[int, str]]:
     for start in range(0, len(members), 4096):
-        for row, (name, _) in enumerate(_pairs(members, np.arange(start, min(start + 4096, len(members)))), start):
+        names, _ = _columns(members._node, np.arange(start, min(start + 4096, len(members))))
+        for row, name in enumerate(names, start):
             if not any(map(is_junk, name.split("/"))):
                 yield row, name
 
@@ -60,14 +65,24 @@ class _OneFile:
         return self._path.name, FileSlice(str(self._path))
 
 
-class _Prefixed(Wrapped):
+class _Prefixed(Named):
     def __init__(self, members: Pipe, prefix: str) -> None:
-        super().__init__(members._index("a resource"))
+        super().__init__(members._node, members._node.info.name)
         self.prefix = prefix
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
-        pairs = self.inner.read(indices, keys).columns[WHOLE]
-        return Chunk({WHOLE: [(self.prefix + name, stream) for name, stream in pairs]}, keys)
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        names, streams = _columns(self.nodes[0], indices)
+        return Chunk({WHOLE: Tuples([Objects([self.prefix + name for name in names]), streams])}, keys)
+
+
+def directory_members(path: str | os.PathLike[str]) -> Pipe:
+    """An indexed pipe of `(relative name, stream)` for every file under a directory, sorted by name."""
+    return Pipe(Directory(path))
+
+
+def archive_members(archive: Any, *, nested: bool = False, by_name: bool = False) -> Pipe:
+    """An indexed pipe of every regular file in one archive, in its own order or by name."""
+    return Pipe(Members(index_archive(archive, nested=nested), by_name))
 
 
 class Files:
@@ -94,7 +109,7 @@ class Files:
         if missing:
             others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
             raise FileNotFoundError(
-                f"{self._members._source.describe()} lacks {missing[0]}{others}; the copy is incomplete, so restore it"
+                f"{self._members._source.info.name} lacks {missing[0]}{others}; the copy is incomplete, so restore it"
             )
         return Streams(self._members, np.array([self._rows[name] for name in names], np.int64))
 
@@ -129,11 +144,13 @@ def lines(stream: Any) -> list[str]:
     return [line.strip() for line in read_all(stream).decode("utf-8-sig").splitlines() if line.strip()]
 
 
-def _pairs(members: Pipe, rows: Ints) -> list[tuple[str, Any]]:
-    return members._index("a resource").read(rows, rows).samples()
+def _columns(members: Node, rows: Ints) -> Sequence[Column]:
+    """The names and the streams of these members."""
+    pairs = members.samples("a resource").read(rows, rows, Context()).columns.get(WHOLE, Objects([]))
+    return pairs.parts if isinstance(pairs, Tuples) else [Objects([pair[part] for pair in pairs]) for part in (0, 1)]
 
 
-class Streams:
+class Streams(Column):
     """A column of members, 8 bytes each. Every read makes new streams, so readers share no position."""
 
     def __init__(self, members: Pipe, rows: Ints) -> None:
@@ -143,32 +160,14 @@ class Streams:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, row: int) -> Any:
-        return self.__getitems__([row])[0]
+    def take(self, rows: Ints) -> Column:
+        return _columns(self._members._node, self._rows[rows])[1]
 
-    def __getitems__(self, rows: Sequence[int] | Ints) -> list[Any]:
-        return [stream for _, stream in _pairs(self._members, self._rows[rows])]
+    def __getitems__(self, rows: Sequence[int]) -> list[Any]:
+        return self.take(np.asarray(rows, np.int64)).values()
 
-
-class Ragged:
-    """A column whose row i is `values[starts[i]:starts[i + 1]]`: a tensor of its own, where `values` is an array."""
-
-    def __init__(self, values: NDArray[Any] | Sequence[Any], starts: Ints) -> None:
-        self._values = values
-        self._starts = starts
-
-    def __len__(self) -> int:
-        return len(self._starts) - 1
-
-    def __getitem__(self, row: int) -> Any:
-        return resolve(self.__getitems__([range(len(self))[row]])[0])
-
-    def __getitems__(self, rows: Sequence[int] | Ints) -> list[Any]:
-        values, wanted = self._values, np.asarray(rows, np.int64)
-        spans = zip(self._starts[wanted].tolist(), self._starts[wanted + 1].tolist(), strict=True)
-        if isinstance(values, np.ndarray):
-            return [AsTensor(values[start:end].copy()) for start, end in spans]
-        return [values[start:end] for start, end in spans]
+    def values(self) -> list[Any]:
+        return self.take(np.arange(len(self))).values()
 
 
 def ragged(groups: Sequence[Any], dtype: DTypeLike, *shape: int) -> Ragged:

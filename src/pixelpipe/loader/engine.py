@@ -14,14 +14,13 @@ from pixelpipe.loader.assembly import Assembler, Made, Make
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job, Schedule
 from pixelpipe.loader.processes import Processes
-from pixelpipe.loader.recipe import Recipe
 from pixelpipe.loader.state import Progress
 from pixelpipe.loader.streams import StreamPlan, in_step
 from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.threads import Threads
 from pixelpipe.loader.topology import default_workers
-from pixelpipe.pipes import plan as planner
-from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.plan import Plan
+from pixelpipe.sources.node import Node
 
 
 class Engine:
@@ -29,7 +28,7 @@ class Engine:
 
     def __init__(
         self,
-        pipe: Pipe,
+        node: Node,
         batch_size: int,
         workers: int | None,
         processes: bool,
@@ -43,14 +42,10 @@ class Engine:
             raise RuntimeError(
                 f"device={device!r} needs CUDA, which this torch cannot reach: leave device out for the CPU"
             )
-        sifting, finishing = pipe._stages[: pipe._one_to_one_from], pipe._stages[pipe._one_to_one_from :]
-        self._conversion = None
-        if self._device is not None and self._device.type != "cpu" and collate_fn is None:
-            finishing, self._conversion = planner.split_conversion(finishing)
-        self._pipe = pipe
-        self._recipe = Recipe(pipe._source, sifting, finishing)
+        elsewhere = self._device is not None and self._device.type != "cpu"
+        self.plan = Plan(node, as_bytes=elsewhere and collate_fn is None)
+        self._indexed = node.indexed
         self._batch_size = batch_size
-        self._piece_size = planner.chunk_size(pipe._source, pipe._stages)
         self._workers = workers
         self._use_processes = processes and workers != 0
         self._collate_fn = collate_fn
@@ -69,20 +64,20 @@ class Engine:
     def describe(self) -> str:
         kind = "processes, which seed the global generators for each sample" if self._use_processes else "threads"
         lines = [f"Loader: batches of {self._batch_size}, by {self._worker_count()} worker {kind}"]
-        if self._conversion is not None:
+        if self.plan.conversion is not None:
             lines.append(f"  sent to {self._device} as uint8, and converted there")
         return "\n".join(lines)
 
     def run(self, schedule: Schedule, start: Progress, tally: Tally) -> Generator[tuple[Job, Made], None, None]:
         workers = self._worker_count()
         # Enough batches under way that each worker has a piece, with one to spare.
-        depth = max(2, -(-(workers + 1) // -(-self._batch_size // self._piece_size)))
+        depth = max(2, -(-(workers + 1) // -(-self._batch_size // self.plan.piece_size)))
         if self._pool is None:
             self._pool = BufferPool(pinned=self._device is not None and self._device.type == "cuda")
         if self._delivery is None:  # one side stream for good, since CUDA memory is cached by stream
-            self._delivery = Delivery(self._device, self._conversion, self._batch_transform)
+            self._delivery = Delivery(self._device, self.plan.conversion, self._batch_transform)
         delivery = self._delivery
-        make: Make = self._recipe.make
+        make: Make = self.plan.make
         with ExitStack() as stack:
             processes = self._borrow_processes(workers, self._pool)  # before there are threads, in case they fork
             threads = Threads(workers, delivery.enter_thread)
@@ -92,23 +87,31 @@ class Engine:
                 stack.callback(self._return_processes, processes)
             never_empty = schedule.place.world > 1
             assembler = Assembler(
-                threads, make, self._pool, self._piece_size, self._on_error, never_empty, self._collate_fn, delivery
+                threads,
+                make,
+                self.plan.schema,
+                self._pool,
+                self.plan.piece_size,
+                self._on_error,
+                never_empty,
+                self._collate_fn,
+                delivery,
             )
-            if self._pipe._indexed:
-                source = self._pipe._samples
-                source = source if source.shard_sizes is None else stack.enter_context(source.open())
+            if self._indexed:
+                source = self.plan.node.samples("a Loader")
+                source = source if source.info.shard_sizes is None else stack.enter_context(source.open())
                 jobs = schedule.jobs(source, start, depth)
             else:
                 jobs = StreamPlan(
-                    self._pipe._source, schedule, assembler.sift, tally, self._piece_size, workers + 1
+                    self.plan.sifting, schedule, assembler.sift, tally, self.plan.piece_size, workers + 1
                 ).jobs(start)
             stack.callback(threads.stop)
-            ahead = threads.ahead(_started(jobs, assembler), depth, may_block=not self._pipe._indexed)
+            ahead = threads.ahead(_started(jobs, assembler), depth, may_block=not self._indexed)
             batches: Iterator[tuple[Job, Made]] = stack.enter_context(closing(ahead))
-            if not self._pipe._indexed and never_empty and schedule.place.connected and not schedule.steps_per_epoch:
+            if not self._indexed and never_empty and schedule.place.connected and not schedule.steps_per_epoch:
                 batches = in_step(batches)
             for job, made in batches:
-                tally.note(made.failures, made.seconds)
+                tally.note(made.failures, made.costs)
                 if made.unfilled:
                     tally.give_up("finding no good sample to put in a bad one's place")
                 delivery.receive(made.batch)
@@ -119,7 +122,7 @@ class Engine:
         if not self._use_processes:
             return None
         kept, self._processes = self._processes, None
-        return kept if kept is not None and kept.idle else Processes(self._recipe, count, pool)
+        return kept if kept is not None and kept.idle else Processes(self.plan, count, pool)
 
     def _return_processes(self, processes: Processes) -> None:
         if processes.idle:

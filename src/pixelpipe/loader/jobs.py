@@ -37,7 +37,7 @@ class Job:
         """A sample to stand in for one that failed: from the same shard, so that nothing is fetched."""
         source = self.spare if self.spare is not None and attempt >= SUBSTITUTES // 2 else self.source
         low, high = 0, len(source)
-        if (sizes := source.shard_sizes) is not None:
+        if (sizes := source.info.shard_sizes) is not None:
             ends = np.cumsum(sizes)
             shard = np.searchsorted(ends, self.indices[slot], side="right")
             if sizes[shard] > attempt + 1:
@@ -69,7 +69,7 @@ class Schedule:
 
     def jobs(self, source: Source, start: Progress, in_flight: int) -> Generator[Job, None, None]:
         """The rest of an epoch. With `steps_per_epoch`, epochs are consecutive stretches of one pass after another."""
-        size, sizes = len(source), source.shard_sizes
+        size, sizes = len(source), source.info.shard_sizes
 
         def order_of(number: int) -> Order:
             key = derive(self.seed, number, "order") if self.shuffle else None
@@ -79,7 +79,7 @@ class Schedule:
         origin, key = start.epoch * steps.stop, derive(self.seed, start.epoch, "samples")
         count = steps.taken_by(self.place.rank)
         needed: deque[list[int]] = deque(maxlen=in_flight + 1)  # batches that are not made yet still need their shards
-        together = max(1, _PLANNED[source.small] // self.batch_size)
+        together = max(1, _PLANNED[source.info.small] // self.batch_size)
         for first in range(0, count, together):
             parts = [steps.positions(step, self.place.rank) for step in range(first, min(first + together, count))]
             positions = joined(parts)

@@ -21,9 +21,9 @@ from pixelpipe.loader.state import Progress
 from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.topology import find_place
 from pixelpipe.pipes.choosing import whole_number
+from pixelpipe.pipes.explaining import explain
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.base import Stream
-from pixelpipe.sources.gather import digest
+from pixelpipe.sources.base import Stream, digest
 
 _WINDOW, _WINDOW_IN_ORDER = 8, 4  # shards; docs/training.md has the measurements behind the first
 
@@ -88,18 +88,18 @@ class Loader:
             raise ValueError(f"give both rank and world_size, with rank the smaller: not {rank} and {world_size}")
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._seed = whole_number("seed", seed, -math.inf)
-        self._bounds = None if weights is None else running_total(weights, len(self._pipe._index("weights=")))
+        self._bounds = None if weights is None else running_total(weights, len(self._pipe._node.samples("weights=")))
         self._shuffle = bool(shuffle) or weights is not None
         self._drop_last = drop_last
         self._steps_per_epoch = _optional("steps_per_epoch", steps_per_epoch, 1)
         if steps_per_epoch is not None and not self._pipe:
-            raise ValueError(f"{self._pipe._source.describe()} is empty, so it cannot fill steps_per_epoch steps")
+            raise ValueError(f"{self._pipe._source.info.name} is empty, so it cannot fill steps_per_epoch steps")
         self._given = {"window": _optional("window", window, 1), "lanes": _optional("lanes", lanes, 1)}
         self._restored: Mapping[str, Any] = {}
         self._on_error, self._max_errors = on_error, _optional("max_errors", max_errors, 0)
         workers = _optional("num_workers", num_workers, 0)
         self._engine = Engine(
-            self._pipe, self._batch_size, workers, processes, device, collate_fn, batch_transform, on_error
+            self._pipe._node, self._batch_size, workers, processes, device, collate_fn, batch_transform, on_error
         )
 
         self._start = Progress()  # where the next iteration begins
@@ -133,7 +133,7 @@ class Loader:
         if self._steps_per_epoch is not None:
             return self._steps_per_epoch
         schedule = self._schedule()
-        return schedule.steps(self._pipe._index("len() without steps_per_epoch")).taken_by(schedule.place.rank)
+        return schedule.steps(self._pipe._node.samples("len() without steps_per_epoch")).taken_by(schedule.place.rank)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch. A position that was restored in that epoch is kept, even at its end."""
@@ -168,7 +168,7 @@ class Loader:
 
     def explain(self) -> str:
         """The pipe's plan, and how this Loader runs it."""
-        return f"{self._pipe.explain()}\n{self._engine.describe()}"
+        return f"{explain(self._pipe._node, self._engine.plan)}\n{self._engine.describe()}"
 
     def __iter__(self) -> Iterator[Any]:
         asked_at = time.perf_counter()
@@ -176,7 +176,7 @@ class Loader:
         self._warn(schedule)
         self._progress, self._just_restored = start, False
         iteration = self._iteration = object()
-        tally = self._tally = Tally(self._pipe._source.describe(), self._on_error, self._max_errors)
+        tally = self._tally = Tally(self._pipe._source.info.name, self._on_error, self._max_errors)
         if start.position != states.END:
             with closing(self._engine.run(schedule, start, tally)) as batches:
                 for job, made in batches:
@@ -223,12 +223,12 @@ class Loader:
 
     @cached_property
     def _sharded(self) -> bool:
-        return isinstance(self._pipe._source, Stream) or self._pipe._source.shard_sizes is not None
+        return isinstance(self._pipe._source, Stream) or self._pipe._source.info.shard_sizes is not None
 
     @cached_property
     def _fingerprints(self) -> dict[str, Any]:
         data = self._pipe._source.fingerprint()
-        sifting = [type(stage).__name__ for stage in self._pipe._stages if not stage.one_to_one]
+        sifting = [type(stage).__name__ for stage in self._pipe._node.stages if not stage.one_to_one]
         return {
             "data": digest(data, *sifting) if sifting else data,
             "weights": None if self._bounds is None else digest(self._bounds),
@@ -255,7 +255,7 @@ class Loader:
                 f"epoch {self.epoch} was left early 3 times, and starts over with the same batches each time: "
                 "for short epochs pass steps_per_epoch, or call set_epoch"
             )
-        elif self._pipe._indexed and schedule.steps(self._pipe._samples, self._start.position).uneven:
+        elif self._pipe._indexed and schedule.steps(self._pipe._node, self._start.position).uneven:
             message = (
                 f"too few samples remain to give each of {place.world} ranks a last step, so some take one step fewer, "
                 "which hangs a job that synchronises at every step: pass drop_last=True or a larger batch_size"

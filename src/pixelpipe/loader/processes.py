@@ -13,33 +13,34 @@ import weakref
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.loader.recipe import Recipe
+from pixelpipe.chunks.context import Context
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.iteration import Held
+from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.gather import Selected
-from pixelpipe.sources.streams import Staged
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import AlreadyRead
 from pixelpipe.stages.base import Stage
 
 
 class Processes:
     """Processes of the current start method. They are kept from epoch to epoch, since starting one may take seconds."""
 
-    def __init__(self, recipe: Recipe, count: int, pool: BufferPool) -> None:
-        self._recipe = recipe
+    def __init__(self, plan: Plan, count: int, pool: BufferPool) -> None:
+        self._plan = plan
         self._pool = pool
         self._all: list[_Worker] = []
         self._owner = os.getpid()
         self.close = weakref.finalize(self, _end, self._all, self._owner)
         for _ in range(count):
-            self._all.append(_Worker(recipe))
+            self._all.append(_Worker(plan))
         self._idle = list(self._all)
 
     @property
@@ -48,18 +49,20 @@ class Processes:
         waiting = self._owner == os.getpid() and len(self._idle) == len(self._all)
         return waiting and all(worker.process.is_alive() for worker in self._all)
 
-    def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, destination: Destination) -> Chunk:
-        """`Recipe.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
-        stages: list[Stage] = []
-        while isinstance(source, Staged):
-            stages, source = [*source.stages, *stages], source.inner
-        if isinstance(source, Selected) and source.inner is self._recipe.source:
-            indices, source = source.locate(indices), source.inner
-        held = None
-        if source is not self._recipe.source:
-            held = Held(source.describe(), source.read(indices, keys), len(indices), rekeyed=False)
+    def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
+        """`Plan.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
+        layers: list[tuple[Any, ...]] = []
+        while isinstance(source, Node) or (isinstance(source, Selected) and source is not self._plan.node.source):
+            if isinstance(source, Selected):
+                indices, source = source.locate(indices)[1], source.nodes[0]
+            else:
+                layers.insert(0, (source.stages, source.wanted))
+                source = cast(Source, source.source)
+        read = None
+        if source is not self._plan.node.source:
+            read = AlreadyRead(source.info.name, source.read(indices, keys, Context()), len(indices), rekeyed=False)
             indices = np.arange(len(indices))
-        request = _pack((held, stages, indices, keys, slots is not None))
+        request = _pack((read, layers, indices, keys, slots is not None))
         worker = self._idle.pop()
         try:
             result = worker.ask(request, self._pool)
@@ -72,9 +75,9 @@ class Processes:
 
 
 class _Worker:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.socket, theirs = socket.socketpair()
-        self.process = multiprocessing.Process(target=_serve, args=(theirs, recipe), name="pixelpipe", daemon=True)
+        self.process = multiprocessing.Process(target=_serve, args=(theirs, plan), name="pixelpipe", daemon=True)
         with theirs:
             try:
                 self.process.start()
@@ -109,7 +112,7 @@ def _end(workers: list[_Worker], owner: int) -> None:
             worker.socket.close()
 
 
-def _serve(connection: socket.socket, recipe: Recipe) -> None:
+def _serve(connection: socket.socket, plan: Plan) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     torch.set_num_threads(1)
     Chunk.seed_globals = True
@@ -117,16 +120,17 @@ def _serve(connection: socket.socket, recipe: Recipe) -> None:
     assert parent is not None
     with suppress(EOFError, OSError):
         while connection in wait([connection, parent.sentinel]):
-            _send(connection, _answer(_receive(connection, pool), recipe, pool))
+            _send(connection, _answer(_receive(connection, pool), plan, pool))
 
 
-def _answer(request: list[Any], recipe: Recipe, pool: BufferPool) -> list[Any]:
+def _answer(request: list[Any], plan: Plan, pool: BufferPool) -> list[Any]:
     try:
-        held, stages, indices, keys, finish = _unpack(request)
+        read, layers, indices, keys, finish = _unpack(request)
         slots = np.arange(len(indices)) if finish else None
-        source = recipe.source if held is None else held
-        assert isinstance(source, Source)
-        chunk = recipe.make(Staged(source, stages), indices, keys, slots, Destination(pool, len(indices) * finish))
+        source: Any = plan.node.source if read is None else read
+        for stages, wanted in layers:
+            source = Node(source, stages, wanted)
+        chunk = plan.make(source, indices, keys, slots, Context(Destination(pool, len(indices) * finish)))
         chunk.failures = [replace(failure, error=_portable(failure.error)) for failure in chunk.failures]
         return _pack(chunk)
     except Exception as error:

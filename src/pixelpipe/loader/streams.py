@@ -20,8 +20,9 @@ from pixelpipe.loader.state import Cursor, Progress
 from pixelpipe.loader.tally import Tally
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
-from pixelpipe.pipes.iteration import Held, block_keys, blocks_of
-from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.base import Share, Source
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import AlreadyRead, block_keys, blocks_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class StreamPlan:
     Images stay encoded while they are sifted, unless a stage looks at them.
     """
 
-    source: Source | Stream
+    node: Node
     schedule: Schedule
     sift: Callable[[Source, Ints, Ints], Future[Chunk]]
     tally: Tally
@@ -39,14 +40,14 @@ class StreamPlan:
     in_flight: int
 
     def jobs(self, start: Progress) -> Generator[Job, None, None]:
-        limit, name, spare = self.schedule.steps_per_epoch, self.source.describe(), None
+        limit, name, spare = self.schedule.steps_per_epoch, self.node.source.info.name, None
         with closing(self._batches(start)) as batches:
             following = next(batches, None)
             for step in itertools.count(start.position + 1):
                 if following is None:
                     return
                 (chunk, cursor), following = following, None if limit and step >= limit else next(batches, None)
-                source = Held(name, chunk, len(chunk))
+                source = AlreadyRead(name, chunk, len(chunk))
                 after = Progress(start.epoch, step, {self.schedule.place.rank: cursor})
                 yield Job(source, chunk.slots, chunk.keys, after, following is None, spare)
                 spare = source
@@ -84,14 +85,14 @@ class StreamPlan:
                         break
                     origin, future = pending.popleft()
                     piece = future.result()
-                    self.tally.note(piece.failures, piece.seconds)
+                    self.tally.note(piece.failures, piece.costs)
                     found += len(piece)
                     yield origin, piece
             if self.schedule.steps_per_epoch is None:
                 return
             if not found and start == Cursor(lap):
                 raise ValueError(
-                    f"rank {self.schedule.place.rank}'s share of {self.source.describe()} holds no samples, "
+                    f"rank {self.schedule.place.rank}'s share of {self.node.source.info.name} holds no samples, "
                     "so it cannot run steps_per_epoch steps"
                 )
             start = Cursor(lap + 1)
@@ -100,7 +101,7 @@ class StreamPlan:
         plan = self.schedule
         key = derive(plan.seed, epoch, "stream", start.lap)
         share = Share(plan.place.rank, plan.place.world, key, plan.shuffle, plan.window, run_ahead=True)
-        with closing(blocks_of(self.source, share)) as blocks:
+        with closing(blocks_of(self.node, share)) as blocks:
             for number, fetch in itertools.islice(enumerate(blocks), start.block, None):
                 block = fetch()
                 for first in range(start.item if number == start.block else 0, len(block), self.piece_size):

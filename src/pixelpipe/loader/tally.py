@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pixelpipe.chunks.chunk import Failure
+from pixelpipe.chunks.chunk import Costs
+from pixelpipe.chunks.failures import Failure
 
 _log = logging.getLogger("pixelpipe")
 
@@ -23,18 +24,17 @@ class Tally:
         self._on_error = on_error
         self._max_errors = max_errors
         self._latest: Failure | None = None
-        self._stage_seconds: dict[str, float] = {}
+        self._costs = Costs()
         self._started = self._stopped = time.perf_counter()
         self._lock = threading.Lock()  # a stream's driver counts beside the consumer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tally, ()  # a copy of a Loader has not run yet
 
-    def note(self, failures: Sequence[Failure], seconds: Mapping[str, float]) -> None:
+    def note(self, failures: Sequence[Failure], costs: Costs) -> None:
         """Raises the first failure or logs them all, as the policy says."""
         with self._lock:
-            for stage, spent in seconds.items():
-                self._stage_seconds[stage] = self._stage_seconds.get(stage, 0.0) + spent
+            self._costs.add(costs)
             for failure in sorted(failures, key=lambda failure: failure.slot):
                 self.failures += 1
                 self._latest = failure
@@ -68,5 +68,6 @@ class Tally:
             "seconds": seconds,
             "images_per_second": self.images / seconds if seconds else 0.0,
             "wait_share": min(1.0, self.waited / seconds) if seconds else 0.0,
-            "stage_seconds": dict(self._stage_seconds),
+            "stage_seconds": dict(self._costs.seconds),
+            "slow_images": dict(self._costs.slow),
         }

@@ -12,9 +12,11 @@ import numpy as np
 from pixelpipe.chunks.values import view
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.permutation import Permutation
-from pixelpipe.pipes import iteration
-from pixelpipe.sources.base import Share, Source
-from pixelpipe.stages.base import Stage, UserStage
+from pixelpipe.sources.base import Share
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import chunks
+from pixelpipe.sources.workers import alone
+from pixelpipe.stages.base import UserStage
 from pixelpipe.stages.transform import Transform
 from pixelpipe.storage.progress import progress
 
@@ -45,15 +47,16 @@ def indices(which: Iterable[int], length: int) -> Ints:
     return np.where(chosen < 0, chosen + length, chosen)
 
 
-def matching(source: Source, stages: Sequence[Stage], predicate: Callable[[Any], Any]) -> Ints:
-    last = max((place for place, stage in enumerate(stages) if isinstance(stage, UserStage)), default=-1)
-    stages = [stage for place, stage in enumerate(stages) if place < last or not isinstance(stage, Transform)]
+def matching(node: Node, predicate: Callable[[Any], Any]) -> Ints:
+    """The samples that a predicate accepts, as they are before any final transforms."""
+    shaping = [isinstance(s, UserStage) and (s.field is None or s.schema.kind(s.field) != "value") for s in node.stages]
+    stages = [s for place, s in enumerate(node.stages) if any(shaping[place:]) or not isinstance(s, Transform)]
     verdicts = bytearray()
-    with progress("Choosing a subset", len(source)) as advance, iteration.alone():
-        for chunk in iteration.chunks(source, stages, Share()):
+    with progress("Choosing a subset", len(node)) as advance, alone():
+        for chunk in chunks(Node(node.source, stages), Share()):
             verdicts += bytes(chunk.each(lambda sample: bool(predicate(view(sample))), chunk.samples()))
             if chunk.failures:
-                raise chunk.failures[0].explained(source.describe())
+                raise chunk.failures[0].explained(node.source.info.name)
             advance(len(chunk))
     return np.flatnonzero(np.frombuffer(verdicts, np.uint8))
 

@@ -5,28 +5,48 @@ from __future__ import annotations
 import math
 import operator
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, IterableDataset, Subset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, Subset
 
+from pixelpipe.chunks.context import Context
+from pixelpipe.fields import Schema
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.pipes import choosing, iteration
-from pixelpipe.pipes import plan as planner
+from pixelpipe.pipes import choosing
+from pixelpipe.pipes.building import extended
 from pixelpipe.pipes.choosing import whole_number
+from pixelpipe.pipes.explaining import explain
+from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Share, Source, Stream
-from pixelpipe.sources.gather import Selected, digest
-from pixelpipe.sources.objects import Items, source_of
-from pixelpipe.sources.streams import Chained, Concatenated, Grouped, Part, Staged
-from pixelpipe.stages.base import Fields, Filter, FlatMap, Map, Select, Stage, UserStage, run_stages
-from pixelpipe.stages.decode import Decode, Decoder
+from pixelpipe.sources.gather import Concatenated, Selected
+from pixelpipe.sources.groups import Grouped
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import block_keys, iterate, samples_of
+from pixelpipe.sources.recognition import source_of
+from pixelpipe.sources.shards.members import members
+from pixelpipe.sources.shards.urls import Urls
+from pixelpipe.sources.shards.webdataset import open_shards
+from pixelpipe.sources.streams import Chained, Groups, Prefix, Shuffled
+from pixelpipe.sources.workers import alone, each_alone, worker_share
+from pixelpipe.stages.base import Stage
+from pixelpipe.stages.declare import Declare
+from pixelpipe.stages.decode import Decode, Decoder, ImageDecoder
+from pixelpipe.stages.filter import Filter
+from pixelpipe.stages.flat_map import FlatMap
+from pixelpipe.stages.map import Map
+from pixelpipe.stages.opening import Caching, Popen
 from pixelpipe.stages.rename import Rename
+from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.transform import Transform
+from pixelpipe.storage.cache import FileCache, cache_dir, cache_limit
+from pixelpipe.storage.openers import Opener
 
 
 class Pipe(IterableDataset[Any]):
@@ -44,12 +64,10 @@ class Pipe(IterableDataset[Any]):
         if isinstance(data, Pipe):
             self.__dict__.update(data.__dict__)
         else:
-            self._source: Source | Stream = source_of(data)
-            self._stages: planner.Stages = ()
-            self._fields: Fields = self._source.fields
-            self._categories = self._source.categories
-            self._places = 0  # how many children of a sample's key are taken by random stages
-            self._calls = 0  # how many stages run the user's code
+            self._node = Node.of(source_of(data))
+            self._categories = self._node.info.categories
+            self._places = sum(isinstance(stage, Transform) for stage in self._node.stages)  # keys taken so far
+            self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
         if categories is not None:
             self._categories = categories
@@ -62,72 +80,72 @@ class Pipe(IterableDataset[Any]):
     # Reading
 
     def __iter__(self) -> Iterator[Any]:
-        worker = get_worker_info()
-        share = Share(key=self._key()) if worker is None else Share(worker.id, worker.num_workers, self._key())
-        samples = iteration.iterate(self._source, self._stages, share, resolved=True)
-        return samples if worker is None else iteration.in_worker(samples)
+        worker = worker_share()
+        samples = iterate(self._plan.node, Share(*worker or (0, 1), self._key()), resolved=True)
+        return samples if worker is None else each_alone(samples)
 
     def __len__(self) -> int:
-        return len(self._index("len()"))
+        return len(self._node.samples("len()"))
 
     def __bool__(self) -> bool:
         return not self._indexed or len(self) > 0
 
     def __getitem__(self, index: int | slice) -> Any:
-        source = self._index("pipe[i]")
+        source = self._node.samples("pipe[i]")
         if isinstance(index, slice):
             chosen = range(len(source))[index]
             return self._on(Selected(source, chosen, f"subset({chosen})"))
         if not -len(source) <= operator.index(index) < len(source):
             raise IndexError(f"index {index} is outside a pipe of {len(source)} samples")
-        with iteration.alone():
-            chunk = source.read(np.array([operator.index(index) % len(source)]), np.array([self._key()]))
-            return next(iteration.samples_of(run_stages(chunk, self._stages), source.describe()))
+        return self._at(np.array([operator.index(index) % len(source)]), np.array([self._key()]))[0]
 
     def __repr__(self) -> str:
-        return f"<Pipe {self._part.describe()}>"
+        return f"<Pipe {self._node.info.name}>"
 
     def as_dataset(self) -> Dataset[Any]:
         """The map-style view of an indexed pipe, for a stock DataLoader's `shuffle=True` and samplers."""
-        self._index(".as_dataset()")
+        self._node.samples(".as_dataset()")
         return _MapStyle(self)
 
     def explain(self) -> str:
         """The plan as text: what is fused, and why the rest is not."""
-        return planner.explain(self._source, self._stages, self._stream_cause)
+        return explain(self._node, self._plan)
 
-    # From names to samples. These modules build on Pipe, so they are imported on use.
+    # From names to samples
 
     def popen(
         self, *, storage_options: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
     ) -> Pipe:
         """Names to `(name, stream)` pairs. Nothing is opened until a stream is read."""
-        from pixelpipe.sources.shards.urls import popen
-
-        return popen(self, storage_options=storage_options, headers=headers)
+        pipe = self._on(self._source.listed_with(storage_options)) if isinstance(self._source, Urls) else self
+        return pipe._then(Popen(Opener(dict(storage_options or {}), dict(headers or {}))))
 
     def filecache(self, dir: str | os.PathLike[str] | None = None, max_size: int | str | None = None) -> Pipe:
         """`(name, stream)` pairs to `(name, local stream)`, filling the cache as streams are first read."""
-        from pixelpipe.sources.shards.urls import filecache
-
-        return filecache(self, dir, max_size)
+        folder, limit = cache_dir(dir), cache_limit(max_size)
+        if folder is None:
+            return self
+        if folder.exists() and not folder.is_dir():
+            raise NotADirectoryError(f"the cache {folder} is a file: name a folder")
+        return self._then(Caching(FileCache(folder, limit)))
 
     def members(self, pattern: str = "*") -> Pipe:
         """Archives to the files in them that match, as `(name, stream)`. Indexed when the archives are local."""
-        from pixelpipe.sources.shards.members import members
-
-        return members(self, pattern)
+        return Pipe(members(self._node, pattern))
 
     def webdataset(self, counts: Any = None) -> Pipe:
         """Tar shards to samples. Indexed when the shards are local, or their `counts` are known."""
-        from pixelpipe.sources.shards.webdataset import webdataset
-
-        return webdataset(self, counts)
+        source, categories = open_shards(self._node, counts)
+        return Pipe(source, categories=categories)
 
     # One sample to one sample
 
     def decode(
-        self, decoder: Decoder | Decode = "tensor", color: str | None = "auto", exif: bool = True, draft: bool = False
+        self,
+        decoder: Decoder | ImageDecoder = "tensor",
+        color: str | None = "auto",
+        exif: bool = True,
+        draft: bool = False,
     ) -> Pipe:
         """Files to values. Images become uint8 tensors, PIL images (`"pil"`), or what `decoder(open file)` returns.
 
@@ -135,57 +153,70 @@ class Pipe(IterableDataset[Any]):
         images that are arrays already stay as they are. `exif` turns images upright. `draft` lets a fused transform
         decode large JPEGs at a reduced scale, which changes pixels.
         """
-        return self._then(
-            decoder if isinstance(decoder, Decode) else Decode(decoder, color=color, exif=exif, draft=draft)
-        )
+        if not isinstance(decoder, ImageDecoder):  # which is what a dataset's `_make_datapipe` is handed
+            decoder = ImageDecoder(decoder, color=color, exif=exif, draft=draft)
+        return self._then(Decode(self._schema, decoder))
+
+    def declare(self, **kinds: str) -> Pipe:
+        """Say what fields are, so that decoding, later transforms and batching treat them so.
+
+        The kinds are `"image"`, `"map"`, `"segmentation"`, `"boxes"`, `"masks"`, `"keypoints"`, `"object"` and
+        `"value"`.
+
+            pairs.declare(target="image", mask="segmentation").transform(T.RandomCrop(256))
+        """
+        return self._then(Declare(self._schema, kinds))
 
     def transform(self, transform: Callable[..., Any]) -> Pipe:
         """Apply a transform to `image`, and move boxes, masks, segmentation and keypoints with it."""
         if not callable(transform):
             raise TypeError(f".transform takes one transform, not {transform!r}: join several with T.Compose([...])")
-        return self._then(Transform([transform], self._places), draws=True)
+        return self._then(Transform(self._schema, [transform], self._places, self._calls + 1), draws=True)
 
     def map(self, fn: Callable[..., Any], field: str | None = None, rng: bool = False) -> Pipe:
         """Replace each sample, or one field of it, by `fn(value)`. With `rng`, by `fn(value, torch.Generator)`.
 
         The generator is keyed to the sample. A field's function runs only if the field is there and is kept.
         """
-        return self._then(Map(fn, field, self._places if rng else None), draws=rng)
+        return self._then(Map(self._schema, fn, field, self._places if rng else None, self._calls + 1), draws=rng)
 
     def rename(self, **names: str) -> Pipe:
         """Rename fields: `image="jpg;png"` takes the first of those that a sample has."""
-        return self._then(Rename(names))
+        return self._then(Rename(self._schema, names))
 
     def select(self, *fields: str) -> Pipe:
         """Keep these fields, and `__key__`. The others are never decoded."""
-        if not fields or not all(isinstance(field, str) for field in fields):
-            raise TypeError(f'.select takes field names, as in .select("image", "label"), not {fields!r}')
-        return self._on(planner.pruned(self._source, self._stages, fields))._then(Select(fields))
+        return self._then(Select(self._schema, fields))
+
+    def to_tuple(self, *fields: str) -> Pipe:
+        """Make each sample a tuple of these fields, and so each batch too.
+
+        for images, labels in pp.Loader(pipe.to_tuple("image", "label"), 64): ...
+        """
+        return self._then(ToTuple(self._schema, fields))
 
     # Choosing samples
 
     def filter(self, fn: Callable[[Any], Any], field: str | None = None) -> Pipe:
         """Keep the samples for which `fn(sample)`, or `fn(sample[field])`, is true. The result is a stream."""
-        return self._then(Filter(fn, field))
+        return self._then(Filter(self._schema, fn, field, self._calls + 1))
 
     def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> Pipe:
         """Replace each sample by all that `fn(sample)` yields. The result is a stream."""
-        return self._then(FlatMap(fn))
+        return self._then(FlatMap(self._schema, fn, self._calls + 1))
 
     def subset(self, which: Iterable[int] | Callable[[Any], Any]) -> Pipe:
         """The samples at these indices, under this boolean mask, or for which this predicate is true. Stays indexed.
 
         A predicate runs now, before any final transform, and only the fields that it looks at are decoded.
         """
-        source = self._index(".subset()")
-        chosen = (
-            choosing.matching(source, self._stages, which) if callable(which) else choosing.indices(which, len(source))
-        )
+        source = self._node.samples(".subset()")
+        chosen = choosing.matching(self._node, which) if callable(which) else choosing.indices(which, len(source))
         return self._chosen(chosen, "subset")
 
     def split(self, fractions: Sequence[float], seed: int = 0) -> list[Pipe]:
         """Random parts that hold every sample once, each in its first order. Takes fractions of 1, or counts."""
-        parts = choosing.split(len(self._index(".split()")), fractions, whole_number("seed", seed, -math.inf))
+        parts = choosing.split(len(self._node.samples(".split()")), fractions, whole_number("seed", seed, -math.inf))
         return [self._chosen(part, "split") for part in parts]
 
     def shuffle(self, seed: int = 0) -> Pipe:
@@ -193,102 +224,98 @@ class Pipe(IterableDataset[Any]):
         seed = whole_number("seed", seed, -math.inf)
         source = self._source
         if isinstance(source, Stream):
-            return self._on(Chained([Part(source)], source.cause, seed))
-        order = make_order(len(source), derive(seed, "shuffle"), sizes=source.shard_sizes)
+            return self._on(Shuffled(source, seed))
+        order = make_order(len(source), derive(seed, "shuffle"), sizes=source.info.shard_sizes)
         return self._on(Selected(source, order, f"shuffle({seed})"))
 
     def take(self, n: int) -> Pipe:
         """The first `n` samples, or all if there are fewer."""
         n = whole_number("n", n, 0)
         if self._indexed:
-            return self._on(Selected(self._samples, range(min(n, len(self))), f"take({n})"))
+            return self._on(Selected(self._node.samples(".take()"), range(min(n, len(self))), f"take({n})"))
         # Stages after the last filter stay outside, so that they run only on what is taken.
-        cut = self._one_to_one_from
-        return self._on(self._items(Part(self._source, self._stages[:cut]).prefix, "take", n), self._stages[cut:])
+        stages, cut = self._node.stages, self._node.sifted_by
+        return self._of(Node(Prefix(Node(self._source, stages[:cut]), n), stages[cut:]))
 
     def batch(self, n: int) -> Pipe:
         """Lists of `n` consecutive samples; the last may be shorter. For tensors, use a Loader."""
         n = whole_number("n", n, 1)
-        pipe = self._on(Grouped(self._staged, n) if self._indexed else self._items(self._part.groups, "batch", n), ())
-        pipe._fields, pipe._grouped = None, True
+        pipe = self._of(Node(Grouped(self._node, n) if self._indexed else Groups(self._node, n)))
+        pipe._grouped = True
         return pipe
 
     def __add__(self, other: Dataset[Any]) -> Pipe:  # type: ignore[override]
         """This pipe's samples, then the other's. It has categories if both have the same."""
-        tail = Pipe(other)
-        cause = self._stream_cause or tail._stream_cause
-        source = (
-            Concatenated([self._staged, tail._staged]) if cause is None else Chained([self._part, tail._part], cause)
-        )
-        pipe = self._on(source, ())
-        pipe._fields = None if self._fields is None or tail._fields is None else self._fields | tail._fields
-        pipe._categories = self._categories if self.categories == tail.categories else None
-        pipe._places, pipe._calls = max(self._places, tail._places), max(self._calls, tail._calls)
-        return pipe
+        parts = [self, Pipe(other)]
+        nodes = [part._node for part in parts]
+        return combined(Concatenated(*nodes) if all(node.indexed for node in nodes) else Chained(*nodes), parts)
 
     # Internals
 
+    @cached_property
+    def _plan(self) -> Plan:
+        return Plan(self._node)
+
     @property
-    def _stream_cause(self) -> str | None:
-        if isinstance(self._source, Stream):
-            return self._source.cause
-        return next((stage.text for stage in self._stages if not stage.one_to_one), None)
+    def _source(self) -> Source | Stream:
+        return self._node.source
+
+    @property
+    def _schema(self) -> Schema:
+        return self._node.info.schema
 
     @property
     def _indexed(self) -> bool:
-        return self._stream_cause is None
+        return self._node.indexed
 
-    @property
-    def _one_to_one_from(self) -> int:
-        return max((place + 1 for place, stage in enumerate(self._stages) if not stage.one_to_one), default=0)
-
-    @property
-    def _part(self) -> Part:
-        return Part(self._source, self._stages)
-
-    @property
-    def _staged(self) -> Staged:
-        return Staged(self._samples, self._stages)
-
-    @property
-    def _samples(self) -> Source:
-        return self._index("this")
-
-    def _index(self, use: str) -> Source:
-        if isinstance(self._source, Source) and self._indexed:
-            return self._source
-        hint = "; .subset chooses samples and stays indexed" if isinstance(self._source, Source) else ""
-        raise TypeError(f"{use} needs an indexed pipe, but this one is a stream, because of {self._stream_cause}{hint}")
+    def _at(self, indices: Ints, keys: Ints) -> list[Any]:
+        with alone():
+            return list(samples_of(self._plan.node.read(indices, keys, Context()), self._source.info.name))
 
     def _raw(self) -> Iterator[Any]:
         """The samples with their deferred values unresolved."""
-        return iteration.iterate(self._source, self._stages, Share(key=self._key()), resolved=False)
+        return iterate(self._plan.node, Share(key=self._key()), resolved=False)
 
     def _key(self) -> int:
         return int(torch.randint(2**63 - 1, (), device="cpu")) if self._places else 0
 
-    def _on(self, source: Source | Stream, stages: planner.Stages | None = None) -> Pipe:
+    def _of(self, node: Node) -> Pipe:
         pipe = copy(self)
-        pipe._source = source
-        pipe._stages = self._stages if stages is None else stages
+        pipe._node = node
+        vars(pipe).pop("_plan", None)
         return pipe
 
+    def _on(self, source: Source | Stream) -> Pipe:
+        """The same stages, after another source."""
+        return self._of(self._node.on(source))
+
     def _then(self, stage: Stage, draws: bool = False) -> Pipe:
-        if isinstance(stage, UserStage | Transform):
-            stage.number = self._calls + 1
-        pipe = self._on(self._source, planner.append(self._stages, stage))
+        pipe = self._of(extended(self._node, stage))
         pipe._calls = max(self._calls, stage.number)
-        pipe._fields = stage.fields_after(self._fields)
         pipe._places += draws
         pipe._grouped &= isinstance(stage, Filter)
         return pipe
 
     def _chosen(self, indices: Ints, verb: str) -> Pipe:
-        return self._on(Selected(self._samples, indices, f"{verb}({len(indices)} samples)"))
+        return self._on(Selected(self._node.samples(verb), indices, f"{verb}({len(indices)} samples)"))
 
-    def _items(self, start: Callable[[int, int], Iterator[Any]], verb: str, n: int) -> Items:
-        name, fingerprint = f"{self._part.describe()}.{verb}({n})", digest(self._source.fingerprint(), verb, n)
-        return Items(partial(start, n), name, fingerprint, self._stream_cause or "")
+
+def combined(source: Source | Stream, parts: Sequence[Pipe]) -> Pipe:
+    """The pipe of a source that is made of these pipes' nodes."""
+    pipe = parts[0]._of(Node(source))
+    named = [part.categories for part in parts if part.categories is not None]
+    for other in named[1:]:
+        for label, (one, another) in enumerate(zip(named[0], other, strict=False)):
+            if one != another:
+                warnings.warn(
+                    f"these pipes have different categories: label {label} is {one!r} in one and {another!r} in "
+                    "another. To share labels, read both with the same categories=, or renumber one with .map",
+                    stacklevel=3,
+                )
+                break
+    pipe._categories = named[0] if len(named) == len(parts) and all(other == named[0] for other in named) else None
+    pipe._places, pipe._calls = max(part._places for part in parts), max(part._calls for part in parts)
+    return pipe
 
 
 def _unwrapped(data: Any) -> Any:
@@ -311,9 +338,6 @@ class _MapStyle(Dataset[Any]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """A DataLoader's whole batch, in one native call."""
-        source, keys = self._pipe._staged, np.arange(len(indices))
-        with iteration.alone():
-            chunk = source.read(
-                choosing.indices(indices, len(source)), iteration.block_keys(Share(key=self._pipe._key()), 0, keys)
-            )
-            return list(iteration.samples_of(chunk, source.inner.describe()))
+        pipe = self._pipe
+        keys = block_keys(Share(key=pipe._key()), 0, np.arange(len(indices)))
+        return pipe._at(choosing.indices(indices, len(pipe)), keys)

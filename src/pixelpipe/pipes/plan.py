@@ -1,122 +1,154 @@
-"""Arranging stages so that as much as possible is fused, and saying what is."""
+"""`Plan`: how a pipe is run, worked out once through all of its branches."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from torch import nn
 
-from pixelpipe.pipes.iteration import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.fields import IMAGE
+from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Source, Stream
-from pixelpipe.sources.gather import Wrapped
-from pixelpipe.sources.streams import Concatenated, Staged
-from pixelpipe.stages.base import Map, Select, Stage, UserStage
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
+from pixelpipe.stages.base import Stage, UserStage
+from pixelpipe.stages.branches import Branches, Tag
 from pixelpipe.stages.decode import Decode
+from pixelpipe.stages.select import Select, ToTuple
+from pixelpipe.stages.sequence import Run, needed_by
 from pixelpipe.stages.transform import Transform
-from pixelpipe.transforms.fused import fusion
-
-Stages = tuple[Stage, ...]
-
-_COSTLY = ("masks", "segmentation")  # a transform moves these, but never draws from them
 
 
-def append(stages: Stages, stage: Stage) -> Stages:
-    """The stages with one more, moved before a final transform if the result is the same."""
-    if not stages or not isinstance(last := stages[-1], Transform):
-        return (*stages, stage)
-    if isinstance(stage, Transform):
-        return (*stages[:-1], Transform(last.transforms + stage.transforms, last.place, last.number))
-    if isinstance(stage, UserStage) and stage.field is not None and last.leaves_alone(stage.field):
-        return (*stages[:-1], stage, last)
-    if isinstance(stage, Select) and (unused := [field for field in _COSTLY if field not in stage.names]):
-        return (*stages[:-1], Select(unused, drop=True), last, stage)
-    return (*stages, stage)
+class Plan:
+    """`pruned` is the pipe without the work that nothing uses, and `node` is that as it is run.
+
+    For a stream, `sifting` settles which samples there are, and `finishing` is the rest, to be run on whole batches.
+    With `as_bytes`, a final conversion to floats is left undone, and is in `conversion`.
+    """
+
+    def __init__(self, node: Node, as_bytes: bool = False) -> None:
+        self.schema = node.info.schema
+        self.pruned = _pruned(node, None)
+        whole, self.conversion = _without_conversion(self.pruned) if as_bytes else (self.pruned, None)
+        self.node = _hoisted(whole)
+        cut = self.node.sifted_by
+        self.finishing = Node(self.node.source, self.node.stages[cut:])
+        self.sifting = Node(self.node.source, self.node.stages[:cut], self.finishing.run.needed)
+
+    def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
+        """With `slots` in a batch, the finished samples. Without, those of a block of `sifting`, as they are."""
+        started = time.perf_counter()
+        if slots is None:
+            chunk = source.read(indices, keys, context._replace(wanted=self.sifting.wanted))
+        else:
+            chunk = self.finishing.on(source).read(indices, keys, context.within(slots)).renumber(slots)
+        finished = time.perf_counter()
+        chunk.costs.spent("source", max(0.0, finished - started - sum(chunk.costs.seconds.values())))
+        if slots is not None:
+            chunk.resolve(chunk.columns)
+            chunk.costs.spent("other decoding", time.perf_counter() - finished)
+        return chunk
+
+    @cached_property
+    def piece_size(self) -> int:
+        """Large where Python's work per chunk matters, and small where a chunk may hold whole decoded images."""
+        found = list(transforms_in(self.pruned))
+        if any(stage.fusion.tail for _, stage in found):
+            return COSTLY_CHUNK
+        if self.pruned.info.small:
+            return SMALL_CHUNK
+        firsts = [before for before, _ in found if not any(transforms_in(before))]
+        return CHUNK if firsts and all(decoding_of(before) is True for before in firsts) else COSTLY_CHUNK
 
 
-def pruned(source: Source | Stream, stages: Stages, fields: Sequence[str]) -> Source | Stream:
-    """The source without the fields that are dropped after these stages, if none of them could use one."""
-    if isinstance(source, Source) and all(isinstance(s, Decode) or (isinstance(s, Map) and s.field) for s in stages):
-        return source.only({"__key__", *fields})
-    return source
-
-
-def split_conversion(stages: Stages) -> tuple[Stages, nn.Module | None]:
-    """Take a final conversion to normalised floats off the stages, so that bytes are what is sent to a device."""
-    for place in reversed(range(len(stages))):
-        stage = stages[place]
-        if isinstance(stage, Transform) and not stage.has_views:
-            head, conversion = fusion.split_conversion(stage.chain)
-            if conversion is None:
-                break
-            return (
-                *stages[:place],
-                Transform(list(head.transforms), stage.place, stage.number),
-                *stages[place + 1 :],
-            ), conversion
-        if not (isinstance(stage, Select) and "image" in stage.names):
-            break
-    return stages, None
-
-
-def chunk_size(source: Source | Stream, stages: Stages) -> int:
-    """Large where Python's work per chunk matters, and small where a chunk may hold whole decoded images."""
-    stages = (*_upstream(source), *stages)
-    transforms = [place for place, stage in enumerate(stages) if isinstance(stage, Transform)]
-    if any(isinstance(stage, Transform) and stage.fusion.tail for stage in stages):
-        return COSTLY_CHUNK
-    if isinstance(source, Source) and source.small:
-        return SMALL_CHUNK
-    before = stages[: transforms[0]] if transforms else ()
-    return CHUNK if any(isinstance(stage, Decode) for stage in before) and _decoded_by(before) is None else COSTLY_CHUNK
-
-
-def explain(source: Source | Stream, stages: Stages, stream_cause: str | None) -> str:
-    size = f"{len(source):,} samples, indexed" if isinstance(source, Source) else "a stream"
-    if isinstance(source, Source) and stream_cause is not None:
-        size = f"{len(source):,} samples, made a stream by {stream_cause}"
-    lines = [f"{source.describe()}: {size}"]
-    for place, stage in enumerate(stages):
-        lines.append(f"  {stage.text}")
+def transforms_in(node: Node) -> Iterator[tuple[Node, Transform]]:
+    """Each transform in any branch, with what comes before it."""
+    for inner in node.source.nodes:
+        yield from transforms_in(inner)
+    for place, stage in enumerate(node.stages):
         if isinstance(stage, Transform):
-            lines += [f"    {line}" for line in _explain_transform(stage, _upstream(source) + list(stages[:place]))]
-    return "\n".join(lines)
+            yield Node(node.source, node.stages[:place]), stage
 
 
-def _upstream(source: Any) -> list[Stage]:
-    """The stages inside a source that is made of pipes."""
-    if isinstance(source, Concatenated):
-        return max((_upstream(part) for part in source.parts), key=lambda stages: _decoded_by(stages) is not None)
-    if isinstance(source, Wrapped):
-        return _upstream(source.inner) + (list(source.stages) if isinstance(source, Staged) else [])
-    return []
-
-
-def _decoded_by(before: Sequence[Stage]) -> Stage | None:
-    """The stage after which the image is no longer a file that the core could decode."""
-    encoded = False
-    blocker: Stage | None = None
-    for stage in before:
+def decoding_of(node: Node) -> Stage | bool:
+    """True if its images are still files for the core to decode; or the stage that ended that; or False."""
+    inner = [decoding_of(part) for part in node.source.nodes]
+    state = next((found for found in inner if isinstance(found, Stage)), bool(inner) and all(inner))
+    for stage in node.stages:
         if isinstance(stage, Decode):
-            encoded, blocker = stage.fuses, None if stage.fuses else stage
-        elif encoded and stage.reads_image:
-            encoded, blocker = False, stage
-    return blocker
+            state = stage.fuses or stage
+        elif state is True and stage.reads_image:
+            state = stage
+    return state
 
 
-def _explain_transform(stage: Transform, before: Sequence[Stage]) -> list[str]:
-    head, tail, reason = stage.fusion.head, stage.fusion.tail, stage.fusion.reason
-    blocker = _decoded_by(before)
-    if isinstance(blocker, Decode) and blocker.decoder != "tensor":
-        head, tail, reason = [], head + tail, f"{blocker.text} does not give uint8 tensors"
-    lines = []
-    if head:
-        decodes = blocker is None and any(isinstance(earlier, Decode) for earlier in before)
-        lines.append(f"fused, in one native call: {', '.join(['decode'] * decodes + head)}")
-    if head and blocker is not None:
-        lines.append(f"decoding is not fused: {blocker.text} takes the whole image first")
-    if tail:
-        lines.append(f"not fused: {', '.join(tail)} ({reason})")
-    if not fusion.is_keyed(stage.chain):
-        lines.append("not repeatable with threads: foreign code may use global generators, which processes=True seeds")
-    return lines
+def _pruned(node: Node, wanted: Wanted) -> Node:
+    kept: list[Stage] = []
+    needed = wanted
+    for stage in reversed(node.stages):
+        if needed is None or not stage.one_to_one or any(map(stage.writes, needed)):
+            kept.insert(0, stage)
+            needed = needed_by(stage, needed)
+    source = node.source
+    if source.nodes:
+        source = source.over([_pruned(inner, needed if source.passes_fields else None) for inner in source.nodes])
+    return Node(source, kept, wanted)
+
+
+def _hoisted(node: Node) -> Node:
+    """Moves the last transforms of joined streams out of them, to where the batch is known."""
+    source = node.source
+    if not (isinstance(source, Stream) and source.hands_on) or node.sifted_by:
+        return node
+    parts = [_hoisted(inner) for inner in source.nodes]
+    cuts = [_first_transform(part.stages, part.sifted_by) for part in parts]
+    tails = [part.stages[cut:] for part, cut in zip(parts, cuts, strict=True)]
+    if not any(tails):
+        return node
+    branches = Branches(source.info.schema, tails, node.run.needed)
+    heads = [
+        Node(part.source, (*part.stages[:cut], Tag(part.info.schema, branches, number)), Run(tail, part.wanted).needed)
+        for number, (part, cut, tail) in enumerate(zip(parts, cuts, tails, strict=True))
+    ]
+    return Node(source.over(heads), (branches, *node.stages), node.wanted)
+
+
+def _first_transform(stages: Sequence[Stage], start: int) -> int:
+    places = (place for place in range(start, len(stages)) if isinstance(stages[place], Transform | Branches))
+    return next(places, len(stages))
+
+
+def _without_conversion(node: Node) -> tuple[Node, Conversion | None]:
+    """Takes a final conversion to normalised floats off, so that bytes are what is sent to a device."""
+    where: Any = IMAGE
+    for place in reversed(range(node.sifted_by, len(node.stages))):
+        stage = node.stages[place]
+        if isinstance(stage, Transform):
+            head, module = stage.without_conversion()
+            stages = (*node.stages[:place], head, *node.stages[place + 1 :])
+            return (node, None) if module is None else (Node(node.source, stages), Conversion(module, where))
+        if isinstance(stage, ToTuple) and stage.names.count(IMAGE) == 1:
+            where = stage.names.index(IMAGE)
+        elif not (
+            (type(stage) is Select and IMAGE in stage.names) or (isinstance(stage, UserStage) and not stage.reads_image)
+        ):
+            break
+    return node, None
+
+
+class Conversion:
+    """Applies `module` to the part of a batch that has this name, or this place in a tuple."""
+
+    def __init__(self, module: nn.Module, where: str | int) -> None:
+        self._module = module
+        self._where = where
+
+    def __call__(self, batch: Any) -> Any:
+        if isinstance(batch, tuple):
+            return tuple(self._module(part) if place == self._where else part for place, part in enumerate(batch))
+        return {**batch, self._where: self._module(batch[self._where])}

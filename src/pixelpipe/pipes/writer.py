@@ -18,10 +18,10 @@ from pixelpipe.formats.tar import BLOCK
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.encoding import encode_sample, member_key
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.shards import urls as opening
 from pixelpipe.sources.shards.archives import Archives, fetch_archive
 from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.sources.shards.samples import shard_samples
+from pixelpipe.sources.shards.urls import Urls
 from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock
 from pixelpipe.storage.names import redact, scheme
 from pixelpipe.storage.openers import local_path
@@ -156,8 +156,8 @@ def write_index(
     Local shards are listed relative to the index, so the two can be moved or uploaded together. URLs are listed
     without their credentials.
     """
-    pipe = opening.urls(urls).popen(storage_options=storage_options, headers=headers).filecache(cache)
-    archives, path = Archives(pipe, ".webdataset()"), Path(path).expanduser()
+    pipe = Pipe(Urls(urls)).popen(storage_options=storage_options, headers=headers).filecache(cache)
+    archives, path = Archives(pipe._node, ".webdataset()"), Path(path).expanduser()
 
     def measure(row: int) -> Shard:
         name, stream = archives.one(row)

@@ -2,21 +2,50 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.context import Context
+from pixelpipe.fields import Schema
 from pixelpipe.order.keys import Ints
+
+D = TypeVar("D", bound="Described")
+
+
+@dataclass(frozen=True)
+class Info:
+    """All that a source says of itself. One that is made of another passes this on whole, with its own changes."""
+
+    name: str  # for `explain()` and errors, such as `folder('data/train')`; it holds no credentials
+    schema: Schema = field(default_factory=Schema)
+    categories: Sequence[str] | None = None  # the class names that labels count through
+    shard_sizes: Ints | None = None  # if samples must be fetched a shard at a time: how many each holds, in order
+    small: bool = False  # whether samples are so cheap that they are best handled hundreds at a time
+    remote: bool = False  # whether looking at one sample may cost a download
+    cause: str | None = None  # what makes it a stream, and how to avoid that: the end of the error that `len()` raises
 
 
 class Described(ABC):
-    """What every source says of itself. A source is immutable, and pickles."""
+    """A source is immutable, and pickles. One that is made of pipes lists them in `nodes`, where the plan sees them."""
+
+    nodes: Sequence[Any] = ()
+    passes_fields = True  # whether the fields of its nodes' samples become its own samples' as they are
 
     @abstractmethod
-    def describe(self) -> str:
-        """One line for `explain()` and errors, such as `folder('data/train')`. It holds no credentials."""
+    def _info(self) -> Info: ...
+
+    @cached_property
+    def info(self) -> Info:
+        return self._info()
 
     @abstractmethod
     def fingerprint(self) -> str:
@@ -25,15 +54,11 @@ class Described(ABC):
         Checkpoints hold it, so it must never change for the same data. It is asked for once per Loader.
         """
 
-    @property
-    def categories(self) -> Sequence[str] | None:
-        """The class names that labels count through."""
-        return None
-
-    @property
-    def fields(self) -> frozenset[str] | None:
-        """Every field that a sample may have, where that is known without reading any."""
-        return None
+    def over(self: D, nodes: Sequence[Any]) -> D:
+        """The same source, made of other forms of the same nodes."""
+        other = copy(self)
+        other.nodes, other.info = nodes, self.info
+        return other
 
 
 class Source(Described):
@@ -43,22 +68,8 @@ class Source(Described):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         """`Chunk(columns, keys)` for these valid indices, repeats allowed. Files stay unread."""
-
-    @property
-    def shard_sizes(self) -> Ints | None:
-        """If samples must be fetched a shard at a time: how many consecutive samples each shard holds."""
-        return None
-
-    @property
-    def small(self) -> bool:
-        """Whether samples are so cheap that they are best handled hundreds at a time."""
-        return False
-
-    def only(self, fields: Collection[str]) -> Source:
-        """The same source, which need not read other fields than these."""
-        return self
 
     def open(self) -> AbstractContextManager[Source]:
         """The source to read for one iteration. Whatever it fetches, and any thread it starts, ends with the context.
@@ -87,12 +98,9 @@ class Share:
 
 
 class Stream(Described):
-    """Samples whose number is not known."""
+    """Samples whose number is not known. Its `info` has a `cause`."""
 
-    @property
-    def cause(self) -> str:
-        """What made this a stream, and how to avoid it: the end of the error that `len()` raises."""
-        return self.describe()
+    hands_on = False  # whether each sample passes through just one of its nodes, and nothing changes it afterwards
 
     @abstractmethod
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
@@ -101,3 +109,12 @@ class Stream(Described):
         The same share gives the same blocks. Calling an item fetches that block and starts on the next, so resuming
         skips blocks by not calling them. Closing the generator ends what it started.
         """
+
+
+def digest(*parts: object) -> str:
+    """A short fingerprint of strings, numbers, bytes and contiguous arrays."""
+    hashed = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        data: Any = part if isinstance(part, bytes | np.ndarray) else str(part).encode(errors="surrogatepass")
+        hashed.update(hashlib.sha256(data).digest())
+    return hashed.hexdigest()

@@ -1,113 +1,115 @@
-"""Indexed sources made of others."""
+"""Indexed sources made of others: each is a map from an index to a node and an index in it."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from copy import copy
-from functools import cached_property
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.context import Context
+from pixelpipe.fields import Schema
 from pixelpipe.order.keys import Ints
 from pixelpipe.order.orders import Lanes, Order
-from pixelpipe.sources.base import Source
+from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.node import Node
+
+_LOCAL_SHARD = 4096  # samples of a local part that count as one shard beside remote ones
 
 
-def digest(*parts: object) -> str:
-    """A short fingerprint of strings, numbers, bytes and contiguous arrays."""
-    hashed = hashlib.blake2b(digest_size=8)
-    for part in parts:
-        data: Any = part if isinstance(part, bytes | np.ndarray) else str(part).encode(errors="surrogatepass")
-        hashed.update(hashlib.sha256(data).digest())
-    return hashed.hexdigest()
+class Gather(Source):
+    nodes: Sequence[Node]
 
+    def __init__(self, *parts: Source) -> None:
+        self.nodes = [Node.of(part) for part in parts]
 
-class Wrapped(Source):
-    """Another source as it is. Subclasses change what they need to."""
+    @abstractmethod
+    def locate(self, indices: Ints) -> tuple[Ints | None, Ints]:
+        """The node that has each of these samples (None if there is only one), and its index there."""
 
-    def __init__(self, inner: Source) -> None:
-        self.inner = inner
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        return self._read(*self.locate(indices), keys, context)
 
-    def __len__(self) -> int:
-        return len(self.inner)
-
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
-        return self.inner.read(self.locate(indices), keys)
-
-    def locate(self, indices: Ints) -> Ints:
-        """Where these samples are in the inner source."""
-        return indices
-
-    def describe(self) -> str:
-        return self.inner.describe()
-
-    def fingerprint(self) -> str:
-        return self.inner.fingerprint()
-
-    @property
-    def categories(self) -> Sequence[str] | None:
-        return self.inner.categories
-
-    @property
-    def fields(self) -> frozenset[str] | None:
-        return self.inner.fields
-
-    @property
-    def shard_sizes(self) -> Ints | None:
-        return self.inner.shard_sizes
-
-    @property
-    def small(self) -> bool:
-        return self.inner.small
+    def _read(self, owners: Ints | None, places: Ints, keys: Ints, context: Context) -> Chunk:
+        if owners is None:
+            return self.nodes[0].read(places, keys, context)
+        found = []
+        for owner in sorted(set(owners.tolist())):
+            rows = (owners == owner).nonzero()[0]
+            found.append(self.nodes[owner].read(places[rows], keys[rows], context.within(rows)).renumber(rows))
+        return Chunk.merge(found)
 
     @contextmanager
     def open(self) -> Iterator[Source]:
-        with self.inner.open() as inner:
-            opened = copy(self)
-            opened.inner = inner
-            yield opened
+        with ExitStack() as stack:
+            yield self.over([stack.enter_context(node.open()) for node in self.nodes])
 
     def prefetch(self, indices: Ints) -> None:
-        self.inner.prefetch(self.locate(indices))
+        owners, places = self.locate(indices)
+        for owner, node in enumerate(self.nodes):
+            node.prefetch(places if owners is None else places[owners == owner])
 
 
-class Selected(Wrapped):
+def joined_info(name: str, nodes: Sequence[Node]) -> Info:
+    """For a source whose samples come from any of these."""
+    infos = [node.info for node in nodes]
+    return Info(
+        name,
+        Schema.joined([info.schema for info in infos]),
+        small=all(info.small for info in infos),
+        remote=any(info.remote for info in infos),
+    )
+
+
+class Named(Gather):
+    """The same samples, which errors and plans call by another name."""
+
+    def __init__(self, inner: Source, name: str) -> None:
+        super().__init__(inner)
+        self._name = name
+
+    def __len__(self) -> int:
+        return len(self.nodes[0])
+
+    def locate(self, indices: Ints) -> tuple[None, Ints]:
+        return None, indices
+
+    def _info(self) -> Info:
+        return replace(self.nodes[0].info, name=self._name)
+
+    def fingerprint(self) -> str:
+        return self.nodes[0].fingerprint()
+
+
+class Selected(Gather):
     """Some samples of a source, in a given order. `how` is the stage that chose them, such as `take(10)`."""
 
     def __init__(self, inner: Source, chosen: Order | range, how: str = "") -> None:
         super().__init__(inner)
         self.chosen = chosen
-        self.how = how
+        self._how = how
 
     def __len__(self) -> int:
         return len(self.chosen)
 
-    def locate(self, indices: Ints) -> Ints:
+    def locate(self, indices: Ints) -> tuple[None, Ints]:
         if isinstance(self.chosen, range):
-            return self.chosen.start + indices * self.chosen.step
-        return self.chosen[indices]
+            return None, self.chosen.start + indices * self.chosen.step
+        return None, self.chosen[indices]
 
-    def only(self, fields: Collection[str]) -> Source:
-        return Selected(self.inner.only(fields), self.chosen, self.how)
-
-    def describe(self) -> str:
-        return f"{self.inner.describe()}.{self.how}" if self.how else self.inner.describe()
+    def _info(self) -> Info:
+        inner = self.nodes[0].info
+        name = f"{inner.name}.{self._how}" if self._how else inner.name
+        return replace(inner, name=name, shard_sizes=self._runs(inner.shard_sizes))
 
     def fingerprint(self) -> str:
-        chosen = self.chosen if isinstance(self.chosen, np.ndarray) else self.locate(np.arange(min(len(self), 1024)))
-        return digest(self.inner.fingerprint(), len(self), chosen)
+        chosen = self.chosen if isinstance(self.chosen, np.ndarray) else self.locate(np.arange(min(len(self), 1024)))[1]
+        return digest(self.nodes[0].fingerprint(), len(self), chosen)
 
-    @property
-    def shard_sizes(self) -> Ints | None:
-        return self._runs
-
-    @cached_property
-    def _runs(self) -> Ints | None:
-        sizes = self.inner.shard_sizes
+    def _runs(self, sizes: Ints | None) -> Ints | None:
         if sizes is None or not len(self):
             return None
         if isinstance(self.chosen, Lanes):
@@ -116,5 +118,36 @@ class Selected(Wrapped):
         if isinstance(self.chosen, range) and self.chosen.step > 0:
             before = np.clip(-((self.chosen.start - ends) // self.chosen.step), 0, len(self))
             return np.diff(before, prepend=0)
-        shards = np.searchsorted(ends, self.locate(np.arange(len(self))), side="right")
+        shards = np.searchsorted(ends, self.locate(np.arange(len(self)))[1], side="right")
         return np.diff(np.flatnonzero(np.diff(shards, prepend=-1)), append=len(self))
+
+
+class Concatenated(Gather):
+    def __init__(self, *parts: Source) -> None:
+        nodes = [Node.of(part) for part in parts]
+        flat = [(n.source.nodes if isinstance(n.source, Concatenated) and not n.stages else [n]) for n in nodes]
+        self.nodes = [node for some in flat for node in some]
+        self._edges: Ints = np.cumsum([0, *map(len, self.nodes)])
+        self._joined = joined_info("", nodes)
+
+    def __len__(self) -> int:
+        return int(self._edges[-1])
+
+    def locate(self, indices: Ints) -> tuple[Ints, Ints]:
+        owners = self._edges.searchsorted(indices, side="right") - 1
+        return owners, indices - self._edges[owners]
+
+    def _info(self) -> Info:
+        info = replace(self._joined, name=f"({' + '.join(node.info.name for node in self.nodes)})")
+        if all(node.info.shard_sizes is None for node in self.nodes):
+            return info
+        return replace(info, shard_sizes=np.concatenate([shards_of(node) for node in self.nodes]))
+
+    def fingerprint(self) -> str:
+        return digest(*(node.fingerprint() for node in self.nodes))
+
+
+def shards_of(node: Node) -> Ints:
+    """The sizes of its shards. A local node is cut into some, so that it can stand beside remote ones."""
+    sizes = node.info.shard_sizes
+    return np.diff(np.arange(0, len(node), _LOCAL_SHARD), append=len(node)) if sizes is None else sizes

@@ -11,26 +11,29 @@ import numpy as np
 import PIL.Image
 import torch
 
-from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import WHOLE, ArrayColumn, Column
-from pixelpipe.chunks.values import AsTensor, Computed, EncodedImage, FileBytes, resolve
+from pixelpipe.chunks.columns import WHOLE, Arrays, Column, Objects
+from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.chunks.files import Files
+from pixelpipe.chunks.values import Computed, EncodedImage, FileBytes, Pending, resolve, settle
+from pixelpipe.fields import Schema
 from pixelpipe.formats.webdataset import DECODED, decode_field
 from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_pil, decode_tensor
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.stages.base import Stage
-from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
+from pixelpipe.storage.streams import MemoryStream, read_all
 
 Decoder = str | Callable[[Any], Any] | None
 
 _IMAGES = IMAGE_EXTENSIONS | {"img"}
+_PICTURED = ("image", "segmentation", "map")  # the kinds of field whose files are images, whatever they are called
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _MAX_UNPACKED = 1 << 31  # bytes in one gzipped field
 
 
-class Decode(Stage):
-    """`color="auto"` is RGB for files, and leaves images that are arrays already as they are."""
+class ImageDecoder:
+    """The arguments of `.decode()`. `color="auto"` is RGB for files, and leaves arrays as they are."""
 
     def __init__(
         self, decoder: Decoder = "tensor", *, color: str | None = "auto", exif: bool = True, draft: bool = False
@@ -44,72 +47,90 @@ class Decode(Stage):
         shown = [] if decoder == "tensor" else [getattr(decoder, "__name__", repr(decoder))]
         given = {"color": (color, ("auto", "RGB")), "exif": (exif, (True,)), "draft": (draft, (False,))}
         shown += [f"{name}={value!r}" for name, (value, usual) in given.items() if value not in usual]
-        super().__init__(f".decode({', '.join(shown)})")
+        self.text = f".decode({', '.join(shown)})"
 
-    def __call__(self, source: Any) -> Any:
+
+class Decode(Stage):
+    def __init__(self, schema: Schema, how: ImageDecoder) -> None:
+        super().__init__(schema, how.text)
+        self.decoder, self.options, self.fuses = how.decoder, how.options, how.fuses
+        self._array_color = how.array_color
+
+    def __call__(self, source: Any, kind: str = "image") -> Any:
         """One image file, decoded now."""
-        if self.decoder is None:
-            return read_all(source)
+        if kind == "segmentation":
+            return decode_mask(source)
+        if kind == "map":
+            return decode_tensor(source, DecodeOptions(None, self.options.exif))
         if self.decoder == "tensor":
             return decode_tensor(source, self.options)
         if callable(self.decoder):
             return self.decoder(MemoryStream(read_all(source), getattr(source, "name", "bytes")))
         return decode_pil(source, self.options)
 
-    def run(self, chunk: Chunk, destination: Destination) -> None:
+    def reads(self, wanted: frozenset[str]) -> Wanted:
+        return wanted
+
+    def run(self, chunk: Chunk, context: Context) -> None:
         for field, column in chunk.columns.items():
             if field is WHOLE:
-                chunk.columns[field] = [Computed(self._pair, item) if _is_pair(item) else item for item in column]
+                chunk.columns[field] = Objects([Computed(self._pair, x) if _is_pair(x) else x for x in column])
             elif not str(field).startswith("__"):
-                chunk.columns[field] = self._column(str(field), column, chunk)
+                chunk.columns[field] = self._column(str(field), self.schema.kind(field), column, chunk)
 
-    def _column(self, field: str, column: Column, chunk: Chunk) -> Column:
-        if isinstance(column, ArrayColumn):
-            if field == "image" and self._converts(column.array.shape[1:]):
-                return [Computed(self._from_array, image) for image in column]
+    def _column(self, field: str, kind: str, column: Column, chunk: Chunk) -> Column:
+        if isinstance(column, Files):
+            extension = "img" if column.decoding is not None else column.extension or field
+            if self.decoder is not None and _is_picture(kind, extension.lower().rpartition(".")[2]):
+                return Files(column.ranges, None, self, kind if kind in _PICTURED else "image")
+        elif isinstance(column, Arrays):
+            converts = kind == "image" and self._converts(column.array.shape[1:])
+            return Objects([Computed(self._from_array, image) for image in column]) if converts else column
+        elif (
+            not isinstance(column, Objects)
+            or column.types <= {int, float, str}
+            or (column.types == {torch.Tensor} and kind != "image")
+        ):
             return column
-        kinds = set(map(type, column))
-        if field == "image" and kinds == {FileSlice} and self.decoder is not None:
-            return [EncodedImage(stream, self) for stream in column]
-        if kinds <= {int, float, str, AsTensor} or (kinds == {torch.Tensor} and field != "image"):
-            return column
-        return [self._value(field, value, chunk, row) for row, value in enumerate(column)]
+        return Objects([self._value(value, field, kind, chunk, row) for row, value in enumerate(column)])
 
-    def _value(self, field: str, value: Any, chunk: Chunk, row: int) -> Any:
+    def _value(self, value: Any, field: str, kind: str, chunk: Chunk | str, row: int = 0) -> Any:
+        """`chunk` is only for the sample's name, and may be that name."""
         extension = field
         if isinstance(value, FileBytes):
             value, extension = value.stream, value.extension
         elif isinstance(value, EncodedImage):  # decoded twice: the later options count
             value, extension = value.source, "img"
-        elif isinstance(value, bytes | bytearray | memoryview):
-            value = MemoryStream(bytes(value), f"the {field} of sample {chunk.name(row)}")
-        elif field == "image" and isinstance(value, torch.Tensor):
+        elif isinstance(value, bytes | bytearray | memoryview | Computed):
+            name = chunk if isinstance(chunk, str) else chunk.name(row)
+            if isinstance(value, Computed):
+                return Pending(self._value, value, field, kind, name)
+            value = MemoryStream(bytes(value), f"the {field} of sample {name}")
+        elif kind == "image" and isinstance(value, torch.Tensor):
             return Computed(self._from_array, value) if self._converts(value.shape) else value
-        elif field == "image" and isinstance(value, PIL.Image.Image) and self.decoder in ("tensor", "pil"):
+        elif kind == "image" and isinstance(value, PIL.Image.Image) and self.decoder in ("tensor", "pil"):
             return Computed(self._from_pil, value, self.options.color)
         elif not hasattr(value, "read"):
             return value
         elif "." not in field and field not in DECODED and field not in _IMAGES:
             extension = str(getattr(value, "name", field))
-        return self._file(field, extension.lower(), value)
+        return self._file(value, kind, extension.lower())
 
-    def _file(self, field: str, extension: str, stream: Any) -> Any:
-        rest, _, kind = extension.rpartition(".")
+    def _file(self, stream: Any, kind: str, extension: str) -> Any:
+        rest, _, last = extension.rpartition(".")
         if self.decoder is None:
             return FileBytes(stream, extension)
-        if kind == "gz":
-            return Computed(self._unpack, stream, field, rest)
-        if field == "segmentation" and kind not in DECODED:
-            return Computed(decode_mask, stream)
-        if kind in _IMAGES or (field == "image" and kind not in DECODED):
-            return EncodedImage(stream, self)
-        return Computed(_decode_other, stream, kind) if kind in DECODED else FileBytes(stream, extension)
+        if last == "gz":
+            return Pending(self._unpack, stream, kind, rest)
+        if _is_picture(kind, last):
+            return EncodedImage(stream, self, kind if kind in _PICTURED else "image")
+        return Computed(_decode_other, stream, last) if last in DECODED else FileBytes(stream, extension)
 
     def _pair(self, pair: tuple[str, Any]) -> tuple[str, Any]:
-        return pair[0], resolve(self._file("", pair[0].lower(), pair[1]))
+        return pair[0], resolve(self._file(pair[1], "value", pair[0].lower()))
 
-    def _unpack(self, stream: Any, field: str, extension: str) -> Any:
-        name, packed = getattr(stream, "name", field), read_all(stream)
+    def _unpack(self, stream: Any, kind: str, extension: str) -> Any:
+        name, packed = getattr(stream, "name", "a field"), read_all(stream)
         unpacked = MemoryStream(b"", name)
         try:
             with gzip.open(io.BytesIO(packed)) as file:
@@ -119,19 +140,43 @@ class Decode(Stage):
                         raise ValueError(f"it unpacks to more than {_MAX_UNPACKED} bytes")
         except Exception as error:
             raise DecodeError(f"cannot unpack {name}: {error}") from error
-        return resolve(self._file(field, extension, unpacked))
+        return self._file(unpacked, kind, extension)
 
     def _converts(self, shape: tuple[int, ...]) -> bool:
-        return len(shape) == 3 and (self.decoder == "pil" or self.array_color not in (None, _MODES.get(shape[0])))
+        return len(shape) == 3 and (self.decoder == "pil" or self._array_color not in (None, _MODES.get(shape[0])))
 
     def _from_array(self, pixels: torch.Tensor) -> Any:
-        return self._from_pil(PIL.Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()), self.array_color)
+        return self._from_pil(PIL.Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()), self._array_color)
 
     def _from_pil(self, image: PIL.Image.Image, color: str | None) -> Any:
         image = image.convert(color) if color else image
         if self.decoder == "pil":
             return image
         return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
+
+
+def as_kind(column: Column, kind: str) -> Column:
+    """Image files that are marked for decoding, for a field that turns out to be of this kind: a PNG that was taken
+    for a picture may hold class numbers."""
+    if kind not in _PICTURED:
+        return column
+    if isinstance(column, Files):
+        return column if column.decoding is None else Files(column.ranges, None, column.decoding, kind)
+    return Objects([_as_kind(value, kind) for value in column]) if column.deferred else column
+
+
+def _as_kind(value: Any, kind: str) -> Any:
+    if isinstance(value, Pending):
+        return Pending(_settled_as, [value], kind)  # in a list, or it would be decoded before it is passed
+    return EncodedImage(value.source, value.decoding, kind) if isinstance(value, EncodedImage) else value
+
+
+def _settled_as(held: list[Any], kind: str) -> Any:
+    return _as_kind(settle(held[0]), kind)
+
+
+def _is_picture(kind: str, extension: str) -> bool:
+    return extension in _IMAGES or (kind in _PICTURED and extension != "gz" and extension not in DECODED)
 
 
 def _is_pair(item: Any) -> bool:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import WHOLE
+from pixelpipe.chunks.columns import WHOLE, Objects, Tuples
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.files import Files
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.base import Source
-from pixelpipe.sources.gather import digest
+from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.storage.progress import progress
-from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.ranges import Paths, Ranges
 
 _JUNK = frozenset(
     {
@@ -61,6 +62,13 @@ class Names:
 
     def fingerprint(self) -> str:
         return digest(self._text)
+
+    def files(self, root: str, rows: Ints) -> Files:
+        """The files that have these names under `root`."""
+        prefix = os.path.join(root, "")
+        if sys.getfilesystemencoding() != "utf-8":
+            return Files(Ranges.whole([prefix + name for name in self[rows]], np.arange(len(rows))))
+        return Files(Ranges.whole(Paths(os.fsencode(prefix), self._text, self._starts), rows))
 
 
 def walk(root: str) -> Iterator[str]:
@@ -111,31 +119,22 @@ def _identity(path: str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def file_slices(root: str, names: list[str]) -> list[FileSlice]:
-    prefix = os.path.join(root, "")
-    return [FileSlice(prefix + name) for name in names]
+class Directory(Source):
+    """`(relative name, stream)` for every file under a directory, sorted by name."""
 
-
-class _Directory(Source):
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
         self.root = os.path.abspath(path)
         self.names = Names(name for name in walk(self.root) if name[-1] != "/")
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
-        names = self.names[indices]
-        return Chunk({WHOLE: list(zip(names, file_slices(self.root, names), strict=True))}, keys)
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        return Chunk({WHOLE: Tuples([Objects(self.names[indices]), self.names.files(self.root, indices)])}, keys)
 
-    def describe(self) -> str:
-        return f"directory({self.path!r})"
+    def _info(self) -> Info:
+        return Info(f"directory({self.path!r})")
 
     def fingerprint(self) -> str:
         return self.names.fingerprint()
-
-
-def directory_members(path: str | os.PathLike[str]) -> Pipe:
-    """An indexed pipe of `(relative name, stream)` for every file under a directory, sorted by name."""
-    return Pipe(_Directory(os.fspath(path)))

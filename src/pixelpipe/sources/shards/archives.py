@@ -10,16 +10,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pixelpipe.chunks.context import Context
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex, index_archive, is_local
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.permutation import Permutation
-from pixelpipe.pipes.iteration import alone, samples_of
-from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.base import Share, Source, Stream
-from pixelpipe.sources.gather import Selected, digest
+from pixelpipe.sources.base import Info, Share, Source, Stream, digest
+from pixelpipe.sources.gather import Concatenated, Selected
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import iterate, samples_of
 from pixelpipe.sources.shards.fetching import Fetcher
-from pixelpipe.sources.shards.urls import pair_of
-from pixelpipe.sources.streams import Concatenated, Staged
+from pixelpipe.sources.workers import alone
+from pixelpipe.stages.opening import pair_of
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.streams import LazyStream, as_slice
@@ -34,19 +35,19 @@ _SHUFFLED_NAMES = 4096
 class Archives:
     """The `(name, stream)` pairs that come into a stage."""
 
-    def __init__(self, pipe: Pipe, stage: str) -> None:
-        self.pipe = pipe
+    def __init__(self, node: Node, stage: str) -> None:
+        self.node = node
         self.stage = stage
 
     def describe(self) -> str:
-        return self.pipe._part.describe() + self.stage
+        return self.node.info.name + self.stage
 
     def fingerprint(self) -> str:
-        return digest(self.pipe._source.fingerprint(), self.stage)
+        return digest(self.node.fingerprint(), self.stage)
 
     def at(self, rows: Ints) -> list[Pair]:
         with alone():
-            chunk = self.pipe._staged.read(rows, fold(0, rows))
+            chunk = self.node.read(rows, fold(0, rows), Context())
             return [pair_of(sample, self.stage) for sample in samples_of(chunk, self.describe())]
 
     def one(self, row: int) -> Pair:
@@ -54,11 +55,11 @@ class Archives:
 
     def local(self) -> list[Pair] | None:
         """All of them, holding no descriptors, if all are local files."""
-        if not self.pipe._indexed:
+        if not self.node.indexed:
             return None
         pairs: list[Pair] = []
-        while len(pairs) < len(self.pipe):  # one at first, then few enough to leave descriptors for a user's open()
-            for name, stream in self.at(np.arange(len(pairs), min(len(pairs) + (64 if pairs else 1), len(self.pipe)))):
+        while len(pairs) < len(self.node):  # one at first, then few enough to leave descriptors for a user's open()
+            for name, stream in self.at(np.arange(len(pairs), min(len(pairs) + (64 if pairs else 1), len(self.node)))):
                 if not is_local(stream):
                     return None
                 pairs.append((name, as_slice(stream) or stream))
@@ -75,11 +76,11 @@ class Archives:
             yield from ((pair, 0, 1) for pair in islice(chain(first, everything), share.rank, None, share.world))
 
     def _ordered(self, share: Share) -> Iterator[Callable[[], Pair]]:
-        if self.pipe._indexed:
-            rows = _order(len(self.pipe), share, 0)
+        if self.node.indexed:
+            rows = _order(len(self.node), share, 0)
             yield from (partial(self.one, int(row)) for row in rows)
             return
-        with closing(self.pipe._raw()) as samples:  # type: ignore[type-var]
+        with closing(iterate(self.node, Share(), resolved=False)) as samples:
             for number in count():
                 group: list[Pair] = []
                 with alone():
@@ -111,7 +112,7 @@ def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T]
 
 
 def joined(sources: list[Source]) -> Source:
-    return sources[0] if len(sources) == 1 else Concatenated([Staged(source, ()) for source in sources])
+    return sources[0] if len(sources) == 1 else Concatenated(*sources)
 
 
 class Windows(Stream):
@@ -152,12 +153,8 @@ class Windows(Stream):
                 for number in numbers:
                     coming.pop(number, None)
 
-    def describe(self) -> str:
-        return self._archives.describe()
+    def _info(self) -> Info:
+        return Info(self._archives.describe(), remote=True, cause=self._cause)
 
     def fingerprint(self) -> str:
         return self._archives.fingerprint()
-
-    @property
-    def cause(self) -> str:
-        return self._cause

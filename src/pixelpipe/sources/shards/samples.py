@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from functools import partial
@@ -14,20 +14,24 @@ from typing import IO, Any
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import MISSING
+from pixelpipe.chunks.columns import MISSING, Column, Columns, Objects
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.values import FileBytes
+from pixelpipe.fields import KEY, Schema
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
 from pixelpipe.formats.shard_set import index_shards
 from pixelpipe.formats.table import Table, unpack_names
 from pixelpipe.formats.webdataset import group_samples
+from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints
-from pixelpipe.sources.base import Source
-from pixelpipe.sources.gather import digest
+from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.gather import Concatenated
 from pixelpipe.sources.shards.archives import Archives, Pair, fetch_archive, joined
 from pixelpipe.sources.shards.fetching import Fetcher
-from pixelpipe.sources.streams import Concatenated, Staged
 from pixelpipe.storage.local import Held
 from pixelpipe.storage.names import redact
+from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, MemoryStream, as_slice
 
 
@@ -47,50 +51,69 @@ class Samples(Source):
     def __len__(self) -> int:
         return len(self._table["bounds"]) - 1
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
-        return gather([(self, index) for index in indices.tolist()], keys)
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        return gather([(self, index) for index in indices.tolist()], keys, context)
 
-    def put(self, index: int, columns: dict[str, list[Any]], row: int) -> None:
-        """Set one row of some columns to a sample."""
+    def locate(self, index: int) -> tuple[str, str, Any, str | IO[bytes], list[tuple[str, int, int]]]:
+        """A sample's key; its shard's name, path and file; and the field, offset and size of each member."""
         keys, key_bounds, bounds, offsets, sizes, kinds = self._views
-        shard = bisect_right(self._ends, index)
-        key = columns["__key__"][row] = str(keys[key_bounds[index] : key_bounds[index + 1]], "utf-8", "surrogateescape")
-        url = columns["__url__"][row] = self._urls[shard]
-        if (path := self._paths[shard]) is not None:
-            columns["__local_path__"][row] = path
-        for member in range(bounds[index], bounds[index + 1]):
-            field, size = self._fields[kinds[member]], sizes[member]
-            name = f"{url}/{key}.{field}"
-            if size < 0:
-                stream: Any = MemoryStream(offsets[member].to_bytes(8, "little", signed=True)[:-size], name)
-            else:
-                stream = FileSlice(self._files[shard], offsets[member], size, name)
-            columns[field][row] = FileBytes(stream, field)
+        shard, fields = bisect_right(self._ends, index), self._fields
+        key = str(keys[key_bounds[index] : key_bounds[index + 1]], "utf-8", "surrogateescape")
+        members = [(fields[kinds[i]], offsets[i], sizes[i]) for i in range(bounds[index], bounds[index + 1])]
+        return key, self._urls[shard], self._paths[shard], self._files[shard], members
 
-    def describe(self) -> str:
-        return f"webdataset({self._urls[0]!r})"
+    def _info(self) -> Info:
+        return Info(f"webdataset({self._urls[0]!r})")
 
     def fingerprint(self) -> str:
         return digest(self._table["keys"], self._table["sizes"])
 
 
-def gather(samples: Sequence[tuple[Samples, int]], keys: Ints) -> Chunk:
+def gather(samples: Sequence[tuple[Samples, int]], keys: Ints, context: Context) -> Chunk:
     """One chunk from any shards, without the cost of a chunk for each and a merge."""
-    columns: dict[str, list[Any]] = defaultdict(lambda: [MISSING] * len(samples))
-    for row, (shard, index) in enumerate(samples):
-        shard.put(index, columns, row)
-    return Chunk(dict(columns), keys)
+    names, urls, paths, files, members = map(list, zip(*(shard.locate(index) for shard, index in samples), strict=True))
+    columns: Columns = {KEY: Objects(names), "__url__": Objects(urls)}
+    if any(paths):
+        columns["__local_path__"] = Objects([path or MISSING for path in paths])
+    found: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    for row, own in enumerate(members):
+        for field, offset, size in own:
+            found[field].append((row, offset, size))
+    for field, places in found.items():
+        if context.wants(field):
+            columns[field] = _members(field, places, files, partial(_member_name, urls, names, field))
+    return Chunk(columns, keys)
+
+
+def _member_name(urls: list[str], keys: list[str], field: str, row: int) -> str:
+    return f"{urls[row]}/{keys[row]}.{field}"
+
+
+def _members(field: str, places: list[tuple[int, int, int]], files: list[Any], name_of: Callable[[int], str]) -> Column:
+    """A member with a negative size is that short, and its bytes are in the index, in place of its offset."""
+    _, offsets, sizes = zip(*places, strict=True)
+    if len(places) == len(files) and min(sizes) >= 0:
+        rows = span(0, len(files))
+        return Files(Ranges(files, rows, np.array(offsets), np.array(sizes), name_of, rows), field)
+    values: list[Any] = [MISSING] * len(files)
+    for row, offset, size in places:
+        if size < 0:
+            stream: Any = MemoryStream(offset.to_bytes(8, "little", signed=True)[:-size], name_of(row))
+        else:
+            stream = FileSlice(files[row], offset, size, name_of(row))
+        values[row] = FileBytes(stream, field)
+    return Objects(values)
 
 
 class _Window(Concatenated):
     def __init__(self, shards: list[Samples]) -> None:
-        super().__init__([Staged(shard, ()) for shard in shards])
+        super().__init__(*shards)
         self._shards = shards
         self._starts = [0, *accumulate(map(len, shards))]
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         owned = [(bisect_right(self._starts, index) - 1, index) for index in indices.tolist()]
-        return gather([(self._shards[owner], index - self._starts[owner]) for owner, index in owned], keys)
+        return gather([(self._shards[owner], index - self._starts[owner]) for owner, index in owned], keys, context)
 
 
 def join_shards(sources: list[Source]) -> Source:
@@ -134,15 +157,11 @@ class LocalShards(Samples):
     def counts(self) -> Ints:
         return np.diff(self._table["shard_bounds"])
 
-    def describe(self) -> str:
-        return self._description
+    def _info(self) -> Info:
+        return Info(self._description, Schema(frozenset({KEY, "__url__", "__local_path__", *self._fields})))
 
     def fingerprint(self) -> str:
         return self._table["fingerprint"].tobytes().hex()
-
-    @property
-    def fields(self) -> frozenset[str]:
-        return frozenset({"__key__", "__url__", "__local_path__", *self._fields})
 
 
 class RemoteShards(Source):
@@ -161,7 +180,7 @@ class RemoteShards(Source):
     def __len__(self) -> int:
         return int(self._edges[-1])
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         owners = self._owners(indices)
         numbers = list(dict.fromkeys(owners.tolist()))
         if self._fetcher is not None:
@@ -171,17 +190,15 @@ class RemoteShards(Source):
             shards = [recent[number] if number in recent else self._fetch(number) for number in numbers]
             self._recent = dict(zip(numbers[-2:], shards[-2:], strict=True))
         found, places = dict(zip(numbers, shards, strict=True)), (indices - self._edges[owners]).tolist()
-        return gather([(found[owner], place) for owner, place in zip(owners.tolist(), places, strict=True)], keys)
+        return gather(
+            [(found[owner], place) for owner, place in zip(owners.tolist(), places, strict=True)], keys, context
+        )
 
     def _owners(self, indices: Ints) -> Ints:
         return np.searchsorted(self._edges, indices, side="right") - 1
 
     def _fetch(self, number: int) -> Samples:
         return fetch_archive(*self._archives.one(number), partial(shard_samples, count=int(self._counts[number])))
-
-    @property
-    def shard_sizes(self) -> Ints:
-        return self._counts
 
     @contextmanager
     def open(self) -> Iterator[Source]:
@@ -193,8 +210,8 @@ class RemoteShards(Source):
         if self._fetcher is not None:
             self._fetcher.want(self._owners(np.asarray(indices, np.int64)).tolist())
 
-    def describe(self) -> str:
-        return self._archives.describe()
+    def _info(self) -> Info:
+        return Info(self._archives.describe(), shard_sizes=self._counts, remote=True)
 
     def fingerprint(self) -> str:
         return digest(self._archives.fingerprint(), self._counts)

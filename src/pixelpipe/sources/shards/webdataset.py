@@ -1,4 +1,4 @@
-"""WebDataset shards: the `.webdataset()` stage, `pp.webdataset`, and how the shards' counts are found."""
+"""WebDataset shards: the `.webdataset()` stage, and how the shards' counts are found."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ import numpy as np
 
 from pixelpipe.formats.shard_index import is_index_name, parse_index, parse_stats
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.shards import urls as opening
+from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import iterate
 from pixelpipe.sources.shards.archives import Archives, Windows
 from pixelpipe.sources.shards.samples import LocalShards, RemoteShards, check_count, join_shards, shard_samples
-from pixelpipe.sources.shards.urls import Caching, Opening, Popen, Urls
-from pixelpipe.stages.decode import Decoder
-from pixelpipe.storage.files import StrPath
+from pixelpipe.sources.shards.urls import Urls
+from pixelpipe.stages.opening import Caching, Opening, Popen
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.names import base_name, redact
 from pixelpipe.storage.openers import Opener
@@ -36,37 +36,16 @@ _TAR = re.compile(r"\.(?:tar(?:\.\w+)?|tgz)(?=$|[?\s'\"])")
 _THREADS = 16
 
 
-def from_urls(
-    urls: StrPath | Iterable[StrPath],
-    cache: StrPath | None = None,
-    *,
-    max_size: int | str | None = None,
-    counts: Any = None,
-    decoder: Decoder = "tensor",
-    color: str | None = "RGB",
-    exif: bool = True,
-    draft: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> Pipe:
-    """Decoded samples from tar shards: `pp.urls(urls).popen().filecache(cache, max_size).webdataset(counts).decode()`.
-
-    `urls` may name a JSON index of the shards. Fields are named by extension, so go on with
-    `.rename(image="jpg;png", label="cls")`.
-    """
-    opened = opening.urls(urls).popen(storage_options=storage_options, headers=headers)
-    return opened.filecache(cache, max_size).webdataset(counts).decode(decoder, color=color, exif=exif, draft=draft)
-
-
-def webdataset(pipe: Pipe, counts: Any = None) -> Pipe:
-    archives, categories = Archives(pipe, _STAGE), None
-    if not pipe._indexed:
+def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, list[str] | None]:
+    """The samples of the shards that a node gives, and the class names in their index."""
+    archives, categories = Archives(node, _STAGE), None
+    if not node.indexed:
         if counts is not None:
             raise TypeError(
-                f"counts= needs an indexed pipe of shards, but this is a stream, because of {pipe._stream_cause}"
+                f"counts= needs an indexed pipe of shards, but this is a stream, because of {node.info.cause}"
             )
-        return Pipe(Windows(archives, shard_samples, pipe._stream_cause or "", join_shards))
-    if not len(pipe):
+        return Windows(archives, shard_samples, node.info.cause or "", join_shards), None
+    if not len(node):
         raise ValueError(f"{archives.describe()} has no shards")
     if is_index_name(archives.one(0)[0]):
         if counts is not None:
@@ -79,20 +58,19 @@ def webdataset(pipe: Pipe, counts: Any = None) -> Pipe:
             if known is None
             else RemoteShards(archives, known)
         )
-        return Pipe(source, categories=categories)
+        return source, categories
     shards = LocalShards(local, archives.describe())
     if known is not None:
         for (name, _), found, expected in zip(local, shards.counts.tolist(), known.tolist(), strict=True):
             check_count(name, found, expected)
     if not len(shards):
         raise ValueError(f"{archives.describe()} has no samples: a member needs a name like KEY.jpg")
-    return Pipe(shards, categories=categories)
+    return shards, categories
 
 
 def _follow_indexes(archives: Archives) -> tuple[Archives, list[int], list[str] | None]:
     """Send the shards that the indexes list through the stages that opened the indexes."""
-    pipe = archives.pipe
-    names = list(pipe._on(pipe._source, ()))
+    names = list(iterate(Node(archives.node.source), Share(), resolved=True))
     if not all(isinstance(name, str | os.PathLike) for name in names):
         raise TypeError(
             "an index must be given by name, so that its shards can be opened too: use pp.urls(name).popen()"
@@ -104,7 +82,7 @@ def _follow_indexes(archives: Archives) -> tuple[Archives, list[int], list[str] 
         categories.append(classes)
     if not shards:
         raise ValueError(f"{redact(os.fspath(names[0]))} lists no shards")
-    followed = Archives(pipe._on(Urls(shard.url for shard in shards)), _STAGE)
+    followed = Archives(archives.node.on(Urls(shard.url for shard in shards)), _STAGE)
     agreed = all(classes == categories[0] for classes in categories)
     return followed, [shard.nsamples for shard in shards], categories[0] if agreed else None
 
@@ -114,7 +92,7 @@ def _parsed(stream: Any, name: str, parse: Callable[[bytes, str], T]) -> T:
 
 
 def _counts(archives: Archives, counts: Any) -> Ints:
-    total = len(archives.pipe)
+    total = len(archives.node)
     if isinstance(counts, Mapping):
         counts = [_look_up(counts, name) for name in _names(archives)]
     elif isinstance(counts, str | os.PathLike):
@@ -132,7 +110,7 @@ def _counts(archives: Archives, counts: Any) -> Ints:
 
 
 def _names(archives: Archives) -> list[str]:
-    return [name for name, _ in archives.at(np.arange(len(archives.pipe)))]
+    return [name for name, _ in archives.at(np.arange(len(archives.node)))]
 
 
 def _look_up(counts: Mapping[str, int], name: str) -> int:
@@ -145,9 +123,9 @@ def _read_stats(archives: Archives, files: Any) -> list[int]:
     if files == _BESIDE:
         files = [_TAR.sub(_BESIDE, name) for name in _names(archives)]
     # With the shards' own credentials and cache.
-    stages = [stage for stage in archives.pipe._stages if isinstance(stage, Opening)]
+    stages = [stage for stage in archives.node.stages if isinstance(stage, Opening)]
     popen = next((stage for stage in stages if isinstance(stage, Popen)), Popen(Opener()))
-    names = Pipe(Urls(files).listed_with(popen.opener.storage_options))
+    names = Node(Urls(files).listed_with(popen.opener.storage_options))
 
     def read(name: str) -> int:
         pair = popen.pair(name)
@@ -157,7 +135,7 @@ def _read_stats(archives: Archives, files: Any) -> list[int]:
 
     counts = []
     with ThreadPoolExecutor(_THREADS, "pixelpipe-stats") as pool, progress("Reading counts", len(names)) as advance:
-        for count in pool.map(read, [names[row] for row in range(len(names))]):
+        for count in pool.map(read, iterate(names, Share(), resolved=True)):
             counts.append(count)
             advance(1)
     return counts

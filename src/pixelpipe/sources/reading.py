@@ -1,28 +1,28 @@
-"""Reading any source as a stream of blocks, and iterating a pipe without a Loader."""
+"""Reading any source as a stream of blocks, chunks and samples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.utils.data._utils import worker as torch_worker
 
 from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.values import resolve_sample
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.orders import Lanes, Strided, make_order
-from pixelpipe.sources.base import Share, Source, Stream
-from pixelpipe.sources.gather import Selected, digest
-from pixelpipe.stages.base import Stage, run_stages
+from pixelpipe.sources.base import Info, Share, Source, Stream, digest
+from pixelpipe.sources.gather import Selected
+from pixelpipe.sources.node import Node
 
 CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
 _SHARD_BLOCK = 64  # samples of remote shards in one block of a stream; checkpoints count in these
 
 
-class Held(Source):
+class AlreadyRead(Source):
     """The result of reading `length` samples, as a source. Rows keep their keys, unless they are to be `rekeyed`."""
 
     def __init__(self, name: str, chunk: Chunk, length: int, rekeyed: bool = True) -> None:
@@ -34,7 +34,7 @@ class Held(Source):
     def __len__(self) -> int:
         return self._length
 
-    def read(self, indices: Ints, keys: Ints) -> Chunk:
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         """`indices` must be consecutive."""
         first, held = int(indices[0]), self._chunk
         chunk = held.take(np.flatnonzero((held.slots >= first) & (held.slots <= indices[-1])))
@@ -44,20 +44,29 @@ class Held(Source):
         chunk.failures = [f.moved(f.slot - first) for f in held.failures if first <= f.slot <= indices[-1]]
         return chunk
 
-    def describe(self) -> str:
-        return self._name
+    def _info(self) -> Info:
+        return Info(self._name)
 
     def fingerprint(self) -> str:
         return digest(self._chunk.keys)
 
 
-def blocks_of(source: Source | Stream, share: Share) -> Generator[Callable[[], Source], None, None]:
-    """`Stream.blocks`, for indexed sources too."""
-    if isinstance(source, Stream):
-        yield from source.blocks(share)
-        return
+def blocks_of(node: Node, share: Share) -> Generator[Callable[[], Node], None, None]:
+    """`Stream.blocks`, for indexed sources too. Each block has the node's stages after it."""
+    source = node.source
+    blocks = source.blocks(share) if isinstance(source, Stream) else _in_blocks(source, share, node)
+    with closing(blocks):
+        for fetch in blocks:
+            yield partial(_staged, node, fetch)
+
+
+def _staged(node: Node, fetch: Callable[[], Source]) -> Node:
+    return node.on(fetch())
+
+
+def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[], Source], None, None]:
     key = share.key if share.shuffle else None
-    order = make_order(len(source), key, sizes=source.shard_sizes, lanes=share.world, window=share.window)
+    order = make_order(len(source), key, sizes=source.info.shard_sizes, lanes=share.world, window=share.window)
     ours = Strided(len(source), order, share.rank, share.world)
     if not isinstance(order, Lanes):
         yield partial(Selected, source, ours)
@@ -67,9 +76,8 @@ def blocks_of(source: Source | Stream, share: Share) -> Generator[Callable[[], S
         places = np.arange(start, min(start + _SHARD_BLOCK, len(ours)))
         positions = share.rank + places * share.world
         opened.prefetch(np.array(order.needed(positions)))
-        return Held(
-            source.describe(), opened.read(ours[places], fold(derive(share.key, "held"), positions)), len(places)
-        )
+        chunk = opened.read(ours[places], fold(derive(share.key, "held"), positions), Context(wanted=node.run.needed))
+        return AlreadyRead(source.info.name, chunk, len(places))
 
     with source.open() as opened:
         for start in range(0, len(ours), _SHARD_BLOCK):
@@ -80,16 +88,20 @@ def block_keys(share: Share, block: int, indices: Ints) -> Ints:
     return fold(derive(share.key, "samples", share.rank, block), indices)
 
 
-def chunks(source: Source | Stream, stages: Sequence[Stage], share: Share) -> Generator[Chunk, None, None]:
+def chunks(node: Node, share: Share) -> Generator[Chunk, None, None]:
     """The share, in chunks that start small, so that looking at the first sample costs only that."""
-    size, most = 1, COSTLY_CHUNK if any(stage.reads_image for stage in stages) else CHUNK
-    with closing(blocks_of(source, share)) as blocks:
+    size, most = 1, SMALL_CHUNK if node.info.small else COSTLY_CHUNK if _reads_image(node) else CHUNK
+    with closing(blocks_of(node, share)) as blocks:
         for number, fetch in enumerate(blocks):
             block, start = fetch(), 0
             while start < len(block):
                 indices = np.arange(start, min(start + size, len(block)))
-                yield run_stages(block.read(indices, block_keys(share, number, indices)), stages)
-                start, size = start + size, min(2 * size, SMALL_CHUNK if block.small else most)
+                yield block.read(indices, block_keys(share, number, indices), Context(wanted=node.wanted))
+                start, size = start + size, min(2 * size, most)
+
+
+def _reads_image(node: Node) -> bool:
+    return any(stage.reads_image for stage in node.stages) or any(map(_reads_image, node.source.nodes))
 
 
 def samples_of(chunk: Chunk, origin: str, resolved: bool = True) -> Iterator[Any]:
@@ -107,31 +119,8 @@ def samples_of(chunk: Chunk, origin: str, resolved: bool = True) -> Iterator[Any
         raise failure.explained(origin)
 
 
-def iterate(
-    source: Source | Stream, stages: Sequence[Stage], share: Share, resolved: bool
-) -> Generator[Any, None, None]:
-    origin = source.describe()
-    with closing(chunks(source, stages, share)) as stream:
+def iterate(node: Node, share: Share, resolved: bool) -> Generator[Any, None, None]:
+    origin = node.source.info.name
+    with closing(chunks(node, share)) as stream:
         for chunk in stream:
             yield from samples_of(chunk, origin, resolved)
-
-
-def in_worker(samples: Generator[Any, None, None]) -> Iterator[Any]:
-    """The same samples, each made `alone`."""
-    with closing(samples):
-        while True:
-            with alone():
-                sample = next(samples, samples)
-            if sample is samples:
-                return
-            yield sample
-
-
-@contextmanager
-def alone() -> Iterator[None]:
-    """Hides a stock DataLoader's worker from what is read inside, which would otherwise be split a second time."""
-    worker, torch_worker._worker_info = torch_worker._worker_info, None
-    try:
-        yield
-    finally:
-        torch_worker._worker_info = worker

@@ -1,0 +1,30 @@
+"""The `.declare` stage."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.fields import Schema, checked_kinds
+from pixelpipe.stages.base import Stage
+from pixelpipe.stages.decode import as_kind
+
+
+class Declare(Stage):
+    def __init__(self, schema: Schema, kinds: Mapping[str, str]) -> None:
+        super().__init__(schema, f".declare({', '.join(f'{name}={kind!r}' for name, kind in kinds.items())})")
+        self._kinds = checked_kinds(kinds)
+        for name in kinds:
+            schema.require([name], self.text)
+
+    def run(self, chunk: Chunk, context: Context) -> None:
+        for name in self._kinds.keys() & chunk.columns.keys():
+            chunk.columns[name] = as_kind(chunk.columns[name], self._kinds[name])
+
+    @property
+    def after(self) -> Schema:
+        return self.schema.declaring(self._kinds)
+
+    def reads(self, wanted: frozenset[str]) -> Wanted:
+        return wanted
