@@ -3,46 +3,21 @@
 
 #include <atomic>
 #include <cerrno>
-#include <chrono>
 #include <stdexcept>
-#include <thread>
 
 #include "codecs/png/inflate.h"
 #include "python/buffers.h"
+#include "python/gil.h"
 #include "python/keys.h"
+#include "python/reading.h"
 #include "python/sources.h"
+#include "python/store.h"
 #include "run/batch.h"
 
 namespace pixelpipe::python {
 namespace {
 
 using State = run::Source::State;
-
-// Before Python 3.14, a daemon thread that asks for the GIL while the interpreter exits is ended by unwinding its
-// stack, and that aborts the process when it reaches nanobind's frames. Such a thread waits here for the end instead.
-void retake_gil(PyThreadState* state) {
-  struct Guard {
-    bool unwinding = true;
-    ~Guard() {
-      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  } guard;
-  PyEval_RestoreThread(state);
-  guard.unwinding = false;
-}
-
-template <typename Work>
-void without_gil(Work work) {
-  std::exception_ptr failure;
-  PyThreadState* state = PyEval_SaveThread();
-  try {
-    work();
-  } catch (const std::exception&) {
-    failure = std::current_exception();
-  }
-  retake_gil(state);
-  if (failure) std::rethrow_exception(failure);
-}
 
 struct CancelFlag {
   std::atomic<bool> raised{false};
@@ -104,9 +79,13 @@ class Batch {
     }
   }
 
-  nb::object content(size_t row) const {
-    const run::Source& source = batch_.sources.at(row);
-    return source.bytes ? nb::object(nb::bytes(source.bytes, source.size)) : nb::none();
+  nb::object content(size_t row, bool is_last) {
+    run::Content content;
+    if (batch_.sources.at(row).bytes) return bytes_of(batch_.content(row));
+    without_gil([&] { content = batch_.content(row); });
+    nb::object bytes = bytes_of(content);
+    if (is_last) batch_.release(row);
+    return bytes;
   }
 
   void describe(size_t row, int height, int width, int channels, int orientation) {
@@ -118,7 +97,7 @@ class Batch {
     source.shape = {{width, height}, channels, orientation};
   }
 
-  void skip(size_t row) { batch_.sources.at(row).state = State::kSkipped; }
+  void skip(size_t row) { batch_.skip(row); }
 
   nb::bytearray shapes() const {
     const size_t rows = batch_.sources.size();
@@ -230,6 +209,8 @@ NB_MODULE(_core, module) {
   });
 
   define_keys(module);
+  define_reading(module);
+  define_store(module);
 }
 
 }  // namespace pixelpipe::python

@@ -95,4 +95,11 @@ std::vector<run::Source> sources_in(nb::handle ranges, nb::list& kept, Buffers& 
   return sources;
 }
 
+std::vector<run::FileSlice> slices_in(nb::handle ranges, nb::list& kept) {
+  Buffers held;
+  std::vector<run::FileSlice> slices;
+  for (run::Source& source : sources_in(ranges, kept, held)) slices.push_back(std::move(source.file));
+  return slices;
+}
+
 }  // namespace pixelpipe::python

@@ -15,4 +15,7 @@ void locate(run::FileSlice& slice, nb::handle file);
 // The rows of a storage.ranges.Ranges, unopened. What they point into is kept alive by `kept` and `held`.
 std::vector<run::Source> sources_in(nb::handle ranges, nb::list& kept, Buffers& held);
 
+// The same rows as files. One that lies in memory has neither a path nor a descriptor.
+std::vector<run::FileSlice> slices_in(nb::handle ranges, nb::list& kept);
+
 }  // namespace pixelpipe::python

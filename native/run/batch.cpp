@@ -15,8 +15,8 @@ using codecs::Status;
 using pixels::Image;
 using State = Source::State;
 
-constexpr size_t kFileBudget = 4 << 20;
 constexpr size_t kFirstLook = 4 << 10;
+constexpr uint8_t kJpegStart = 0xff;
 // Between batches, a thread keeps each buffer that is no larger than this.
 constexpr size_t kKeptBytes = 8 << 20;
 
@@ -61,15 +61,10 @@ class Worker {
     finish(image, region);
   }
 
-  bool run_on_file(const Source& source, const Options& options, int shrink) {
-    const uint8_t* data = source.bytes;
-    size_t size = source.size;
-    if (!data) {
-      const OpenFile opened(source.file);
-      size = opened.size();
-      if (size == 0 || !opened.read(file.reserve(size), size)) return false;
-      data = file.data();
-    }
+  bool run_on_file(const Source& source, const Content& content, const Options& options, int shrink) {
+    const uint8_t* data = content.data;
+    const size_t size = content.size;
+    if (!data) return false;
     codecs::Header header;  // again, as the file may have changed
     const int channels = source.shape.channels;
     if (decoder_.probe(data, size, header) != Status::kOk || header.width != source.shape.size.width ||
@@ -94,8 +89,7 @@ class Worker {
     if (file.capacity() > kKeptBytes) file.release();
   }
 
-  Scratch<uint8_t> file;         // for one file at a time
-  Scratch<uint8_t> spare_files;  // lent to one batch at a time
+  Scratch<uint8_t> file;  // for one file at a time
 
  private:
   struct View {
@@ -137,41 +131,44 @@ void prefetch(const pixels::Array& array) {
 
 Batch::Batch(const Options& options) : options_(options) {}
 
-Batch::~Batch() {
-  if (files_.data()) std::swap(Worker::of_this_thread().spare_files, files_);
-}
-
 void Batch::open() {
-  for (Source& source : sources) {
-    if (source.state != State::kUnopened) continue;
+  std::vector<FileSlice> slices(sources.size());
+  for (size_t row = 0; row < sources.size(); ++row) slices[row] = std::move(sources[row].file);
+  reader_.emplace(std::move(slices), options_.cancelled);
+  for (size_t row = 0; row < sources.size(); ++row) {
+    if (sources[row].state != State::kUnopened) continue;
     check_cancelled();
-    source.state = open(source) ? State::kEncoded : State::kForeign;
+    sources[row].state = open(row) ? State::kEncoded : State::kForeign;
   }
 }
 
-bool Batch::open(Source& source) {
-  codecs::Header header;
-  if (!source.bytes) {
-    Worker& worker = Worker::of_this_thread();
-    const OpenFile file(source.file);
-    if (file.size() == 0) return false;
-    if (file.size() > kFileBudget - used_) {
-      for (size_t count = kFirstLook;; count *= 8) {
-        count = std::min(count, file.size());
-        if (!file.read(worker.file.reserve(count), count)) return false;
-        const Status status = codecs::probe(worker.file.data(), count, file.size(), header);
-        if (status == Status::kOk) return describe(source, worker.file.data(), count, header);
-        if (status != Status::kTruncated || count == file.size()) return false;
-      }
-    }
-    if (!files_.data()) std::swap(files_, worker.spare_files);
-    uint8_t* place = files_.reserve(kFileBudget) + used_;
-    if (!file.read(place, file.size())) return false;
-    source.bytes = place;
-    used_ += source.size = file.size();
+bool Batch::open(size_t row) {
+  Source& source = sources[row];
+  for (size_t count = kFirstLook;;) {
+    const Content start = source.bytes ? content(row) : reader_->start_of(row, count, Worker::of_this_thread().file);
+    if (!start.data) return false;
+    codecs::Header header;
+    const Status status = codecs::probe(start.data, start.size, start.total, header);
+    if (status == Status::kOk) return describe(source, start.data, start.size, header);
+    if (status != Status::kTruncated || start.size == start.total) return false;
+    // A JPEG's header is enough, but a PNG may say at its very end which way up it is.
+    count = start.data[0] == kJpegStart ? 8 * start.size : start.total;
   }
-  return codecs::probe(source.bytes, source.size, source.size, header) == Status::kOk &&
-         describe(source, source.bytes, source.size, header);
+}
+
+Content Batch::content(size_t row) {
+  const Source& source = sources.at(row);
+  if (source.bytes) return {source.bytes, source.size, source.size};
+  return reader_ ? reader_->whole(row, Worker::of_this_thread().file) : Content{};
+}
+
+void Batch::release(size_t row) {
+  if (reader_) reader_->release(row);
+}
+
+void Batch::skip(size_t row) {
+  sources.at(row).state = State::kSkipped;
+  release(row);
 }
 
 bool Batch::describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const {
@@ -195,8 +192,10 @@ std::vector<Request> Batch::run(const std::vector<Job>& jobs) {
       if (shrink == 0) continue;
       if (source.state == State::kPixels) {
         worker.run_on_array(source.array, source.shape.channels, 1);
-      } else if (source.state != State::kEncoded || !worker.run_on_file(source, options_, shrink)) {
+      } else if (source.state != State::kEncoded || !worker.run_on_file(source, content(row), options_, shrink)) {
         requests.push_back({row, shrink});
+      } else {
+        release(row);
       }
     } catch (const std::invalid_argument& error) {
       fail(row, error.what());
@@ -225,7 +224,7 @@ void Batch::run(const std::vector<Job>& jobs, size_t row, const pixels::Array& d
 }
 
 void Batch::fail(size_t row, const char* reason) {
-  sources[row].state = State::kSkipped;
+  skip(row);
   failures.push_back({row, reason});
 }
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +14,7 @@
 #include "run/file.h"
 #include "run/plan.h"
 #include "run/program.h"
+#include "run/reader.h"
 
 namespace pixelpipe::run {
 
@@ -27,8 +28,6 @@ struct Options {
   const std::atomic<bool>* cancelled = nullptr;
   bool keep_dim = false;  // whether an image of Status::kDim is used, or given back as foreign to be warned of
 };
-
-struct Cancelled : std::exception {};
 
 struct Source {
   enum class State {
@@ -68,10 +67,8 @@ struct Failure {
 class Batch {
  public:
   explicit Batch(const Options& options);
-  ~Batch();
 
-  // Reads files and headers, which leaves no source unopened. Files are kept while they fit in a fixed budget; of
-  // the others only the start is read now, and the whole when it is decoded.
+  // Reads each file's header, which leaves no source unopened. The sources' slices move to a Reader.
   void open();
 
   // Runs each job on every image that is wanted, and gives back those that turn out to be foreign.
@@ -81,18 +78,25 @@ class Batch {
   // Does the same for a foreign image, decoded as it is stored. A single channel may stand for all.
   void run(const std::vector<Job>& jobs, size_t row, const pixels::Array& decoded, int shrink);
 
+  // All of an opened source's file, which lasts until this thread's next call.
+  Content content(size_t row);
+
+  // Closes its file, and lets go of its bytes.
+  void release(size_t row);
+
+  void skip(size_t row);
+
   std::vector<Source> sources;
   std::vector<Failure> failures;
 
  private:
-  bool open(Source& source);
+  bool open(size_t row);
   bool describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const;
   void fail(size_t row, const char* reason);
   void check_cancelled() const;
 
   Options options_;
-  Scratch<uint8_t> files_;
-  size_t used_ = 0;
+  std::optional<Reader> reader_;
 };
 
 }  // namespace pixelpipe::run

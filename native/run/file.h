@@ -1,6 +1,8 @@
 // Reads a range of a local file.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -31,6 +33,8 @@ struct MachineFault : std::exception {
   std::string path;
 };
 
+// The file that a slice lies in, which other slices and threads may share.
+//
 // Throws MachineFault. It gives no reason for any other failure, a stamp that differs included: Python then reads the
 // file itself, and raises the usual error.
 class OpenFile {
@@ -40,18 +44,26 @@ class OpenFile {
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
 
-  // Of the slice; 0 if it could not be opened or does not lie within the file.
-  size_t size() const { return size_; }
+  // 0 if the file could not be opened, or the slice does not lie within it.
+  size_t size_of(const FileSlice& slice) const;
 
   // Reads the first `count` bytes of the slice.
-  bool read(uint8_t* to, size_t count) const;
+  bool read(const FileSlice& slice, uint8_t* to, size_t count) const;
+
+  // False once the process has so many files open that it should not keep this one for later.
+  bool may_stay_open() const;
 
  private:
-  bool failed() const;
-
-  const FileSlice& slice_;
   int descriptor_;
-  size_t size_ = 0;
+  bool owned_;
+  int64_t size_ = 0;
 };
+
+// In nanoseconds since 1970.
+int64_t modified_at(const struct stat& status);
+int64_t changed_at(const struct stat& status);
+
+// How many files this process may have open.
+size_t descriptor_limit();
 
 }  // namespace pixelpipe::run

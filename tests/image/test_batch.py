@@ -64,9 +64,8 @@ def test_files_beyond_the_memory_budget_are_read_when_they_are_decoded(tmp_path)
     batch = ImageBatch([FileSlice(str(path)) for path in paths], RGB)
     paths[1].write_bytes(encoded(textured(80, 90)))
     paths[2].unlink()
-    assert not gap(as_they_are(batch)[0], pillow(JPEG)).any()
+    assert not gap(as_they_are(batch)[::2], [pillow(JPEG)] * 2).any()  # the removed file is still open
     assert "changed while it was being read" in str(batch.errors[1])
-    assert isinstance(batch.errors[2], FileNotFoundError)
 
 
 def test_batches_that_are_open_together_keep_their_own_files(tmp_path):

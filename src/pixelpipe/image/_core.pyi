@@ -26,8 +26,8 @@ class Batch:
         """Returns the foreign rows."""
 
     def open_array(self, array: NDArray[np.uint8], rows: NDArray[np.int64], /) -> None: ...
-    def content(self, row: int, /) -> bytes | None:
-        """The file, if all of it has been read."""
+    def content(self, row: int, is_last: bool, /) -> bytes | None:
+        """The whole file, if it can be read. After the last use, it is closed and its memory is let go."""
 
     def describe(self, row: int, height: int, width: int, channels: int, orientation: int, /) -> None:
         """Gives the shape of a foreign image, as it is stored."""
@@ -47,6 +47,30 @@ class Batch:
 
 def use_isal(path: bytes, /) -> bool:
     """Has PNGs inflated by the ISA-L in this shared object. If it holds none, the system's zlib is used."""
+
+class Reader:
+    """Reads the rows of ranges in order, and ahead of that if storage is slow."""
+
+    def __init__(self, ranges: Ranges, /) -> None: ...
+    def read(self, row: int, /) -> bytes | None:
+        """None if Python should read it, which raises the right error if there is one."""
+
+def storage_is_slow() -> bool:
+    """Whether this process's recent opens and reads had to wait."""
+
+class Store:
+    """The decoded cache's entries in one folder: uint8 arrays with 1 to 3 axes, under keys that are rows of N×2."""
+
+    def __init__(self, folder: bytes, /) -> None: ...
+    def find(self, keys: NDArray[np.int64], /) -> list[NDArray[np.uint8] | None]:
+        """Read-only arrays, mapped from the files."""
+
+    def add(
+        self, descriptor: int, segment: int, offset: int, keys: NDArray[np.int64], arrays: list[NDArray[np.uint8]], /
+    ) -> None: ...
+
+def identify(ranges: Ranges, /) -> bytearray:
+    """int64 N×2 that changes whenever a row's file does. It is zero for a row with no path, or no such file."""
 
 def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
     """`order.keys.fold` for N keys, in one call."""

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.image import _core, ids, inflater
+from pixelpipe.image import _core, ids, inflater, reading
 from pixelpipe.image.errors import DecodeError, name_of, undecodable
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
@@ -59,7 +59,7 @@ class ImageBatch:
             foreign = self._native.open(tuple(items), FileSlice)
         for row in foreign:
             try:
-                opened, size = self._open(row)
+                opened, size = self._open(row, is_last=False)
             except (DecodeError, OSError) as error:
                 self._fail(row, error)
                 continue
@@ -85,6 +85,7 @@ class ImageBatch:
 
         An image that a job does not fit gets a ValueError in `errors`. The cancel flag raises CancelledError.
         """
+        reading.take_turn()
         native_jobs = [(program.source_channels, program.steps, out) for program, out in jobs]
         waiting: list[tuple[int, NDArray[np.uint8], int]] = []
         size = 0
@@ -134,18 +135,18 @@ class ImageBatch:
             self._blame(row, error)
             return None
 
-    def _open(self, row: int) -> tuple[Opened, int]:
+    def _open(self, row: int, is_last: bool) -> tuple[Opened, int]:
         if self._cancel is not None and self._cancel.is_set():
             raise CancelledError
         source = self._sources[row]
-        data = source if type(source) is bytes else self._native.content(row)
+        data = source if type(source) is bytes else self._native.content(row, is_last)
         if data is None:
             data = read_all(source)
         opener = ids.OpenedMask if self._masks else Opened
         return opener(data, name_of(source), self._options.color, self._options.exif), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
-        opened = self._opened.pop(row, None) or self._open(row)[0]
+        opened = self._opened.pop(row, None) or self._open(row, is_last=True)[0]
         if (opened.height, opened.width, opened.channels) != (self.heights[row], self.widths[row], self.channels[row]):
             raise undecodable(opened.name, "the file changed while it was being read")
         kind = _kind_of(opened)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Callable
 from typing import IO, Any
 
 from pixelpipe.storage.errors import ChangedError
@@ -48,16 +49,18 @@ class FileSlice(io.BufferedIOBase):
     """A range of a local file, as a seekable stream that holds no descriptor of its own.
 
     The native core reads `file`, `offset` and `size` itself, without the GIL. `file` is a path, or an open file that
-    the slice keeps alive (and with it any lock). A `size` of -1 means the rest of the file.
+    the slice keeps alive (and with it any lock). A `size` of -1 means the rest of the file. `ahead`, if it is
+    set, is asked once for the whole content, which it may have read already.
     """
 
-    __slots__ = ("_position", "file", "name", "offset", "size")
+    __slots__ = ("_position", "ahead", "file", "name", "offset", "size")
 
     def __init__(self, file: str | IO[bytes], offset: int = 0, size: int = -1, name: str | None = None) -> None:
         self.file = file
         self.offset = offset
         self.size = size
         self.name = str(file) if name is None else name
+        self.ahead: Callable[[], bytes | None] | None = None
         self._position = 0
 
     def __del__(self) -> None:
@@ -94,8 +97,12 @@ class FileSlice(io.BufferedIOBase):
         return self._position
 
     def read(self, size: int | None = -1) -> bytes:
-        left = max(self.length() - self._position, 0)
-        data = self._read_at(self._position, left if size is None or size < 0 else min(size, left))
+        if size is not None and size >= 0:
+            data = self._read_at(self._position, min(size, max(self.length() - self._position, 0)))
+        elif self._position:
+            data = self._read_at(self._position, max(self.length() - self._position, 0))
+        else:
+            data = self.getvalue()
         self._position += len(data)
         return data
 
@@ -113,7 +120,8 @@ class FileSlice(io.BufferedIOBase):
 
     def getvalue(self) -> bytes:
         """All of the slice, wherever the position is."""
-        return self._read_at(0, self.length())
+        ahead, self.ahead = self.ahead, None
+        return (ahead and ahead()) or self._read_at(0, self.length())
 
     def _read_at(self, start: int, count: int) -> bytes:
         file = self.file
