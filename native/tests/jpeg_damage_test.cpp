@@ -79,7 +79,7 @@ TEST(other_formats_are_not_jpegs) {
 TEST(other_kinds_of_jpeg_are_unsupported) {
   const Bytes file = sample().file;
   CHECK(gives(file, Status::kOk));
-  CHECK(gives(patched(file, 0xC0, 1, 0xC2), Status::kUnsupported));   // progressive
+  CHECK(gives(patched(file, 0xC0, 1, 0xC2), Status::kCorrupt));       // progressive, but its scan is not
   CHECK(gives(patched(file, 0xC0, 1, 0xC9), Status::kUnsupported));   // arithmetic
   CHECK(gives(patched(file, 0xC0, 4, 12), Status::kUnsupported));     // 12 bits
   CHECK(gives(patched(file, 0xC0, 6, 0), Status::kUnsupported));      // height given after the scan
@@ -89,10 +89,9 @@ TEST(other_kinds_of_jpeg_are_unsupported) {
   CHECK(gives(spliced(file, find_marker(file, 0xDA), 14, segment(0xDA, {1, 1, 0, 0, 63, 0})), Status::kUnsupported));
 
   Random random(2);
-  JpegSpec cmyk;
-  cmyk.sampling.resize(4);
-  cmyk.ids = "CMYK";
-  CHECK(gives(encode(cmyk, random).file, Status::kUnsupported));
+  JpegSpec two_components;
+  two_components.sampling.resize(2);
+  CHECK(gives(encode(two_components, random).file, Status::kUnsupported));
 }
 
 TEST(a_file_cut_anywhere_is_truncated_even_below_the_region) {

@@ -97,7 +97,7 @@ TEST(most_tokens_of_a_photograph_come_from_lanes_that_started_at_a_guess) {
   const Bytes file = encode(spec, random).file;
   jpeg::Frame frame;
   jpeg::Bitstream stream;
-  CHECK(jpeg::read_frame(file.data(), file.size(), frame) == Status::kOk);
+  CHECK(jpeg::Parser(file.data(), file.size(), frame).read_start() == Status::kOk);
   CHECK(stream.load(file.data(), file.size(), frame, jpeg::Lanes::kMaxOverrun) == Status::kOk);
   const auto scanner = std::make_unique<jpeg::Scanner>();
   scanner->start(frame, stream, 0);

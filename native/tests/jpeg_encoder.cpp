@@ -1,18 +1,11 @@
 #include "tests/jpeg_encoder.h"
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "tests/jpeg_symbols.h"
 
 namespace pixelpipe::testing {
 namespace {
-
-constexpr int kRestart = -1;
-
-struct Symbol {
-  int table;  // DC and AC of luma, then of chroma; or kRestart
-  int symbol;
-  int extra;
-};
 
 int signed_below(int limit, Random& random) { return random.between(-limit, limit); }
 
@@ -36,12 +29,6 @@ Coefficients random_block(Texture texture, const Coefficients& quant, int previo
   return block;
 }
 
-Symbol symbol_for(int table, int run, int value) {
-  int size = 0;
-  while (std::abs(value) >> size) ++size;
-  return {table, run << 4 | size, value < 0 ? value + (1 << size) - 1 : value};
-}
-
 void add_symbols(const Coefficients& block, int predictor, int table, std::vector<Symbol>& symbols) {
   symbols.push_back(symbol_for(table, 0, block[0] - predictor));
   int run = 0;
@@ -53,59 +40,6 @@ void add_symbols(const Coefficients& block, int predictor, int table, std::vecto
   }
   if (run > 0) symbols.push_back({table + 1, 0, 0});
 }
-
-struct Code {
-  int length[256] = {};
-  int bits[256] = {};
-  std::string spec = std::string(16, 0);
-
-  // Shannon's lengths, for counts that are padded to leave room for the rare symbols and for the code of all ones.
-  Code(const std::vector<Symbol>& symbols, int table, Codes codes) {
-    int64_t counts[256] = {}, total = 0;
-    for (const Symbol& symbol : symbols) {
-      if (symbol.table == table) ++counts[symbol.symbol], ++total;
-    }
-    for (int s = 0; s < 256; ++s) {
-      if (counts[s] == 0) continue;
-      while (length[s] < 16 && counts[s] << length[s] <= total + total / 128) ++length[s];
-      if (codes == Codes::kLong) length[s] = std::max(length[s], 12 + s % 5);
-    }
-    for (int size = 1, next = 0; size <= 16; ++size, next *= 2) {
-      for (int s = 0; s < 256; ++s) {
-        if (length[s] != size) continue;
-        bits[s] = next++;
-        ++spec[size - 1];
-        spec.push_back(static_cast<char>(s));
-      }
-    }
-  }
-};
-
-class BitWriter {
- public:
-  explicit BitWriter(Bytes& out) : out_(out) {}
-
-  void put(int bits, int count) {
-    for (pending_ = pending_ << count | bits, count_ += count; count_ >= 8; count_ -= 8) {
-      out_.push_back(pending_ >> (count_ - 8));
-      if (out_.back() == 0xFF) out_.push_back(0);
-    }
-  }
-
-  void put_marker(int marker) {
-    if (count_) put(0xFF >> count_, 8 - count_);
-    out_.push_back(0xFF);
-    out_.push_back(marker);
-  }
-
- private:
-  Bytes& out_;
-  uint32_t pending_ = 0;
-  int count_ = 0;
-};
-
-std::string u8(int value) { return std::string(1, static_cast<char>(value)); }
-std::string u16(int value) { return u8(value >> 8) + u8(value); }
 
 int table_slot(const JpegSpec& spec, size_t component) { return component > 0 && spec.codes != Codes::kShared; }
 
@@ -177,22 +111,17 @@ Jpeg encode(const JpegSpec& spec, Random& random) {
     codes.emplace_back(symbols, table, spec.codes);
     tables += u8(table % 2 << 4 | table / 2) + codes.back().spec;
   }
-  append(segment(spec.wide_quant ? 0xC1 : 0xC0, frame));
-  append(segment(0xC4, tables));
+  append(segment(spec.progressive ? 0xC2 : spec.wide_quant ? 0xC1 : 0xC0, frame));
+  if (!spec.progressive) append(segment(0xC4, tables));
   if (spec.restart_interval) append(segment(0xDD, u16(spec.restart_interval)));
+  if (spec.progressive) {
+    write_progressively(jpeg, random);
+    return jpeg;
+  }
   append(segment(0xDA, scan + u8(0) + u8(63) + u8(0)));
   jpeg.scan_offset = jpeg.file.size();
-
-  BitWriter writer(jpeg.file);
-  for (const auto& [table, symbol, extra] : symbols) {
-    if (table == kRestart) {
-      writer.put_marker(symbol);
-    } else {
-      writer.put(codes[table].bits[symbol], codes[table].length[symbol]);
-      writer.put(extra, symbol & 15);
-    }
-  }
-  writer.put_marker(0xD9);
+  write_symbols(symbols, codes, jpeg.file);
+  append({0xFF, 0xD9});
   return jpeg;
 }
 
@@ -204,7 +133,9 @@ const std::vector<std::vector<Sampling>>& all_samplings() {
                                               {{1, 1}, {2, 2}, {2, 2}},
                                               {{4, 1}, {2, 1}, {1, 1}},
                                               {{1, 4}, {1, 2}, {1, 1}},
-                                              {{2, 1}, {2, 1}, {2, 1}}};
+                                              {{2, 1}, {2, 1}, {2, 1}},
+                                              {{1, 1}, {1, 1}, {1, 1}, {1, 1}},
+                                              {{2, 2}, {1, 1}, {1, 1}, {2, 2}}};
     for (int across = 1; across <= 4; ++across) {
       for (int down = 1; down <= 4 && across * down <= 8; ++down) all.push_back({{across, down}, {1, 1}, {1, 1}});
     }

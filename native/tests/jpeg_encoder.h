@@ -1,4 +1,4 @@
-// Writes baseline JPEGs of random coefficients, in more shapes than any real encoder offers.
+// Writes JPEGs of random coefficients, in more shapes than any real encoder offers.
 #pragma once
 
 #include <array>
@@ -39,8 +39,9 @@ struct JpegSpec {
   Codes codes = Codes::kFitted;
   int restart_interval = 0;
   bool wide_quant = false;
-  std::string ids = "\1\2\3";
+  std::string ids = "\1\2\3\4";
   Bytes segments;  // put after the start marker
+  bool progressive = false;
 };
 
 struct JpegComponent {
@@ -59,10 +60,10 @@ struct Jpeg {
 
 Jpeg encode(const JpegSpec& spec, Random& random);
 
-// Of any sampling, texture but kHuge, codes and restart interval.
+// A baseline one of any sampling, texture but kHuge, codes and restart interval.
 JpegSpec random_spec(int max_side, Random& random);
 
-// The samplings that the decoder takes, grey included.
+// The samplings that the decoder takes, grey and CMYK included.
 const std::vector<std::vector<Sampling>>& all_samplings();
 
 Bytes segment(int marker, const std::string& body);

@@ -63,6 +63,15 @@ Picture expected_picture(const Jpeg& jpeg, bool is_ycbcr) {
     uint8_t* const rows[3] = {picture.planes[0].data(), picture.planes[1].data(), picture.planes[2].data()};
     jpeg::colour_plain(rows, rows, picture.width * picture.height);
   }
+  if (picture.planes.size() == 4) {
+    for (int c = 0; c < 3; ++c) {
+      for (size_t i = 0; i < picture.planes[c].size(); ++i) {
+        const int white = picture.planes[3][i];
+        picture.planes[c][i] = white - (2 * (255 - picture.planes[c][i]) * white + 255) / 510;
+      }
+    }
+    picture.planes.pop_back();
+  }
   return picture;
 }
 

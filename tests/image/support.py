@@ -45,6 +45,12 @@ def with_chunk(png, kind, content, late=False):
     return png[:at] + png_chunk(kind, content) + png[at:]
 
 
+def irregular(jpeg):
+    """The same picture, with stray bytes before its scan. Only Pillow decodes it."""
+    at = jpeg.rindex(b"\xff\xda")
+    return jpeg[:at] + b"\0\0" + jpeg[at:]
+
+
 def pillow(data, mode="RGB"):
     return to_planes(Image.open(io.BytesIO(data)).convert(mode))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.image.support import encoded, exif_of, gap, run, textured, to_planes
+from tests.image.support import encoded, exif_of, gap, irregular, run, textured, to_planes
 
 
 def waves(height, width):
@@ -18,20 +18,21 @@ def resize_to(height, width):
 
 
 @pytest.mark.parametrize("shrink", [2, 4, 8])
-@pytest.mark.parametrize("options", [{"subsampling": 0}, {"subsampling": 2}, {"progressive": True}])
+@pytest.mark.parametrize("options", [{"subsampling": 0}, {"subsampling": 2}, {"progressive": True}, None])
 def test_a_draft_is_pillows_but_for_rounding(shrink, options):
-    data = encoded(textured(192, 256), **options)
+    data = encoded(textured(192, 256), **options) if options else irregular(encoded(textured(192, 256)))
     image = Image.open(io.BytesIO(data))
     image.draft(None, (256 // shrink, 192 // shrink))
-    drafted = run(data, resize_to(image.height, image.width), draft=True, native="progressive" not in options)
+    drafted = run(data, resize_to(image.height, image.width), draft=True, native=bool(options))
     assert gap(drafted, to_planes(image)).mean() < 0.5  # natively, blocks are averaged after the transform, not in it
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("native", [False, True])
 @pytest.mark.parametrize("size", [150, 70, 40])
-def test_a_draft_shows_the_same_part_of_the_picture(orientation, progressive, size):
-    data = encoded(waves(403, 437), quality=98, exif=exif_of(orientation), progressive=progressive)
+def test_a_draft_shows_the_same_part_of_the_picture(orientation, native, size):
+    data = encoded(waves(403, 437), quality=98, exif=exif_of(orientation))
+    data = data if native else irregular(data)
 
     def build(program):
         program.hflip()

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from pixelpipe.image.decode import DecodeOptions, decode_pil, decode_tensor, image_size
-from tests.image.support import encoded, exif_of, gap, pillow, run, textured, to_planes, with_chunk
+from tests.image.support import encoded, exif_of, gap, irregular, pillow, run, textured, to_planes, with_chunk
 
 IMAGE = textured(75, 109)
 KINDS = [("JPEG", {}), ("JPEG", {"progressive": True}), ("PNG", {}), ("WEBP", {}), ("TIFF", {})]
@@ -31,7 +31,7 @@ def test_every_orientation_is_upright_under_a_fused_crop(orientation, kind, opti
     assert image_size(data, True) == expected.shape[1:] == ((109, 75) if orientation > 4 else (75, 109))
     assert not gap(decode_tensor(data, DecodeOptions()), expected).any()
     assert not gap(to_planes(ImageOps.exif_transpose(decode_pil(data, DecodeOptions()))), expected).any()
-    fused = run(data, crop_resize_flip, native=kind in ("JPEG", "PNG") and not options)
+    fused = run(data, crop_resize_flip, native=kind in ("JPEG", "PNG"))
     assert not gap(fused, run(expected, crop_resize_flip)).any()
 
 
@@ -55,7 +55,7 @@ def exif_bytes(order="<", directory=8, entries=1, kind=3, count=1, value=6):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("native", [False, True])
 @pytest.mark.parametrize(
     ("exif", "turned"),
     [
@@ -75,11 +75,11 @@ def exif_bytes(order="<", directory=8, entries=1, kind=3, count=1, value=6):
         (b"Exif\0\0not a TIFF header at all", False),
     ],
 )
-def test_odd_or_broken_exif_costs_nothing_and_both_decoders_read_it_alike(exif, turned, progressive):
-    data = encoded(IMAGE, exif=exif, progressive=progressive)
-    stored = pillow(encoded(IMAGE, progressive=progressive))
+def test_odd_or_broken_exif_costs_nothing_and_both_decoders_read_it_alike(exif, turned, native):
+    data = encoded(IMAGE, exif=exif) if native else irregular(encoded(IMAGE, exif=exif))
+    stored = pillow(encoded(IMAGE))
     expected = np.rot90(stored, -1, (1, 2)) if turned else stored
-    assert not gap(run(data, lambda program: None, native=not progressive), expected).any()
+    assert not gap(run(data, lambda program: None, native=native), expected).any()
 
 
 def exif_holding(kind, layout, *values, count=1):
@@ -89,8 +89,8 @@ def exif_holding(kind, layout, *values, count=1):
     return b"II" + struct.pack("<HIHHHI", 42, 8, 1, 0x0112, kind, count) + field + bytes(4) + value
 
 
-def with_segments(*bodies, progressive=False):
-    data = encoded(IMAGE, progressive=progressive)
+def with_segments(*bodies, native=True):
+    data = encoded(IMAGE) if native else irregular(encoded(IMAGE))
     return data[:2] + b"".join(b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body for body in bodies) + data[2:]
 
 
@@ -126,10 +126,10 @@ def assert_turned(data):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("native", [False, True])
 @pytest.mark.parametrize("way", JPEG_WAYS)
-def test_a_jpeg_is_turned_however_its_exif_is_written(way, progressive):
-    assert_turned(with_segments(*JPEG_WAYS[way], progressive=progressive))
+def test_a_jpeg_is_turned_however_its_exif_is_written(way, native):
+    assert_turned(with_segments(*JPEG_WAYS[way], native=native))
 
 
 @pytest.mark.parametrize("late", [False, True])

@@ -8,7 +8,7 @@ namespace {
 // Adds up the differences of `count` MCUs of kLuma + 1 + 1 blocks, or of any layout if kLuma is 0.
 template <int kLuma, bool kStore>
 void accumulate(const Frame& frame, const int16_t* differences, int count, int* predictors, int16_t* blocks) {
-  int sums[kMaxComponents] = {predictors[0], predictors[1], predictors[2]};
+  int sums[kMaxComponents] = {predictors[0], predictors[1], predictors[2], predictors[3]};
   const int components = kLuma ? 3 : frame.components;
   for (int mcu = 0; mcu < count; ++mcu) {
     for (int c = 0; c < components; ++c) {
@@ -24,7 +24,7 @@ void accumulate(const Frame& frame, const int16_t* differences, int count, int* 
 template <bool kStore>
 auto accumulator_for(const Frame& frame) {
   const int luma = frame.component[0].blocks();
-  if (frame.blocks_per_mcu != luma + 2) return accumulate<0, kStore>;
+  if (frame.components != 3 || frame.blocks_per_mcu != luma + 2) return accumulate<0, kStore>;
   return luma == 1   ? accumulate<1, kStore>
          : luma == 2 ? accumulate<2, kStore>
          : luma == 4 ? accumulate<4, kStore>

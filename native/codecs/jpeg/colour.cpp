@@ -1,4 +1,5 @@
-// YCbCr to RGB. The vector forms stay within 16 bits; the tests compare them with the plain form on every input.
+// YCbCr and CMYK to RGB. The vector forms stay within 16 bits; the tests compare them with the plain form on every
+// input.
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
@@ -26,6 +27,14 @@ void colour_plain(const uint8_t* const in[3], uint8_t* const out[3], int count) 
     out[0][x] = std::clamp((y + kRedFromCr * cr) >> 16, 0, 255);
     out[1][x] = std::clamp((y + kGreenFromCb * cb + kGreenFromCr * cr) >> 16, 0, 255);
     out[2][x] = std::clamp((y + kBlueFromCb * cb) >> 16, 0, 255);
+  }
+}
+
+void remove_inks(uint8_t* __restrict ink, bool is_inverted, const uint8_t* __restrict white, int count) {
+  const uint8_t flip = is_inverted ? 255 : 0;
+  for (int x = 0; x < count; ++x) {
+    const uint16_t product = (ink[x] ^ flip) * white[x] + 128;
+    ink[x] = white[x] - (static_cast<uint16_t>(product + (product >> 8)) >> 8);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "codecs/jpeg/decoder.h"
 
 #include "codecs/jpeg/assembler.h"
+#include "codecs/jpeg/progressive.h"
 
 namespace pixelpipe::jpeg {
 namespace {
@@ -12,15 +13,15 @@ constexpr size_t kMaxKeptBytes = 32 << 20;
 
 Status read_header(const uint8_t* data, size_t size, Header& header) {
   Frame frame;
-  const Status status = read_frame(data, size, frame);
+  const Status status = Parser(data, size, frame).read_start();
   header = frame;
   return status;
 }
 
 class Decoder::Impl {
  public:
-  Status decode(const uint8_t* data, size_t size, const Frame& frame, const codecs::Request& request,
-                const Plane* planes) {
+  Status decode_baseline(const uint8_t* data, size_t size, const Frame& frame, const codecs::Request& request,
+                         const Plane* planes) {
     Bitstream oversized;
     Bitstream& stream = size > kMaxKeptBytes ? oversized : stream_;
     if (Status status = stream.load(data, size, frame, Lanes::kMaxOverrun); status != Status::kOk) return status;
@@ -33,10 +34,21 @@ class Decoder::Impl {
     return Status::kOk;
   }
 
+  Status decode_progressive(const uint8_t* data, size_t size, Parser& parser, const Frame& frame,
+                            const codecs::Request& request, const Plane* planes) {
+    Scans oversized;
+    Scans& scans = size > kMaxKeptBytes ? oversized : scans_;
+    if (Status status = scans.load(data, size, parser, frame); status != Status::kOk) return status;
+    painter_.start(frame, request.region, request.shrink, planes);
+    return progressive_.paint(frame, scans, painter_) ? Status::kOk : Status::kCorrupt;
+  }
+
  private:
   Bitstream stream_;
   Scanner scanner_;
   Assembler assembler_;
+  Scans scans_;
+  Progressive progressive_;
   Painter painter_;
 };
 
@@ -45,14 +57,16 @@ Decoder::~Decoder() = default;
 
 Status Decoder::decode(const uint8_t* data, size_t size, const codecs::Request& request, const Plane* planes) {
   Frame frame;
-  if (Status status = read_frame(data, size, frame); status != Status::kOk) return status;
+  Parser parser(data, size, frame);
+  if (Status status = parser.read_start(); status != Status::kOk) return status;
   if (!fits(frame, request, planes)) return Status::kBadRequest;
   if (request.content == codecs::Content::kIds && frame.components > 1) return Status::kUnsupported;
   if (request.content == codecs::Content::kColourAndAlpha) {
     for (int y = 0; y < request.region.height; ++y) std::memset(planes[frame.colours].row(y), 255, planes->width);
   }
   if (!impl_) impl_ = std::make_unique<Impl>();
-  return impl_->decode(data, size, frame, request, planes);
+  if (frame.is_progressive) return impl_->decode_progressive(data, size, parser, frame, request, planes);
+  return impl_->decode_baseline(data, size, frame, request, planes);
 }
 
 }  // namespace pixelpipe::jpeg

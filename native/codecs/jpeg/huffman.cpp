@@ -72,13 +72,18 @@ uint32_t HuffmanCode::entry(int length, int symbol) const {
   return size << kSizeShift | (run + 1) << kIndexShift | (length + size);
 }
 
-uint32_t HuffmanCode::decode(uint64_t bits) const {
+HuffmanCode::Found HuffmanCode::find(uint64_t bits) const {
   const uint16_t next = bits >> 48;
   // Counting the limits that it passes takes no branch.
   const I16x8 passed = -(load<U16x8>(padded_limit_) <= next) - (load<U16x8>(padded_limit_ + 8) <= next);
   const auto halves = load<std::array<uint64_t, 2>>(&passed);
   const int length = 1 + ((halves[0] + halves[1]) * 0x0001000100010001 >> 48);
-  return length > 16 ? 0 : entry(length, spec_[(next >> (16 - length)) + symbol_offset_[length]]);
+  return length > 16 ? Found{} : Found{length, spec_[(next >> (16 - length)) + symbol_offset_[length]]};
+}
+
+uint32_t HuffmanCode::decode(uint64_t bits) const {
+  const auto [length, symbol] = find(bits);
+  return length ? entry(length, symbol) : 0;
 }
 
 void HuffmanTables::Set::build(const Component& component) {

@@ -35,7 +35,13 @@ class HuffmanCode {
   void assign(const HuffmanSpec& spec, bool is_dc);
   bool is(const HuffmanSpec& spec) const;
 
-  // The entry for the one symbol that `bits` start with, however long; 0 if they start with no code.
+  struct Found {
+    int length;  // 0 if there is no such code
+    int symbol;
+  };
+  // The code that `bits` start with, however long.
+  Found find(uint64_t bits) const;
+  // Its entry, or 0.
   uint32_t decode(uint64_t bits) const;
 
   // Calls visit(length, code, symbol) for the codes of up to `max_length` bits, in rising order.

@@ -66,6 +66,12 @@ struct Kernels {
 // Those of the current level.
 const Kernels& kernels();
 
+// These two have one form, which compilers vectorise.
+// Like Idct, to `side` rows of `side` samples a block, where that is 2 or 4.
+bool idct_reduced(const BlockRow& row, int side, uint8_t* out, ptrdiff_t stride);
+// Turns an ink into the light that it and black leave, as Pillow converts CMYK. `white` is black, inverted.
+void remove_inks(uint8_t* ink, bool is_inverted, const uint8_t* white, int count);
+
 Unstuff unstuff_plain, unstuff_avx2, unstuff_avx512;
 FindBlocks find_blocks_plain, find_blocks_vector, find_blocks_avx2, find_blocks_avx512;
 Scatter scatter_plain, scatter_vector, scatter_avx2, scatter_avx512;

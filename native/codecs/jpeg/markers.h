@@ -1,4 +1,4 @@
-// The segments that come before the compressed data (T.81 annex B).
+// The segments that come before and between the scans of compressed data (T.81 annex B).
 #pragma once
 
 #include <array>
@@ -7,12 +7,13 @@
 
 namespace pixelpipe::jpeg {
 
-constexpr int kMaxComponents = 3;
+constexpr int kMaxComponents = 4;
 constexpr int kMaxBlocksPerMcu = 10;
 
 enum Marker : uint8_t {
   kBaselineFrame = 0xC0,
   kExtendedFrame = 0xC1,
+  kProgressiveFrame = 0xC2,
   kHuffmanTables = 0xC4,
   kRestart0 = 0xD0,
   kStartOfImage = 0xD8,
@@ -45,7 +46,7 @@ struct Component {
   int down = 1;
   int first_block = 0;  // its place in the MCU
   QuantSpec quant;
-  HuffmanSpec dc;
+  HuffmanSpec dc;  // of its latest scan
   HuffmanSpec ac;
 
   int blocks() const { return across * down; }
@@ -55,7 +56,8 @@ struct Component {
 struct Frame : Header {
   int components = 0;
   std::array<Component, kMaxComponents> component;
-  bool is_ycbcr = false;
+  bool is_ycbcr = false;  // of the first three components; with a fourth, they are inks
+  bool is_progressive = false;
   int max_across = 1;
   int max_down = 1;
   int blocks_per_mcu = 0;
@@ -68,7 +70,50 @@ struct Frame : Header {
   int intervals() const { return restart_interval ? (mcus() + restart_interval - 1) / restart_interval : 1; }
 };
 
-// After kOk, every table that a component names exists and is valid.
-Status read_frame(const uint8_t* data, size_t size, Frame& frame);
+// A scan holds bits of the coefficients `first` to `last`, in zigzag order, of some components.
+struct Scan {
+  int count = 0;
+  int components[kMaxComponents] = {};  // in rising order
+  int first = 0, last = 0;
+  int known_bit = 0;  // the lowest that earlier scans gave, or 0 if there were none
+  int low_bit = 0;    // the lowest that this one gives
+};
+
+// Walks through a file's segments, and keeps `frame` up to date.
+class Parser {
+ public:
+  Parser(const uint8_t* file, size_t size, Frame& frame);
+
+  // Reads up to the first scan's data. After kOk, every table that the scan needs exists and is valid.
+  Status read_start();
+  // The same for the next scan, from a marker at `offset` on. At the end of the image, scan().count is 0.
+  Status read_on(size_t offset);
+
+  const Scan& scan() const { return scan_; }
+
+ private:
+  static constexpr int kTableSlots = 4;
+  struct Segment;
+
+  Status read(int marker, Segment segment);
+  Status read_size(Segment segment);
+  Status lay_out_mcus();
+  Status read_huffman_tables(Segment segment);
+  Status read_quant_tables(Segment segment);
+  Status read_scan(Segment segment);
+  Status check_tables(const Component& component) const;
+  bool is_ycbcr() const;
+
+  const uint8_t* file_;
+  size_t size_;
+  Frame& frame_;
+  Scan scan_;
+  HuffmanSpec dc_[kTableSlots], ac_[kTableSlots];
+  QuantSpec quant_[kTableSlots];
+  uint8_t ids_[kMaxComponents] = {};
+  uint8_t quant_slots_[kMaxComponents] = {};
+  bool has_jfif_ = false;
+  int adobe_transform_ = -1;
+};
 
 }  // namespace pixelpipe::jpeg

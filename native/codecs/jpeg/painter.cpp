@@ -37,8 +37,9 @@ void Painter::prepare(Channel& channel, const Component& component, int shrink) 
   channel.width = shrunk(frame_->width, shrink * channel.stretch_x);
   channel.height = shrunk(frame_->height, shrink * channel.stretch_y);
   // Pillow interpolates only doubling, and not across rows of one or two samples.
-  channel.smooth_x = channel.stretch_x == 2 && channel.stretch_y <= 2 && channel.width > 2;
-  channel.smooth_y = channel.stretch_y == 2 && (channel.stretch_x == 1 || channel.smooth_x);
+  const bool smooth = shrink < 8 || !reduces_exactly_;
+  channel.smooth_x = smooth && channel.stretch_x == 2 && channel.stretch_y <= 2 && channel.width > 2;
+  channel.smooth_y = smooth && channel.stretch_y == 2 && (channel.stretch_x == 1 || channel.smooth_x);
 
   const int dx = channel.smooth_x, dy = channel.smooth_y;
   const Rect reach = from_corners(std::max(region_.left - dx, 0), std::max(region_.top - dy, 0),
@@ -60,6 +61,7 @@ void Painter::start(const Frame& frame, const Rect& region, int shrink, const Pl
   next_row_ = region.top;
   mcu_height_ = 8 / shrink * frame.max_down;
   lag_ = needs_ac_ = false;
+  reduces_exactly_ = frame.is_progressive || frame.components == 4;
   for (int c = 0; c < frame.components; ++c) {
     prepare(channels_[c], frame.component[c], shrink);
     const Rect mcus = cells(channels_[c].blocks, frame.component[c].across, frame.component[c].down);
@@ -85,10 +87,12 @@ bool Painter::transform(const Channel& channel, const BlockRow& blocks, int x, i
   if (channel.side == 1) {
     for (int i = 0; i < blocks.count; ++i) {
       const int dc = blocks.blocks[blocks.numbers[i] * kBlockSize] * channel.quant[0];
+      if (reduces_exactly_ && std::abs(4 * dc) >= kColumnLimit) return false;
       out[i] = std::clamp((dc + kFlatBias) >> 3, 0, 255);
     }
     return true;
   }
+  if (reduces_exactly_) return idct_reduced(blocks, channel.side, out, channel.stride);
   constexpr int kStride = 8 * kMaxBlocks + kRowSlack + 64;
   uint8_t* const full = unreduced_.reserve(8 * kStride);
   if (!kernels_->idct(blocks, full, kStride)) return false;
@@ -164,10 +168,13 @@ void Painter::finish_row(int row) {
     uint8_t* out[kMaxComponents];
     for (int c = 0; c < frame_->components; ++c) {
       in[c] = stretch(channels_[c], next_row_);
+      if (c == frame_->colours) break;
       out[c] = planes_[c].row(next_row_ - region_.top);
       if (!frame_->is_ycbcr) std::memcpy(out[c], in[c], region_.width);
     }
     if (frame_->is_ycbcr) kernels_->colour(in, out, region_.width);
+    // Adobe's CMYK is stored inverted. In YCCK only black is.
+    for (int c = 0; c < 3 && frame_->components == 4; ++c) remove_inks(out[c], !frame_->is_ycbcr, in[3], region_.width);
   }
 }
 

@@ -18,6 +18,7 @@ class Painter {
   const Rect& mcus() const { return mcus_; }
   // Whether DC coefficients are not enough.
   bool needs_ac() const { return needs_ac_; }
+  bool needs_ac(int component) const { return channels_[component].side > 1; }
 
   // Takes `count` MCUs of a row, which must come from left to right. Returns false if a coefficient is out of range.
   bool add_blocks(const int16_t* blocks, int row, int column, int count, bool mostly_flat);
@@ -58,6 +59,7 @@ class Painter {
   int lag_ = 0;         // rows of pixels that wait for the next row of MCUs
   int next_row_ = 0;
   bool needs_ac_ = false;
+  bool reduces_exactly_ = false;  // as Pillow does, rather than by averaging, which is faster
   Scratch<uint8_t> unreduced_;
 };
 
