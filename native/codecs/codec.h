@@ -39,7 +39,6 @@ struct Header {
   int id_bytes = 1;  // 1 or 2
   int largest_shrink = 1;
   uint64_t least_bytes = 0;        // no shorter file can hold so many pixels
-  bool hides_orientation = false;  // it has compressed text in which one may be stored
 
   int planes(Content content) const {
     return content == Content::kIds ? id_bytes : colours + (content == Content::kColourAndAlpha);

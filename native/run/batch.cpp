@@ -173,7 +173,6 @@ void Batch::skip(size_t row) {
 
 bool Batch::describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const {
   if (int64_t{header.width} * header.height > options_.max_pixels) return false;
-  if (options_.exif && header.hides_orientation) return false;
   source.shape = {
       {header.width, header.height}, channels_of(header, options_), options_.exif ? orientation_of(data, size) : 1};
   return true;

@@ -62,7 +62,7 @@ LOSSY = {
 }
 
 
-@pytest.mark.parametrize("decode", [decode_pil])
+@pytest.mark.parametrize("decode", [decode_tensor, decode_pil])
 @pytest.mark.parametrize("case", LOSSY)
 def test_a_loss_is_reported_and_warned_of_once(case, decode):
     (data, cause), options = LOSSY[case], DecodeOptions()

@@ -30,7 +30,6 @@ class Parser {
     if (type == "IEND") return finish();
     if (type == "PLTE") return keep(chunk, layout_.palette);
     if (type == "tRNS") return keep(chunk, layout_.transparency);
-    if (type == "zTXt" || type == "iTXt") read_text(chunk);
     const bool is_critical = !(type[0] & 32), is_animation = type == "acTL" || type == "fcTL" || type == "fdAT";
     return is_critical || is_animation ? Status::kUnsupported : Status::kOk;
   }
@@ -70,14 +69,6 @@ class Parser {
     if (kept.start || after_data_ || chunk.size() == 0) return Status::kCorrupt;
     kept = chunk;
     return Status::kOk;
-  }
-
-  void read_text(Chunk chunk) {
-    const std::string_view text(reinterpret_cast<const char*>(chunk.data()), chunk.size());
-    for (const std::string_view keyword : {"XML:com.adobe.xmp\0"sv, "Raw profile type exif\0"sv}) {
-      if (text.substr(0, keyword.size()) != keyword) continue;
-      layout_.hides_orientation |= chunk.type() == "zTXt" || text.substr(keyword.size(), 1) != "\0"sv;
-    }
   }
 
   Status finish() {

@@ -80,6 +80,9 @@ def _stack(values: list[Any], name: str, chunk: Chunk, destination: Destination)
     if any(isinstance(value, np.ndarray) and value.dtype.kind not in "biufc" for value in values):
         return values
     advice = "bring them to one size with a transform, or pass collate_fn (pp.collate_detection keeps lists)"
+    if all(value.ndim == 3 and value.shape[1:] == values[0].shape[1:] and len(value) <= 4 for value in values):
+        fix = "give images one number of channels with .decode(color='RGB') or T.RGB(), or pass collate_fn"
+        _same([len(value) for value in values], "number of channels", name, chunk, fix)
     _same([tuple(value.shape) for value in values], "shape", name, chunk, advice)
     _same([str(value.dtype).removeprefix("torch.") for value in values], "dtype", name, chunk)
     try:

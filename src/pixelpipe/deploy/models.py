@@ -6,6 +6,8 @@ import re
 import torch
 from torch import Tensor, nn
 
+from pixelpipe.transforms.aliases import is_scripting
+
 _LIST = re.compile(r"\s*(typing\.|collections\.abc\.)?(list|List|Sequence)\b")
 
 
@@ -56,7 +58,7 @@ class WithModel(nn.Module):
             return self.model(stacked(images).to(self.place.device))
         else:
             results = self.model([image.to(self.place.device) for image in images])
-            if self.pairs and torch.jit.is_scripting():
+            if self.pairs and is_scripting():
                 return results[1]
             else:
                 return results

@@ -94,7 +94,7 @@ def _session(path: Path) -> Callable[[Tensor], list[Tensor]]:
 
 def _assert_near(actual: Tensor, expected: Tensor, share: float) -> None:
     finite = expected[expected.isfinite()].double()
-    reach = float(max(finite.max(), 0) - min(finite.min(), 0)) if len(finite) else 0.0
+    reach = float(finite.max().clamp(min=0) - finite.min().clamp(max=0)) if len(finite) else 0.0
     exact = not expected.is_floating_point() and expected.dtype != torch.uint8
     torch.testing.assert_close(actual, expected.cpu(), rtol=0, atol=0 if exact else share * reach, equal_nan=True)
 

@@ -142,8 +142,10 @@ class ImageBatch:
         data = source if type(source) is bytes else self._native.content(row, is_last)
         if data is None:
             data = read_all(source)
-        opener = ids.OpenedMask if self._masks else Opened
-        return opener(data, name_of(source), self._options.color, self._options.exif), len(data)
+        options = self._options
+        if self._masks:
+            return ids.OpenedMask(data, name_of(source), options.color, options.exif), len(data)
+        return Opened(data, name_of(source), options.color, options.exif, options.warned), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
         opened = self._opened.pop(row, None) or self._open(row, is_last=True)[0]

@@ -34,7 +34,7 @@ class Opened:
         with blaming(name):
             image = identify(data)
             check_pixels(image.height, image.width, limit)
-            self.mode = color or _stored_mode(image)
+            self.mode = color or stored_mode(image)
         self.name, self.data, self._warned = name, data, warned
         self.image = image
         self.channels = CHANNELS[color] or len(self.mode)
@@ -66,7 +66,7 @@ class Opened:
         width, height = self.image.size
         drafted = self.image.draft(None, (width // shrink, height // shrink)) if shrink > 1 else None
         shrink = round(width / drafted[1][2]) if drafted else 1
-        image = self.converted("L" if self.mode == "RGB" and _stored_mode(self.image) == "L" else self.mode)
+        image = self.converted("L" if self.mode == "RGB" and stored_mode(self.image) == "L" else self.mode)
         if image.size != (-(-width // shrink), -(-height // shrink)):
             raise undecodable(self.name, f"its header says {width}×{height} pixels, but it holds {image.size}")
         return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), shrink
@@ -113,7 +113,7 @@ class Opened:
         return turned
 
 
-def _stored_mode(image: Image.Image) -> str:
+def stored_mode(image: Image.Image) -> str:
     """The 8-bit mode that keeps what the file holds: palettes and other colour spaces become RGB."""
     if image.mode in ("L", "LA", "RGB", "RGBA"):
         return image.mode

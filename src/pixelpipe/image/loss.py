@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from pixelpipe.image import png, tiff
+from pixelpipe.storage.terminal import warn
 
 # A deep image that stays below this level is taken to hold fewer bits than its file has room for: 14 of 16, or less.
 _DIM = 64
@@ -26,7 +26,7 @@ def warn_once(name: str, loss: Loss, warned: set[str]) -> None:
     """Once for each kind of loss, since a dataset's files are mostly alike."""
     if loss.kind not in warned:
         warned.add(loss.kind)
-        warnings.warn(f"{name!r}: {loss}. `pixelpipe check` lists such files", stacklevel=2)
+        warn(f"{name}: {loss}")
 
 
 def stored_bits(data: bytes, image: Image.Image) -> int:

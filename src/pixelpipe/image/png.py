@@ -112,4 +112,4 @@ def deep_samples(data: bytes) -> NDArray[np.uint16]:
         return unpacked(layout).astype(np.uint16)
     if layout == "LA":
         return unpacked("RGBA").view(">u2").astype(np.uint16)
-    return unpacked(f"{layout};16B").astype(np.uint16) << 8 | unpacked(f"{layout};16L")
+    return np.stack([unpacked(f"{layout};16B"), unpacked(f"{layout};16L")], -1).view(">u2")[..., 0].astype(np.uint16)

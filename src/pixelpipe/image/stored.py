@@ -13,7 +13,7 @@ from PIL import Image, TiffImagePlugin
 
 from pixelpipe.image import loss, png, tiff
 from pixelpipe.image.errors import DecodeError, blaming
-from pixelpipe.image.fallback import Opened
+from pixelpipe.image.fallback import Opened, stored_mode
 from pixelpipe.image.identify import NPY, check_length
 from pixelpipe.image.options import DecodeOptions, check_samples
 
@@ -24,17 +24,22 @@ def decode(data: bytes, name: str, options: DecodeOptions) -> NDArray[Any]:
     """A new C×H×W array, upright."""
     with blaming(name):
         if data.startswith(NPY):
-            return as_image(_array(data), options.color)
+            return _as_image(_array(data), options.color)
         planes, orientation = _tiff(data, name) if tiff.is_tiff(data) else _other(data, name, options)
-        return _finished(_upright(planes, orientation), options.color)
+        return finished(_upright(planes, orientation), options.color)
 
 
-def as_image(array: NDArray[Any], color: str | None) -> NDArray[Any]:
+def from_pil(image: Image.Image, color: str | None) -> NDArray[Any]:
+    values = np.asarray(image if image.mode[0] in "IF" else image.convert(stored_mode(image)))
+    return finished(np.atleast_3d(values).transpose(2, 0, 1), color)
+
+
+def _as_image(array: NDArray[Any], color: str | None) -> NDArray[Any]:
     """An H×W, H×W×C or C×H×W array as a new C×H×W one."""
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"an image is H×W, H×W×C or C×H×W, but this array's shape is {array.shape}")
     array = np.atleast_3d(array)
-    return _finished(array if _has_bands_first(*array.shape) else array.transpose(2, 0, 1), color)
+    return finished(array if _has_bands_first(*array.shape) else array.transpose(2, 0, 1), color)
 
 
 def _has_bands_first(first: int, middle: int, last: int) -> bool:
@@ -85,6 +90,7 @@ def _other(data: bytes, name: str, options: DecodeOptions) -> tuple[NDArray[Any]
     image = opened.image
     check_length(image, len(data))
     bits = loss.stored_bits(data, image)
+    values: NDArray[Any]
     if image.format == "PNG" and bits == 16:
         values = png.deep_samples(data)
         if options.color == "RGBA" and "transparency" in image.info:
@@ -120,7 +126,8 @@ def _upright(planes: NDArray[Any], orientation: int) -> NDArray[Any]:
     return planes[:, :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def _finished(planes: NDArray[Any], color: str | None) -> NDArray[Any]:
+def finished(planes: NDArray[Any], color: str | None) -> NDArray[Any]:
+    """A checked, contiguous copy of a C×H×W array, in a colour or else with all its bands."""
     if planes.dtype.kind not in "biuf":
         raise ValueError(f"an image holds integers or floats, but this one holds {planes.dtype}")
     check_samples(planes.shape[1], planes.shape[2], planes.size)

@@ -146,15 +146,18 @@ class Pipe(IterableDataset[Any]):
         color: str | None = "auto",
         exif: bool = True,
         draft: bool = False,
+        bits: int | None = 8,
     ) -> Pipe:
         """Files to values. Images become uint8 tensors, PIL images (`"pil"`), or what `decoder(open file)` returns.
 
         `None` leaves bytes. `color` is `"RGB"`, `"L"`, `"RGBA"` or `None` (as stored); by default files become RGB and
         images that are arrays already stay as they are. `exif` turns images upright. `draft` lets a fused transform
-        decode large JPEGs at a reduced scale, which changes pixels.
+        decode large JPEGs at a reduced scale, which changes pixels. `bits=None` keeps each image's own type and bands.
+
+            pp.folder("scenes").decode(bits=None)  # such as uint16 tensors of 13 bands
         """
         if not isinstance(decoder, ImageDecoder):  # which is what a dataset's `_make_datapipe` is handed
-            decoder = ImageDecoder(decoder, color=color, exif=exif, draft=draft)
+            decoder = ImageDecoder(decoder, color=color, exif=exif, draft=draft, bits=bits)
         return self._then(Decode(self._schema, decoder))
 
     def declare(self, **kinds: str) -> Pipe:

@@ -15,12 +15,15 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Arrays, Column, Objects
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.values import Computed, EncodedImage, FileBytes, Pending, resolve, settle
+from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, FileBytes, Pending, resolve, settle
 from pixelpipe.fields import Schema
+from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.webdataset import DECODED, decode_field
+from pixelpipe.image import stored
 from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_pil, decode_tensor
-from pixelpipe.image.errors import DecodeError
+from pixelpipe.image.errors import DecodeError, raise_if_environmental
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.image.loss import Loss, warn_once
 from pixelpipe.stages.base import Stage
 from pixelpipe.storage.streams import MemoryStream, read_all
 
@@ -29,23 +32,31 @@ Decoder = str | Callable[[Any], Any] | None
 _IMAGES = IMAGE_EXTENSIONS | {"img"}
 _PICTURED = ("image", "segmentation", "map")  # the kinds of field whose files are images, whatever they are called
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_MAX_UNPACKED = 1 << 31  # bytes in one gzipped field
 
 
 class ImageDecoder:
-    """The arguments of `.decode()`. `color="auto"` is RGB for files, and leaves arrays as they are."""
+    """The arguments of `.decode()`. `color="auto"` is RGB for 8-bit files, and leaves the rest as it is."""
 
     def __init__(
-        self, decoder: Decoder = "tensor", *, color: str | None = "auto", exif: bool = True, draft: bool = False
+        self,
+        decoder: Decoder = "tensor",
+        *,
+        color: str | None = "auto",
+        exif: bool = True,
+        draft: bool = False,
+        bits: int | None = 8,
     ) -> None:
         if not (decoder is None or callable(decoder) or decoder in ("tensor", "pil")):
             raise ValueError(f'decoder must be "tensor", "pil", a function of an open file, or None, not {decoder!r}')
+        if decoder == "pil" and bits is None:
+            raise ValueError('bits=None gives tensors, since a PIL image cannot hold every type: leave out "pil"')
         self.decoder = decoder
-        self.options = DecodeOptions("RGB" if color == "auto" else color, exif, draft)
-        self.fuses = decoder == "tensor" and self.options.color in ("RGB", "L")
+        self.options = DecodeOptions(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
+        self.fuses = decoder == "tensor" and bits == 8 and self.options.color in ("RGB", "L")
         self.array_color = None if color == "auto" else color
         shown = [] if decoder == "tensor" else [getattr(decoder, "__name__", repr(decoder))]
-        given = {"color": (color, ("auto", "RGB")), "exif": (exif, (True,)), "draft": (draft, (False,))}
+        given: dict[str, Any] = {"color": (color, ("auto", "RGB")), "exif": (exif, (True,)), "draft": (draft, (False,))}
+        given["bits"] = bits, (8,)
         shown += [f"{name}={value!r}" for name, (value, usual) in given.items() if value not in usual]
         self.text = f".decode({', '.join(shown)})"
 
@@ -61,7 +72,7 @@ class Decode(Stage):
         if kind == "segmentation":
             return decode_mask(source)
         if kind == "map":
-            return decode_tensor(source, DecodeOptions(None, self.options.exif))
+            return decode_tensor(source, DecodeOptions(None, self.options.exif, bits=None))
         if self.decoder == "tensor":
             return decode_tensor(source, self.options)
         if callable(self.decoder):
@@ -81,7 +92,7 @@ class Decode(Stage):
     def _column(self, field: str, kind: str, column: Column, chunk: Chunk) -> Column:
         if isinstance(column, Files):
             extension = "img" if column.decoding is not None else column.extension or field
-            if self.decoder is not None and _is_picture(kind, extension.lower().rpartition(".")[2]):
+            if self.decoder is not None and self._is_picture(kind, extension.lower().rpartition(".")[2]):
                 return Files(column.ranges, None, self, kind if kind in _PICTURED else "image")
         elif isinstance(column, Arrays):
             converts = kind == "image" and self._converts(column.array.shape[1:])
@@ -101,6 +112,8 @@ class Decode(Stage):
             value, extension = value.stream, value.extension
         elif isinstance(value, EncodedImage):  # decoded twice: the later options count
             value, extension = value.source, "img"
+        elif isinstance(value, _ArrayFile):
+            value, extension = value.stream, "npy"
         elif isinstance(value, bytes | bytearray | memoryview | Computed):
             name = chunk if isinstance(chunk, str) else chunk.name(row)
             if isinstance(value, Computed):
@@ -122,9 +135,16 @@ class Decode(Stage):
             return FileBytes(stream, extension)
         if last == "gz":
             return Pending(self._unpack, stream, kind, rest)
-        if _is_picture(kind, last):
+        if self._is_picture(kind, last):
             return EncodedImage(stream, self, kind if kind in _PICTURED else "image")
+        if last == "npy":
+            return _ArrayFile(stream, self)
         return Computed(_decode_other, stream, last) if last in DECODED else FileBytes(stream, extension)
+
+    def _is_picture(self, kind: str, extension: str) -> bool:
+        if extension == "npy":
+            return kind == "map" or (kind == "image" and self.options.bits is None)
+        return extension in _IMAGES or (kind in _PICTURED and extension != "gz" and extension not in DECODED)
 
     def _pair(self, pair: tuple[str, Any]) -> tuple[str, Any]:
         return pair[0], resolve(self._file(pair[1], "value", pair[0].lower()))
@@ -136,9 +156,10 @@ class Decode(Stage):
             with gzip.open(io.BytesIO(packed)) as file:
                 while part := file.read(1 << 20):
                     unpacked.write(part)
-                    if unpacked.tell() > _MAX_UNPACKED:
-                        raise ValueError(f"it unpacks to more than {_MAX_UNPACKED} bytes")
+                    if unpacked.tell() > (limit := memory_limit(len(packed))):
+                        raise ValueError(f"it unpacks to more than {limit:,} bytes")
         except Exception as error:
+            raise_if_environmental(error)
             raise DecodeError(f"cannot unpack {name}: {error}") from error
         return self._file(unpacked, kind, extension)
 
@@ -146,13 +167,33 @@ class Decode(Stage):
         return len(shape) == 3 and (self.decoder == "pil" or self._array_color not in (None, _MODES.get(shape[0])))
 
     def _from_array(self, pixels: torch.Tensor) -> Any:
+        if self.options.bits is None:
+            return torch.from_numpy(stored.finished(pixels.numpy(), self._array_color))
         return self._from_pil(PIL.Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()), self._array_color)
 
     def _from_pil(self, image: PIL.Image.Image, color: str | None) -> Any:
+        if self.options.bits is None:
+            return torch.from_numpy(stored.from_pil(image, color))
+        if color and image.mode[0] in "IF" and np.asarray(image).max() > 255:
+            clipped = Loss("clipping", f"its {image.mode} values above 255 all become white")
+            warn_once("a PIL image", clipped, self.options.warned)
         image = image.convert(color) if color else image
         if self.decoder == "pil":
             return image
         return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
+
+
+class _ArrayFile(Deferred):
+    """A `.npy` file. It is an array as NumPy loads it, unless a later stage takes it for an image."""
+
+    __slots__ = ("decoding", "stream")
+
+    def __init__(self, stream: Any, decoding: Decode) -> None:
+        self.stream = stream
+        self.decoding = decoding
+
+    def resolve(self) -> Any:
+        return _decode_other(self.stream, "npy")
 
 
 def as_kind(column: Column, kind: str) -> Column:
@@ -168,15 +209,13 @@ def as_kind(column: Column, kind: str) -> Column:
 def _as_kind(value: Any, kind: str) -> Any:
     if isinstance(value, Pending):
         return Pending(_settled_as, [value], kind)  # in a list, or it would be decoded before it is passed
+    if isinstance(value, _ArrayFile):
+        return value.decoding._file(value.stream, kind, "npy")
     return EncodedImage(value.source, value.decoding, kind) if isinstance(value, EncodedImage) else value
 
 
 def _settled_as(held: list[Any], kind: str) -> Any:
     return _as_kind(settle(held[0]), kind)
-
-
-def _is_picture(kind: str, extension: str) -> bool:
-    return extension in _IMAGES or (kind in _PICTURED and extension != "gz" and extension not in DECODED)
 
 
 def _is_pair(item: Any) -> bool:
@@ -188,4 +227,5 @@ def _decode_other(stream: Any, kind: str) -> Any:
     try:
         return decode_field(kind, data)
     except Exception as error:
+        raise_if_environmental(error)
         raise DecodeError(f"cannot decode {getattr(stream, 'name', 'a field')} as {kind}: {error}") from error

@@ -15,6 +15,11 @@ def _luma(image: Tensor) -> Tensor:
     return luma if image.is_floating_point() else luma.floor()
 
 
+def _computable(image: Tensor) -> Tensor:
+    """torch can neither add nor compare unsigned integers of over 8 bits."""
+    return image.long() if value_bits(image.dtype) in [16, 32] else image
+
+
 def limited(values: Tensor, image: Tensor) -> Tensor:
     return values.clamp(0, white(image.dtype)).to(image.dtype)
 
@@ -73,7 +78,9 @@ def posterize(image: Tensor, bits: int) -> Tensor:
 
 
 def invert(image: Tensor) -> Tensor:
-    return 1 - image if image.is_floating_point() else ((1 << value_bits(image.dtype)) - 1) - image
+    if image.is_floating_point():
+        return 1 - image
+    return (((1 << value_bits(image.dtype)) - 1) - _computable(image)).to(image.dtype)
 
 
 def solarize(image: Tensor, threshold: float) -> Tensor:
@@ -82,12 +89,12 @@ def solarize(image: Tensor, threshold: float) -> Tensor:
             f"the threshold is {threshold}, but this image's white is {white(image.dtype)}: "
             "solarize before converting to float, or divide the threshold by 255"
         )
-    return torch.where(image >= threshold, invert(image), image)
+    return torch.where(_computable(image) >= threshold, invert(image), image)
 
 
 def solarize_add(image: Tensor, amount: int) -> Tensor:
     level = white(image.dtype) / 255
-    return torch.where(image < 128 * level, limited(as_float(image) + amount * level, image), image)
+    return torch.where(_computable(image) < 128 * level, limited(as_float(image) + amount * level, image), image)
 
 
 def autocontrast(image: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from pixelpipe.transforms.functional.inputs import per_channel
 
 def value_bits(dtype: torch.dtype) -> int:
     """The bits below the sign of an integer type, and 0 for a float."""
-    kinds = [torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.int64, torch.bool]
-    for kind, bits in zip(kinds, [8, 7, 15, 16, 31, 63, 1]):  # noqa: B905 (TorchScript has no strict zip)
+    kinds = [torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.uint32, torch.int64, torch.bool]
+    for kind, bits in zip(kinds, [8, 7, 15, 16, 31, 32, 63, 1]):  # noqa: B905 (TorchScript has no strict zip)
         if dtype == kind:
             return bits
     return 0
@@ -25,7 +25,13 @@ def as_float(image: Tensor) -> Tensor:
 def rounded_like(values: Tensor, image: Tensor) -> Tensor:
     if image.is_floating_point():
         return values.to(image.dtype)
-    return (values.round().clamp(0, 255) if image.dtype == torch.uint8 else values.round()).to(image.dtype)
+    bits = value_bits(image.dtype)
+    if bits > 32 or bits == 1:
+        return values.round().to(image.dtype)
+    # Bicubic weights overshoot, and an integer would wrap around.
+    top = white(image.dtype)
+    exact = values.double() if bits > 24 else values
+    return exact.round().clamp(-top - 1 if bits % 8 != 0 else 0.0, top).to(image.dtype)
 
 
 def channel_values(name: str, values: list[float], image: Tensor) -> Tensor:
