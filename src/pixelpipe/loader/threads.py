@@ -9,12 +9,13 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator
-from concurrent.futures import CancelledError, Future
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import TimeoutError as FutureTimeout
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import torch
@@ -26,23 +27,36 @@ T = TypeVar("T")
 Started = Generator[tuple[J, Future[T]], None, None]
 
 _PATIENCE = 2.0  # seconds to wait for a thread that is stuck in the user's code or on the network
+_PATIENCE_FOR_TASKS = 30.0  # seconds to wait for the batches that are under way
 _running: weakref.WeakSet[Threads] = weakref.WeakSet()
 
 
 class Threads:
-    """With no workers, everything happens in the caller's thread when it is asked for."""
+    """With no workers, everything happens in the caller's thread when it is asked for.
 
-    def __init__(self, workers: int, prepare: Callable[[], None]) -> None:
+    `timeout` limits the wait for a batch, in seconds. `downloads` says that other threads work for this iteration.
+    """
+
+    def __init__(
+        self, workers: int, prepare: Callable[[], None], timeout: float | None = None, downloads: bool = False
+    ) -> None:
         self.cancel = CancelFlag()
         self.stopped = False
         self._workers = workers
+        self._timeout = timeout
+        self._needs_threads = downloads or workers > 0
+        self._orphaned = False
         self._owner = os.getpid()
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._permits: SimpleQueue[bool] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         _running.add(self)
-        for number in range(workers):
-            self._start(f"worker-{number}", partial(self._work, prepare))
+        try:
+            for started in [self._hire(number, prepare) for number in range(workers)]:
+                started.result()
+        except BaseException:
+            self.close()
+            raise
 
     def post(self, task: Callable[[], None]) -> None:
         """Run a task that reports its own result, and ends at once if `stopped` is set."""
@@ -58,12 +72,25 @@ class Threads:
         if self._workers and may_block:
             started, depth = self._driven(started, depth), 1
         pending: deque[tuple[J, Future[T]]] = deque()
+        result = Future.result if self._timeout is None else self._in_time
         with closing(started):
-            while True:
+            while not self._orphaned:
                 pending.extend(islice(started, (depth if self._workers else 1) - len(pending)))
                 if not pending:
                     return
-                yield pending[0][0], pending.popleft()[1].result()
+                yield pending[0][0], result(pending.popleft()[1])
+            raise RuntimeError(
+                "this iteration began before the process forked, and its threads stayed in the parent: "
+                "start a new one with iter(loader)"
+            )
+
+    def _in_time(self, future: Future[T]) -> T:
+        if not wait([future], self._timeout).done:
+            raise self._late()
+        return future.result()
+
+    def _late(self) -> RuntimeError:
+        return RuntimeError(f"the Loader timed out: no batch came within timeout={self._timeout} seconds")
 
     def _driven(self, started: Started[J, T], depth: int) -> Started[J, T]:
         results: SimpleQueue[Any] = SimpleQueue()
@@ -81,10 +108,17 @@ class Threads:
         for _ in range(depth):
             self._permits.put(True)
         self._start("driver", drive)
-        while item := results.get():
+        while True:
+            try:
+                item = results.get(timeout=self._timeout)
+                if isinstance(item, tuple):
+                    item[1].exception(self._timeout)  # waits, so that only a finished batch makes room for another
+            except (Empty, FutureTimeout):
+                raise self._late() from None
+            if item is None:
+                return
             if isinstance(item, BaseException):
                 raise item
-            item[1].exception()  # waits, so that only a finished batch makes room for another
             self._permits.put(True)
             yield item
             del item
@@ -105,15 +139,22 @@ class Threads:
                 thread.join(max(0.0, deadline - time.monotonic()))
 
     def _start(self, name: str, target: Callable[[], None]) -> None:
-        self._threads.append(threading.Thread(target=target, name=f"pixelpipe-{name}", daemon=True))
-        self._threads[-1].start()
+        thread = threading.Thread(target=target, name=f"pixelpipe-{name}", daemon=True)
+        thread.start()
+        self._threads.append(thread)
 
-    def _work(self, prepare: Callable[[], None]) -> None:
-        prepare()
-        _use_one_core()
-        while task := self._tasks.get():
-            task()
-            del task
+    def _hire(self, number: int, prepare: Callable[[], None]) -> Future[None]:
+        """Start a worker. The result says whether it got as far as taking tasks."""
+        started: Future[None] = Future()
+
+        def work() -> None:
+            settle(started, lambda: prepare() or _use_one_core())
+            while task := self._tasks.get():
+                task()
+                del task
+
+        self._start(f"worker-{number}", work)
+        return started
 
 
 def settle(future: Future[T], fn: Callable[..., T], *arguments: Any) -> None:
@@ -121,6 +162,27 @@ def settle(future: Future[T], fn: Callable[..., T], *arguments: Any) -> None:
         future.set_result(fn(*arguments))
     except BaseException as error:
         future.set_exception(error)
+
+
+@contextmanager
+def workers_paused() -> Iterator[None]:
+    """Holds the workers of every Loader between two tasks, so that none draws from a global generator meanwhile."""
+    paused, resumed = threading.Semaphore(0), threading.Event()
+
+    def pause() -> None:
+        paused.release()
+        resumed.wait()
+
+    queues = [threads._tasks for threads in list(_running) if not threads.stopped for _ in range(threads._workers)]
+    try:
+        for tasks in queues:
+            tasks.put(pause)
+        deadline = time.monotonic() + _PATIENCE_FOR_TASKS
+        for _ in queues:
+            paused.acquire(timeout=max(0.0, deadline - time.monotonic()))
+        yield
+    finally:
+        resumed.set()
 
 
 def _use_one_core() -> None:
@@ -135,3 +197,11 @@ def _close_all() -> None:
     """A thread that comes back from native code while the interpreter shuts down would abort the process."""
     for threads in list(_running):
         threads.close()
+
+
+def _after_fork() -> None:
+    for threads in list(_running):
+        threads._orphaned, threads._workers = threads._needs_threads, 0
+
+
+os.register_at_fork(after_in_child=_after_fork)
