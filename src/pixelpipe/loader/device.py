@@ -8,7 +8,6 @@ from copy import copy
 from typing import Any
 
 import torch
-from torch import nn
 
 from pixelpipe.transforms.fused import fusion
 
@@ -16,7 +15,7 @@ from pixelpipe.transforms.fused import fusion
 class Delivery:
     """`send` runs in a worker, on a side stream that overlaps the training step. `receive` runs in the consumer."""
 
-    def __init__(self, device: torch.device | None, conversion: nn.Module | None, batch_transform: Any) -> None:
+    def __init__(self, device: torch.device | None, conversion: Any, batch_transform: Any) -> None:
         self._stream = None
         if device is not None and device.type == "cuda":
             # "cuda" means the consumer's current device, which worker threads do not share.
@@ -37,7 +36,7 @@ class Delivery:
         with nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             sent = batch if self._device is None else _on_tensors(batch, self._copy)
             if self._conversion is not None:
-                sent["image"] = self._conversion(sent["image"])
+                sent = self._conversion(sent)
             if self._batch_transform is not None:
                 sent = self._transform(sent, key)
         if self._stream is not None:
