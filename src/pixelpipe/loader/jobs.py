@@ -69,13 +69,19 @@ class Schedule:
 
     def jobs(self, source: Source, start: Progress, in_flight: int) -> Generator[Job, None, None]:
         """The rest of an epoch. With `steps_per_epoch`, epochs are consecutive stretches of one pass after another."""
-        size, sizes = len(source), source.info.shard_sizes
+        size, steps = len(source), self.steps(source, start.position)
+        walk = source.walk() if self.bounds is None else None
+        source = source if walk is None else walk.pool
+        sizes = source.info.shard_sizes
 
         def order_of(number: int) -> Order:
+            if walk is not None:
+                stop = origin + steps.stop - number * size
+                return walk.order(self.seed if self.shuffle else None, self.lanes, self.window, number, stop)
             key = derive(self.seed, number, "order") if self.shuffle else None
             return make_order(size, key, sizes=sizes, lanes=self.lanes, window=self.window, bounds=self.bounds)
 
-        passes, steps = Passes(size, order_of), self.steps(source, start.position)
+        passes = Passes(size, order_of)
         origin, key = start.epoch * steps.stop, derive(self.seed, start.epoch, "samples")
         count = steps.taken_by(self.place.rank)
         needed: deque[list[int]] = deque(maxlen=in_flight + 1)  # batches that are not made yet still need their shards
@@ -87,7 +93,7 @@ class Schedule:
             for step, part in enumerate(parts, first + 1):
                 if sizes is not None:
                     needed.append(passes.needed(origin + part))
-                    source.prefetch(np.array(list(dict.fromkeys(index for some in needed for index in some))))
+                    source.prefetch(np.array(list(dict.fromkeys(index for some in needed for index in some)), np.int64))
                 rows, stop = slice(stop, stop + len(part)), stop + len(part)
                 yield Job(source, indices[rows], keys[rows], Progress(start.epoch, steps.edge(step)), step == count)
 

@@ -52,14 +52,17 @@ class Processes:
     def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
         """`Plan.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
         layers: list[tuple[Any, ...]] = []
-        while isinstance(source, Node) or (isinstance(source, Selected) and source is not self._plan.node.source):
+        roots = list(map(id, _roots(self._plan)))
+        while isinstance(source, Node | Selected) and id(source) not in roots:
             if isinstance(source, Selected):
                 indices, source = source.locate(indices)[1], source.nodes[0]
             else:
                 layers.insert(0, (source.stages, source.wanted))
                 source = cast(Source, source.source)
-        read = None
-        if source is not self._plan.node.source:
+        read: Source | int
+        if id(source) in roots:
+            read = roots.index(id(source))
+        else:
             read = AlreadyRead(source.info.name, source.read(indices, keys, Context()), len(indices), rekeyed=False)
             indices = np.arange(len(indices))
         request = _pack((read, layers, indices, keys, slots is not None))
@@ -72,6 +75,13 @@ class Processes:
             raise result
         assert isinstance(result, Chunk)
         return result if slots is None else result.renumber(slots)
+
+
+def _roots(plan: Plan) -> list[Any]:
+    """The sources that a process has a copy of."""
+    source = plan.node.source
+    walk = source.walk() if isinstance(source, Source) else None
+    return [source] if walk is None else [source, walk.pool]
 
 
 class _Worker:
@@ -127,7 +137,7 @@ def _answer(request: list[Any], plan: Plan, pool: BufferPool) -> list[Any]:
     try:
         read, layers, indices, keys, finish = _unpack(request)
         slots = np.arange(len(indices)) if finish else None
-        source: Any = plan.node.source if read is None else read
+        source: Any = _roots(plan)[read] if isinstance(read, int) else read
         for stages, wanted in layers:
             source = Node(source, stages, wanted)
         chunk = plan.make(source, indices, keys, slots, Context(Destination(pool, len(indices) * finish)))

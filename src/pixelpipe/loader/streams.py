@@ -100,7 +100,15 @@ class StreamPlan:
     def _pieces(self, epoch: int, start: Cursor) -> Generator[tuple[Cursor, Future[Chunk]], None, None]:
         plan = self.schedule
         key = derive(plan.seed, epoch, "stream", start.lap)
-        share = Share(plan.place.rank, plan.place.world, key, plan.shuffle, plan.window, run_ahead=True)
+        share = Share(
+            plan.place.rank,
+            plan.place.world,
+            key,
+            plan.shuffle,
+            plan.window,
+            run_ahead=True,
+            endless=plan.steps_per_epoch is not None,
+        )
         with closing(blocks_of(self.node, share)) as blocks:
             for number, fetch in itertools.islice(enumerate(blocks), start.block, None):
                 block = fetch()

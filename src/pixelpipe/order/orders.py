@@ -153,9 +153,7 @@ class Passes:
 
     def needed(self, positions: Ints) -> list[int]:
         parts = self._split(positions)
-        return [
-            i for order, _, within in parts if isinstance(order, Lanes | WeightedLanes) for i in order.needed(within)
-        ]
+        return [i for order, _, within in parts if hasattr(order, "needed") for i in order.needed(within)]
 
     def _split(self, positions: Ints) -> Iterator[tuple[Order, slice | NDArray[np.bool_], Ints]]:
         numbers, within = np.divmod(positions, self._size)

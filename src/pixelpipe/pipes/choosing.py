@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.chunks.values import view
+from pixelpipe.order.interleaving import interleave
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Share
@@ -61,7 +62,8 @@ def matching(node: Node, predicate: Callable[[Any], Any]) -> Ints:
     return np.flatnonzero(np.frombuffer(verdicts, np.uint8))
 
 
-def split(length: int, fractions: Sequence[float], seed: int) -> list[Ints]:
+def split(length: int, fractions: Sequence[float], seed: int, strata: Any = None) -> list[Ints]:
+    """With a value for each sample in `strata`, the parts take turns along each value's samples."""
     shares = np.asarray(fractions)
     total = shares.sum() if shares.ndim == 1 and shares.dtype.kind in "iuf" and (shares >= 0).all() else math.nan
     if not (math.isclose(total, 1, abs_tol=1e-6) or (shares.dtype.kind != "f" and total == length)):
@@ -70,4 +72,11 @@ def split(length: int, fractions: Sequence[float], seed: int) -> list[Ints]:
         )
     cuts = np.rint(np.cumsum(shares)[:-1] / max(total, 1e-9) * length).astype(np.int64)
     shuffled = Permutation(length, derive(seed, "split"))[np.arange(length)]
-    return [np.sort(part) for part in np.split(shuffled, cuts)]
+    if strata is None or not length:
+        return [np.sort(part) for part in np.split(shuffled, cuts)]
+    values = np.asarray(strata)
+    if values.shape != (length,) or not all(np.ndim(value) == 0 for value in values[:1]):
+        raise ValueError(f"stratify needs one class for each of the {length} samples, but its shape is {values.shape}")
+    by_class = shuffled[np.argsort(values[shuffled], kind="stable")]
+    owners, _ = interleave(np.arange(length), np.diff(cuts, prepend=0, append=length).tolist())
+    return [np.sort(by_class[owners == part]) for part in range(len(shares))]

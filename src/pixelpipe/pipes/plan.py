@@ -101,12 +101,12 @@ def _pruned(node: Node, wanted: Wanted) -> Node:
 
 
 def _hoisted(node: Node) -> Node:
-    """Moves the last transforms of joined streams out of them, to where the batch is known."""
+    """Moves the last costly stages of joined streams out of them, to where the batch is known."""
     source = node.source
-    if not (isinstance(source, Stream) and source.hands_on) or node.sifted_by:
+    if not (isinstance(source, Stream) and source.hands_on):
         return node
     parts = [_hoisted(inner) for inner in source.nodes]
-    cuts = [_first_transform(part.stages, part.sifted_by) for part in parts]
+    cuts = [_first_costly(part.stages, part.sifted_by) for part in parts]
     tails = [part.stages[cut:] for part, cut in zip(parts, cuts, strict=True)]
     if not any(tails):
         return node
@@ -118,9 +118,8 @@ def _hoisted(node: Node) -> Node:
     return Node(source.over(heads), (branches, *node.stages), node.wanted)
 
 
-def _first_transform(stages: Sequence[Stage], start: int) -> int:
-    places = (place for place in range(start, len(stages)) if isinstance(stages[place], Transform | Branches))
-    return next(places, len(stages))
+def _first_costly(stages: Sequence[Stage], start: int) -> int:
+    return next((place for place in range(start, len(stages)) if stages[place].reads_image), len(stages))
 
 
 def _without_conversion(node: Node) -> tuple[Node, Conversion | None]:

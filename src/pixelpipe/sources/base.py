@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.order.keys import Ints
+from pixelpipe.order.orders import Order
 
 D = TypeVar("D", bound="Described")
 
@@ -71,6 +72,10 @@ class Source(Described):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         """`Chunk(columns, keys)` for these valid indices, repeats allowed. Files stay unread."""
 
+    def walk(self) -> Walk | None:
+        """How to go through it, if shuffling its indices would not do."""
+        return None
+
     def open(self) -> AbstractContextManager[Source]:
         """The source to read for one iteration. Whatever it fetches, and any thread it starts, ends with the context.
 
@@ -85,6 +90,14 @@ class Source(Described):
         """
 
 
+class Walk(NamedTuple):
+    """`order(seed, lanes, window, number, stop)` gives indices in `pool` for pass `number`, of which the reader takes
+    the positions up to `stop`. With no seed, nothing is shuffled."""
+
+    pool: Source
+    order: Callable[[int | None, int, int, int, int], Order]
+
+
 @dataclass(frozen=True)
 class Share:
     """The part of a stream that one reader takes in one pass. The `world` readers get each sample once between them."""
@@ -95,6 +108,7 @@ class Share:
     shuffle: bool = False
     window: int = 2  # shards per block
     run_ahead: bool = False  # whether a user's iterable may be read before its items are needed
+    endless: bool = False  # whether the reader would start over at the end, so that a part of it may do so by itself
 
 
 class Stream(Described):

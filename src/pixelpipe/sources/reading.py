@@ -13,7 +13,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.values import resolve_sample
 from pixelpipe.order.keys import Ints, derive, fold
-from pixelpipe.order.orders import Lanes, Strided, make_order
+from pixelpipe.order.orders import Strided, make_order
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
@@ -66,16 +66,20 @@ def _staged(node: Node, fetch: Callable[[], Source]) -> Node:
 
 def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[], Source], None, None]:
     key = share.key if share.shuffle else None
-    order = make_order(len(source), key, sizes=source.info.shard_sizes, lanes=share.world, window=share.window)
-    ours = Strided(len(source), order, share.rank, share.world)
-    if not isinstance(order, Lanes):
+    order: Any
+    if (walk := source.walk()) is None:
+        order = make_order(len(source), key, sizes=source.info.shard_sizes, lanes=share.world, window=share.window)
+    else:
+        source, order = walk.pool, walk.order(key, share.world, share.window, 0, len(source))
+    ours = Strided(len(order), order, share.rank, share.world)
+    if source.info.shard_sizes is None:
         yield partial(Selected, source, ours)
         return
 
     def fetch(start: int) -> Source:
         places = np.arange(start, min(start + _SHARD_BLOCK, len(ours)))
         positions = share.rank + places * share.world
-        opened.prefetch(np.array(order.needed(positions)))
+        opened.prefetch(np.array(order.needed(positions), np.int64))
         chunk = opened.read(ours[places], fold(derive(share.key, "held"), positions), Context(wanted=node.run.needed))
         return AlreadyRead(source.info.name, chunk, len(places))
 
