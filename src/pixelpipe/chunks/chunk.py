@@ -14,6 +14,7 @@ from pixelpipe.chunks.columns import MISSING, WHOLE, Columns, Objects
 from pixelpipe.chunks.failures import UNNAMED, Failure, blames_sample
 from pixelpipe.chunks.values import resolve
 from pixelpipe.fields import KEY
+from pixelpipe.image.reading import take_turn
 from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints, derive
 
@@ -102,6 +103,7 @@ class Chunk:
 
     def each(self, fn: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
         """`map(fn, *arguments)`, one call per row. Rows that raise fail, and the results line up with those left."""
+        take_turn()
         results, errors = [], {}
         for row, values in enumerate(zip(*arguments, strict=True)):
             if self.seed_globals:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pixelpipe.chunks.columns import Column, Objects
 from pixelpipe.chunks.values import Decoding, EncodedImage, FileBytes
+from pixelpipe.image.reading import streams_of
 from pixelpipe.order.keys import Ints
 from pixelpipe.storage.ranges import Ranges
 
@@ -35,7 +36,7 @@ class Files(Column):
         return Files(self.ranges.take(rows), self.extension, self.decoding, self.kind)
 
     def values(self) -> list[Any]:
-        streams = [self.ranges[row] for row in range(len(self.ranges))]
+        streams = streams_of(self.ranges)
         if self.decoding is not None:
             return [EncodedImage(stream, self.decoding, self.kind) for stream in streams]
         return streams if self.extension is None else [FileBytes(stream, self.extension) for stream in streams]

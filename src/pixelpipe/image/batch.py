@@ -56,6 +56,8 @@ class ImageBatch:
             foreign = self._native.open_ranges(sources)
         else:
             items = [item if type(item) in _NATIVE_TYPES else self._prepared(row) for row, item in enumerate(sources)]
+            if len(items) == 1 and getattr(items[0], "ahead", None):  # it is read with the rest of its column
+                items = [self._prepared(0)]
             foreign = self._native.open(tuple(items), FileSlice)
         for row in foreign:
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
+from queue import SimpleQueue
 
 from pixelpipe.image import _core
 from pixelpipe.storage.ranges import Ranges
@@ -14,7 +15,6 @@ __all__ = ["Turns", "storage_is_slow", "streams_of", "take_turn"]
 
 storage_is_slow = _core.storage_is_slow
 
-_PATIENCE = 2.0  # seconds to wait for a turn, whose holder may be waiting for a lock that this thread has
 _this_thread = threading.local()
 
 
@@ -40,25 +40,26 @@ class _Together:
 
 
 class Turns:
-    """Lets more threads wait for storage than may decode: a task takes one of `count` turns when it starts to decode,
-    and keeps it until it ends."""
+    """Lets more threads wait for storage than may work. A task takes one of `count` turns before it first decodes an
+    image or runs the user's code, and keeps it to its end."""
 
     def __init__(self, count: int) -> None:
-        self._free = threading.Semaphore(count)
+        self._free: SimpleQueue[None] = SimpleQueue()
+        for _ in range(count):
+            self._free.put(None)
 
     def run(self, task: Callable[[], None]) -> None:
-        taken: list[bool] = []
-        _this_thread.take = lambda: taken.append(self._free.acquire(timeout=_PATIENCE))
+        _this_thread.needs = self._free
         try:
             task()
         finally:
-            _this_thread.take = None
-            if any(taken):
-                self._free.release()
+            if _this_thread.needs is None:
+                self._free.put(None)
+            _this_thread.needs = None
 
 
 def take_turn() -> None:
-    """Waits for this thread's turn to decode, if its task needs one and has none yet."""
-    if take := getattr(_this_thread, "take", None):
-        _this_thread.take = None
-        take()
+    """Waits for this thread's turn, if its task needs one and has none yet."""
+    if (free := getattr(_this_thread, "needs", None)) is not None:
+        free.get()
+        _this_thread.needs = None

@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 import torch
 
 from pixelpipe.image.batch import CancelFlag
+from pixelpipe.image.reading import Turns, storage_is_slow
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -33,6 +34,9 @@ _running: weakref.WeakSet[Threads] = weakref.WeakSet()
 class Threads:
     """With no workers, everything happens in the caller's thread when it is asked for.
 
+    If it `may_hire` and storage turns out to be slow, half as many workers again are started. They are for waiting,
+    since no more than `workers` get a turn to work.
+
     `timeout` limits the wait for a batch, in seconds. `downloads` says that other threads work for this iteration.
     """
 
@@ -42,6 +46,10 @@ class Threads:
         self.cancel = CancelFlag()
         self.stopped = False
         self._workers = workers
+        self._prepare = prepare
+        self._turns = Turns(workers)
+        self._spares = 0
+        self.may_hire = False
         self._timeout = timeout
         self._needs_threads = downloads or workers > 0
         self._orphaned = False
@@ -51,7 +59,7 @@ class Threads:
         self._threads: list[threading.Thread] = []
         _running.add(self)
         try:
-            for started in [self._hire(number, prepare) for number in range(workers)]:
+            for started in [self._hire(number) for number in range(workers)]:
                 started.result()
         except BaseException:
             self.close()
@@ -61,6 +69,8 @@ class Threads:
         """Run a task that reports its own result, and ends at once if `stopped` is set."""
         if not self._workers:
             return task()
+        if self.may_hire and storage_is_slow():
+            self._hire_spares()
         self._tasks.put(task)
         if self.stopped:  # the workers may have ended, and nobody must wait for this
             raise CancelledError
@@ -74,7 +84,7 @@ class Threads:
         result = Future.result if self._timeout is None else self._in_time
         with closing(started):
             while not self._orphaned:
-                pending.extend(islice(started, (depth if self._workers else 1) - len(pending)))
+                pending.extend(islice(started, self._depth(depth) - len(pending)))
                 if not pending:
                     return
                 yield pending[0][0], result(pending.popleft()[1])
@@ -82,6 +92,11 @@ class Threads:
                 "this iteration began before the process forked, and its threads stayed in the parent: "
                 "start a new one with iter(loader)"
             )
+
+    def _depth(self, depth: int) -> int:
+        if not self._workers:
+            return 1
+        return max(depth, depth * (self._workers + self._spares) // (self._workers + 1))
 
     def _in_time(self, future: Future[T]) -> T:
         if not wait([future], self._timeout).done:
@@ -127,7 +142,7 @@ class Threads:
             self.stopped = True
             self.cancel.set()
             self._permits.put(False)
-            for _ in range(self._workers):
+            for _ in range(2 * self._workers):  # also for spares, which may be starting now
                 self._tasks.put(None)
 
     def close(self) -> None:
@@ -142,14 +157,21 @@ class Threads:
         thread.start()
         self._threads.append(thread)
 
-    def _hire(self, number: int, prepare: Callable[[], None]) -> Future[None]:
+    def _hire_spares(self) -> None:
+        self.may_hire = False
+        with suppress(RuntimeError):  # no more threads can be started
+            for number in range((self._workers + 1) // 2):
+                self._hire(self._workers + number).result()
+                self._spares += 1
+
+    def _hire(self, number: int) -> Future[None]:
         """Start a worker. The result says whether it got as far as taking tasks."""
         started: Future[None] = Future()
 
         def work() -> None:
-            settle(started, lambda: prepare() or _use_one_core())
+            settle(started, lambda: self._prepare() or _use_one_core())
             while task := self._tasks.get():
-                task()
+                self._turns.run(task)
                 del task
 
         self._start(f"worker-{number}", work)
@@ -172,7 +194,8 @@ def workers_paused() -> Iterator[None]:
         paused.release()
         resumed.wait()
 
-    queues = [threads._tasks for threads in list(_running) if not threads.stopped for _ in range(threads._workers)]
+    running = [threads for threads in list(_running) if threads._workers and not threads.stopped]
+    queues = [threads._tasks for threads in running for _ in range(threads._workers + threads._spares)]
     try:
         for tasks in queues:
             tasks.put(pause)
