@@ -52,6 +52,14 @@ def cache_limit(max_size: float | str | None = None) -> int | None:
     return parse_size(*given)
 
 
+def open_cache(dir: StrPath | None, max_size: float | str | None) -> FileCache | None:
+    """The cache that these arguments, or else the environment, ask for."""
+    folder, limit = cache_dir(dir), cache_limit(max_size)
+    if folder is not None and folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"the cache {folder} is a file: name a folder")
+    return None if folder is None else FileCache(folder, limit)
+
+
 class FileCache:
     """One run's view of a cache. Each entry is compared with its origin once in the life of this object."""
 
@@ -225,7 +233,7 @@ def _write_record(entry: Path, version: Version, md5: str | None) -> None:
 class CachedStream(LocalCopy):
     """A seekable stream that fills the cache when it is first read. `check` raises a ValueError to reject a file."""
 
-    def __init__(self, cache: FileCache, origin: Origin, check: Callable[[FileSlice], object]) -> None:
+    def __init__(self, cache: FileCache, origin: Origin, check: Callable[[FileSlice], object] = id) -> None:
         self._cache = cache
         self._origin = origin
         self._check = check
@@ -273,6 +281,6 @@ def clear_cache(dir: StrPath | None = None) -> CacheInfo:
             contents = entries.survey(folder)
             entries.sweep(folder, contents)
             for entry in contents.entries:
-                entries.evict(folder, entry.key)
+                entries.evict(folder, entry)
     after = cache_info(dir)
     return CacheInfo(before.dir, before.files - after.files, before.size - after.size, before.max_size)

@@ -1,7 +1,8 @@
 """The file cache's folder: its layout, what is in it, and what to remove.
 
 Layout 1 is the folder `pixelpipe-1`. An entry is `KEY` (the bytes), `KEY.json` (their version; its time is that of the
-last use) and perhaps `KEY.index`. A download is `KEY.RANDOM.part`. Whoever uses either holds a shared lock on it.
+last use) and perhaps `KEY.index`, or for each column of a table `KEY.COLUMN.index` and `KEY.COLUMN.values`.
+A download is `KEY.RANDOM.part`. Whoever uses either holds a shared lock on it.
 """
 
 from __future__ import annotations
@@ -14,13 +15,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pixelpipe.storage.files import still_named, try_lock
 
 LAYOUT = "pixelpipe-1"
-_OURS = re.compile(r"\.?([0-9a-f]{40})(|\.json|\.index|(?:\.index)?\.lock|(?:\.json|\.index)?\.[0-9a-f]{12}\.part)")
+_OURS = re.compile(
+    r"\.?([0-9a-f]{40})(?:\.json|\.index|\.[0-9a-f]{8}\.(?:index|values))?(?:\.lock|\.[0-9a-f]{12}\.part)?"
+)
 _STABLE_SHARE = 0.75
 _SETTLED = 600 * 10**9  # after this many nanoseconds, nobody is still about to finish a small file
 
@@ -42,6 +45,7 @@ class Entry:
     size: int = 0  # with its version and index
     arrived: int = 0
     used: int = 0
+    companions: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -73,6 +77,7 @@ def survey(folder: Path) -> Contents:
             elif name.startswith(".") or key not in named:
                 contents.strays += [name] * (name.endswith(".lock") or status.st_mtime_ns < settled)
             else:
+                entry.companions += [name] * (name != key)
                 entry.size += status.st_size
                 entry.used = max(entry.used, status.st_mtime_ns)
         if key in named:
@@ -95,8 +100,9 @@ def remove_unused(path: Path, *companions: Path) -> bool:
     return True
 
 
-def evict(folder: Path, key: str) -> bool:
-    return remove_unused(folder / key, folder / f"{key}.json", folder / f"{key}.index")
+def evict(folder: Path, entry: Entry) -> bool:
+    names = dict.fromkeys([f"{entry.key}.json", f"{entry.key}.index", *entry.companions])
+    return remove_unused(folder / entry.key, *(folder / name for name in names))
 
 
 def sweep(folder: Path, contents: Contents) -> None:
@@ -122,6 +128,6 @@ def shrink(folder: Path, contents: Contents, limit: int, room: int, is_stale: Ca
         else:
             passing.append(entry)
     for entry in sorted(stale, key=lambda entry: entry.used) + passing[::-1]:
-        if excess > 0 and evict(folder, entry.key):
+        if excess > 0 and evict(folder, entry):
             excess -= entry.size
     return excess <= 0

@@ -52,19 +52,24 @@ class HttpOrigin(Origin):
 
     @contextmanager
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
-        span = str(offset) if offset < 0 else f"{offset}-{end - 1}" if end else f"{offset}-" if offset else None
+        span = f"{offset}-{end - 1}" if end else f"{offset}-" if offset else None
         with self._send("GET", span, timeout()) as response:
             if response.status == 416 and span:  # nothing lies beyond the offset
-                yield Reply(Version(_extent(response)[1].size), max(offset, 0), bytes)
+                yield Reply(Version(_extent(response)[1].size), offset, bytes)
                 return
             self._check(response)
             start, version = _extent(response)
-            if start > offset >= 0:
+            if start > offset:
                 raise FetchError(f"cannot fetch {self.name}: asked for byte {offset}, the server sent byte {start}")
             yield Reply(version, start, lambda: self._read(response), _validator(response.headers))
 
     def probe(self) -> Version:
-        seconds = min(timeout(), _PROBE_SECONDS)
+        return self._ask(min(timeout(), _PROBE_SECONDS))
+
+    def version(self) -> Version:
+        return self._ask(timeout())
+
+    def _ask(self, seconds: float) -> Version:
         with self._send("HEAD", None, seconds) as response:
             if response.status not in (400, 403, 405, 501):
                 self._check(response)

@@ -63,7 +63,7 @@ class HubOrigin(ObjectOrigin):
 
     @contextmanager
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
-        version = self._version()
+        version = self.version()
         with _asking(self._url, self._options, self._since) as system:
             from huggingface_hub.utils import build_hf_headers
 
@@ -72,7 +72,7 @@ class HubOrigin(ObjectOrigin):
         with web.request(offset, end) as reply:
             yield replace(reply, version=version._replace(size=reply.version.size))
 
-    def _version(self) -> Version:
+    def version(self) -> Version:
         with _asking(self._url, self._options, self._since) as system:
             return version_of(system.info(self._url))
 

@@ -31,31 +31,30 @@ class ObjectOrigin(Origin):
 
     @contextmanager
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
-        version = self._version()
-        start = offset if offset >= 0 else max((version.size or 0) + offset, 0)
+        version = self.version()
         with translating(self._url, self._options):
             system, path = _locate(self._url, self._options)
             # Reading ahead would fetch a whole block for each small range.
-            file = system.open(path, "rb", block_size=_BLOCK if end is None else min(_BLOCK, end - start))
+            file = system.open(path, "rb", block_size=_BLOCK if end is None else min(_BLOCK, end - offset))
 
         def read() -> bytes:
             with translating(self._url, self._options):
-                if not file.tell() and start:
-                    file.seek(start)
+                if not file.tell() and offset:
+                    file.seek(offset)
                 data: bytes = file.read(_BLOCK if end is None else min(_BLOCK, end - file.tell()))
-            if not data and self._version().differs(version):  # not every store ties its blocks to one version
+            if not data and self.version().differs(version):  # not every store ties its blocks to one version
                 raise ChangedError(f"{self.name} changed while it was being read")
             return data
 
         with file:
-            yield Reply(version, start, read, version.tag)
+            yield Reply(version, offset, read, version.tag)
 
     def probe(self) -> Version:
         answer: futures.Future[Version] = futures.Future()
 
         def ask() -> None:
             try:
-                answer.set_result(self._version())
+                answer.set_result(self.version())
             except Exception as error:
                 answer.set_exception(error)
 
@@ -64,7 +63,7 @@ class ObjectOrigin(Origin):
         with translating(self._url, self._options):
             return answer.result(min(timeout(), _PROBE_SECONDS))
 
-    def _version(self) -> Version:
+    def version(self) -> Version:
         with translating(self._url, self._options):
             system, path = _locate(self._url, self._options)
             system.invalidate_cache(path)

@@ -54,14 +54,15 @@ class Origin(ABC):
 
     @abstractmethod
     def request(self, offset: int, end: int | None = None) -> AbstractContextManager[Reply]:
-        """The bytes from `offset` to `end`, or more if the origin cannot choose. A TransientError invites a retry.
-
-        A negative `offset` counts from the end of the file.
-        """
+        """The bytes from `offset` to `end`, or more if the origin cannot choose. A TransientError invites a retry."""
 
     def probe(self) -> Version:
         """The present version, found quickly and without downloading. A TransientError means the server is down."""
         return Version()
+
+    def version(self) -> Version:
+        """The same, with all the patience of a download."""
+        return self.probe()
 
 
 class StreamOrigin(Origin):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from pixelpipe.storage.cancel import Cancellation
@@ -15,9 +15,14 @@ T = TypeVar("T")
 
 _THREADS = 8  # a whole window waits for the server only once
 _JOIN_SECONDS = 1.0  # a thread that is connecting cannot be interrupted, and is left to time out
+_POLL_SECONDS = 0.05
 
 
-class _Job(Generic[T]):
+class Flag(Protocol):
+    def is_set(self) -> bool: ...
+
+
+class _Fetch(Generic[T]):
     result: T | None = None
     error: BaseException | None = None
     started = done = False
@@ -33,7 +38,7 @@ class Fetcher(Generic[T]):
     def __init__(self, fetch: Callable[[int], T]) -> None:
         self._fetch = fetch
         self._changed = threading.Condition()
-        self._jobs: dict[int, _Job[T]] = {}
+        self._jobs: dict[int, _Fetch[T]] = {}
         self._alive: WeakValueDictionary[int, T] = WeakValueDictionary()
         self._threads: set[threading.Thread] = set()
         self._closed = False
@@ -48,8 +53,8 @@ class Fetcher(Generic[T]):
                 before[number].cancellation.cancel()
             self._staff()
 
-    def get(self, numbers: Iterable[int]) -> list[T]:
-        """Wait for these, which go to the front of the queue."""
+    def get(self, numbers: Iterable[int], cancel: Flag | None = None) -> list[T]:
+        """Wait for these, which go to the front of the queue, or until `cancel` is set."""
         with self._changed:
             jobs = {number: self._jobs.get(number) or self._new(number) for number in numbers}
             self._jobs = jobs | self._jobs
@@ -57,7 +62,7 @@ class Fetcher(Generic[T]):
                 job.waiters += 1
             try:
                 self._staff()
-                return [self._result(job) for job in jobs.values()]
+                return [self._result(job, cancel) for job in jobs.values()]
             finally:
                 for job in jobs.values():
                     job.waiters -= 1
@@ -74,14 +79,15 @@ class Fetcher(Generic[T]):
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _result(self, job: _Job[T]) -> T:
-        self._changed.wait_for(lambda: job.done or self._closed)
+    def _result(self, job: _Fetch[T], cancel: Flag | None) -> T:
+        while not (job.done or self._closed or (cancel is not None and cancel.is_set())):
+            self._changed.wait(None if cancel is None else _POLL_SECONDS)
         if job.result is None:
             raise job.error or CancelledError("the iteration has ended")
         return job.result
 
-    def _new(self, number: int) -> _Job[T]:
-        job: _Job[T] = _Job()
+    def _new(self, number: int) -> _Fetch[T]:
+        job: _Fetch[T] = _Fetch()
         job.result = self._alive.get(number)
         job.started = job.done = job.result is not None
         return job

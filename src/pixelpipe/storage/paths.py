@@ -1,0 +1,42 @@
+"""Paths that a data file holds, which may lead only into that data's own folder."""
+
+from __future__ import annotations
+
+import os
+
+from pixelpipe.storage.names import redact, scheme
+
+
+class DataPath(str):
+    """Text from the data file `source`, which may be the path of another file. `where` names its column and row."""
+
+    source: str
+    where: str
+
+    @classmethod
+    def of(cls, text: str, source: str, where: str) -> DataPath:
+        path = cls(text)
+        path.source, path.where = source, where
+        return path
+
+
+def file_named(name: str | os.PathLike[str]) -> str:
+    """The local file that a field's value names. A ValueError says why it may not be opened."""
+    text = os.fspath(name)
+    where = f" in {name.where}" if isinstance(name, DataPath) else ""
+    if "://" in text and scheme(text):
+        raise ValueError(f"{redact(text)!r}{where} is a URL, and .decode() opens only paths: download the images first")
+    if not isinstance(name, DataPath):
+        return os.path.expanduser(text)
+    if not os.path.isabs(name.source):
+        raise ValueError(f"{text!r}{where} is a path, but that file is remote: download it with its images")
+    folder = os.path.dirname(name.source)
+    path = os.path.normpath(os.path.join(folder, text.replace("\\", "/")))
+    # In the Hugging Face cache, a dataset's files are all links into one other folder.
+    allowed = (os.path.realpath(folder), os.path.dirname(os.path.realpath(name.source)))
+    if not os.path.realpath(path).startswith(tuple(os.path.join(each, "") for each in allowed)):
+        raise ValueError(
+            f"{text!r}{where} leads out of that file's folder, so it is not opened: "
+            "if you trust the data, make the path yourself with .map"
+        )
+    return path
