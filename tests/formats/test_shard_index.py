@@ -34,7 +34,7 @@ def test_the_format_is_pinned():
     ],
 )
 def test_urls_are_relative_to_the_index(index, url, more, expected):
-    assert parse_index(index_of(url, **more), index) == ([Shard(expected, 3)], None)
+    assert parse_index(index_of(url, **more), index) == ([Shard(expected, 3)], None, None)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,11 @@ def test_urls_are_relative_to_the_index(index, url, more, expected):
         (b"[]", "shardlist"),
         (b'{"shardlist": [{"url": "a.tar", "nsamples": -1}]}', "nsamples"),
         (index_of("a.tar", wids_version=2), "upgrade"),
+        (index_of("a.tar", pixelpipe={"version": 2}), "upgrade"),
+        (
+            index_of("a.tar", pixelpipe={"members": {"x": {"field": "x", "type": "number object"}}, "decode": {}}),
+            "damaged",
+        ),
         (index_of("a.tar", datasets=[{"source_url": "other.json"}]), "shardlist"),
         (index_of("a.tar", base="pipe:cat "), "command"),
         (index_of("simplecache::s3://b/a.tar"), "chain"),
@@ -57,5 +62,5 @@ def test_a_bad_index_is_named_with_the_cause(data, cause):
 
 
 def test_a_count_written_with_a_point_and_a_version_written_as_text_are_read():
-    shards, _ = parse_index(b'{"wids_version": "1", "shardlist": [{"url": "a.tar", "nsamples": 1200.0}]}', "/i.json")
+    shards, *_ = parse_index(b'{"wids_version": "1", "shardlist": [{"url": "a.tar", "nsamples": 1200.0}]}', "/i.json")
     assert [(shard.nsamples, type(shard.nsamples)) for shard in shards] == [(1200, int)]

@@ -1,15 +1,19 @@
 import hashlib
 import json
+import os
 import shutil
 
+import fsspec
 import numpy as np
 import pytest
 import torch
 
 import pixelpipe as pp
 from pixelpipe.pipes.writer import write_index
+from pixelpipe.storage import objects
 from tests.samples import picture, write_folder
-from tests.storage.making import files_in, noise
+from tests.storage.fixtures import server  # noqa: F401
+from tests.storage.making import files_in, noise, tar_of
 
 
 def numbered(count):
@@ -104,6 +108,57 @@ def test_writing_fewer_shards_removes_only_the_old_ones_of_the_set(tmp_path):
     (tmp_path / "3.tar").write_bytes(b"mine")
     pp.write_shards(numbered(1), tmp_path / "%d.tar")
     assert [path.name for path in files_in(tmp_path)] == ["0.tar", "3.tar", "index.json"]
+
+
+@pytest.mark.parametrize("first", [2, 8])
+def test_a_writer_killed_while_it_replaces_shards_leaves_none_behind(tmp_path, monkeypatch, first):
+    def die_at_the_last(source, target, replace=os.replace):
+        if str(target).endswith("3.tar"):
+            raise KeyboardInterrupt
+        replace(source, target)
+
+    pp.write_shards(numbered(first), tmp_path / "%d.tar", max_count=1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", die_at_the_last)
+        pp.write_shards(numbered(4), tmp_path / "%d.tar", max_count=1)
+    pp.write_shards(numbered(4), tmp_path / "%d.tar")
+    assert [path.name for path in files_in(tmp_path)] == ["0.tar", "index.json"]
+
+
+def test_a_stray_shard_that_a_wildcard_would_find_gets_a_warning(tmp_path):
+    (tmp_path / "1.tar").write_bytes(b"mine")
+    with pytest.warns(UserWarning, match=r"1\.tar was there before"):
+        pp.write_shards(numbered(1), tmp_path / "%d.tar")
+
+
+def test_shards_with_odd_names_are_found_through_a_remote_index(tmp_path, server):  # noqa: F811
+    pp.write_shards(numbered(2), tmp_path / "run#2 why?-%d.tar", max_count=1)
+    for path in tmp_path.iterdir():
+        server.put(path.name, path.read_bytes())
+    assert [sample["cls"] for sample in pp.webdataset(server.url("run%232%20why%3F-index.json"))] == [0, 1]
+
+
+def test_an_index_keeps_azures_container(tmp_path, monkeypatch):
+    fsspec.filesystem("memory").pipe(path := f"/{tmp_path.name}", tar_of({"a.cls": b"1"}))
+    monkeypatch.setattr(objects, "_locate", lambda url, options: (fsspec.filesystem("memory"), path))
+    name = "abfss://photos@account.dfs.core.windows.net/a.tar"
+    assert write_index([name], tmp_path / "i.json")[0].url == name
+
+
+@pytest.mark.parametrize(("change", "cause"), [(bytes(512), "bytes, not"), (b"", "md5sum")])
+@pytest.mark.parametrize("where", ["local", "remote", "cached", "cached before"])
+def test_a_shard_that_is_not_the_one_in_its_index_is_an_error(tmp_path, server, change, cause, where):  # noqa: F811
+    index = pp.write_shards(numbered(1), tmp_path / "%d.tar")
+    right, cache = (tmp_path / "0.tar").read_bytes(), tmp_path / "cache" if "cached" in where else None
+    (tmp_path / "0.tar").write_bytes(stale := right[:512] + b"7" + right[513:] + change)
+    server.etags, url = False, server.put("0.tar", stale)
+    if where == "cached before":
+        assert next(iter(pp.webdataset(url, cache)))["cls"] == 7
+    name = index if where == "local" else server.put("index.json", index.read_bytes())
+    with pytest.raises(ValueError if where == "local" else pp.FetchError, match=f"0.tar is not the shard.*{cause}"):
+        list(pp.Loader(pp.webdataset(name, cache), 1, on_error="skip"))
+    server.put("0.tar", right)
+    assert where == "local" or pp.webdataset(name, cache)[0]["cls"] == 0
 
 
 @pytest.mark.parametrize(

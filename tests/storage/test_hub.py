@@ -14,7 +14,7 @@ def read(hub, name, cache=None, **options):
     return [stream.read() for _, stream in pipe]
 
 
-@pytest.mark.parametrize("names", ["{00..23}"])
+@pytest.mark.parametrize("names", ["*", "{00..23}"])
 def test_a_folder_is_listed_once_for_all_its_shards(hub, names, tmp_path):
     for number in range(24):
         hub.upload(f"data/s-{number:02}.tar", shard(number, 2))

@@ -81,6 +81,27 @@ class Pending(Computed):
         return resolve(super().resolve())
 
 
+class NoImage(Deferred):
+    """A null in a table's column of images, at `where`. It is None, unless it is decoded."""
+
+    __slots__ = ("where",)
+
+    def __init__(self, where: str) -> None:
+        self.where = where
+
+    def resolve(self) -> None:
+        return None
+
+
+def failing(error: Exception) -> Computed:
+    """A value that makes its sample a bad one, but only if it is needed."""
+    return Computed(_raise, error)
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
 def settle(value: Any) -> Any:
     """A value with any `Pending` call made, which leaves a file undecoded."""
     return Computed.resolve(value) if isinstance(value, Pending) else value
@@ -100,20 +121,20 @@ class SampleView(Mapping[str, Any]):
     """A sample for a predicate: it works out only the fields that are looked at."""
 
     def __init__(self, sample: dict[str, Any]) -> None:
-        self._sample = sample
+        self.deferred = sample
 
     def __getitem__(self, field: str) -> Any:
-        self._sample[field] = value = resolve(self._sample[field])
+        self.deferred[field] = value = resolve(self.deferred[field])
         return value
 
     def __contains__(self, field: object) -> bool:
-        return field in self._sample
+        return field in self.deferred
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._sample)
+        return iter(self.deferred)
 
     def __len__(self) -> int:
-        return len(self._sample)
+        return len(self.deferred)
 
 
 def view(sample: Any) -> Any:

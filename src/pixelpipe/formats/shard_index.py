@@ -10,9 +10,10 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from pixelpipe.formats.packing import Packing
 from pixelpipe.storage.http import same_site
 from pixelpipe.storage.names import Elsewhere, Listed, base_name, redact, scheme
 from pixelpipe.storage.openers import local_path
@@ -22,6 +23,7 @@ _KIND, _VERSION = "wids-shard-index-v1", 1
 _WEB = ("http", "https")
 _STORES = (*_WEB, "s3", "s3a", "gs", "gcs", "hf", "az", "abfs", "abfss")
 _QUERY = re.compile(r"\?(?:[^?]*=|[^.]*$)")  # unlike the ? in `what?-0.tar`
+_MD5 = re.compile("[0-9a-f]{32}")
 _LARGEST = 1 << 30  # bytes of an unpacked index: millions of shards
 _MOST_SAMPLES = 1 << 40
 
@@ -34,6 +36,12 @@ class Shard:
     md5sum: str | None = None
 
 
+class Index(NamedTuple):
+    shards: list[Shard]
+    categories: list[str] | None = None
+    packing: Packing | None = None
+
+
 def is_index_name(name: str) -> bool:
     return (
         (base_name(name) if scheme(name) in _WEB or _QUERY.search(name) else name)
@@ -42,16 +50,20 @@ def is_index_name(name: str) -> bool:
     )
 
 
-def dump_index(shards: Sequence[Shard], categories: Sequence[str] | None = None) -> bytes:
+def dump_index(
+    shards: Sequence[Shard], categories: Sequence[str] | None = None, packing: Packing | None = None
+) -> bytes:
     listed = [{key: value for key, value in vars(shard).items() if value is not None} for shard in shards]
     index: dict[str, Any] = {"__kind__": _KIND, "wids_version": _VERSION, "shardlist": listed}
     if categories is not None:
         index["categories"] = list(categories)
+    if packing is not None:
+        index["pixelpipe"] = packing.to_json()
     return json.dumps(index, indent=1).encode() + b"\n"
 
 
-def parse_index(data: bytes, name: str) -> tuple[list[Shard], list[str] | None]:
-    """The shards, with URLs resolved against `name`, where the index is; and the class names, if it has any."""
+def parse_index(data: bytes, name: str) -> Index:
+    """Its shards' URLs are resolved against `name`, where the index is."""
     index, shown = _json(data, name), redact(name)
     if not isinstance(index.get("shardlist"), list) or index.get("datasets"):
         raise ValueError(
@@ -69,9 +81,10 @@ def parse_index(data: bytes, name: str) -> tuple[list[Shard], list[str] | None]:
         if not (isinstance(shard, dict) and isinstance(shard.get("url"), str) and _is_count(shard.get("nsamples"))):
             raise ValueError(f'shard {number} of {shown} needs a "url" and a whole number of "nsamples"')
         url = _resolve(shard["url"], folder, name)
-        shards.append(Shard(url, shard["nsamples"], shard.get("filesize"), shard.get("md5sum")))
-    categories = index.get("categories")
-    return shards, [str(each) for each in categories] if isinstance(categories, list) else None
+        size, md5 = shard.get("filesize"), _MD5.fullmatch(str(shard.get("md5sum")).lower())
+        shards.append(Shard(url, shard["nsamples"], size if _is_count(size) and size else None, md5 and md5[0]))
+    categories = [str(each) for each in index["categories"]] if isinstance(index.get("categories"), list) else None
+    return Index(shards, categories, Packing.from_json(index["pixelpipe"], shown) if "pixelpipe" in index else None)
 
 
 def parse_stats(data: bytes, name: str) -> int:

@@ -6,20 +6,27 @@ import gzip
 import io
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import PIL.Image
 import torch
 
-from pixelpipe.chunks.values import EncodedImage, FileBytes, resolve
+from pixelpipe.chunks.values import EncodedImage, FileBytes, resolve, settle
+from pixelpipe.fields import IMAGE, LABEL, Schema
+from pixelpipe.formats.packing import Member, Packing
 from pixelpipe.formats.webdataset import DECODED, decoded_as
+from pixelpipe.image.errors import DecodeError, name_of
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.image.fallback import Opened
 from pixelpipe.storage.streams import read_all
 
 _SIGNATURES = {b"\xff\xd8": "jpg", b"\x89PNG": "png"}
 _LOSSLESS_AS_PNG = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_UNSAFE = re.compile(r"[/\0]")
+_COLORS = {1: "L", 3: "RGB", 4: "RGBA"}
+_UNSAFE = re.compile(r"[/\0;]")
+_APP1, _START_OF_SCAN = 0xE1, 0xDA
 
 
 def member_key(key: str) -> str:
@@ -31,13 +38,30 @@ def member_key(key: str) -> str:
     return f"x{key}" if key.startswith("__") else key  # such names are for metadata, which readers skip
 
 
-def encode_sample(sample: dict[str, Any]) -> dict[str, bytes]:
-    """Extension to bytes. `image` becomes `jpg` (or its own kind), `label` becomes `cls`, and `boxes` `boxes.npy`."""
-    members: dict[str, bytes] = {}
-    for field, value in sample.items():
-        if not str(field).startswith("__"):
+class Packer:
+    """Encodes the samples of one pipe, and keeps the record of what their members were."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._members: dict[str, Member] = {}
+        self._decodings: set[tuple[str | None, int | None]] = set()
+
+    @property
+    def packing(self) -> Packing:
+        colors, depths = ({each[part] for each in self._decodings} for part in range(2))
+        color = "RGB" if not colors else colors.pop() if len(colors) == 1 else None
+        decode = {"color": color, "bits": None} if None in depths else {} if color == "RGB" else {"color": color}
+        return Packing(self._members, decode)
+
+    def encode(self, sample: dict[str, Any]) -> dict[str, bytes]:
+        """Extension to bytes. `image` becomes `jpg` (or its own kind), `label` `cls`, and `boxes` `boxes.npy`."""
+        members: dict[str, bytes] = {}
+        for field, value in sample.items():
+            if str(field).startswith("__"):
+                continue
+            kind, value = self._schema.kind(field), _settled(value)
             try:
-                extension, data = _encode(_UNSAFE.sub("_", str(field)).lower(), value)
+                extension, data = _encode(_UNSAFE.sub("_", str(field)).lower(), kind, value)
             except (TypeError, UnicodeError) as error:
                 raise TypeError(
                     f"cannot write the field {field!r}: {error}. Convert it with .map, or drop it with .select"
@@ -45,59 +69,110 @@ def encode_sample(sample: dict[str, Any]) -> dict[str, bytes]:
             if extension in members:
                 raise ValueError(f"two fields would both be written as .{extension}: rename or drop {field!r}")
             members[extension] = data
-    return members
+            self._note(extension, Member(str(field), self._schema.declared.get(field), _lost_type(extension, value)))
+            if kind == "image" and (decoding := _decoding(extension, value)) is not None:
+                self._decodings.add(decoding)
+        return members
+
+    def _note(self, extension: str, member: Member) -> None:
+        known = self._members.setdefault(extension, member)
+        if known != member:  # samples differ, so only what they agree on can be undone
+            self._members[extension] = known._replace(type=None) if known.field == member.field else Member(extension)
 
 
-def _encode(field: str, value: Any) -> tuple[str, bytes]:
-    rest, _, kind = field.rpartition(".")
+def _settled(value: Any) -> Any:
+    """A value as far as it must be worked out: a file that gives it stays a file."""
+    value = settle(value)
+    return value if isinstance(value, FileBytes | EncodedImage) else resolve(value)
+
+
+def _lost_type(extension: str, value: Any) -> str | None:
+    if isinstance(value, np.float32 | np.float16):  # Python's floats would be batched as float64
+        return f"number {value.dtype}"
+    if not isinstance(value, torch.Tensor) or extension.rpartition(".")[2] in IMAGE_EXTENSIONS:
+        return None
+    return "tensor" if value.ndim else f"tensor {str(value.dtype).removeprefix('torch.')}"
+
+
+def _decoding(extension: str, value: Any) -> tuple[str | None, int | None] | None:
+    """The `color` and `bits` that give this image back."""
+    if isinstance(value, EncodedImage):
+        options = value.decoding.options
+        return (options.color, options.bits) if value.decoding.decoder in ("tensor", "pil") else None
+    if isinstance(value, torch.Tensor | np.ndarray) and extension.endswith("png"):
+        return _COLORS.get(len(value)), 8
+    return None
+
+
+def _encode(field: str, kind: str, value: Any) -> tuple[str, bytes]:
+    rest, _, last = field.rpartition(".")
     if isinstance(value, FileBytes | EncodedImage | bytes | bytearray | memoryview) or hasattr(value, "read"):
-        return _original(field, value)
-    value = resolve(value)
-    if isinstance(value, bytes):
-        return _original(field, value)
-    if kind == "gz":
-        extension, data = _encode(rest, value)
+        return _original(field, kind, value)
+    if last == "gz":
+        extension, data = _encode(rest, kind, value)
         return f"{extension}.gz", gzip.compress(data, mtime=0)
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().numpy()
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 and kind != "npy":
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 and last != "npy":
         value = value.item()
-    if (picture := _picture(field, value)) is not None:
+    if (picture := _picture(field, kind, value)) is not None:
         file, extension = io.BytesIO(), "png" if picture.mode in _LOSSLESS_AS_PNG else "tiff"
         picture.save(file, extension)
-        stem = rest if kind in IMAGE_EXTENSIONS else "" if field == "image" else field
+        stem = rest if last in IMAGE_EXTENSIONS else "" if field == IMAGE else field
         return f"{stem}.{extension}".lstrip("."), file.getvalue()
-    natural = (
-        "npy"
-        if isinstance(value, np.ndarray)
-        else "txt"
-        if isinstance(value, str)
-        else "cls"
-        if type(value) is int
-        else "json"
-    )
-    asked = decoded_as(kind)
+    if kind == "masks" and isinstance(value, np.ndarray) and last != "npy":  # nearly all zeros
+        return f"{field}.npy.gz", gzip.compress(_serialize("npy", value), 6, mtime=0)
+    return _plain_member(field, value)
+
+
+def _plain_member(field: str, value: Any) -> tuple[str, bytes]:
+    asked, natural = decoded_as(field.rpartition(".")[2]), "cls" if type(value) is int else "json"
+    if isinstance(value, np.ndarray | str):
+        natural = "txt" if isinstance(value, str) else "npy"
     if asked == natural or (asked == "json" and natural != "npy") or (asked == "npz" and isinstance(value, dict)):
         return field, _serialize(asked, value)
     if asked in ("cls", "txt") and natural in ("cls", "txt"):
         return field, _serialize("txt", value)
-    return "cls" if (field, natural) == ("label", "cls") else f"{field}.{natural}", _serialize(natural, value)
+    return "cls" if (field, natural) == (LABEL, "cls") else f"{field}.{natural}", _serialize(natural, value)
 
 
-def _original(field: str, value: Any) -> tuple[str, bytes]:
-    data = read_all(
+def _original(field: str, kind: str, value: Any) -> tuple[str, bytes]:
+    source = (
         value.stream if isinstance(value, FileBytes) else value.source if isinstance(value, EncodedImage) else value
     )
-    kind = field.rpartition(".")[2]
-    if kind in IMAGE_EXTENSIONS or kind in DECODED or kind == "gz":
+    data, last = read_all(source), field.rpartition(".")[2]
+    ignores_exif = isinstance(value, EncodedImage) and not value.decoding.options.exif and kind != "segmentation"
+    if ignores_exif and _is_turned(data, name_of(source)):
+        # Its annotations are of the stored pixels, and any reader would turn those away from them.
+        data = _without_exif(data)
+        if _is_turned(data, name_of(source)):
+            return _encode(field, kind, resolve(value))
+    if last in IMAGE_EXTENSIONS or last in DECODED or last == "gz":
         return field, data
-    own = value.extension.rpartition("/")[2].rpartition(".")[2] if isinstance(value, FileBytes) else ""
-    if field == "image" or isinstance(value, EncodedImage) or own in IMAGE_EXTENSIONS:
+    own = value.extension.rpartition("/")[2].rpartition(".")[2].lower() if isinstance(value, FileBytes) else ""
+    if field == IMAGE or isinstance(value, EncodedImage) or own in IMAGE_EXTENSIONS or own == "img":
         own = _image_kind(data)
-    return own if field == "image" or (field, own) == ("label", "cls") else field if own in (
-        "",
-        kind,
-    ) else f"{field}.{own}", data
+    if field == IMAGE or (field, own) == (LABEL, "cls"):
+        return own, data
+    return field if own in ("", last) else f"{field}.{own}", data
+
+
+def _is_turned(data: bytes, name: str) -> bool:
+    with suppress(DecodeError):  # the bytes are kept all the same, and whoever decodes them is told what is wrong
+        return Opened(data, name, "RGB", True).orientation != 1
+    return False
+
+
+def _without_exif(data: bytes) -> bytes:
+    """A JPEG with the same pixels, less the segments of EXIF and XMP. Any other file is left as it is."""
+    parts, at = [data[:2]], 2
+    while data.startswith(b"\xff\xd8") and at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] < 0xFF:
+        if data[at + 1] == _START_OF_SCAN:
+            break
+        end = at + 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+        parts += [data[at:end]] * (data[at + 1] != _APP1)
+        at = end
+    return b"".join([*parts, data[at:]])
 
 
 def _image_kind(data: bytes) -> str:
@@ -108,24 +183,25 @@ def _image_kind(data: bytes) -> str:
         with PIL.Image.open(io.BytesIO(data)) as image:
             extension = str(image.format).lower()
     except (OSError, ValueError, PIL.Image.DecompressionBombError):
-        return "img"  # the bytes are kept all the same, and whoever decodes them is told what is wrong
+        return "img"
     return extension if extension in IMAGE_EXTENSIONS else "img"
 
 
-def _picture(field: str, value: Any) -> PIL.Image.Image | None:
+def _picture(field: str, kind: str, value: Any) -> PIL.Image.Image | None:
     """A value as an image, where that loses nothing."""
     if isinstance(value, PIL.Image.Image):
         return value
     if not isinstance(value, np.ndarray) or not value.size:
         return None
     if (
-        field == "segmentation"
+        kind == "segmentation"
         and value.ndim == 2
         and value.dtype.kind in "iu"
-        and 0 <= value.min() <= value.max() < 256
+        and 0 <= value.min() <= value.max() < 1 << 16
     ):
-        return PIL.Image.fromarray(value.astype(np.uint8))
-    pictured = field == "image" or field.rpartition(".")[2] in IMAGE_EXTENSIONS
+        deep = value.max() > 255 or value.dtype == np.int32  # which is how a 16-bit mask is read
+        return PIL.Image.fromarray(value.astype(np.uint16 if deep else np.uint8))
+    pictured = kind == "image" or field.rpartition(".")[2] in IMAGE_EXTENSIONS
     if pictured and value.dtype == np.uint8 and value.ndim == 3 and len(value) <= 4:
         return PIL.Image.fromarray(value[0] if len(value) == 1 else value.transpose(1, 2, 0))
     return None

@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
+from pixelpipe.formats.packing import Packing
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
 from pixelpipe.pipes import choosing
@@ -43,9 +44,10 @@ from pixelpipe.stages.flat_map import FlatMap
 from pixelpipe.stages.map import Map
 from pixelpipe.stages.opening import Caching, Popen
 from pixelpipe.stages.rename import Rename
+from pixelpipe.stages.restoring import Aliases, WithAliases, aliased, as_stored, restoring
 from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.transform import Transform
-from pixelpipe.storage.cache import FileCache, cache_dir, cache_limit
+from pixelpipe.storage.cache import open_cache
 from pixelpipe.storage.openers import Opener
 
 
@@ -69,6 +71,8 @@ class Pipe(IterableDataset[Any]):
             self._places = sum(isinstance(stage, Transform) for stage in self._node.stages)  # keys taken so far
             self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
+            self._packing: Packing | None = None  # of shards that are not decoded yet
+            self._aliases: Aliases = {}  # once they are
         if categories is not None:
             self._categories = categories
 
@@ -82,6 +86,8 @@ class Pipe(IterableDataset[Any]):
     def __iter__(self) -> Iterator[Any]:
         worker = worker_share()
         samples = iterate(self._plan.node, Share(*worker or (0, 1), self._key()), resolved=True)
+        if self._aliases:
+            samples = (aliased(self._aliases, sample) for sample in samples)
         return samples if worker is None else each_alone(samples)
 
     def __len__(self) -> int:
@@ -117,17 +123,13 @@ class Pipe(IterableDataset[Any]):
         self, *, storage_options: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
     ) -> Pipe:
         """Names to `(name, stream)` pairs. Nothing is opened until a stream is read."""
+        opener = Opener(dict(storage_options or {}), dict(headers or {}))  # first, so that it trusts the listing
         pipe = self._on(self._source.listed_with(storage_options)) if isinstance(self._source, Urls) else self
-        return pipe._then(Popen(Opener(dict(storage_options or {}), dict(headers or {}))))
+        return pipe._then(Popen(opener))
 
     def filecache(self, dir: str | os.PathLike[str] | None = None, max_size: int | str | None = None) -> Pipe:
         """`(name, stream)` pairs to `(name, local stream)`, filling the cache as streams are first read."""
-        folder, limit = cache_dir(dir), cache_limit(max_size)
-        if folder is None:
-            return self
-        if folder.exists() and not folder.is_dir():
-            raise NotADirectoryError(f"the cache {folder} is a file: name a folder")
-        return self._then(Caching(FileCache(folder, limit)))
+        return self if (cache := open_cache(dir, max_size)) is None else self._then(Caching(cache))
 
     def members(self, pattern: str = "*") -> Pipe:
         """Archives to the files in them that match, as `(name, stream)`. Indexed when the archives are local."""
@@ -135,8 +137,10 @@ class Pipe(IterableDataset[Any]):
 
     def webdataset(self, counts: Any = None) -> Pipe:
         """Tar shards to samples. Indexed when the shards are local, or their `counts` are known."""
-        source, categories = open_shards(self._node, counts)
-        return Pipe(source, categories=categories)
+        source, index = open_shards(self._node, counts)
+        pipe = Pipe(source, categories=index.categories)
+        pipe._packing = index.packing
+        return pipe
 
     # One sample to one sample
 
@@ -153,12 +157,20 @@ class Pipe(IterableDataset[Any]):
         `None` leaves bytes. `color` is `"RGB"`, `"L"`, `"RGBA"` or `None` (as stored); by default files become RGB and
         images that are arrays already stay as they are. `exif` turns images upright. `draft` lets a fused transform
         decode large JPEGs at a reduced scale, which changes pixels. `bits=None` keeps each image's own type and bands.
+        A path in an image field is opened. Shards that have an index get the fields and options that it records.
 
             pp.folder("scenes").decode(bits=None)  # such as uint16 tensors of 13 bands
         """
+        packing = None if decoder is None else self._packing
         if not isinstance(decoder, ImageDecoder):  # which is what a dataset's `_make_datapipe` is handed
-            decoder = ImageDecoder(decoder, color=color, exif=exif, draft=draft, bits=bits)
-        return self._then(Decode(self._schema, decoder))
+            recorded = packing.decode if packing and color == "auto" and decoder == "tensor" else {}
+            decoder = ImageDecoder(decoder, exif=exif, draft=draft, **{"color": color, "bits": bits, **recorded})
+        pipe = self._then(Decode(self._schema, decoder))
+        if packing is not None:
+            stage, aliases = restoring(pipe._schema, packing)
+            pipe = pipe if stage is None else pipe._then(stage)
+            pipe._packing, pipe._aliases = None, aliases
+        return pipe
 
     def declare(self, **kinds: str) -> Pipe:
         """Say what fields are, so that decoding, later transforms and batching treat them so.
@@ -168,7 +180,8 @@ class Pipe(IterableDataset[Any]):
 
             pairs.declare(target="image", mask="segmentation").transform(T.RandomCrop(256))
         """
-        return self._then(Declare(self._schema, kinds))
+        pipe = self._naming(*kinds)
+        return pipe._then(Declare(pipe._schema, kinds))
 
     def transform(self, transform: Callable[..., Any]) -> Pipe:
         """Apply a transform to `image`, and move boxes, masks, segmentation and keypoints with it."""
@@ -181,32 +194,37 @@ class Pipe(IterableDataset[Any]):
 
         The generator is keyed to the sample. A field's function runs only if the field is there and is kept.
         """
-        return self._then(Map(self._schema, fn, field, self._places if rng else None, self._calls + 1), draws=rng)
+        pipe, fn = self._calling(fn, field)
+        return pipe._then(Map(pipe._schema, fn, field, self._places if rng else None, self._calls + 1), draws=rng)
 
     def rename(self, **names: str) -> Pipe:
         """Rename fields: `image="jpg;png"` takes the first of those that a sample has."""
-        return self._then(Rename(self._schema, names))
+        pipe = self._naming(*(name.strip() for old in names.values() for name in str(old).split(";")))
+        return pipe._then(Rename(pipe._schema, names))
 
     def select(self, *fields: str) -> Pipe:
         """Keep these fields, and `__key__`. The others are never decoded."""
-        return self._then(Select(self._schema, fields))
+        pipe = self._naming(*fields)
+        return pipe._then(Select(pipe._schema, fields))
 
     def to_tuple(self, *fields: str) -> Pipe:
         """Make each sample a tuple of these fields, and so each batch too.
 
         for images, labels in pp.Loader(pipe.to_tuple("image", "label"), 64): ...
         """
-        return self._then(ToTuple(self._schema, fields))
+        pipe = self._naming(*fields)
+        return pipe._then(ToTuple(pipe._schema, fields))
 
     # Choosing samples
 
     def filter(self, fn: Callable[[Any], Any], field: str | None = None) -> Pipe:
         """Keep the samples for which `fn(sample)`, or `fn(sample[field])`, is true. The result is a stream."""
-        return self._then(Filter(self._schema, fn, field, self._calls + 1))
+        pipe, fn = self._calling(fn, field)
+        return pipe._then(Filter(pipe._schema, fn, field, self._calls + 1))
 
     def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> Pipe:
         """Replace each sample by all that `fn(sample)` yields. The result is a stream."""
-        return self._then(FlatMap(self._schema, fn, self._calls + 1))
+        return self._then(FlatMap(self._schema, self._calling(fn)[1], self._calls + 1))
 
     def subset(self, which: Iterable[int] | Callable[[Any], Any]) -> Pipe:
         """The samples at these indices, under this boolean mask, or for which this predicate is true. Stays indexed.
@@ -214,6 +232,7 @@ class Pipe(IterableDataset[Any]):
         A predicate runs now, before any final transform, and only the fields that it looks at are decoded.
         """
         source = self._node.samples(".subset()")
+        which = self._calling(which)[1] if callable(which) else which
         chosen = choosing.matching(self._node, which) if callable(which) else choosing.indices(which, len(source))
         return self._chosen(chosen, "subset")
 
@@ -273,7 +292,8 @@ class Pipe(IterableDataset[Any]):
 
     def _at(self, indices: Ints, keys: Ints) -> list[Any]:
         with alone():
-            return list(samples_of(self._plan.node.read(indices, keys, Context()), self._source.info.name))
+            samples = samples_of(self._plan.node.read(indices, keys, Context()), self._source.info.name)
+            return list(map(partial(aliased, self._aliases), samples))
 
     def _raw(self) -> Iterator[Any]:
         """The samples with their deferred values unresolved."""
@@ -299,6 +319,20 @@ class Pipe(IterableDataset[Any]):
         pipe._grouped &= isinstance(stage, Filter)
         return pipe
 
+    def _naming(self, *names: Any) -> Pipe:
+        """This pipe, ready for a stage that names these fields: one may be a shard's member, such as `jpg`."""
+        stage, aliases = as_stored(self._schema, self._aliases, names)
+        if stage is None:
+            return self
+        pipe = self._then(stage)
+        pipe._aliases = aliases
+        return pipe
+
+    def _calling(self, fn: Callable[..., Any], field: str | None = None) -> tuple[Pipe, Callable[..., Any]]:
+        """The same for a user's function of one field, or of whole samples."""
+        whole = field is None and callable(fn) and self._aliases
+        return self._naming(field), WithAliases(fn, self._aliases) if whole else fn
+
     def _chosen(self, indices: Ints, verb: str) -> Pipe:
         return self._on(Selected(self._node.samples(verb), indices, f"{verb}({len(indices)} samples)"))
 
@@ -317,6 +351,8 @@ def combined(source: Source | Stream, parts: Sequence[Pipe]) -> Pipe:
                 )
                 break
     pipe._categories = named[0] if len(named) == len(parts) and all(other == named[0] for other in named) else None
+    pipe._packing = Packing.joined([part._packing for part in parts])
+    pipe._aliases = {name: member for part in parts for name, member in part._aliases.items()}
     pipe._places, pipe._calls = max(part._places for part in parts), max(part._calls for part in parts)
     return pipe
 

@@ -11,10 +11,19 @@ from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.files import StrPath
 
 
+class _Default(str):
+    """An argument that was left out."""
+
+
+_RGB = _Default("RGB")
+
+
 def urls(spec: StrPath | Iterable[StrPath]) -> Pipe:
     """Names, from a list (taken as it is) or a pattern such as `s3://bucket/train-{000..146}.tar` or `data/*.tar`.
 
     A pattern is split at `::`, `${NAME}` becomes the variable `WDS_NAME`, and braces and wildcards are expanded.
+
+        labels = pp.urls("shards/*.tar").popen().members("*.cls")
     """
     return Pipe(Urls(spec))
 
@@ -26,16 +35,29 @@ def webdataset(
     max_size: int | str | None = None,
     counts: Any = None,
     decoder: Decoder = "tensor",
-    color: str | None = "RGB",
+    color: str | None = _RGB,
     exif: bool = True,
     draft: bool = False,
+    bits: int | None = 8,
     storage_options: Mapping[str, Any] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Pipe:
     """Decoded samples from tar shards: `pp.urls(urls).popen().filecache(cache, max_size).webdataset(counts).decode()`.
 
-    `urls` may name a JSON index of the shards. Fields are named by extension, so go on with
-    `.rename(image="jpg;png", label="cls")`.
+    The index that `pp.write_shards` wrote gives the fields that were written. Otherwise fields are named by their
+    extensions, so go on with `.rename(image="jpg;png", label="cls")`.
+
+    Args:
+        urls: shards, as `pp.urls` takes them, or a JSON index of shards.
+        cache: a folder to keep remote shards in. `PIXELPIPE_CACHE` is the default.
+        max_size: the most bytes that the cache may hold.
+        counts: how many samples each shard holds, which makes remote shards an indexed pipe.
+        decoder, color, exif, draft, bits: as for `Pipe.decode`.
+        storage_options, headers: as for `Pipe.popen`.
+
+    Example:
+        data = pp.webdataset("s3://bucket/train-index.json", cache="/ssd/cache")
     """
     opened = Pipe(Urls(urls)).popen(storage_options=storage_options, headers=headers)
-    return opened.filecache(cache, max_size).webdataset(counts).decode(decoder, color=color, exif=exif, draft=draft)
+    shards = opened.filecache(cache, max_size).webdataset(counts)
+    return shards.decode(decoder, color="auto" if color is _RGB else color, exif=exif, draft=draft, bits=bits)

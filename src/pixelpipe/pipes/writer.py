@@ -16,7 +16,7 @@ from typing import Any
 from pixelpipe.formats.shard_index import Shard, dump_index, parse_index
 from pixelpipe.formats.tar import BLOCK
 from pixelpipe.pipes.choosing import whole_number
-from pixelpipe.pipes.encoding import encode_sample, member_key
+from pixelpipe.pipes.encoding import Packer, member_key
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.shards.archives import Archives, fetch_archive
 from pixelpipe.sources.shards.fetching import Fetcher
@@ -27,6 +27,7 @@ from pixelpipe.storage.names import redact, scheme
 from pixelpipe.storage.openers import local_path
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.sizes import parse_size
+from pixelpipe.storage.terminal import warn
 
 _NUMBERED = re.compile(r"([^%]*)(%\d*d)([^%]*)\.tar")
 _END = bytes(2 * BLOCK)
@@ -37,7 +38,10 @@ def write_shards(pipe: Any, pattern: StrPath, *, max_size: int | str = "1GB", ma
     """Write a pipe's samples, in order, as WebDataset shards, and return the path of their index.
 
     `"out-%05d.tar"` gives `out-00000.tar` and so on, and `out-index.json`. Images keep their original bytes. No shard
-    exceeds `max_size` unless one sample does. Nothing appears, or is replaced, until every shard has been written.
+    exceeds `max_size` unless one sample does, or holds over `max_count` samples. Nothing appears, or is replaced, until
+    every shard has been written. `pp.webdataset` of the index gives the same fields back.
+
+        index = pp.write_shards(pp.folder("photos").shuffle(0), "shards/train-%05d.tar", max_size="500MB")
     """
     path = local_path(os.fspath(pattern))
     if path is None:
@@ -53,27 +57,41 @@ def write_shards(pipe: Any, pattern: StrPath, *, max_size: int | str = "1GB", ma
         shutil.rmtree(staging, ignore_errors=True)  # what a killed writer left
         staging.mkdir()
         try:
-            shards = _write(pipe, (staging / (name % number) for number in count()), *limits)
+            packer = Packer(pipe._schema)
+            shards = _write(pipe, packer, (staging / (name % number) for number in count()), *limits)
             if not shards:
                 raise ValueError(f"there is nothing to write: {pipe!r} has no samples")
-            earlier = _listed(index)
-            index.unlink(missing_ok=True)  # so that no index ever lists a mix of old and new shards
-            for shard in shards:
-                os.replace(staging / shard.url, folder / shard.url)
-            for number in range(len(shards), len(earlier)):  # a wildcard would find these among the new ones
-                if os.path.abspath(folder / (name % number)) in earlier:
-                    (folder / (name % number)).unlink(missing_ok=True)
+            _replace_shards(index, name, staging, len(shards))
             with atomic_write(index) as file:
-                file.write(dump_index(shards, pipe.categories))
+                file.write(dump_index(shards, pipe.categories, packer.packing))
+            _journal(index).unlink()
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     return index
 
 
-def _listed(index: Path) -> set[str]:
+def _replace_shards(index: Path, name: str, staging: Path, written: int) -> None:
+    """Move the new shards into place, and remove the old ones beyond them, which a wildcard would find."""
+    folder, ours = index.parent, written
     with suppress(OSError, ValueError):
-        return {shard.url for shard in parse_index(index.read_bytes(), str(index))[0]}
-    return set()
+        listed = {shard.url for shard in parse_index(index.read_bytes(), str(index)).shards}
+        ours = max(ours, sum(os.path.abspath(folder / (name % number)) in listed for number in range(len(listed))))
+    with suppress(OSError, ValueError):
+        ours = max(ours, int(_journal(index).read_text()))
+    with atomic_write(_journal(index)) as file:
+        file.write(b"%d" % ours)
+    index.unlink(missing_ok=True)  # so that no index ever lists a mix of old and new shards
+    for number in range(written):
+        os.replace(staging / (name % number), folder / (name % number))
+    for number in range(written, ours):
+        (folder / (name % number)).unlink(missing_ok=True)
+    if (other := folder / (name % written)).exists():
+        warn(f"{other} was there before, and is not one of these shards: remove it, or read them by their index", 3)
+
+
+def _journal(index: Path) -> Path:
+    """While there is no index, this says how many shards are the set's, for the next writer if this one is killed."""
+    return index.with_name(f".{index.stem}.replacing")
 
 
 class _ShardFile:
@@ -98,13 +116,13 @@ class _ShardFile:
             return Shard(self._name, len(self.keys), self.file.tell(), self._md5.hexdigest())
 
 
-def _write(pipe: Pipe, paths: Iterator[Path], max_size: int, max_count: int | None) -> list[Shard]:
+def _write(pipe: Pipe, packer: Packer, paths: Iterator[Path], max_size: int, max_count: int | None) -> list[Shard]:
     shards: list[Shard] = []
     current: _ShardFile | None = None
     try:
         with progress("Writing shards", len(pipe) if pipe._indexed else None) as advance:
             for number, sample in enumerate(pipe._raw()):
-                key, members = _encoded(sample, number)
+                key, members = _encoded(packer, sample, number)
                 if current is not None and key in current.keys:  # a.jpg and a.png, say, which readers would merge
                     key = next(free for n in count(number) if (free := f"{key}_{n}") not in current.keys)
                 blocks = list(_blocks(key, members))
@@ -123,12 +141,12 @@ def _write(pipe: Pipe, paths: Iterator[Path], max_size: int, max_count: int | No
             current.file.close()
 
 
-def _encoded(sample: Any, number: int) -> tuple[str, dict[str, bytes]]:
+def _encoded(packer: Packer, sample: Any, number: int) -> tuple[str, dict[str, bytes]]:
     if not isinstance(sample, Mapping):
         raise TypeError(f"a shard holds dicts, but sample {number} is a {type(sample).__name__}: convert it with .map")
     key = str(sample.get("__key__", f"{number:09d}"))
     try:
-        members = encode_sample(dict(sample))
+        members = packer.encode(dict(sample))
     except TypeError as error:
         raise TypeError(f"in sample {key!r}, {error}") from None
     if not members:

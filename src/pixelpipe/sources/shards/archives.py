@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 
 from pixelpipe.chunks.context import Context
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex, index_archive, is_local
+from pixelpipe.formats.shard_index import Shard
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
@@ -22,8 +24,8 @@ from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.sources.workers import alone
 from pixelpipe.stages.opening import pair_of
 from pixelpipe.storage.errors import FetchError
-from pixelpipe.storage.local import with_local
-from pixelpipe.storage.streams import LazyStream, as_slice
+from pixelpipe.storage.local import md5_of, with_local
+from pixelpipe.storage.streams import FileSlice, LazyStream, as_slice
 
 T = TypeVar("T")
 Pair = tuple[str, Any]
@@ -62,6 +64,8 @@ class Archives:
             for name, stream in self.at(np.arange(len(pairs), min(len(pairs) + (64 if pairs else 1), len(self.node)))):
                 if not is_local(stream):
                     return None
+                if isinstance(stream, FileSlice) and not os.path.exists(str(stream.file)):  # before a million more
+                    raise FileNotFoundError(f"there is no shard {stream.file!r}: check the pattern and its range")
                 pairs.append((name, as_slice(stream) or stream))
         return pairs
 
@@ -101,14 +105,35 @@ def _order(size: int, share: Share, number: int) -> Ints:
     return Permutation(size, derive(share.key, "archives", number))[rows] if share.shuffle else rows
 
 
-def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T]) -> T:
+def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T], listed: Shard | None = None) -> T:
     """Fetch an archive whole, and read it. One that is bad is not left in the cache, and no error policy skips it."""
+
+    def checked(local: FileSlice) -> T:
+        index = index_archive(local)  # first, since it can say what is wrong
+        if listed is not None:
+            check_bytes(local, listed, hashed=True)
+        return read(name, index)
+
     if is_local(stream):
         return read(name, index_archive(stream, quiet=True))
     try:
-        return with_local(stream, lambda local: read(name, index_archive(local)), name)
+        return with_local(stream, checked, name)
     except ArchiveError as error:
         raise FetchError(str(error)) from None
+
+
+def check_bytes(local: FileSlice, listed: Shard, hashed: bool) -> None:
+    """Hold a shard against what its index says of it."""
+    fault = None
+    if listed.filesize not in (None, local.length()):
+        fault = f"it has {local.length():,} bytes, not {listed.filesize:,}"
+    elif hashed and listed.md5sum is not None and (md5 := md5_of(local)) != listed.md5sum:
+        fault = f"its md5sum is {md5}, not {listed.md5sum}"
+    if fault:
+        raise ArchiveError(
+            f"{local.name} is not the shard that its index lists: {fault}. "
+            "Upload or copy the shard again, or if it is the right one, write a new index with `pixelpipe index`"
+        )
 
 
 def joined(sources: list[Source]) -> Source:

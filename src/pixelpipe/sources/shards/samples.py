@@ -20,6 +20,7 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.values import FileBytes
 from pixelpipe.fields import KEY, Schema
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
+from pixelpipe.formats.shard_index import Shard
 from pixelpipe.formats.shard_set import index_shards
 from pixelpipe.formats.table import Table, unpack_names
 from pixelpipe.formats.webdataset import group_samples
@@ -167,8 +168,9 @@ class LocalShards(Samples):
 class RemoteShards(Source):
     """Shards that are fetched whole, when one of their samples is first wanted."""
 
-    def __init__(self, archives: Archives, counts: Ints) -> None:
+    def __init__(self, archives: Archives, counts: Ints, listed: Sequence[Shard] = ()) -> None:
         self._archives = archives
+        self._listed = listed
         self._counts = counts
         self._edges = np.concatenate([[0], np.cumsum(counts)])
         self._fetcher: Fetcher[Samples] | None = None
@@ -198,7 +200,8 @@ class RemoteShards(Source):
         return np.searchsorted(self._edges, indices, side="right") - 1
 
     def _fetch(self, number: int) -> Samples:
-        return fetch_archive(*self._archives.one(number), partial(shard_samples, count=int(self._counts[number])))
+        read = partial(shard_samples, count=int(self._counts[number]))
+        return fetch_archive(*self._archives.one(number), read, self._listed[number] if self._listed else None)
 
     @contextmanager
     def open(self) -> Iterator[Source]:

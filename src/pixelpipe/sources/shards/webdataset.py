@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pixelpipe.formats.shard_index import is_index_name, parse_index, parse_stats
+from pixelpipe.formats.packing import Packing
+from pixelpipe.formats.shard_index import Index, is_index_name, parse_index, parse_stats
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Share, Source, Stream
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import iterate
-from pixelpipe.sources.shards.archives import Archives, Windows
+from pixelpipe.sources.shards.archives import Archives, Windows, check_bytes
 from pixelpipe.sources.shards.samples import LocalShards, RemoteShards, check_count, join_shards, shard_samples
 from pixelpipe.sources.shards.urls import Urls
 from pixelpipe.stages.opening import Caching, Opening, Popen
@@ -23,6 +24,7 @@ from pixelpipe.storage.local import with_local
 from pixelpipe.storage.names import base_name, redact
 from pixelpipe.storage.openers import Opener
 from pixelpipe.storage.progress import progress
+from pixelpipe.storage.streams import FileSlice
 
 T = TypeVar("T")
 
@@ -34,57 +36,61 @@ _UNCOUNTED = (
 _BESIDE = "_stats.json"
 _TAR = re.compile(r"\.(?:tar(?:\.\w+)?|tgz)(?=$|[?\s'\"])")
 _THREADS = 16
+_HASHED = 64 << 20  # bytes of local shards that take no time worth saving
 
 
-def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, list[str] | None]:
-    """The samples of the shards that a node gives, and the class names in their index."""
-    archives, categories = Archives(node, _STAGE), None
+def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
+    """The samples of the shards that a node gives, and what their index says."""
+    archives, index = Archives(node, _STAGE), Index([])
     if not node.indexed:
         if counts is not None:
             raise TypeError(
                 f"counts= needs an indexed pipe of shards, but this is a stream, because of {node.info.cause}"
             )
-        return Windows(archives, shard_samples, node.info.cause or "", join_shards), None
+        return Windows(archives, shard_samples, node.info.cause or "", join_shards), index
     if not len(node):
         raise ValueError(f"{archives.describe()} has no shards")
     if is_index_name(archives.one(0)[0]):
         if counts is not None:
             raise ValueError("counts= was given with an index, which has its own: leave it out")
-        archives, counts, categories = _follow_indexes(archives)
+        archives, index = _follow_indexes(archives)
+        counts = [shard.nsamples for shard in index.shards]
+    # A stage of the user's own may have changed the bytes, as one that decrypts does.
+    listed = index.shards if all(isinstance(stage, Opening) for stage in node.stages) else []
     known = None if counts is None else _counts(archives, counts)
     if (local := archives.local()) is None:
         source = (
             Windows(archives, shard_samples, _UNCOUNTED, join_shards)
             if known is None
-            else RemoteShards(archives, known)
+            else RemoteShards(archives, known, listed)
         )
-        return source, categories
+        return source, index
     shards = LocalShards(local, archives.describe())
     if known is not None:
         for (name, _), found, expected in zip(local, shards.counts.tolist(), known.tolist(), strict=True):
             check_count(name, found, expected)
+    hashed = sum(shard.filesize or _HASHED for shard in listed) <= _HASHED
+    for (_, stream), shard in zip(local, listed, strict=False):
+        if isinstance(stream, FileSlice):
+            check_bytes(stream, shard, hashed)
     if not len(shards):
         raise ValueError(f"{archives.describe()} has no samples: a member needs a name like KEY.jpg")
-    return shards, categories
+    return shards, index
 
 
-def _follow_indexes(archives: Archives) -> tuple[Archives, list[int], list[str] | None]:
+def _follow_indexes(archives: Archives) -> tuple[Archives, Index]:
     """Send the shards that the indexes list through the stages that opened the indexes."""
     names = list(iterate(Node(archives.node.source), Share(), resolved=True))
     if not all(isinstance(name, str | os.PathLike) for name in names):
         raise TypeError(
             "an index must be given by name, so that its shards can be opened too: use pp.urls(name).popen()"
         )
-    shards, categories = [], []
-    for row, name in enumerate(map(os.fspath, names)):
-        listed, classes = _parsed(archives.one(row)[1], name, parse_index)
-        shards += listed
-        categories.append(classes)
-    if not shards:
+    indexes = [_parsed(archives.one(row)[1], name, parse_index) for row, name in enumerate(map(os.fspath, names))]
+    if not (shards := [shard for index in indexes for shard in index.shards]):
         raise ValueError(f"{redact(os.fspath(names[0]))} lists no shards")
-    followed = Archives(archives.node.on(Urls(shard.url for shard in shards)), _STAGE)
-    agreed = all(classes == categories[0] for classes in categories)
-    return followed, [shard.nsamples for shard in shards], categories[0] if agreed else None
+    agreed = all(index.categories == indexes[0].categories for index in indexes)
+    whole = Index(shards, indexes[0].categories if agreed else None, Packing.joined([each.packing for each in indexes]))
+    return Archives(archives.node.on(Urls(shard.url for shard in shards)), _STAGE), whole
 
 
 def _parsed(stream: Any, name: str, parse: Callable[[bytes, str], T]) -> T:
