@@ -9,6 +9,7 @@ import torch
 
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.objects import Indexable, Iterated, by_position
+from pixelpipe.sources.tables.arrow import table_source
 from pixelpipe.sources.tables.columns import Table
 
 
@@ -19,6 +20,8 @@ def source_of(data: Any) -> Source | Stream:
     name = f"Pipe({type(data).__name__})"
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise TypeError(f"Pipe takes samples, not the name {data!r}: use pp.folder(path) or pp.urls(pattern)")
+    if (table := table_source(data)) is not None:
+        return table
     if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
         return Table(dict(data.items()))
     if isinstance(data, Set):

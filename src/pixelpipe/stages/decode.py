@@ -15,8 +15,8 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Arrays, Column, Objects
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, FileBytes, Pending, resolve, settle
-from pixelpipe.fields import Schema
+from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, FileBytes, NoImage, Pending, resolve, settle
+from pixelpipe.fields import IMAGE, Schema
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.webdataset import DECODED, decode_field
 from pixelpipe.image import stored
@@ -25,6 +25,7 @@ from pixelpipe.image.errors import DecodeError, raise_if_environmental
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.loss import Loss, warn_once
 from pixelpipe.stages.base import Stage
+from pixelpipe.stages.locating import file_for, located, stands_for_file
 from pixelpipe.storage.streams import MemoryStream, read_all
 
 Decoder = str | Callable[[Any], Any] | None
@@ -90,6 +91,10 @@ class Decode(Stage):
                 chunk.columns[field] = self._column(str(field), self.schema.kind(field), column, chunk)
 
     def _column(self, field: str, kind: str, column: Column, chunk: Chunk) -> Column:
+        pictured = kind in _PICTURED
+        column = located(column) if pictured else column
+        if not pictured and IMAGE in chunk.columns and _is_datasets_own(column):
+            return column
         if isinstance(column, Files):
             extension = "img" if column.decoding is not None else column.extension or field
             if self.decoder is not None and self._is_picture(kind, extension.lower().rpartition(".")[2]):
@@ -99,7 +104,7 @@ class Decode(Stage):
             return Objects([Computed(self._from_array, image) for image in column]) if converts else column
         elif (
             not isinstance(column, Objects)
-            or column.types <= {int, float, str}
+            or (column.types <= {int, float, str} and not pictured)
             or (column.types == {torch.Tensor} and kind != "image")
         ):
             return column
@@ -108,6 +113,8 @@ class Decode(Stage):
     def _value(self, value: Any, field: str, kind: str, chunk: Chunk | str, row: int = 0) -> Any:
         """`chunk` is only for the sample's name, and may be that name."""
         extension = field
+        if (kind in _PICTURED and stands_for_file(value)) or isinstance(value, NoImage):
+            value = file_for(value, f"the {field} of sample {chunk if isinstance(chunk, str) else chunk.name(row)}")
         if isinstance(value, FileBytes):
             value, extension = value.stream, value.extension
         elif isinstance(value, EncodedImage):  # decoded twice: the later options count
@@ -216,6 +223,12 @@ def _as_kind(value: Any, kind: str) -> Any:
 
 def _settled_as(held: list[Any], kind: str) -> Any:
     return _as_kind(settle(held[0]), kind)
+
+
+def _is_datasets_own(column: Column) -> bool:
+    """Whether these are a Hugging Face dataset's images. One beside `image` may be a mask, which RGB would ruin."""
+    values = [column] if isinstance(column, Files) else column.items if isinstance(column, Objects) else []
+    return any(getattr(getattr(value, "decoding", None), "stays", False) for value in values)
 
 
 def _is_pair(item: Any) -> bool:

@@ -1,0 +1,203 @@
+"""Parquet files, through pyarrow: their footers, their columns, and where in them each stored file lies."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+
+from pixelpipe.formats.compression import expansion_limit
+from pixelpipe.formats.extras import need
+from pixelpipe.formats.table import Table
+from pixelpipe.storage.cancel import pause
+from pixelpipe.storage.errors import FetchError, is_machine_fault
+from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.terminal import PrintableError
+from pixelpipe.storage.transfer import describe_page
+
+_MAGIC = b"PAR1"
+_FIRST_GUESS = 64 << 10  # bytes of footer
+_LARGEST_FOOTER = 256 << 20
+_BATCH_BYTES, _BATCH_ROWS = 2 << 20, 4096
+_BETWEEN_VALUES = 64 << 10  # room for a page's header, and for a page of dictionary codes
+
+
+class TableError(PrintableError, ValueError):
+    """A table that cannot be read. The message names the file, and the column and row if they are known."""
+
+
+def arrow(module: str = "pyarrow") -> Any:
+    return need(module, "parquet", "reading Parquet")
+
+
+def footer_bytes(name: str, size: int, last: Callable[[int], bytes]) -> bytes:
+    """The end of a file of this size, from where its footer starts. `last(n)` gives its last n bytes."""
+    tail = last(min(size, _FIRST_GUESS))
+    length = int.from_bytes(tail[-8:-4], "little") + 8
+    if not tail.endswith(_MAGIC) or length + len(_MAGIC) > size:
+        raise TableError(f"{name} {_not_parquet(tail, size)}")
+    if length > _LARGEST_FOOTER:
+        raise TableError(f"{name} has a footer of {length:,} bytes, over the limit of {_LARGEST_FOOTER:,}")
+    return tail[-length:] if length <= len(tail) else last(length)
+
+
+def _not_parquet(tail: bytes, size: int) -> str:
+    if tail.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer: run git lfs pull"
+    if tail.endswith(b"PARE"):
+        return "is encrypted: decrypt it first"
+    if page := describe_page(tail):
+        return f"is {page}"
+    return (
+        f"is cut short, or is not Parquet: its {size:,} bytes do not end with a footer, "
+        "so no column or row can be found. Copy or download it again"
+    )
+
+
+@dataclass(frozen=True)
+class Footer:
+    """What a file says of itself. `digest` tells it from other files, wherever it is kept."""
+
+    name: str
+    size: int
+    digest: str
+    metadata: Any
+
+    @staticmethod
+    def parse(name: str, size: int, data: bytes) -> Footer:
+        with _blaming(f"{name} has a damaged footer, so no column or row can be found"):
+            metadata = arrow("pyarrow.parquet").read_metadata(arrow().BufferReader(_MAGIC + data))
+            metadata.schema.to_arrow_schema()
+            rows = sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+            if rows != metadata.num_rows or not 0 <= rows <= expansion_limit(size) // 8:
+                raise ValueError(f"it claims {metadata.num_rows:,} rows")
+        return Footer(name, size, hashlib.sha256(data).hexdigest()[:32], metadata)
+
+    @staticmethod
+    def of(file: FileSlice) -> Footer:
+        size = file.length()
+
+        def last(count: int) -> bytes:
+            return FileSlice(file.file, size - count, count, file.name).getvalue()
+
+        return Footer.parse(file.name, size, footer_bytes(file.name, size, last))
+
+    def chunks(self, leaf: str) -> list[Any]:
+        """Each row group's part of a column, or of a struct's field such as `image.bytes`."""
+        schema, groups = self.metadata.schema, range(self.metadata.num_row_groups)
+        numbers = [n for n in range(len(schema)) if f"{schema.column(n).path}.".startswith(f"{leaf}.")]
+        return [self.metadata.row_group(group).column(number) for group in groups for number in numbers]
+
+    def unpacked_size(self, leaf: str) -> int:
+        """About how many bytes of a column cannot be read where they lie."""
+        return sum(chunk.total_uncompressed_size for chunk in self.chunks(leaf) if chunk.compression != "UNCOMPRESSED")
+
+
+@contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (arrow().ArrowException, OSError, ValueError) as error:
+        if isinstance(error, FetchError) or is_machine_fault(error):
+            raise
+        raise TableError(f"{what}: {' '.join(str(error).split())}") from None
+
+
+def batches(file: FileSlice, footer: Footer, leaf: str) -> Iterator[tuple[int, Any]]:
+    """One column, a few megabytes at a time: the number of the row group, and an Arrow array. No other is parsed."""
+    chunks, rows = footer.chunks(leaf), footer.metadata.num_rows
+    room, claimed = expansion_limit(footer.size), sum(chunk.total_uncompressed_size for chunk in chunks)
+    too_large = TableError(f"the column {leaf!r} of {footer.name} unpacks to over the limit of {room:,} bytes")
+    if claimed > room:
+        raise too_large
+    reader = arrow("pyarrow.parquet").ParquetFile(
+        FileSlice(file.file, 0, footer.size, footer.name),
+        metadata=footer.metadata,
+        pre_buffer=False,
+        buffer_size=1 << 20,
+        page_checksum_verification=True,
+    )
+    step, row = min(max(_BATCH_BYTES * rows // max(claimed, 1), 1), _BATCH_ROWS), 0
+    for group in range(footer.metadata.num_row_groups):
+        end = row + footer.metadata.row_group(group).num_rows
+        found = reader.iter_batches(step, [group], [leaf], use_threads=False)
+        while row < end:
+            pause()
+            with _blaming(f"{footer.name} is damaged in the column {leaf!r}, between row {row} and row {end - 1}"):
+                if (batch := next(found, None)) is None or len(batch) > end - row:
+                    raise ValueError("it has another number of rows than the footer says")
+                batch.validate(full=True)
+            row, room = row + len(batch), room - batch.nbytes
+            if room < 0:
+                raise too_large
+            yield group, batch.column(0)
+
+
+def binary_parts(values: Any) -> tuple[memoryview, Any, Any]:
+    """An Arrow array of bytes as one buffer, and each value's offset and size in it. A null has the size -1."""
+    pa = arrow()
+    if values.type not in (pa.binary(), pa.large_binary()):
+        values = values.cast(pa.large_binary())
+    _, bounds, data = values.buffers()
+    width = np.int32 if values.type == pa.binary() else np.int64
+    bounds = np.frombuffer(bounds, width, values.offset + len(values) + 1)[values.offset :].astype(np.int64)
+    sizes = np.diff(bounds)
+    if values.null_count:
+        sizes[values.is_null().to_numpy(zero_copy_only=False)] = -1
+    return memoryview(data or b"").cast("B"), bounds[:-1], sizes
+
+
+def locate_values(file: FileSlice, footer: Footer, leaf: str, unpacked: Callable[[], IO[bytes]]) -> Table:
+    """Where each value of a column of bytes can be read: `offsets`, and `sizes`, in which a null is -1.
+
+    Parquet keeps an uncompressed value whole, after its length, so such a value is looked for in the file. Any other is
+    written to `unpacked()`, and its offset there is given as `~offset`.
+    """
+    pa, chunks = arrow(), footer.chunks(leaf)
+    offsets, sizes, position, current = array("q"), array("q"), 0, -1
+    with _descriptor(file) as descriptor:
+        for group, values in batches(file, footer, leaf):
+            chunk = chunks[group]
+            if group != current:
+                current = group
+                position = (chunk.has_dictionary_page and chunk.dictionary_page_offset) or chunk.data_page_offset
+            data, starts, lengths = binary_parts(values.flatten()[0] if pa.types.is_struct(values.type) else values)
+            in_place = chunk.compression == "UNCOMPRESSED"
+            for start, size in zip(starts.tolist(), lengths.tolist(), strict=True):
+                value, offset = data[start : start + max(size, 0)], 0
+                if size > 0 and in_place and (offset := _find(descriptor, position, value)):
+                    position = offset + size
+                elif size > 0:
+                    offset = ~unpacked().tell()
+                    unpacked().write(value)
+                offsets.append(offset)
+                sizes.append(size)
+    return {"offsets": np.frombuffer(offsets, np.int64), "sizes": np.frombuffer(sizes, np.int64)}
+
+
+def _find(descriptor: int, position: int, value: memoryview) -> int:
+    """The offset of a value that lies at or soon after `position`, or 0."""
+    wanted = len(value).to_bytes(4, "little") + value
+    if os.pread(descriptor, len(wanted), position) == wanted:
+        return position + 4
+    near = os.pread(descriptor, _BETWEEN_VALUES + len(wanted), position)
+    at = near.find(wanted[:64])
+    while at >= 0 and not near.startswith(wanted, at):
+        at = near.find(wanted[:64], at + 1)
+    return 0 if at < 0 else position + at + 4
+
+
+@contextmanager
+def _descriptor(file: FileSlice) -> Iterator[int]:
+    if isinstance(file.file, str):
+        with io.FileIO(file.file) as opened:
+            yield opened.fileno()
+    else:
+        yield file.file.fileno()

@@ -1,0 +1,62 @@
+"""`pp.parquet`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pixelpipe.formats.parquet import arrow
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.tables.listing import file_names, read_footers
+from pixelpipe.sources.tables.objects import BOX_FORMATS
+from pixelpipe.sources.tables.parquet import ParquetFiles
+from pixelpipe.stages.decode import Decoder
+from pixelpipe.storage.cache import open_cache
+from pixelpipe.storage.files import StrPath
+from pixelpipe.storage.names import redact
+from pixelpipe.storage.openers import Opener
+
+
+def parquet(
+    urls: StrPath | Iterable[StrPath],
+    cache: StrPath | None = None,
+    *,
+    split: str | None = None,
+    max_size: int | str | None = None,
+    box_format: str | None = None,
+    decoder: Decoder = "tensor",
+    color: str | None = "auto",
+    exif: bool = True,
+    draft: bool = False,
+    bits: int | None = 8,
+    storage_options: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Pipe:
+    """An indexed pipe of the rows of Parquet files, with their images decoded. It needs `pixelpipe[parquet]`.
+
+    Each column is a field. Hugging Face's class names become `categories`, and its `objects` column becomes `boxes`,
+    `labels` and so on. Local and cached files are shuffled as a whole, and others a few files at a time.
+
+    Args:
+        urls: a file, a folder, a list, or a pattern as `pp.urls` takes it.
+        cache: a folder to keep remote files in. `PIXELPIPE_CACHE` is the default.
+        split: read only the files that are named for this split, such as `"train"`.
+        max_size: the most bytes that the cache may hold.
+        box_format: how `objects` holds a box: `"xywh"` (the default) or `"xyxy"`.
+        decoder, color, exif, draft, bits: as for `Pipe.decode`.
+        storage_options, headers: as for `Pipe.popen`.
+
+    Example:
+        data = pp.parquet("hf://datasets/ethz/food101", split="train", cache="/ssd/cache")
+        loader = pp.Loader(data.transform(transform), 256, shuffle=True)
+    """
+    arrow()
+    if box_format not in (None, *BOX_FORMATS):
+        raise ValueError(f'box_format must be "xywh" or "xyxy", not {box_format!r}')
+    opener, files = Opener(dict(storage_options or {}), dict(headers or {})), open_cache(cache, max_size)
+    listed, layout = read_footers(file_names(urls, split, opener), opener, files, box_format)
+    shown = redact(os.fspath(urls) if isinstance(urls, str | os.PathLike) else listed[0].name)
+    more = "" if isinstance(urls, str | os.PathLike) or len(listed) == 1 else f", and {len(listed) - 1} more"
+    source = ParquetFiles(f"parquet({shown!r}{more})", listed, layout, opener, files)
+    return Pipe(source).decode(decoder, color=color, exif=exif, draft=draft, bits=bits)

@@ -1,0 +1,177 @@
+"""Arrow tables and Hugging Face datasets, read where they lie in memory."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import Column, Columns, Objects
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.files import Files
+from pixelpipe.chunks.values import Computed, EncodedImage, NoImage
+from pixelpipe.fields import IMAGE, KEY, Schema
+from pixelpipe.image.errors import blaming, name_of
+from pixelpipe.image.options import DecodeOptions
+from pixelpipe.order.keys import Ints
+from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.tables.forms import Form, Numbers, Stored
+from pixelpipe.sources.tables.layout import Layout, categories_of, feature_type, features_of, layout_of, sort_of
+from pixelpipe.sources.tables.rows import Cells, Part, Rows
+from pixelpipe.storage.ranges import Ranges
+from pixelpipe.storage.streams import FileSlice, read_all
+
+_COMPARED_ROWS = 1024
+
+
+def table_source(data: Any) -> Source | None:
+    """The source for an Arrow table or a `datasets.Dataset`, if that is what this is."""
+    pyarrow, datasets = sys.modules.get("pyarrow"), sys.modules.get("datasets")
+    if pyarrow is not None and type(data) in (pyarrow.Table, pyarrow.RecordBatch):
+        return ArrowTable(pyarrow.table(data))
+    if type(data) is getattr(datasets, "DatasetDict", None):
+        raise TypeError(
+            f"Pipe takes one split of a DatasetDict: choose from {list(data)}, as in pp.Pipe(data['train'])"
+        )
+    # One with a format or a transform of its own gives what only it can work out.
+    if type(data) is getattr(datasets, "Dataset", None) and data.format["type"] is None:
+        return HubDataset(data)
+    return None
+
+
+class _InMemory(Part):
+    def __init__(self, name: str, table: Any) -> None:
+        self.name = name
+        self._table = table
+        self._cells: dict[Form, Cells] = {}
+
+    def cells(self, form: Form) -> Cells:
+        if form not in self._cells:
+            self._cells[form] = Cells(self._table.column(form.column).chunks, form.prepare)
+        return self._cells[form]
+
+
+class ArrowTable(Source):
+    """Its columns mean what they would in a Parquet file."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+        self._part = _InMemory("Pipe(Table)", table)
+        self._layout = layout_of(table.schema, self._part.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrowTable, (self._table,)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        numbers = indices.tolist()
+        columns: Columns = {KEY: Objects(list(map(str, numbers)))}
+        return self._layout.read(Rows([self._part] * len(numbers), numbers), columns, keys, context)
+
+    def _info(self) -> Info:
+        return Info(self._part.name, Schema().having([KEY, *self._layout.fields]), self._layout.categories)
+
+    def fingerprint(self) -> str:
+        numbers = range(0, len(self), len(self) // _COMPARED_ROWS + 1)
+        rows, parts = Rows([self._part] * len(numbers), numbers), list[object]()
+        for form in self._layout.forms:
+            if isinstance(form, Stored):
+                parts.append([located.sizes[place] for located, place in rows.find(form)])
+            elif isinstance(form, Numbers):
+                parts.append([array.item(place) for array, place in rows.find(form)])
+        return digest(len(self), *parts)
+
+
+class AsDatasets:
+    """Opens an image as the `datasets` package does, which is what a sample holds until `.decode()` says otherwise."""
+
+    fuses, options = False, DecodeOptions(None)
+    stays = True  # through `.decode()`, in a field that is not of a pictured kind
+
+    def __init__(self, feature: Any) -> None:
+        self.decoder = feature.decode_example
+
+    def __call__(self, source: Any, kind: str = "image") -> Any:
+        data = read_all(source)
+        with blaming(name_of(source)):
+            return self.decoder({"bytes": data, "path": None})
+
+
+class _Pictures(Stored):
+    def __init__(self, column: str, feature: Any, needed: bool) -> None:
+        super().__init__(column, struct=True, images=True, paths=True)
+        self._needed = needed
+        self._decoding = AsDatasets(feature)
+
+    def whole(self, ranges: Ranges) -> Files:
+        return Files(ranges, None, self._decoding)
+
+    def elsewhere(self, rows: Rows, item: int) -> Any:
+        path = self.path(rows, item)
+        if isinstance(path, NoImage):
+            return path if self._needed else None
+        if "://" in path:
+            return Computed(self._decoding.decoder, {"bytes": None, "path": path})
+        return EncodedImage(FileSlice(path), self._decoding)
+
+
+class _Decoded(Form):
+    """A column that only the dataset can decode, such as audio."""
+
+    def __init__(self, column: str, features: Any) -> None:
+        super().__init__(column)
+        self._features = type(features)({column: features[column]})
+
+    def read(self, rows: Rows, errors: dict[int, Exception]) -> Sequence[Column]:
+        return [Objects([Computed(self._decode, value) for value in self.values(rows)])]
+
+    def _decode(self, value: Any) -> Any:
+        return self._features.decode_example({self.column: value})[self.column]
+
+
+class HubDataset(Source):
+    """Its samples are the dataset's own, field for field, but an image stays as its bytes until it is needed."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self._part = _InMemory("Pipe(Dataset)", dataset.data.table)
+        shown = dataset.format
+        names = [name for name in dataset.column_names if shown["output_all_columns"] or name in shown["columns"]]
+        features = features_of(dataset.features.arrow_schema)
+        forms = [self._form(name, features[name]) for name in names]
+        self._layout = Layout(forms, categories_of({name: features[name] for name in names}))
+
+    def _form(self, name: str, feature: Any) -> Form:
+        if feature_type(feature) == "Image" and feature.get("decode", True) and feature.get("mode") in (None, "RGB"):
+            return _Pictures(name, self._dataset.features[name], name == IMAGE or IMAGE not in self._dataset.features)
+        if sort_of(self._dataset.data.schema.field(name).type) == "integers" and feature.get("dtype") != "uint64":
+            return Numbers(name, np.int64)
+        return Form(name) if feature_type(feature) == "Value" else _Decoded(name, self._dataset.features)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HubDataset, (self._dataset,)
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    @cached_property
+    def _chosen(self) -> Ints | None:
+        """The rows that `select`, `shuffle`, `filter` and the like have left."""
+        chosen = self._dataset._indices
+        return None if chosen is None else chosen.column(0).to_numpy()
+
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        numbers = (indices if self._chosen is None else self._chosen[indices]).tolist()
+        return self._layout.read(Rows([self._part] * len(numbers), numbers), {}, keys, context)
+
+    def _info(self) -> Info:
+        return Info(self._part.name, Schema().having(self._layout.fields), self._layout.categories)
+
+    def fingerprint(self) -> str:
+        return digest(len(self))
