@@ -49,7 +49,7 @@ def read_archive(data):
 
 def read_shard_index(data):
     try:
-        shards, _ = shard_index.parse_index(data, "https://example.org/index.json")
+        shards = shard_index.parse_index(data, "https://example.org/index.json").shards
     except ValueError as error:
         assert "index.json" in str(error)
     else:

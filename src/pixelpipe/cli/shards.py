@@ -31,7 +31,7 @@ def pack(
         out = out.with_name(f"{out.stem}-%05d.tar") if out.suffix == ".tar" else out / "shard-%05d.tar"
     pipe = source.open()
     written = write_shards(pipe.shuffle(seed) if shuffle else pipe, out, max_size=max_size, max_count=max_count)
-    shards, _ = parse_index(written.read_bytes(), str(written))
+    shards = parse_index(written.read_bytes(), str(written)).shards
     _report([replace(shard, filesize=os.path.getsize(shard.url)) for shard in shards], written, as_json)
 
 
