@@ -163,7 +163,7 @@ def test_converting_on_the_device_gives_the_same_images(photos, decoder):
     conversion = plan.conversion
     as_bytes = next(iter(pp.Loader(pipe._of(plan.node), 8)))
     assert as_bytes["image"].dtype == torch.uint8
-    delivered = Delivery(torch.device("cpu"), conversion, None).send(as_bytes, 0)
+    delivered = Delivery("cpu").begin(conversion, keyed=True).send(as_bytes, None, 0)
     assert torch.allclose(delivered["image"], next(iter(pp.Loader(pipe, 8)))["image"], atol=1e-5)
 
 

@@ -17,19 +17,19 @@ from pixelpipe.chunks.chunk import Chunk, Costs
 from pixelpipe.chunks.collate import collate
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
-from pixelpipe.fields import Schema
 from pixelpipe.loader.device import Delivery
-from pixelpipe.loader.jobs import SUBSTITUTES, Job
+from pixelpipe.loader.jobs import Job
 from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
+from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.reading import AlreadyRead
 
 Make = Callable[[Source, Ints, Ints, Ints | None, Context], Chunk]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Made:
     batch: Any
     size: int
@@ -42,18 +42,24 @@ class Made:
 class Assembler:
     threads: Threads
     make: Make
-    schema: Schema
+    plan: Plan
     pool: BufferPool
-    piece_size: int
     on_error: str
     never_empty: bool  # a rank that skipped a whole batch would leave the others waiting
     collate_fn: Callable[[list[Any]], Any] | None
     delivery: Delivery
 
+    @property
+    def replaces(self) -> bool:
+        """Whether a bad sample may need a substitute."""
+        return self.on_error == "replace" or (self.on_error == "skip" and self.never_empty)
+
+    def sift_here(self, source: Source, indices: Ints, keys: Ints) -> Chunk:
+        return self._piece(source, indices, keys, None, Context(cancel=self.threads.cancel))
+
     def sift(self, source: Source, indices: Ints, keys: Ints) -> Future[Chunk]:
         sifted: Future[Chunk] = Future()
-        context = Context(cancel=self.threads.cancel)
-        self.threads.post(partial(settle, sifted, self._piece, source, indices, keys, None, context))
+        self.threads.post(partial(settle, sifted, self.sift_here, source, indices, keys))
         return sifted
 
     def _piece(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
@@ -64,7 +70,7 @@ class Assembler:
     def start(self, job: Job) -> Future[Made]:
         """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
         size = len(job.indices)
-        count = -(-size // self.piece_size)
+        count = -(-size // self.plan.piece_size)
         context = Context(Destination(self.pool, size if self.collate_fn is None else 0), self.threads.cancel)
         made: Future[Made] = Future()
         pieces: list[Any] = [None] * count
@@ -94,32 +100,31 @@ class Assembler:
         chunk, unfilled = Chunk.merge(pieces), False
         if not isinstance(job.source, AlreadyRead):
             chunk.failures = [f.named(int(job.indices[f.slot])) for f in chunk.failures]
-        if chunk.failures and (
-            self.on_error == "replace" or (self.on_error == "skip" and self.never_empty and not chunk)
-        ):
+        if chunk.failures and self.replaces and (self.on_error == "replace" or not chunk):
             slots = sorted({failure.slot for failure in chunk.failures})
             chunk, unfilled = self._replace(job, chunk, slots if self.on_error == "replace" else slots[:1], context)
         if not chunk or unfilled or (chunk.failures and self.on_error == "raise"):
             return Made(None, 0, chunk.failures, chunk.costs, unfilled)
         started = time.perf_counter()
         batch = (
-            collate(chunk, self.schema, context.destination)
+            collate(chunk, self.plan.schema, context.destination)
             if self.collate_fn is None
             else self.collate_fn(chunk.samples())
         )
-        batch = self.delivery.send(batch, derive(int(job.keys[0]), "batch"))
+        batch = self.delivery.send(batch, chunk.keys, derive(int(job.keys[0]), "batch"))
         chunk.costs.spent("batching", time.perf_counter() - started)
         return Made(batch, len(chunk), chunk.failures, chunk.costs, False)
 
     def _replace(self, job: Job, chunk: Chunk, slots: list[int], context: Context) -> tuple[Chunk, bool]:
         """Fill the slots. A substitute that fails too is reported when its own turn comes, so not here."""
-        for attempt in range(SUBSTITUTES):
-            tried = [
-                self._piece(*job.substitute(slot, attempt), job.keys[[slot]], np.array([slot]), context)
-                for slot in slots
-            ]
-            chunk = Chunk.merge([chunk, *filter(None, tried)])
-            slots = [slot for slot, substitute in zip(slots, tried, strict=True) if not substitute]
-            if not slots:
-                break
-        return chunk, bool(slots)
+        found = [self._substitute(job, slot, context) for slot in slots]
+        return Chunk.merge([chunk, *filter(None, found)]), not all(found)
+
+    def _substitute(self, job: Job, slot: int, context: Context) -> Chunk | None:
+        tried: set[tuple[Source, int]] = set()
+        for source, index in job.substitutes(job, slot):
+            if (source, index) not in tried:
+                tried.add((source, index))
+                if found := self._piece(source, np.array([index]), job.keys[[slot]], np.array([slot]), context):
+                    return found
+        return None

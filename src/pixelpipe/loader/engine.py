@@ -2,127 +2,130 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from typing import Any
 
-import torch
-
 from pixelpipe.chunks.buffers import BufferPool
+from pixelpipe.loader.agreement import in_step
 from pixelpipe.loader.assembly import Assembler, Made, Make
+from pixelpipe.loader.blocks import Blocks
 from pixelpipe.loader.device import Delivery
-from pixelpipe.loader.jobs import Job, Schedule
+from pixelpipe.loader.jobs import Job
 from pixelpipe.loader.processes import Processes
+from pixelpipe.loader.schedule import Schedule
 from pixelpipe.loader.state import Progress
-from pixelpipe.loader.streams import StreamPlan, in_step
+from pixelpipe.loader.streams import StreamPlan
 from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.threads import Threads
-from pixelpipe.loader.topology import default_workers
+from pixelpipe.loader.workers import Workers
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.node import Node
 
 
 class Engine:
-    """Knows nothing of epochs. What it keeps between iterations, idle buffers and processes, only saves time."""
+    """Knows nothing of epochs. What it keeps between iterations (buffers, processes, a stream) only saves time."""
 
     def __init__(
         self,
         node: Node,
-        batch_size: int,
-        workers: int | None,
-        processes: bool,
-        device: torch.device | str | int | None,
+        workers: Workers,
+        delivery: Delivery,
         collate_fn: Callable[[list[Any]], Any] | None,
-        batch_transform: Any,
         on_error: str,
     ) -> None:
-        self._device = None if device is None else torch.device(device)
-        if self._device is not None and self._device.type == "cuda" and not torch.cuda.is_available():
-            raise RuntimeError(
-                f"device={device!r} needs CUDA, which this torch cannot reach: leave device out for the CPU"
-            )
-        elsewhere = self._device is not None and self._device.type != "cpu"
-        self.plan = Plan(node, as_bytes=elsewhere and collate_fn is None)
-        self._indexed = node.indexed
-        self._batch_size = batch_size
-        self._workers = workers
-        self._use_processes = processes and workers != 0
+        if on_error not in ("raise", "replace", "skip"):
+            raise ValueError(f'on_error must be "raise", "replace" or "skip", not {on_error!r}')
+        self.plan = Plan(node, as_bytes=delivery.leaves_cpu and collate_fn is None)
+        self.workers, self.on_error = workers, on_error
+        self._node = node
+        self._delivery = delivery
         self._collate_fn = collate_fn
-        self._batch_transform = batch_transform
-        self._on_error = on_error
         self._pool: BufferPool | None = None
-        self._delivery: Delivery | None = None
         self._processes: Processes | None = None
+        self._blocks: dict[int, Blocks] = {}  # by process, since a fork has none of its threads
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_pool": None, "_delivery": None, "_processes": None}
+        return self.__dict__ | {"_pool": None, "_processes": None, "_blocks": {}}
 
-    def _worker_count(self) -> int:
-        return default_workers() if self._workers is None else self._workers
-
-    def describe(self) -> str:
-        kind = "processes, which seed the global generators for each sample" if self._use_processes else "threads"
-        lines = [f"Loader: batches of {self._batch_size}, by {self._worker_count()} worker {kind}"]
+    def describe(self, batch_size: int) -> list[str]:
+        lines = [f"Loader: batches of {batch_size}, by {self.workers.describe()}"]
         if self.plan.conversion is not None:
-            lines.append(f"  sent to {self._device} as uint8, and converted there")
-        return "\n".join(lines)
+            lines.append(f"  sent to {self._delivery.device} as uint8, and converted there")
+        return lines
 
     def run(self, schedule: Schedule, start: Progress, tally: Tally) -> Generator[tuple[Job, Made], None, None]:
-        workers = self._worker_count()
+        workers, indexed, place = self.workers.number(), self._node.indexed, schedule.place
         # Enough batches under way that each worker has a piece, with one to spare.
-        depth = max(2, -(-(workers + 1) // -(-self._batch_size // self.plan.piece_size)))
-        if self._pool is None:
-            self._pool = BufferPool(pinned=self._device is not None and self._device.type == "cuda")
-        if self._delivery is None:  # one side stream for good, since CUDA memory is cached by stream
-            self._delivery = Delivery(self._device, self.plan.conversion, self._batch_transform)
-        delivery = self._delivery
+        pieces = -(-schedule.choice.batch_size // self.plan.piece_size)
+        depth = max(2, self.workers.ahead or 0, -(-(workers + 1) // pieces))
+        delivery = self._delivery.begin(self.plan.conversion, keyed=schedule.edition > 1)
+        pool = self._pool = self._pool or BufferPool(pinned=delivery.pins)
         make: Make = self.plan.make
         with ExitStack() as stack:
-            processes = self._borrow_processes(workers, self._pool)  # before there are threads, in case they fork
-            threads = Threads(workers, delivery.enter_thread)
+            processes = self._borrow_processes(workers, pool)  # before there are threads, in case they fork
+            threads = Threads(workers, delivery.enter_thread, self.workers.timeout or None, self._node.info.remote)
             stack.callback(threads.close)
             if processes is not None:
                 make = processes.make
                 stack.callback(self._return_processes, processes)
-            never_empty = schedule.place.world > 1
             assembler = Assembler(
-                threads,
-                make,
-                self.plan.schema,
-                self._pool,
-                self.plan.piece_size,
-                self._on_error,
-                never_empty,
-                self._collate_fn,
-                delivery,
+                threads, make, self.plan, pool, self.on_error, place.world > 1, self._collate_fn, delivery
             )
-            if self._indexed:
-                source = self.plan.node.samples("a Loader")
-                source = source if source.info.shard_sizes is None else stack.enter_context(source.open())
-                jobs = schedule.jobs(source, start, depth)
+            if indexed:
+                jobs = self._indexed_jobs(stack, schedule, start, depth)
             else:
-                jobs = StreamPlan(
-                    self.plan.sifting, schedule, assembler.sift, tally, self.plan.piece_size, workers + 1
-                ).jobs(start)
+                jobs = self._stream_jobs(StreamPlan(self.plan.sifting, schedule, start, assembler, tally, workers + 1))
             stack.callback(threads.stop)
-            ahead = threads.ahead(_started(jobs, assembler), depth, may_block=not self._indexed)
+            ahead = threads.ahead(_started(jobs, assembler), depth, may_block=not indexed)
             batches: Iterator[tuple[Job, Made]] = stack.enter_context(closing(ahead))
-            if not self._indexed and never_empty and schedule.place.connected and not schedule.steps_per_epoch:
+            if not indexed and place.in_company and not schedule.choice.steps_per_epoch:
                 batches = in_step(batches)
             for job, made in batches:
                 tally.note(made.failures, made.costs)
                 if made.unfilled:
                     tally.give_up("finding no good sample to put in a bad one's place")
-                delivery.receive(made.batch)
+                if made.size:
+                    made.batch = delivery.receive(made.batch)
                 yield job, made
                 del made
 
+    def _indexed_jobs(
+        self, stack: ExitStack, schedule: Schedule, start: Progress, depth: int
+    ) -> Generator[Job, None, None]:
+        source = self.plan.node.samples("a Loader")
+        source = source if source.info.shard_sizes is None else stack.enter_context(source.open())
+        layout = schedule.layout(source, start)
+        if layout.steps.uneven:
+            warnings.warn(
+                f"too few samples remain to give each of {schedule.place.world} ranks a last step, so some take one "
+                "step fewer, which hangs a job that synchronises at every step: pass drop_last=True or a larger "
+                "batch_size",
+                stacklevel=4,
+            )
+        return schedule.jobs(layout, start.epoch, depth)
+
+    def _stream_jobs(self, plan: StreamPlan) -> Generator[Job, None, None]:
+        with ExitStack() as stack:
+            if (blocks := self._blocks.pop(os.getpid(), None)) is not None:
+                stack.callback(blocks.close)
+            if blocks is None or not blocks.holds(plan.schedule, plan.cursor):
+                stack.close()
+                blocks = stack.enter_context(closing(Blocks(plan.node, plan.schedule, plan.start.epoch, plan.cursor)))
+            for job in plan.jobs(blocks):
+                if job.last and plan.schedule.since is not None:
+                    stack.pop_all()
+                    self._blocks[os.getpid()] = blocks
+                yield job
+
     def _borrow_processes(self, count: int, pool: BufferPool) -> Processes | None:
-        if not self._use_processes:
+        if not self.workers.in_processes:
             return None
         kept, self._processes = self._processes, None
-        return kept if kept is not None and kept.idle else Processes(self.plan, count, pool)
+        return kept if kept is not None and kept.idle else Processes(self.plan, self.workers, count, pool)
 
     def _return_processes(self, processes: Processes) -> None:
         if processes.idle:

@@ -10,6 +10,7 @@ import signal
 import socket
 import traceback
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
@@ -21,6 +22,7 @@ import torch
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
+from pixelpipe.loader.workers import Workers
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
@@ -33,14 +35,14 @@ from pixelpipe.stages.base import Stage
 class Processes:
     """Processes of the current start method. They are kept from epoch to epoch, since starting one may take seconds."""
 
-    def __init__(self, plan: Plan, count: int, pool: BufferPool) -> None:
+    def __init__(self, plan: Plan, workers: Workers, count: int, pool: BufferPool) -> None:
         self._plan = plan
         self._pool = pool
         self._all: list[_Worker] = []
         self._owner = os.getpid()
         self.close = weakref.finalize(self, _end, self._all, self._owner)
-        for _ in range(count):
-            self._all.append(_Worker(plan))
+        for number in range(count):
+            self._all.append(_Worker(plan, workers, number))
         self._idle = list(self._all)
 
     @property
@@ -85,16 +87,18 @@ def _roots(plan: Plan) -> list[Any]:
 
 
 class _Worker:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, workers: Workers, number: int) -> None:
         self.socket, theirs = socket.socketpair()
-        self.process = multiprocessing.Process(target=_serve, args=(theirs, plan), name="pixelpipe", daemon=True)
+        self.process = workers.context.Process(
+            target=_serve, args=(theirs, plan, workers.prepare, number), name="pixelpipe", daemon=True
+        )
         with theirs:
             try:
                 self.process.start()
             except (pickle.PicklingError, AttributeError, TypeError) as error:
                 self.socket.close()
                 raise TypeError(
-                    f"processes started by {multiprocessing.get_start_method()} need a pipe that pickles, "
+                    f"processes started by {workers.context.get_start_method()} need a pipe that pickles, "
                     f"so define its functions at the top level of a module: {error}"
                 ) from error
 
@@ -122,15 +126,22 @@ def _end(workers: list[_Worker], owner: int) -> None:
             worker.socket.close()
 
 
-def _serve(connection: socket.socket, plan: Plan) -> None:
+def _serve(connection: socket.socket, plan: Plan, prepare: Callable[[int], object] | None, number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     torch.set_num_threads(1)
     Chunk.seed_globals = True
     pool, parent = BufferPool(), multiprocessing.parent_process()
     assert parent is not None
+    refusal = None
+    try:
+        if prepare is not None:
+            prepare(number)
+    except Exception as error:
+        refusal = _pack(_portable(error))
     with suppress(EOFError, OSError):
         while connection in wait([connection, parent.sentinel]):
-            _send(connection, _answer(_receive(connection, pool), plan, pool))
+            request = _receive(connection, pool)
+            _send(connection, refusal or _answer(request, plan, pool))
 
 
 def _answer(request: list[Any], plan: Plan, pool: BufferPool) -> list[Any]:

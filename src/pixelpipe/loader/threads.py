@@ -168,8 +168,12 @@ class Threads:
         """Start a worker. The result says whether it got as far as taking tasks."""
         started: Future[None] = Future()
 
+        def enter() -> None:
+            self._prepare()
+            _use_one_core()
+
         def work() -> None:
-            settle(started, lambda: self._prepare() or _use_one_core())
+            settle(started, enter)
             while task := self._tasks.get():
                 self._turns.run(task)
                 del task

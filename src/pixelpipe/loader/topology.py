@@ -1,64 +1,105 @@
-"""Where this process stands in the job."""
+"""Where this process stands in the job, and the defaults that follow from that."""
 
 from __future__ import annotations
 
-import math
 import os
+import warnings
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch.distributed as dist
+
+from pixelpipe.loader import census, cores, launchers
+from pixelpipe.loader.board import grouped
+from pixelpipe.loader.launchers import Launch
+
+# Seconds to wait for the other ranks to make a Loader. The first decides downloads, and the second only threads.
+_PATIENCE_FOR_LANES, _PATIENCE_FOR_WORKERS = 30.0, 2.0
 
 
 @dataclass(frozen=True)
 class Place:
+    """A rank among `world`."""
+
     rank: int
     world: int
-    nodes: int
-    connected: bool  # whether these ranks are the default process group's, and so can talk
+    connected: bool = False  # whether these ranks are the default process group's, and so can talk
+    doubt: str | None = None  # why this may be wrong, for a warning
+
+    @property
+    def in_company(self) -> bool:
+        return self.connected and self.world > 1
 
 
 def find_place(rank: int | None, world_size: int | None) -> Place:
-    """From the arguments, or else `torch.distributed`, or else torchrun's variables."""
-    job, grouped = _job(), _grouped()
-    if rank is not None and world_size is not None and (rank, world_size) != job:
-        return Place(rank, world_size, 1, False)
-    if not grouped and job[1] > 1 and "RANK" not in os.environ:
-        raise RuntimeError(
-            f"WORLD_SIZE is {job[1]} but RANK is not set: initialise torch.distributed, or pass rank and world_size"
+    """From the arguments, or else `torch.distributed`, or else the launcher's variables."""
+    census.sign()
+    if rank is not None and world_size is not None:
+        return Place(rank, world_size, grouped() and (rank, world_size) == (dist.get_rank(), dist.get_world_size()))
+    if grouped():
+        return Place(dist.get_rank(), dist.get_world_size(), True)
+    launch, announced = _launch(), launchers.number("WORLD_SIZE") or 1
+    if announced > 1 and launch.world != announced:
+        problem = f"WORLD_SIZE is {announced} but RANK is not set"
+        advice = "initialise torch.distributed, or pass rank and world_size"
+        if not launchers.awaits_lightning():
+            raise RuntimeError(f"{problem}: {advice}")
+        return Place(0, 1, doubt=f"{problem}, so this process reads all of the data: {advice}")
+    if launch.world > 1 and launch.launcher != "torchrun":
+        doubt = (
+            f"{launch.launcher} started {launch.world} processes, so each reads only its share of the data: "
+            "if they are separate runs, pass rank=0, world_size=1"
         )
-    return Place(*job, max(1, job[1] // _ranks_per_node()), grouped)
+        return Place(launch.rank, launch.world, doubt=doubt)
+    return Place(launch.rank, launch.world)
+
+
+def default_lanes(place: Place) -> int:
+    """Enough lanes that each node reads its own. All ranks get the same number, or they would lose samples."""
+    launch = _launch()
+    if (place.rank, place.world) != (launch.rank, launch.world):
+        return 1
+    nodes = launch.nodes or _guess_nodes(launch.world)
+    lanes = nodes if launch.world % nodes == 0 else launch.world
+    if launch.nodes == 1 or (taken := census.sign()) is None:
+        return lanes
+    if taken.complete(_PATIENCE_FOR_LANES):
+        lanes = taken.lanes
+    else:
+        warnings.warn(
+            f"not every rank has made a Loader within {_PATIENCE_FOR_LANES:.0f} s, so it is not known which share a "
+            "node, and each node may download every shard: pass lanes= the number of nodes",
+            stacklevel=2,
+        )
+    return int(taken.board.agree("lanes", lanes))
 
 
 def default_workers() -> int:
     """This rank's share of the cores that it may use."""
-    total = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else total
-    # A launcher that pins each rank to its own cores has shared them out already.
-    return max(1, min(allowed, min(total, _container_cores(total)) // _ranks_per_node()))
+    launch, ours = _launch(), cores.allowed()
+    taken = census.sign()
+    if taken is not None and taken.complete(0 if launch.neighbours else _PATIENCE_FOR_WORKERS):
+        return max(1, min(len(ours) // taken.on_these_cores, cores.quota() // taken.on_this_host))
+    neighbours = launch.neighbours or -(-launch.world // (launch.nodes or _guess_nodes(launch.world)))
+    # A launcher that pins each rank to cores of its own runs on more than those. One in a cpuset runs on the same.
+    shared = ours | cores.allowed(os.getppid())
+    return max(1, min(len(ours), launch.cores or min(len(shared), cores.quota()) // neighbours))
 
 
-def _grouped() -> bool:
-    return dist.is_available() and dist.is_initialized()
+def _launch() -> Launch:
+    """The launcher that started the job's ranks. What it does not say, one around it may."""
+    found = launchers.launches()
+    if grouped():
+        found.insert(0, Launch("torch.distributed", dist.get_rank(), dist.get_world_size()))
+    if not found:
+        return Launch("", 0, 1)
+    same = [launch for launch in found if launch.world == found[0].world]
+    nodes = next((launch.nodes for launch in same if launch.nodes), None)
+    neighbours = next((launch.neighbours for launch in same if launch.neighbours), None)
+    reserved = next((launch.cores for launch in same if launch.cores), None)
+    return Launch(found[0].launcher, found[0].rank, found[0].world, nodes, neighbours, reserved)
 
 
-def _job() -> tuple[int, int]:
-    return (
-        (dist.get_rank(), dist.get_world_size()) if _grouped() else (_variable("RANK", 0), _variable("WORLD_SIZE", 1))
-    )
-
-
-def _ranks_per_node() -> int:
-    return _variable("LOCAL_WORLD_SIZE", max(1, _job()[1] // _variable("SLURM_NNODES", 1)))
-
-
-def _container_cores(otherwise: int) -> int:
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    except (OSError, ValueError):  # no such control group, or its quota is "max"
-        return otherwise
-
-
-def _variable(name: str, default: int) -> int:
-    return int(os.environ.get(name) or default)
+def _guess_nodes(world: int) -> int:
+    if "KUBERNETES_SERVICE_HOST" in os.environ and "RANK" in os.environ and "LOCAL_RANK" not in os.environ:
+        return world  # Kubeflow's way: a pod for each rank
+    return min(world, launchers.number("SLURM_NNODES") or 1)

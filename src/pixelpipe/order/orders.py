@@ -99,6 +99,10 @@ class Lanes:
         highs = np.searchsorted(self._edges, self._cuts[windows + 1])
         return [first for low, high in zip(lows, highs, strict=True) for first in self._firsts[low:high].tolist()]
 
+    def windows(self, positions: Ints) -> Ints:
+        """The number of each position's window."""
+        return self._locate(positions)[1]
+
     def _locate(self, positions: Ints) -> tuple[Ints, Ints]:
         offsets, lanes = np.divmod(positions, len(self._starts) - 1)
         places = self._starts[lanes] + offsets
@@ -133,6 +137,9 @@ class WeightedLanes(Weighted):
     def needed(self, positions: Ints) -> list[int]:
         return [int(first) for first in self._shard_edges[self._shards(np.array(self._lanes.needed(positions)))]]
 
+    def windows(self, positions: Ints) -> Ints:
+        return self._lanes.windows(positions)
+
     def _shards(self, draws: Ints) -> Ints:
         return np.searchsorted(self._draw_edges, draws, side="right") - 1
 
@@ -154,6 +161,10 @@ class Passes:
     def needed(self, positions: Ints) -> list[int]:
         parts = self._split(positions)
         return [i for order, _, within in parts if hasattr(order, "needed") for i in order.needed(within)]
+
+    def at(self, position: int) -> Order:
+        """The pass that a position is in."""
+        return next(self._split(np.array([position])))[0]
 
     def _split(self, positions: Ints) -> Iterator[tuple[Order, slice | NDArray[np.bool_], Ints]]:
         numbers, within = np.divmod(positions, self._size)

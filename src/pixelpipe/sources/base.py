@@ -41,6 +41,11 @@ class Described(ABC):
     nodes: Sequence[Any] = ()
     passes_fields = True  # whether the fields of its nodes' samples become its own samples' as they are
 
+    @property
+    def shuffles_whole(self) -> bool:
+        """Whether a shuffled pass may begin with any of its samples, and with each about as likely."""
+        return isinstance(self, Source)
+
     @abstractmethod
     def _info(self) -> Info: ...
 
@@ -109,6 +114,7 @@ class Share:
     window: int = 2  # shards per block
     run_ahead: bool = False  # whether a user's iterable may be read before its items are needed
     endless: bool = False  # whether the reader would start over at the end, so that a part of it may do so by itself
+    mix: bool = False  # whether joined streams take turns, in small blocks
 
 
 class Stream(Described):

@@ -124,6 +124,10 @@ class MixedStreams(Stream):
         self._shares = shares
         self._counts = [math.ceil(share * _RESOLUTION) for share in shares]
 
+    @property
+    def shuffles_whole(self) -> bool:
+        return all(node.source.shuffles_whole for node in self.nodes)
+
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         counts = [own * share.world for own in self._counts]
         with ExitStack() as stack:

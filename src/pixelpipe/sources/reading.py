@@ -19,7 +19,7 @@ from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 
 CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
-_SHARD_BLOCK = 64  # samples of remote shards in one block of a stream; checkpoints count in these
+SMALL_BLOCK = 64  # samples in one block of remote shards, or of a part that takes turns; checkpoints count in these
 
 
 class AlreadyRead(Source):
@@ -73,18 +73,20 @@ def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[
         source, order = walk.pool, walk.order(key, share.world, share.window, 0, len(source))
     ours = Strided(len(order), order, share.rank, share.world)
     if source.info.shard_sizes is None:
-        yield partial(Selected, source, ours)
+        size = SMALL_BLOCK if share.mix else max(1, len(ours))
+        for start in range(0, max(1, len(ours)), size):
+            yield partial(Selected, source, Strided(min(start + size, len(ours)), ours, start) if share.mix else ours)
         return
 
     def fetch(start: int) -> Source:
-        places = np.arange(start, min(start + _SHARD_BLOCK, len(ours)))
+        places = np.arange(start, min(start + SMALL_BLOCK, len(ours)))
         positions = share.rank + places * share.world
         opened.prefetch(np.array(order.needed(positions), np.int64))
         chunk = opened.read(ours[places], fold(derive(share.key, "held"), positions), Context(wanted=node.run.needed))
         return AlreadyRead(source.info.name, chunk, len(places))
 
     with source.open() as opened:
-        for start in range(0, len(ours), _SHARD_BLOCK):
+        for start in range(0, len(ours), SMALL_BLOCK):
             yield partial(fetch, start)
 
 

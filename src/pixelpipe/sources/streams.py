@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.order.keys import derive
+from pixelpipe.order.keys import derive, fold, unit
+from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.gather import joined_info
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.objects import Items
-from pixelpipe.sources.reading import blocks_of, chunks, iterate
+from pixelpipe.sources.reading import SMALL_BLOCK, blocks_of, chunks, iterate
+
+_OPEN_PARTS = 4  # checkpoints depend on it
 
 
 class Chained(Stream):
-    """One node after another."""
+    """One node after another, unless the reader asks to `mix` them."""
 
     nodes: Sequence[Node]
     hands_on = True
@@ -36,6 +42,9 @@ class Chained(Stream):
         self._tree: str = f"{parts[0][1]}{parts[1][1]}+"  # in postfix
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
+        if share.mix:
+            yield from _in_turns(self.nodes, share)
+            return
         for node in self.nodes:
             yield from blocks_of(node, share)
 
@@ -49,6 +58,37 @@ class Chained(Stream):
         return stack[0]
 
 
+def _in_turns(nodes: Sequence[Node], share: Share) -> Generator[Callable[[], Source], None, None]:
+    """The nodes' blocks, each node's at a rate that fits its size where that is known, so that all end together.
+
+    A node that downloads or reads ahead is costly to keep open, so only a few of those take turns at a time.
+    """
+    sizes = [
+        -(-len(node.source) // (SMALL_BLOCK * share.world)) if isinstance(node.source, Source) else None
+        for node in nodes
+    ]
+    rates = [max(1, max(filter(None, sizes), default=1) if size is None else size) for size in sizes]
+    order = Permutation(len(nodes), derive(share.key, "parts"))[np.arange(len(nodes))].tolist()
+    costly = [part for part in order if sizes[part] is None or nodes[part].info.remote]
+    waiting, turns = costly[_OPEN_PARTS:][::-1], list[tuple[float, int, Iterator[Callable[[], Source]]]]()
+    with ExitStack() as stack:
+
+        def admit(part: int, now: float) -> None:
+            blocks = blocks_of(nodes[part], replace(share, key=derive(share.key, "part", part)))
+            first = now + float(unit(fold(derive(share.key, "turns", share.rank), part))[0]) / rates[part]
+            heapq.heappush(turns, (first, part, stack.enter_context(closing(blocks))))
+
+        for part in set(order) - set(waiting):
+            admit(part, 0.0)
+        while turns:
+            now, part, blocks = heapq.heappop(turns)
+            if (fetch := next(blocks, None)) is not None:
+                heapq.heappush(turns, (now + 1 / rates[part], part, blocks))
+                yield fetch
+            elif waiting and part in costly:
+                admit(waiting.pop(), now)
+
+
 class Shuffled(Stream):
     """A stream whose blocks are shuffled, even when the reader does not ask for that."""
 
@@ -57,6 +97,10 @@ class Shuffled(Stream):
     def __init__(self, stream: Stream, seed: int) -> None:
         self.nodes = [Node(stream)]
         self._seed = seed
+
+    @property
+    def shuffles_whole(self) -> bool:
+        return bool(self.nodes[0].source.shuffles_whole)
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         if not share.shuffle:

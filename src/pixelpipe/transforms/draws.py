@@ -3,15 +3,22 @@
 Keys are an int64 column, or for one eager sample a plain int, so that nothing is built unless something is drawn.
 """
 
+import itertools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pixelpipe.image import _core
+from pixelpipe.order.keys import derive
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Value, is_scripting
+
+_keyed: ContextVar[Iterator[int] | None] = ContextVar("keyed", default=None)
 
 
 def as_keys(key: int) -> Column:
@@ -20,8 +27,21 @@ def as_keys(key: int) -> Column:
     return (key + 2**63) % 2**64 - 2**63
 
 
+@contextmanager
+def keyed(key: int) -> Iterator[None]:
+    """Transforms that this thread calls inside take `key` and then others derived from it, whoever calls them."""
+    token = _keyed.set(itertools.chain([key], (derive(key, "call", number) for number in itertools.count())))
+    try:
+        yield
+    finally:
+        _keyed.reset(token)
+
+
 def fresh_key() -> int:
-    """A key from torch's global generator."""
+    """A key from torch's global generator, or inside `keyed`, the next of those."""
+    if not is_scripting():  # noqa: SIM102 (TorchScript must see this test alone)
+        if (keys := _keyed.get()) is not None:
+            return next(keys)
     return int(torch.randint(0, 1 << 62, [1], device="cpu").item())
 
 

@@ -1,0 +1,57 @@
+"""Finding the tensors in a batch of any type."""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Callable, Mapping, MutableMapping
+from copy import copy
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+_LEAVES = (str, bytes, int, float, np.ndarray, type, ModuleType, FunctionType, MethodType, nn.Module)
+
+
+def on_tensors(batch: Any, fn: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """The batch with `fn` applied to each tensor in its containers and attributes. What changes is copied."""
+    seen: dict[int, tuple[Any, Any]] = {}  # holds each value, so that no other takes its id
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, _LEAVES):
+            return value
+        if id(value) not in seen:
+            seen[id(value)] = value, value  # what a cycle finds
+            seen[id(value)] = value, fn(value) if isinstance(value, torch.Tensor) else _rebuilt(value, visit)
+        return seen[id(value)][1]
+
+    return visit(batch)
+
+
+def _rebuilt(value: Any, visit: Callable[[Any], Any]) -> Any:
+    if isinstance(value, list | tuple):
+        items = list(map(visit, value))
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    mapping = isinstance(value, MutableMapping) or (isinstance(value, Mapping) and not _attributes(value))
+    parts = value if mapping else _attributes(value)
+    changed = {name: new for name, old in parts.items() if (new := visit(old)) is not old}
+    if not changed:
+        return value
+    if mapping and not isinstance(value, MutableMapping):
+        return type(value)({**value, **changed})
+    value = copy(value)
+    for name, item in changed.items():
+        if mapping:
+            value[name] = item
+        else:
+            object.__setattr__(value, name, item)  # a frozen dataclass too
+    return value
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = copyreg._slotnames(type(value))  # type: ignore[attr-defined]
+    return {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
