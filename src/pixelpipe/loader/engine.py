@@ -68,6 +68,7 @@ class Engine:
         with ExitStack() as stack:
             processes = self._borrow_processes(workers, pool)  # before there are threads, in case they fork
             threads = Threads(workers, delivery.enter_thread, self.workers.timeout or None, self._node.info.remote)
+            threads.may_hire = processes is None
             stack.callback(threads.close)
             if processes is not None:
                 make = processes.make

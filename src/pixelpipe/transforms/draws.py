@@ -39,8 +39,9 @@ def keyed(key: int) -> Iterator[None]:
 
 def fresh_key() -> int:
     """A key from torch's global generator, or inside `keyed`, the next of those."""
-    if not is_scripting():  # noqa: SIM102 (TorchScript must see this test alone)
-        if (keys := _keyed.get()) is not None:
+    if not is_scripting():
+        keys = _keyed.get()
+        if keys is not None:
             return next(keys)
     return int(torch.randint(0, 1 << 62, [1], device="cpu").item())
 
