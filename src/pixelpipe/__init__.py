@@ -4,6 +4,7 @@ from pixelpipe import datasets, formats, transforms
 from pixelpipe.chunks.collate import collate_detection
 from pixelpipe.datasets.coco import coco
 from pixelpipe.datasets.voc import voc
+from pixelpipe.datasets.yolo import yolo
 from pixelpipe.deploy import Predictor, export
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
@@ -34,4 +35,5 @@ __all__ = [
     "voc",
     "webdataset",
     "write_shards",
+    "yolo",
 ]

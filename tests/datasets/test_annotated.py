@@ -1,14 +1,17 @@
 """`pp.coco` and `pp.voc`, on files as labelling tools leave them."""
 
+import contextlib
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import pixelpipe as pp
 from pixelpipe import datasets
+from pixelpipe import transforms as T
 from tests.datasets.comparing import plain
-from tests.datasets.making import picture, under, voc_xml, write_tree, zipped
+from tests.datasets.making import encode, noise, palette_mask, picture, under, voc_xml, write_tree, zipped
 from tests.datasets.standins import STANDINS, coco_documents, voc_members
 
 PHOTOS = {name: picture() for name in ("a.jpg", "b.jpg", "café.jpg")}
@@ -75,13 +78,134 @@ def test_a_phones_photo_is_turned_the_way_it_was_labelled(tmp_path, size):
         assert pipe[0]["image"].shape == (3, size[1], size[0])
 
 
-def test_photos_labelled_both_ways_need_a_choice(tmp_path):
+def annotate(root, sizes, boxes, **more):
+    """A COCO file for 0.jpg, 1.jpg and so on, with a width and height and one box for each."""
+    images = [{"id": n, "file_name": f"{n}.jpg", "width": w, "height": h} for n, (w, h) in enumerate(sizes)]
+    objects = [
+        {"image_id": n, "category_id": 1, "bbox": [x, y, w, h], "segmentation": [[x, y, x + w, y, x + w, y + h]]}
+        for n, (x, y, w, h) in enumerate(boxes)
+    ]
+    document = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "cat"}], **more}
+    (root / "a.json").write_text(json.dumps(document))
+    return root, root / "a.json"
+
+
+def test_photos_labelled_both_ways_are_each_read_as_they_were_labelled(tmp_path):
     write_tree(
         tmp_path, {"a.jpg": sideways(), "a.xml": voc_xml(), "b.jpg": sideways(), "b.xml": voc_xml(size=(11, 17))}
     )
-    with pytest.raises(ValueError, match=r"b\.jpg was labelled upright, but .*a\.jpg as it is stored"):
+    with pytest.warns(UserWarning, match=r"b\.jpg was labelled upright, but a\.jpg as it is stored"):
+        pipe = pp.voc(tmp_path)
+    for form in (pipe, pipe.transform(T.RandomHorizontalFlip())):
+        assert [sample["image"].shape for sample in form] == [(3, 11, 17), (3, 17, 11)]
+    with pytest.warns(UserWarning, match=r"b\.jpg: it is 17×11, but was labelled as 11×17; check exif="):
+        assert pp.voc(tmp_path, exif=False)[1]["image"].shape == (3, 11, 17)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_one_photo_among_many_tells_which_way_up_all_were_labelled(tmp_path):
+    upside_down = Image.Exif()
+    upside_down[0x0112] = 3
+    photos = dict.fromkeys([f"{n}.jpg" for n in range(600)], picture())
+    root = write_tree(tmp_path / "set", photos | {"1.jpg": sideways(), "2.jpg": picture(exif=upside_down)})
+    files = annotate(root, [(17, 11)] * 600, [])
+    for _ in ("measured", "stored"):
+        assert pp.coco(*files)[1]["image"].shape == (3, 11, 17)
+        assert pp.coco(*files)[2]["image"].equal(pp.coco(*files, exif=False)[2]["image"])
+    (root / "1.jpg").write_bytes(picture(size=(34, 22)))
+    with pytest.warns(UserWarning, match=r"1 image.* 1\.jpg: it is 34×22"):
+        pp.coco(*files)
+    (root / "1.jpg").write_bytes(picture())
+    pp.coco(*files)
+
+
+@pytest.mark.parametrize(("info", "box"), [({"contributor": "Label Studio"}, [1, 1, 4, 4]), ({}, [1, 12, 4, 4])])
+def test_a_tool_may_record_the_stored_size_and_label_upright(tmp_path, info, box):
+    files = annotate(write_tree(tmp_path, {"0.jpg": sideways()}), [(17, 11)], [box], info=info)
+    with contextlib.nullcontext() if info else pytest.warns(UserWarning, match="boxes fit only when it is upright"):
+        sample = pp.coco(*files)[0]
+    assert (sample["image"].shape, sample["masks"].shape) == ((3, 17, 11), (1, 17, 11))
+    assert sample["boxes"].tolist() == [[1, box[1], 5, box[1] + 4]]
+
+
+def test_a_missing_size_follows_from_the_image(tmp_path):
+    files = annotate(write_tree(tmp_path, {"0.jpg": picture()}), [(None, 0)], [[1, 1, 4, 4]])
+    assert pp.coco(*files)[0]["masks"].shape == (1, 11, 17)
+
+
+def test_a_box_that_overhangs_is_cut_down_and_kept(tmp_path):
+    write_tree(tmp_path, {"0.jpg": picture(), "0.xml": voc_xml(("cat", 11, 1, 17.1, 12))})
+    for pipe in (pp.coco(*annotate(tmp_path, [(17, 11)], [[10, -0.2, 7.1, 12]])), pp.voc(tmp_path)):
+        assert pipe.transform(T.SanitizeBoundingBoxes())[0]["boxes"].tolist() == [[10, 0, 17, 11]]
+    with pytest.warns(UserWarning, match=r"1 box.* outside their image, as in 0\.jpg"):
+        assert pp.coco(*annotate(tmp_path, [(17, 11)], [[20, 2, 3, 3]]))[0]["boxes"].tolist() == [[20, 2, 23, 5]]
+
+
+def test_an_image_that_is_listed_twice_gives_two_samples(tmp_path):
+    files = annotate(write_tree(tmp_path, {"0.jpg": picture()}), [(17, 11)] * 2, [[1, 1, 2, 2], [3, 3, 2, 2]])
+    files[1].write_text(files[1].read_text().replace("1.jpg", "0.jpg"))
+    with pytest.warns(UserWarning, match="again under another id"):
+        assert [sample["boxes"].tolist() for sample in pp.coco(*files)] == [[[1, 1, 3, 3]], [[3, 3, 5, 5]]]
+
+
+def test_the_only_file_of_a_name_is_found_unless_it_is_in_another_split(tmp_path):
+    write_tree(tmp_path, under("export/train", PHOTOS))
+    assert len(coco(tmp_path, [f"..\\media\\upload\\4\\{name}" for name in PHOTOS], "export")) == 3
+    with pytest.raises(FileNotFoundError, match="lacks 3 of the 3"):
+        coco(tmp_path, [f"val/{name}" for name in PHOTOS], "export")
+
+
+def test_a_large_coco_file_is_parsed_once_for_each_version(tmp_path, monkeypatch):
+    files = annotate(write_tree(tmp_path, {"0.jpg": picture()}), [(17, 11)], [[1, 1, 8, 8]], padding="x" * 2**20)
+    first = plain(pp.coco(*files))
+    with monkeypatch.context() as patch:
+        patch.setattr("pixelpipe.formats.coco.arrange", None)
+        assert plain(pp.coco(*files)) == first
+    files[1].write_text(files[1].read_text().replace("[1, 1, 8, 8]", "[2, 1, 8, 8]"))
+    assert pp.coco(*files)[0]["boxes"].tolist() == [[2, 1, 10, 9]]
+
+
+def test_vocs_lists_may_say_more_after_each_id(tmp_path):
+    files = {f"JPEGImages/{name}.jpg": picture() for name in ("a", "b", "c 1", "d")}
+    files |= {f"Annotations/{name}.xml": CAT for name in ("a", "b", "c 1", "d")}
+    text = "a.jpg  1\nb -1\nc 1\nJPEGImages/d.jpg Annotations/d.xml"
+    write_tree(tmp_path, files | {"ImageSets/Main/cat_train.txt": text})
+    assert [sample["__key__"] for sample in pp.voc(tmp_path, split="cat_train")] == ["a", "b", "c 1", "d"]
+
+
+def test_voc_points_out_a_class_that_is_spelled_in_two_ways(tmp_path):
+    write_tree(tmp_path, {"a.jpg": picture(), "a.xml": voc_xml(("cat", 2, 2, 9, 8), ("Cat", 2, 2, 9, 8))})
+    with pytest.warns(UserWarning, match="'Cat' and 'cat'"):
         pp.voc(tmp_path)
-    assert pp.voc(tmp_path, exif=False)[1]["image"].shape == (3, 11, 17)
+
+
+IDS = noise(11, 17, high=2)
+COLOURED = encode(Image.fromarray(np.array([[0, 0, 0], [250, 50, 83]], np.uint8)[IDS]), "PNG")
+LABEL_MAP = {"labelmap.txt": "# label:color_rgb:parts:actions\nground:0,0,0::\nbolt:250,50,83::\n"}
+
+
+@pytest.mark.parametrize(
+    ("mask", "more", "names"),
+    [
+        (COLOURED, LABEL_MAP, ["ground", "bolt"]),
+        (palette_mask(IDS), LABEL_MAP, ["ground", "bolt"]),
+        (palette_mask(IDS), {"class_names.txt": "ground\nbolt"}, ["ground", "bolt"]),
+        (palette_mask(IDS), {}, None),
+    ],
+    ids=["colours", "indices", "labelme", "no names"],
+)
+def test_vocs_masks_have_the_classes_that_their_tool_wrote(tmp_path, mask, more, names):
+    write_tree(tmp_path, {"JPEGImages/a.jpg": picture(), "SegmentationClass/a.png": mask, **more})
+    pipe = pp.voc(tmp_path, task="segmentation")
+    assert (pipe.categories, pipe[0]["segmentation"].tolist()) == (names, IDS.tolist())
+
+
+def test_vocs_masks_are_held_against_their_images(tmp_path):
+    write_tree(tmp_path, {"JPEGImages/a.jpg": sideways(), "SegmentationClass/a.png": palette_mask(IDS)})
+    assert pp.voc(tmp_path, task="segmentation")[0]["image"].shape == (3, 11, 17)
+    write_tree(tmp_path, {"JPEGImages/a.jpg": picture(size=(34, 22))})
+    with pytest.warns(UserWarning, match="is 34×22, but was labelled as 17×11"):
+        pp.voc(tmp_path, task="segmentation")
 
 
 def test_images_resized_after_labelling_get_a_warning(tmp_path):

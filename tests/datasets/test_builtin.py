@@ -146,6 +146,21 @@ def test_imagenets_flat_validation_images_need_the_devkit(publish, tmp_path):
     assert [sample["label"] for sample in datasets.load("imagenet", split="val", root=root)] == [1, 999, 0, 1]
 
 
+@pytest.mark.parametrize("root", ["copy", "copy/ILSVRC/Data/CLS-LOC"])
+def test_imagenets_validation_images_are_read_as_kaggle_has_them(publish, tmp_path, root):
+    publish("imagenet")
+    extract(STANDINS["imagenet"]()["ILSVRC2012_img_val.tar"], tmp_path / "copy/ILSVRC/Data/CLS-LOC/val")
+    wnids = ["n15075141", "n01440764", "n01443537", "n01440764"]
+    rows = [f"ILSVRC2012_val_{n:08},{wnid} 1 2 3 4 {wnid} 5 6 7 8 \n" for n, wnid in enumerate(wnids, 1)]
+    (tmp_path / "copy/LOC_val_solution.csv").write_text("ImageId,PredictionString\n" + "".join(rows[::-1]))
+    assert [sample["label"] for sample in datasets.load("imagenet", split="val", root=tmp_path / root)] == [
+        999,
+        0,
+        1,
+        0,
+    ]
+
+
 def test_imagenet_says_where_to_get_it(home):
     with pytest.raises(FileNotFoundError, match=f"ILSVRC2012_img_train.tar .*image-net.org.*{home}"):
         datasets.load("imagenet")

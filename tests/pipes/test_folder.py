@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 import shutil
@@ -10,6 +11,7 @@ import torch
 from torchvision.datasets import ImageFolder
 
 import pixelpipe as pp
+from pixelpipe.datasets.files import directory_members
 from tests.pipes.trees import listed, make_tree, pack, pixels
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -129,10 +131,10 @@ def test_a_large_archive_is_surveyed_once_for_each_way_of_reading_it(tmp_path, m
     first = read()
     assert [[label for _, label in samples] for _, samples, _ in first] == [[0, 0, 1], [0, 0, 2], [1, 1, 0]]
     with monkeypatch.context() as patch:
-        patch.setattr("pixelpipe.sources.files.folder.Tree", None)
+        patch.setattr("pixelpipe.sources.files.location.Tree", None)
         assert read() == first
     tables = [table for table in tmp_path.rglob("*.folder-*") if table.suffix.startswith(".folder-")]
-    assert [f'[1, "{path}/'.encode() in table.read_bytes() for table in tables] == [True] * 3  # the format's version
+    assert [f'[2, "{path}/'.encode() in table.read_bytes() for table in tables] == [True] * 3  # the format's version
     pack(make_tree(root, ["train/dog/4.jpg"]), "tar", True)
     assert read()[0][1] == [*LABELLED, ("dog/4.jpg", 1)]
 
@@ -159,6 +161,59 @@ def test_linked_classes_and_files_are_read_and_a_broken_link_is_an_error(tmp_pat
         list(pp.folder(tmp_path / "data"))
 
 
+def test_a_link_to_a_folder_above_the_root_pulls_nothing_in(tmp_path):
+    make_tree(tmp_path, [f"{split}/{name}" for split in ("train", "val") for name in PETS])
+    (tmp_path / "train/cat/data").symlink_to("../..")
+    assert listed(pp.folder(tmp_path / "train")) == LABELLED
+    (tmp_path / "train/dog/more").symlink_to("../../val/dog")
+    with pytest.warns(UserWarning, match="dog/more leads to .*val/dog, which looks like another split"):
+        assert listed(pp.folder(tmp_path / "train")) == [*LABELLED, ("dog/more/3.jpg", 1)]
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_classes_that_link_to_each_other_give_each_image_once(tmp_path, linked):
+    names = [f"c{number:02}" for number in range(14)]
+    root = store = make_tree(tmp_path / "store", [f"{name}/1.jpg" for name in names])
+    for one, other in itertools.permutations(names, 2):
+        (store / one / other).symlink_to(f"../{other}")
+    if linked:
+        (root := tmp_path / "view").mkdir()
+        for name in names:
+            (root / name).symlink_to(store / name)
+    with pytest.warns(UserWarning, match="read under another name"):
+        assert listed(pp.folder(root)) == [(f"{name}/1.jpg", label) for label, name in enumerate(names)]
+    assert len(directory_members(root)) <= 14 * 14
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        (["images"], "one class 'images'.* labels="),
+        (["images", "masks"], "paired={'segmentation': 'masks'}"),
+        (["Annotations", "JPEGImages"], "'JPEGImages' and 'Annotations'"),
+        (["Cat", "cat", "dog"], "'Cat' and 'cat'"),
+    ],
+)
+def test_folders_that_may_not_be_classes_are_pointed_out(tmp_path, folders, message):
+    make_tree(tmp_path, [f"{folder}/1.jpg" for folder in folders])
+    with pytest.warns(UserWarning, match=message):
+        assert pp.folder(tmp_path).categories == folders
+    assert len(pp.folder(tmp_path, categories=folders)) == len(folders)
+
+
+def test_a_face_mask_can_be_a_class(tmp_path):
+    assert pp.folder(make_tree(tmp_path, ["mask/1.jpg", "no_mask/1.jpg"])).categories == ["mask", "no_mask"]
+
+
+@pytest.mark.parametrize("extensions", [["DCM", ".nii.gz"], "*.dcm, nii.gz"])
+def test_extensions_choose_the_files(stored, extensions):
+    path = stored(["cat/1.dcm", "cat/2.jpg", "dog/3.NII.gz", "dog/4.gz"])
+    data = pp.folder(path, extensions=extensions, decoder=None)
+    assert listed(data) == [("cat/1.dcm", 0), ("dog/3.NII.gz", 1)]
+    with pytest.raises(FileNotFoundError, match=r"no images.*extensions="):
+        pp.folder(path, extensions="npy")
+
+
 @pytest.mark.parametrize("categories", [["dog", "ant", "cat"], {"cat": 2, "ant": 1, "dog": 0}])
 def test_categories_fix_the_labels_when_a_class_is_missing(tmp_path, categories):
     data = pp.folder(make_tree(tmp_path, PETS), categories=categories)
@@ -173,7 +228,7 @@ def test_categories_match_accents_however_they_are_stored(tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"categories": ["cats", "dog"]}, ValueError, "'cat'.*did you mean 'cats'"),
+        ({"categories": ["cats", "dog"]}, ValueError, "'cat'.*Did you mean 'cats'"),
         ({"categories": ["cat", "dog", "cat"]}, ValueError, "more than once"),
         ({"categories": {"cat", "dog"}}, TypeError, "order"),
         ({"categories": {"cat": 1, "dog": 2}}, ValueError, "0 to 1"),

@@ -40,6 +40,8 @@ SAVED = {
     "base names": CLEAN.replace("more/", ""),
     "other case": CLEAN.replace("JPG", "jpg"),
     "whole paths": CLEAN.replace("1.jpg", "C:\\Users\\me\\photos\\1.jpg"),
+    "spaces between": CLEAN.replace(",", "  "),
+    "spaces between, and quotes": CLEAN.replace("more/é 3.JPG", '"more/é 3.JPG"').replace(",", " "),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
 }
 
@@ -66,6 +68,36 @@ def test_columns_are_named_by_the_user(load):
         load(text, label_column="Art")
 
 
+def test_a_list_may_be_parted_by_spaces(load):
+    assert listed(load("more/é 3.JPG 1\n1.jpg 0\n")) == [("more/é 3.JPG", 1), ("1.jpg", 0)]
+    assert load("1.jpg Maine Coon\n2.jpg pug\n").categories == ["Maine Coon", "pug"]
+    assert listed(load("#Image CLASS SPECIES\n1 7 2\n2 5 1\n", file_column=0, label_column=1)) == [
+        ("1.jpg", 7),
+        ("2.jpg", 5),
+    ]
+
+
+def test_a_column_for_each_class_gives_one_label(load):
+    text = "filename, spot, fine, mold\n1.jpg, 0, 0, 1\n2.jpg, 1.0, 0.0, 0.0\n"
+    assert (load(text).categories, listed(load(text))) == (["spot", "fine", "mold"], [("1.jpg", 2), ("2.jpg", 0)])
+    assert listed(load(text, categories=["mold", "spot"])) == [("1.jpg", 0), ("2.jpg", 1)]
+    with pytest.raises(ValueError, match=r"line 4.*\['spot', 'mold'\].*metadata="):
+        load(text + "unlisted.jpg, 1, 0, 1\n")
+
+
+def test_many_files_of_one_name_are_told_apart_by_their_folders(load):
+    files = [f"set/{number}/1.jpg" for number in range(12)]
+    text = "file,label\nC:\\photos\\set\\11\\1.JPG,0\n3/1,1\n"
+    assert listed(load(text, files=files)) == [("set/11/1.jpg", 0), ("set/3/1.jpg", 1)]
+
+
+def test_rows_are_found_and_blamed_across_blocks(load, monkeypatch):
+    monkeypatch.setattr("pixelpipe.sources.files.label_table._AT_ONCE", 3)
+    assert listed(load(CLEAN)) == listed(load(CLEAN + "1.jpg,cat\n")) == EXPECTED
+    with pytest.raises(FileNotFoundError, match=r"line 6.*'5.jpg'"):
+        load(CLEAN + "1.jpg,cat\n5.jpg,cat\n")
+
+
 def test_whole_numbers_are_the_labels_themselves(load):
     text = "file,label\n1.jpg,1.000e+01\n2.jpg,2.0\n"
     assert listed(load(text)) == [("1.jpg", 10), ("2.jpg", 2)]
@@ -76,7 +108,7 @@ def test_whole_numbers_are_the_labels_themselves(load):
 
 def test_categories_fix_the_labels(load):
     assert [label for _, label in listed(load(CLEAN, categories=["dog", "ant", "cat"]))] == [0, 2, 0]
-    with pytest.raises(ValueError, match=r"line 3.*'cat'.*did you mean 'cats'"):
+    with pytest.raises(ValueError, match=r"line 3.*'cat'.*Did you mean 'cats'"):
         load(CLEAN, categories=["dog", "cats"])
 
 

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 
 from pixelpipe.datasets.files import directory_members
-from pixelpipe.sources.files.listing import Names
+from pixelpipe.sources.files.names import Names
 from tests.pipes.trees import make_tree
 
 

@@ -21,12 +21,12 @@ from pixelpipe.datasets.coco import coco
 from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.datasets.voc import voc
 from pixelpipe.formats.archive import index_archive
+from pixelpipe.formats.litter import is_litter
 from pixelpipe.formats.webdataset import DECODED
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes import shards
 from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.files.listing import is_junk
 from pixelpipe.storage.names import scheme
 
 _DATASETS, _FILES = "For a dataset", "For your own files"
@@ -183,7 +183,7 @@ def shard_urls(given: Sequence[str]) -> str | list[str]:
 
 
 def _shards_in(path: Path) -> list[Path]:
-    return sorted(file for pattern in _SHARDS for file in path.glob(pattern) if not is_junk(file.name))
+    return sorted(file for pattern in _SHARDS for file in path.glob(pattern) if not is_litter(file.name))
 
 
 def _index_in(path: Path) -> str | None:
@@ -200,7 +200,9 @@ def _is_shard(path: Path) -> bool:
         return False
     index = index_archive(path)
     paths = [Path(name) for name in index.names(np.arange(min(len(index), 50)))]
-    members = [(path.parent / path.name.partition(".")[0], path.suffix[1:]) for path in paths if not is_junk(path.name)]
+    members = [
+        (path.parent / path.name.partition(".")[0], path.suffix[1:]) for path in paths if not is_litter(path.name)
+    ]
     return any(a[0] == b[0] and (a[1] in DECODED or b[1] in DECODED) for a, b in pairwise(members))
 
 

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pixelpipe.datasets.annotated import labelled_upright, masks_column, match_names
-from pixelpipe.datasets.files import Ragged, Streams, files_at
-from pixelpipe.formats.coco import Coco, read_coco
+from pixelpipe.chunks.columns import Column, Ragged
+from pixelpipe.datasets.annotated import Labelled, fit, masks_column
+from pixelpipe.formats.coco import FORMAT, Coco, read_coco
+from pixelpipe.formats.table import stored
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.files.location import locate
+from pixelpipe.sources.files.matching import annotated_rows
+from pixelpipe.sources.files.tree import TreeFiles
 from pixelpipe.stages.decode import Decoder
+from pixelpipe.storage.files import derived_paths, stamp
+from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.storage.terminal import warn
+
+_WORTH_STORING = 1 << 20  # bytes
 
 
 def coco(
@@ -32,20 +42,40 @@ def coco(
 
         boxes = pp.coco("train", "instances.json").select("image", "boxes", "labels")
 
-    With `exif=None`, the sizes in the file tell whether to turn images upright. The rest are as for `Pipe.decode`.
+    Args:
+        images: a directory, an archive, or a folder inside an archive.
+        annotations: the JSON file. A large one is parsed once, and stored beside it.
+        exif: whether to turn photos upright. By default each is read the way up that it was labelled.
+        decoder, color, draft: as for `Pipe.decode`.
     """
     path = Path(annotations).expanduser()
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the images first, then the JSON file of their annotations")
-    parsed = Coco.of(read_coco(path.read_bytes(), str(path)))
-    files = files_at(images)
-    present = files.names()
-    streams = files.streams(present[place] for place in match_names(parsed.file_names, present, os.fspath(images)))
-    upright = labelled_upright(streams, parsed.sizes) if exif is None else exif
-    return coco_samples(parsed, streams, parsed.categories).decode(decoder, color=color, exif=upright, draft=draft)
+    parsed = open_coco(FileSlice(str(path))) if path.is_file() else Coco.of(read_coco(path.read_bytes(), str(path)))
+    tree = locate(images).tree()
+    tree = tree.take(annotated_rows(parsed.file_names, tree.names, os.fspath(images)))
+    for doubt in parsed.doubts:
+        warn(doubt, stacklevel=2)
+    boxed = "boxes" in parsed.annotations
+    boxes = parsed.annotations["boxes"] if boxed else np.zeros((0, 4), np.float32)
+    labelled = Labelled(parsed.sizes, boxes, parsed.starts * boxed, parsed.drawn_upright)
+    found = fit(tree, labelled, exif, os.path.realpath(path))
+    parsed = replace(
+        parsed, sizes=found.sizes, annotations=parsed.annotations | ({"boxes": found.boxes} if boxed else {})
+    )
+    return found.decoded(coco_samples(parsed, TreeFiles(tree), parsed.categories), decoder, color=color, draft=draft)
 
 
-def coco_samples(parsed: Coco, images: Streams, categories: Sequence[str]) -> Pipe:
+def open_coco(stream: Any) -> Coco:
+    """A large file on the disk, or in an archive there, is parsed by one process and then mapped by all."""
+    piece = getattr(stream, "packed", stream)
+    if not (isinstance(piece, FileSlice) and isinstance(piece.file, str) and piece.length() >= _WORTH_STORING):
+        return Coco.of(read_coco(read_all(stream), stream.name))
+    places = derived_paths(piece.file, f".at-{piece.offset}.coco" if piece.offset else ".coco")
+    return Coco.of(stored(places, [FORMAT, *stamp(piece.file)], lambda: read_coco(read_all(stream), stream.name)))
+
+
+def coco_samples(parsed: Coco, images: Column, categories: Sequence[str]) -> Pipe:
     numbered = all(isinstance(image, int) and abs(image) < 2**63 for image in parsed.ids)
     columns: dict[str, Any] = {
         "__key__": parsed.file_names,

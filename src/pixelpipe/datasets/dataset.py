@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
-from pixelpipe.datasets.resources import OnlineResource, Place
+from pixelpipe.datasets.resources import OnlineResource, Store
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.gather import Named
@@ -65,8 +65,8 @@ class Dataset(ABC):
         """The samples, from the files in `root`. Missing ones are fetched into it if `download` allows."""
         config = self.make_config() if config is None else config
         decoding = ImageDecoder(decoder, color=color, exif=exif, draft=draft)
-        place = Place(Path(os.path.abspath(Path(root).expanduser())), self.name, copy=not download)
-        pipes = [resource._open(place, verify) for resource in self.resources(config)]
+        store = Store(Path(os.path.abspath(Path(root).expanduser())), self.name, copy=not download)
+        pipes = [resource._open(store, verify) for resource in self.resources(config)]
         with alone():
             pipe = self._make_datapipe(pipes, config=config, shuffler=shuffler or _unchanged, decoder=decoding)
         if not isinstance(pipe, Pipe):

@@ -13,16 +13,18 @@ from numpy.typing import DTypeLike
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Column, Objects, Ragged, Tuples
 from pixelpipe.chunks.context import Context
+from pixelpipe.formats import text
 from pixelpipe.formats.archive import index_archive
+from pixelpipe.formats.litter import is_litter
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.files.listing import Directory, is_junk
 from pixelpipe.sources.files.members import Members
+from pixelpipe.sources.files.tree import Tree, TreeMembers
 from pixelpipe.sources.gather import Named
 from pixelpipe.sources.node import Node
 from pixelpipe.storage.streams import FileSlice, read_all
 
-__all__ = ["Files", "Ragged", "Streams", "files_at", "lines", "open_file", "open_tree", "ragged"]
+__all__ = ["ByName", "Ragged", "Streams", "lines", "open_file", "open_tree", "ragged"]
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
@@ -42,7 +44,7 @@ def _without_litter(members: Pipe) -> Iterator[tuple[int, str]]:
     for start in range(0, len(members), 4096):
         names, _ = _columns(members._node, np.arange(start, min(start + 4096, len(members))))
         for row, name in enumerate(names, start):
-            if not any(map(is_junk, name.split("/"))):
+            if not any(map(is_litter, name.split("/"))):
                 yield row, name
 
 
@@ -77,7 +79,8 @@ class _Prefixed(Named):
 
 def directory_members(path: str | os.PathLike[str]) -> Pipe:
     """An indexed pipe of `(relative name, stream)` for every file under a directory, sorted by name."""
-    return Pipe(Directory(path))
+    tree = Tree.of_directory(os.path.abspath(path))
+    return Pipe(TreeMembers(tree.take(np.argsort(np.array(list(tree.names), object), kind="stable"))))
 
 
 def archive_members(archive: Any, *, nested: bool = False, by_name: bool = False) -> Pipe:
@@ -85,7 +88,7 @@ def archive_members(archive: Any, *, nested: bool = False, by_name: bool = False
     return Pipe(Members(index_archive(archive, nested=nested), by_name))
 
 
-class Files:
+class ByName:
     """The members of a pipe, by name or by `key(name)`. Hidden files, litter and empty keys are left out."""
 
     def __init__(self, members: Pipe, key: Callable[[str], str] = str) -> None:
@@ -127,21 +130,9 @@ class Files:
         return lines(self.stream(name))
 
 
-def files_at(path: str | os.PathLike[str]) -> Files:
-    """The files in a user's folder, archive, or folder inside an archive."""
-    absolute = Path(os.path.abspath(Path(path).expanduser()))
-    if absolute.is_dir():
-        return Files(directory_members(absolute))
-    archive = next((part for part in (absolute, *absolute.parents) if part.is_file()), None)
-    if archive is None:
-        raise FileNotFoundError(f"there is no folder or archive {absolute}")
-    inside = "".join(f"/{part}" for part in absolute.relative_to(archive).parts) + "/"
-    return Files(archive_members(str(archive)), lambda name: ("/" + name.replace("\\", "/")).partition(inside)[2])
-
-
 def lines(stream: Any) -> list[str]:
     """The lines that are not blank, stripped."""
-    return [line.strip() for line in read_all(stream).decode("utf-8-sig").splitlines() if line.strip()]
+    return text.lines(read_all(stream), getattr(stream, "name", "a list"))
 
 
 def _columns(members: Node, rows: Ints) -> Sequence[Column]:
@@ -155,13 +146,13 @@ class Streams(Column):
 
     def __init__(self, members: Pipe, rows: Ints) -> None:
         self._members = members
-        self._rows = rows
+        self.rows = rows
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def take(self, rows: Ints) -> Column:
-        return _columns(self._members._node, self._rows[rows])[1]
+        return _columns(self._members._node, self.rows[rows])[1]
 
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
         return self.take(np.asarray(rows, np.int64)).values()

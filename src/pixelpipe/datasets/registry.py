@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pixelpipe.datasets.builtin import BUILTIN
 from pixelpipe.datasets.dataset import Dataset, Shuffler
 from pixelpipe.datasets.options import DatasetInfo, closest
-from pixelpipe.datasets.resources import Place
+from pixelpipe.datasets.resources import Store
 from pixelpipe.pipes.pipe import Pipe
 
 _Registered = TypeVar("_Registered", bound=Dataset | type[Dataset])
@@ -95,11 +95,11 @@ def on_disk(name: str, /, **options: Any) -> dict[str, Path | None]:
     """For each file that these options need: where it, or its extracted tree, lies. Nothing is hashed or fetched."""
     dataset = find(name)
     resources = dataset.resources(dataset.make_config(**options))
-    return {resource.file_name: resource._find(Place(home() / dataset.name, dataset.name)) for resource in resources}
+    return {resource.file_name: resource._find(Store(home() / dataset.name, dataset.name)) for resource in resources}
 
 
 def fetch(name: str, /, **options: Any) -> list[Path]:
     """Download and check the files that these options need, without reading them."""
     dataset = find(name)
     resources = dataset.resources(dataset.make_config(**options))
-    return [resource._obtain(Place(home() / dataset.name, dataset.name), verify=True) for resource in resources]
+    return [resource._obtain(Store(home() / dataset.name, dataset.name), verify=True) for resource in resources]

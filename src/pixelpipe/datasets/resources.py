@@ -16,7 +16,7 @@ from pixelpipe.storage.download import verify as verify_file
 from pixelpipe.storage.errors import ChecksumError, FetchError
 
 
-class Place(NamedTuple):
+class Store(NamedTuple):
     """Where a dataset's files are. A `copy` is the user's own: nothing is downloaded into it."""
 
     root: Path
@@ -50,20 +50,20 @@ class OnlineResource:
     def __repr__(self) -> str:
         return f"{type(self).__name__}(file_name={self.file_name!r})"
 
-    def _open(self, place: Place, verify: bool) -> Pipe:
-        path = self._obtain(place, verify)
+    def _open(self, store: Store, verify: bool) -> Pipe:
+        path = self._obtain(store, verify)
         if not path.is_dir():
             return open_file(path, self._tidy)
         top = next((top for top in self._trees if PurePosixPath(top).name == path.name), "")
         return open_tree(path, top)
 
-    def _obtain(self, place: Place, verify: bool) -> Path:
-        path = self._find(place)
+    def _obtain(self, store: Store, verify: bool) -> Path:
+        path = self._find(store)
         if path is None:
-            if place.copy:
-                raise FileNotFoundError(self._not_in(place.root))
-            path = place.root / self.file_name
-            self._fetch(path, place.dataset)
+            if store.copy:
+                raise FileNotFoundError(self._not_in(store.root))
+            path = store.root / self.file_name
+            self._fetch(path, store.dataset)
         elif verify and self.sha256 and path.name == self.file_name and path.is_file():
             try:
                 verify_file(path, sha256=self.sha256, size=self.size)
@@ -71,17 +71,17 @@ class OnlineResource:
                 raise ChecksumError(f"{error}, or pass verify=False if you repacked it") from None
         return path
 
-    def _find(self, place: Place) -> Path | None:
+    def _find(self, store: Store) -> Path | None:
         """The file itself, which can be checked, or else what was extracted from it."""
-        root = place.root
-        folders = [root / folder for folder in dict.fromkeys(("", place.dataset, *self._folders))]
+        root = store.root
+        folders = [root / folder for folder in dict.fromkeys(("", store.dataset, *self._folders))]
         for folder in folders:
             if (folder / self.file_name).is_file():
                 return folder / self.file_name
         for top, content in self._trees.items():
             parts = PurePosixPath(top).parts
             paths = [folder / top for folder in folders]
-            if place.copy:  # it may be the tree itself, or a folder on the way down to it
+            if store.copy:  # it may be the tree itself, or a folder on the way down to it
                 paths += [root.joinpath(*parts[depth + 1 :]) for depth, part in enumerate(parts) if part == root.name]
             for path in paths:
                 if path.is_file() or (path.is_dir() and any(path.glob(content))):
@@ -177,7 +177,7 @@ class LocalResource(OnlineResource):
         self.path = Path(os.path.abspath(Path(path).expanduser()))
         super().__init__(file_name=self.path.name, sha256=sha256)
 
-    def _find(self, place: Place) -> Path | None:
+    def _find(self, store: Store) -> Path | None:
         return self.path if self.path.exists() else None
 
     def _fetch(self, target: Path, dataset: str) -> None:

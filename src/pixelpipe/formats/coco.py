@@ -59,7 +59,7 @@ def read_coco(data: bytes, name: str) -> Table:
     if not isinstance(document, dict) or not isinstance(document.get("images"), list):
         raise ValueError(f'{name} is not a COCO annotation file, which is an object with a list named "images"')
     try:
-        return _arrange(document, name)
+        return arrange(document, name)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
@@ -71,7 +71,8 @@ def _compact(record: Record) -> Record:
     return record
 
 
-def _arrange(document: Record, name: str) -> Table:
+def arrange(document: Record, name: str, points: int = 0) -> Table:
+    """The table of a parsed file, whose objects have at least so many key `points`."""
     doubts: list[str] = []
     images = _images(_records(document, "images"), name, doubts)
     groups: dict[Id, list[Record]] = {image: [] for image in images}
@@ -92,7 +93,7 @@ def _arrange(document: Record, name: str) -> Table:
     if records and "caption" in records[0]:
         captions = [_get("annotation", record, "caption", str, "text") for record in records]
     elif "annotations" in document:
-        objects = _objects(records, classes)
+        objects = _objects(records, classes, points)
         doubts += doubts_about_classes((classes[label] for label in np.unique(objects["labels"]).tolist()), name)
         if any(record.get("segmentation") for record in records):
             shapes: list[Outline] = [record.pop("segmentation", None) or [] for record in records]
@@ -198,7 +199,7 @@ def _classes(records: list[Record], name: str, doubts: list[str]) -> dict[int, s
     return classes
 
 
-def _objects(records: list[Record], classes: dict[int, str]) -> dict[str, NDArray[Any]]:
+def _objects(records: list[Record], classes: dict[int, str], least: int) -> dict[str, NDArray[Any]]:
     boxes, areas, labels, crowds = array("d"), array("d"), array("q"), array("q")
     for record in records:
         if "segments_info" in record:
@@ -227,12 +228,12 @@ def _objects(records: list[Record], classes: dict[int, str]) -> dict[str, NDArra
         "iscrowd": np.array(crowds, np.int64),
         "area": np.array(areas, np.float32),
     }
-    if longest := max((len(record.get("keypoints", ())) for record in records), default=0):
+    if longest := max((len(record.get("keypoints", ())) for record in records), default=3 * least):
         keypoints = np.zeros((len(records), longest), np.float32)  # classes with fewer points get invisible ones
         for row, record in zip(keypoints, records, strict=True):
             points = record.get("keypoints", ())
             row[: len(points)] = points
-        objects["keypoints"] = keypoints.reshape(len(records), -1, 3)
+        objects["keypoints"] = keypoints.reshape(len(records), longest // 3, 3)
     return objects
 
 

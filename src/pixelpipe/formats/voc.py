@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-_FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf-?(?:8|16))([\w.-]+)""", re.I)
+_FLAGS = {"": False, "0": False, "false": False, "none": False, "unspecified": False, "1": True, "true": True}
 
 
 class VocObject(NamedTuple):
@@ -27,7 +29,7 @@ def read_voc(data: bytes, name: str) -> Voc:
     The file numbers pixels from 1 and includes both ends, so `xmin` and `ymin` lose 1 (and stop at 0).
     """
     try:
-        root = ElementTree.fromstring(data.lstrip())
+        root = ElementTree.fromstring(_as_declared(data.lstrip()))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise ValueError(f"{name} is not valid XML: {error}") from error
     for element in root.iter():
@@ -35,34 +37,57 @@ def read_voc(data: bytes, name: str) -> Voc:
     if root.tag != "annotation":
         raise ValueError(f"{name} is not a VOC annotation: it starts with <{root.tag}>, not <annotation>")
     try:
-        height, width = (_number(root, side, "0") for side in ("size/height", "size/width"))
-        return Voc((int(height), int(width)), [_object(element) for element in root.iterfind("object")])
+        height, width = (_number(root, side, 0) for side in ("size/height", "size/width"))
+        if max(abs(height), abs(width)) >= 2**31:
+            raise ValueError(f"its <size> is {width:g}×{height:g} pixels, which no image has")
+        objects = [_object(element, number) for number, element in enumerate(root.iterfind("object"), 1)]
+        return Voc((max(int(height), 0), max(int(width), 0)), objects)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
 
-def _object(element: ElementTree.Element) -> VocObject:
-    name, box = _text(element, "name"), element.find("bndbox")
-    if not name or box is None:
-        raise ValueError(f"an <object> has no <{'bndbox' if name else 'name'}>; give it one, or remove it")
-    left, right = sorted((_number(box, "xmin"), _number(box, "xmax")))
-    top, bottom = sorted((_number(box, "ymin"), _number(box, "ymax")))
-    corners = max(left - 1, 0), max(top - 1, 0), max(right, 0), max(bottom, 0)
-    return VocObject(name, corners, _flag(element, "difficult"), _flag(element, "truncated"))
+def _as_declared(data: bytes) -> bytes | str:
+    """The parser itself reads no encoding with several bytes to a character but Unicode's, so not GB2312."""
+    return data.decode(match[1].decode()) if (match := _DECLARED.match(data)) else data
+
+
+def _object(element: ElementTree.Element, number: int) -> VocObject:
+    name = _text(element, "name")
+    try:
+        if not name:
+            raise ValueError("it has no <name>; give it one, or remove it")
+        xs, ys = _points(element)
+        corners = max(min(xs) - 1, 0), max(min(ys) - 1, 0), max(*xs, 0), max(*ys, 0)
+        return VocObject(name, corners, _flag(element, "difficult"), _flag(element, "truncated"))
+    except ValueError as error:
+        raise ValueError(f"in <object> number {number}{f' ({name})' if name else ''}, {error}") from error
+
+
+def _points(element: ElementTree.Element) -> tuple[list[float], list[float]]:
+    """The x and the y of a box's corners or, if there is none, of a polygon's."""
+    if (box := element.find("bndbox")) is not None:
+        return [_number(box, "xmin"), _number(box, "xmax")], [_number(box, "ymin"), _number(box, "ymax")]
+    values = [value for polygon in element.iterfind("polygon") for value in polygon.iter()]
+    xs, ys = ([_number(value, ".") for value in values if re.fullmatch(rf"{axis}\d*", value.tag)] for axis in "xy")
+    if not xs or not ys:
+        raise ValueError("it has no <bndbox>; give it one, or remove it")
+    return xs, ys
 
 
 def _text(element: ElementTree.Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
 
 
-def _number(element: ElementTree.Element, path: str, default: str = "") -> float:
-    text = _text(element, path) or default
+def _number(element: ElementTree.Element, path: str, default: float | None = None) -> float:
+    text = _text(element, path)
+    if default is not None and text.lower() in ("", "none", "null", "unspecified"):
+        return default
     try:
         value = float(text)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise ValueError(f"<{path}> is {text!r}, not a number such as 48 or 48.5")
+        raise ValueError(f"<{element.tag if path == '.' else path}> is {text!r}, not a number such as 48 or 48.5")
     return value
 
 

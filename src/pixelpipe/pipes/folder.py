@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import IO, Any, Literal
 
+from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.files import labelling
-from pixelpipe.sources.files.folder import open_folder
+from pixelpipe.sources.base import digest
+from pixelpipe.sources.files.folder import Folder
+from pixelpipe.sources.files.labelling import check_categories
+from pixelpipe.sources.files.location import locate
+from pixelpipe.sources.files.palette import PaletteLike
+from pixelpipe.sources.files.surveying import Survey
+from pixelpipe.storage.terminal import warn
 
 
 def folder(
@@ -16,8 +22,12 @@ def folder(
     *,
     categories: Sequence[str] | Mapping[str, int] | None = None,
     labels: str | os.PathLike[str] | Literal[False] | None = None,
+    metadata: Any = None,
     file_column: str | int | None = None,
-    label_column: str | int | None = None,
+    label_column: str | int | Sequence[str | int] | None = None,
+    paired: Mapping[str, str | os.PathLike[str]] | None = None,
+    palette: PaletteLike | None = None,
+    extensions: str | Iterable[str] | None = None,
     decoder: str | Callable[[IO[bytes]], Any] | None = "tensor",
     color: str | None = "RGB",
     exif: bool = True,
@@ -31,23 +41,59 @@ def folder(
         train = pp.folder("pets/train")
         val = pp.folder("pets.zip/val", categories=train.categories)
         rated = pp.folder("photos", labels="ratings.csv", file_column="photo", label_column="stars")
+        captioned = pp.folder("photos", metadata="metadata.jsonl")
+        streets = pp.folder("data/images", paired={"segmentation": "data/masks"})
 
     Args:
         path: a directory, an archive, or a folder inside an archive.
         categories: the class names in the order of their labels, whichever of them `path` has.
         labels: a CSV file that lists the images to read and their labels, or False for every image and no labels.
-        file_column: the CSV's column of file names, by header or position. It is needed only if that is not plain.
-        label_column: likewise, its column of labels.
+        metadata: a CSV, JSON Lines or Parquet file, or a DataFrame. Its rows are the samples, and its columns fields.
+        file_column: the table's column of file names, by header or position. It is needed only if that is not plain.
+        label_column: likewise, its column of labels. With `metadata`, a list of 0/1 columns makes `label` a vector.
+        paired: for each new field, the folder of files that share the images' stems. It may end in a pattern, as
+            `masks/*_road.png` does. A field whose name has `mask`, `seg` or `label` in it holds class numbers, one
+            with `depth` or `disparity` is a map, and any other is a second image.
+        palette: turns the colours of masks into classes. It is a list of (red, green, blue) in the order of the
+            classes, a dict of colours to classes or of names to colours, or a file such as CVAT's `labelmap.txt`.
+        extensions: those of the files that count as images, such as `["npy"]`, in place of the usual ones.
         decoder, color, exif, draft: as for `Pipe.decode`.
     """
-    names = None if categories is None else labelling.check_categories(categories)
-    if not isinstance(labels, str | os.PathLike):
-        if labels is not None and labels is not False:
-            raise TypeError(f"labels= takes the path of a CSV file, or False, not a {type(labels).__name__}")
-        if file_column is not None or label_column is not None:
-            raise ValueError("file_column= and label_column= name the columns of a CSV file: give it with labels=")
-        if labels is False and names is not None:
-            raise ValueError("categories= has no use with labels=False: leave one of them out")
+    names = None if categories is None else check_categories(categories)
+    if not (labels is None or labels is False or isinstance(labels, str | os.PathLike)):
+        raise TypeError(f"labels= takes the path of a CSV file, or False, not a {type(labels).__name__}; see metadata=")
+    if not isinstance(paired, Mapping | None):
+        raise TypeError(f"paired= takes a dict of fields and their folders, such as {{'segmentation': {paired!r}}}")
+    table = labels if labels is None or labels is False else os.fspath(labels)
+    plain = metadata is None and not paired and palette is None
+    if not table and metadata is None and (file_column is not None or label_column is not None):
+        raise ValueError(
+            "file_column= and label_column= name the columns of a table: give it with labels= or metadata="
+        )
+    if (table or metadata is None) and not isinstance(label_column, str | int | None):
+        raise TypeError("labels= gives each image one label, from one column: for several, use metadata= alone")
+    if labels is False and names is not None and plain:
+        raise ValueError("categories= has no use with labels=False: leave one of them out")
 
-    source = open_folder(os.fspath(path), names, labels, file_column, label_column)
+    path, kept = os.fspath(path), _extensions(extensions)
+    location = locate(path)
+    survey = Survey(
+        path, location, kept, names, table, metadata, file_column, label_column, paired or {}, palette, exif
+    )
+    if plain and not table:
+        options = digest(location.inside, names, labels, *([] if extensions is None else sorted(kept)))
+        source = Folder.stored(path, location, options, survey.samples)
+    else:
+        source = Folder.of(path, survey.samples())
+    for doubt in source.doubts:
+        warn(doubt, stacklevel=2)
     return Pipe(source).decode(decoder, color=color, exif=exif, draft=draft)
+
+
+def _extensions(given: str | Iterable[str] | None) -> frozenset[str]:
+    if given is None:
+        return IMAGE_EXTENSIONS
+    listed = given.replace(",", " ").split() if isinstance(given, str) else list(given)
+    if not listed or not all(isinstance(one, str) and one.lstrip("*.") for one in listed):
+        raise ValueError(f"extensions={given!r} is not a list such as ['tif', 'npy']")
+    return frozenset(one.lstrip("*.").lower() for one in listed)

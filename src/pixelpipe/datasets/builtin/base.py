@@ -12,7 +12,7 @@ import numpy as np
 
 from pixelpipe.datasets.catalog import listed_categories, listed_facts
 from pixelpipe.datasets.dataset import Dataset, Shuffler
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import GDriveResource, HttpResource, ManualResource, OnlineResource
 from pixelpipe.formats.extras import need
@@ -97,7 +97,7 @@ class Published(Dataset):
             raise ValueError(f"{self.name} has no class {error}; move what is not its own out of this copy") from None
 
 
-def labelled(files: Files, names: list[str], labels: Any, /, **columns: Any) -> Pipe:
+def labelled(files: ByName, names: list[str], labels: Any, /, **columns: Any) -> Pipe:
     """Samples of the images with these names, which are their keys too."""
     return Pipe({"__key__": names, "image": files.streams(names), "label": np.asarray(labels, np.int64), **columns})
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published, labelled, read_mat
-from pixelpipe.datasets.files import Files, Ragged, ragged
+from pixelpipe.datasets.files import ByName, Ragged, ragged
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.storage.progress import progress
@@ -27,7 +27,7 @@ class Caltech101(Published):
     options: ClassVar[Mapping[str, Sequence[Any]]] = {}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        outer = Files(files[0], lambda name: name.removeprefix("caltech-101/"))
+        outer = ByName(files[0], lambda name: name.removeprefix("caltech-101/"))
         images, annotations = (_inner(outer, name) for name in ("101_ObjectCategories.tar.gz", "Annotations.tar"))
         names = [name for name in images.names("101_ObjectCategories/", ".jpg") if "/BACKGROUND_Google/" not in name]
         labels = np.array(self.labels_of(name.split("/")[1] for name in names), np.int64)
@@ -53,10 +53,10 @@ class Caltech101(Published):
         return labelled(images, names, labels, **boxed).map(_of_one_object, field="keypoints")
 
 
-def _inner(outer: Files, archive: str) -> Files:
+def _inner(outer: ByName, archive: str) -> ByName:
     """The zip holds two tars, which an extracted copy may or may not have unpacked."""
     unpacked = outer.names(archive.partition(".")[0] + "/")
-    return Files(outer.members([archive]).members()) if archive in outer and not unpacked else outer
+    return ByName(outer.members([archive]).members()) if archive in outer and not unpacked else outer
 
 
 def _of_one_object(points: Any) -> Any:
@@ -67,6 +67,6 @@ class Caltech256(Published):
     options: ClassVar[Mapping[str, Sequence[Any]]] = {}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0])
+        members = ByName(files[0])
         names = members.names("256_ObjectCategories/", ".jpg")
         return labelled(members, names, [int(name.split("/")[1][:3]) - 1 for name in names])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixelpipe.datasets.builtin.base import Published, only_stream
-from pixelpipe.datasets.files import Files, lines
+from pixelpipe.datasets.files import ByName, lines
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -29,7 +29,7 @@ class Celeba(Published):
         return Pipe(
             {
                 "__key__": names,
-                "image": Files(images, posixpath.basename).streams(names),
+                "image": ByName(images, posixpath.basename).streams(names),
                 "attributes": _table(attributes, names) > 0,
                 "identity": _table(identities, names)[:, 0].astype(np.int64),
                 "keypoints": np.concatenate([points, np.full_like(points[..., :1], 2)], axis=-1, dtype=np.float32),

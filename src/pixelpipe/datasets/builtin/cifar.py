@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -27,7 +27,7 @@ class Cifar100(Published):
 
 
 def _samples(archive: Pipe, names: list[str], **fields: str) -> Pipe:
-    members = Files(archive)
+    members = ByName(archive)
     batches = [read_batch(members.read(name), name) for name in names]
     images = np.concatenate([np.frombuffer(batch["data"].content, np.uint8) for batch in batches])
     labels = {field: np.concatenate([batch[key] for batch in batches], dtype=np.int64) for field, key in fields.items()}

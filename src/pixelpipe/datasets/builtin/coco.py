@@ -7,11 +7,11 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from pixelpipe.datasets.annotated import clipped
 from pixelpipe.datasets.builtin.base import Published
-from pixelpipe.datasets.coco import coco_samples
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.coco import coco_samples, open_coco
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
-from pixelpipe.formats import coco as parser
 from pixelpipe.pipes.pipe import Pipe
 
 # The smallest file lists the images where no annotations are wanted.
@@ -34,10 +34,12 @@ class Coco(Published):
         return DatasetConfig(config, annotations=None)
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        annotations, images = (Files(members, posixpath.basename) for members in files)
+        annotations, images = (ByName(members, posixpath.basename) for members in files)
         kind = "image_info" if config.split == "test" else _FILES[config.annotations]
         name = f"{kind}_{config.split}{config.year}.json"
-        coco = parser.Coco.of(parser.read_coco(annotations.read(name), name))
+        coco = open_coco(annotations.stream(name))
         if config.annotations is None:
             coco = dataclasses.replace(coco, annotations={})
+        elif "boxes" in coco.annotations:
+            coco.annotations["boxes"], _ = clipped(coco.annotations["boxes"], coco.starts, coco.sizes)
         return coco_samples(coco, images.streams(coco.file_names), self.info.categories)

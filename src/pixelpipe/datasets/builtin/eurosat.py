@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from pixelpipe.datasets.builtin.base import Published, labelled
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -15,6 +15,6 @@ class Eurosat(Published):
     options: ClassVar[Mapping[str, Sequence[Any]]] = {}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0])
+        members = ByName(files[0])
         names = members.names("2750/", ".jpg")
         return labelled(members, names, self.labels_of(name.split("/")[1] for name in names))

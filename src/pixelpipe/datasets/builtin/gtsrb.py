@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published, labelled
-from pixelpipe.datasets.files import Files, lines
+from pixelpipe.datasets.files import ByName, lines
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -19,7 +19,7 @@ _CORNERS = ("Roi.X1", "Roi.Y1", "Roi.X2", "Roi.Y2")
 class Gtsrb(Published):
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
         if config.split == "train":
-            images = Files(files[0], lambda name: name.removeprefix("GTSRB/Training/"))
+            images = ByName(files[0], lambda name: name.removeprefix("GTSRB/Training/"))
             tables = [images.stream(f"{folder}/GT-{folder}.csv") for folder in self.info.categories]
             rows = {
                 f"{folder}/{row['Filename']}": row  # names repeat across classes
@@ -27,8 +27,8 @@ class Gtsrb(Published):
                 for row in _rows(table)
             }
         else:
-            images = Files(files[0], posixpath.basename)
-            rows = {row["Filename"]: row for row in _rows(Files(files[1]).stream("GT-final_test.csv"))}
+            images = ByName(files[0], posixpath.basename)
+            rows = {row["Filename"]: row for row in _rows(ByName(files[1]).stream("GT-final_test.csv"))}
         names = sorted(rows)
         labels = np.array([rows[name]["ClassId"] for name in names], np.int64)
         boxes = np.array([[rows[name][corner] for corner in _CORNERS] for name in names], np.float32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
@@ -11,12 +12,13 @@ from typing import Any, ClassVar
 
 from pixelpipe.datasets.builtin.base import Published, labelled, read_mat
 from pixelpipe.datasets.catalog import listed_categories
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
-from pixelpipe.datasets.resources import ManualResource, OnlineResource, Place
+from pixelpipe.datasets.resources import ManualResource, OnlineResource, Store
 from pixelpipe.pipes.pipe import Pipe
 
 _JPEG = (".jpeg", ".jpg")
+_KAGGLE_LABELS = "LOC_val_solution.csv"
 
 
 class _Synsets(Published):
@@ -32,7 +34,7 @@ class Imagenette(_Synsets):
     options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": ("train", "val"), "size": ("full", "320px", "160px")}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0], lambda name: name.partition("/")[2])
+        members = ByName(files[0], lambda name: name.partition("/")[2])
         names = members.names(f"{config.split}/", _JPEG)
         return labelled(members, names, self.labels_of((name.split("/")[1] for name in names), self.wnids))
 
@@ -49,15 +51,18 @@ class Imagenet(_Synsets):
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
         if config.split == "train":
             return _train_members(files[0]).map(_TrainSample(self.wnids))
-        members = Files(files[0], posixpath.basename)
+        members = ByName(files[0], posixpath.basename)
         names = members.names(f"ILSVRC2012_{config.split}_", _JPEG)
         if config.split == "test":
             return Pipe({"__key__": names, "image": members.streams(names)})
-        if len(files[1]):
-            truth = _ground_truth(Files(files[1], posixpath.basename))
+        devkit = ByName(files[1], posixpath.basename)
+        if _KAGGLE_LABELS in devkit:
+            wnids = _solution(devkit.lines(_KAGGLE_LABELS), names)
+        elif len(files[1]):
+            truth = _ground_truth(devkit)
             wnids = [truth[int(name.split("_")[2][:8]) - 1] for name in names]
         else:
-            folders = {path.name: path.parent.name for path in map(Path, Files(files[0]).names())}
+            folders = {path.name: path.parent.name for path in map(Path, ByName(files[0]).names())}
             wnids = [folders[name] for name in names]
         return labelled(members, names, self.labels_of(wnids, self.wnids))
 
@@ -67,8 +72,8 @@ def _train_members(members: Pipe) -> Pipe:
         return members  # the publisher's tar of tars holds only images, so its 1.3 million names are not looked at
     if loose := members.subset(_is_image):
         return loose
-    tars = Files(members)  # only the outer tar was extracted
-    images = Files(tars.members(tars.names(end=".tar")).members())
+    tars = ByName(members)  # only the outer tar was extracted
+    images = ByName(tars.members(tars.names(end=".tar")).members())
     return images.members(images.names(end=_JPEG))
 
 
@@ -90,30 +95,44 @@ class _TrainSample:
         return {"__key__": f"{wnid}/{name}", "image": member[1], "label": self.labels[wnid]}
 
 
-def _ground_truth(devkit: Files) -> list[str]:
+def _ground_truth(devkit: ByName) -> list[str]:
     """The WordNet id of each validation image. The devkit numbers classes in an order of its own."""
     synsets = read_mat(devkit.stream("meta.mat"), squeeze_me=True)["synsets"]
     wnids = {int(synset[0]): str(synset[1]) for synset in synsets}
     return [wnids[int(line)] for line in devkit.lines("ILSVRC2012_validation_ground_truth.txt")]
 
 
+def _solution(lines: list[str], names: list[str]) -> list[str]:
+    """The WordNet id of each image, from Kaggle's rows of a name, and then an id and a box for each object."""
+    wnids = {row[0]: row[1].strip()[:9] for row in csv.reader(lines) if len(row) > 1}
+    for name in (name for name in names if name.rpartition(".")[0] not in wnids):
+        raise ValueError(f"{_KAGGLE_LABELS} has no row for {name}; the copy is incomplete, so restore it")
+    return [wnids[name.rpartition(".")[0]] for name in names]
+
+
 class _Devkit(ManualResource):
-    """Not needed, and an empty pipe, where the validation images were sorted into a folder per class."""
+    """Not needed, and an empty pipe, where the validation images were sorted into a folder per class. Kaggle's copy
+    has a table in its place."""
 
     def __init__(self, devkit: OnlineResource, images: OnlineResource) -> None:
         vars(self).update(vars(devkit))
         self._images = images
 
-    def _class_folders(self, place: Place) -> Path | None:
-        images = self._images._find(place)
+    def _class_folders(self, store: Store) -> Path | None:
+        images = self._images._find(store)
         if images is None or images.is_file() or any(images.glob("ILSVRC2012_val_*")):
             return None
         return images if any(re.fullmatch(r"n\d{8}", folder.name) for folder in images.iterdir()) else None
 
-    def _find(self, place: Place) -> Path | None:
-        return self._class_folders(place) or super()._find(place)
+    def _find(self, store: Store) -> Path | None:
+        return self._class_folders(store) or super()._find(store) or self._kaggle_labels(store)
 
-    def _open(self, place: Place, verify: bool) -> Pipe:
-        if self._class_folders(place):
+    def _kaggle_labels(self, store: Store) -> Path | None:
+        images = self._images._find(store)
+        folders = [store.root, *(images.parents[:4] if images else ())]  # they are in ILSVRC/Data/CLS-LOC/val
+        return next(filter(Path.is_file, (folder / _KAGGLE_LABELS for folder in folders)), None)
+
+    def _open(self, store: Store, verify: bool) -> Pipe:
+        if self._class_folders(store):
             return Pipe([])
-        return super()._open(place, verify)
+        return super()._open(store, verify)

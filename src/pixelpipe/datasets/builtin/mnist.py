@@ -10,7 +10,7 @@ import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published, only_stream
 from pixelpipe.datasets.catalog import listed_categories
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.formats.idx import read_idx, read_image_file, read_label_file
 from pixelpipe.pipes.pipe import Pipe
@@ -37,7 +37,7 @@ class Emnist(Published):
         return listed_categories("emnist-" + image_set.replace("bymerge", "balanced"))
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0], lambda name: posixpath.basename(name).removesuffix(".gz"))
+        members = ByName(files[0], lambda name: posixpath.basename(name).removesuffix(".gz"))
         start = f"emnist-{config.image_set}-{config.split}"
         images = read_image_file(members.stream(f"{start}-images-idx3-ubyte")).numpy()
         labels = read_label_file(members.stream(f"{start}-labels-idx1-ubyte")).numpy()

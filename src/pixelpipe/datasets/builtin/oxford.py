@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published, labelled, only_stream, read_mat
-from pixelpipe.datasets.files import Files, ragged
+from pixelpipe.datasets.files import ByName, ragged
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.formats.voc import read_voc
 from pixelpipe.pipes.pipe import Pipe
@@ -18,7 +18,7 @@ class Dtd(Published):
     options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": ("train", "val", "test"), "fold": range(1, 11)}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0], lambda name: name.removeprefix("dtd/").removeprefix("images/"))
+        members = ByName(files[0], lambda name: name.removeprefix("dtd/").removeprefix("images/"))
         names = members.lines(f"labels/{config.split}{config.fold}.txt")
         joint = {name: words for name, *words in map(str.split, members.lines("labels/labels_joint_anno.txt"))}
         attributes = np.zeros((len(names), len(self.info.categories)), bool)
@@ -37,7 +37,7 @@ class FgvcAircraft(Published):
     }
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0], lambda name: name.removeprefix("fgvc-aircraft-2013b/data/"))
+        members = ByName(files[0], lambda name: name.removeprefix("fgvc-aircraft-2013b/data/"))
         categories = members.lines(_LEVELS[config.annotation_level])
         rows = [line.split(" ", 1) for line in members.lines(f"images_{config.annotation_level}_{config.split}.txt")]
         labels = self.labels_of((name for _, name in rows), categories)
@@ -53,14 +53,14 @@ class Flowers102(Published):
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
         labels = read_mat(only_stream(files[1]))["labels"].ravel().astype(np.int64)
         numbers = read_mat(only_stream(files[2]))[_SETS[config.split]].ravel().astype(np.int64)
-        return labelled(Files(files[0]), [f"jpg/image_{number:05}.jpg" for number in numbers], labels[numbers - 1] - 1)
+        return labelled(ByName(files[0]), [f"jpg/image_{number:05}.jpg" for number in numbers], labels[numbers - 1] - 1)
 
 
 class OxfordPets(Published):
     options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": ("trainval", "test")}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        annotations = Files(files[1], lambda name: name.removeprefix("annotations/"))
+        annotations = ByName(files[1], lambda name: name.removeprefix("annotations/"))
         rows = [line.split() for line in annotations.lines(f"{config.split}.txt")]
         stems = [row[0] for row in rows]
         labels, species = (np.array([row[column] for row in rows], np.int64) - 1 for column in (1, 2))
@@ -69,7 +69,7 @@ class OxfordPets(Published):
             for name in (f"xmls/{stem}.xml" for stem in stems)
         ]
         return labelled(
-            Files(files[0]),
+            ByName(files[0]),
             [f"images/{stem}.jpg" for stem in stems],
             labels,
             species=species,

@@ -15,7 +15,7 @@ import torch
 from PIL import Image, ImageColor, ImageDraw
 
 from pixelpipe.datasets.dataset import Dataset, Shuffler
-from pixelpipe.datasets.files import Files, ragged
+from pixelpipe.datasets.files import ByName, ragged
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource
 from pixelpipe.image.decode import decode_mask
@@ -50,7 +50,7 @@ class Shapes(Dataset):
     def _make_datapipe(
         self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: Any
     ) -> Pipe:
-        files = Files(resource_dps[0])
+        files = ByName(resource_dps[0])
         records = json.loads(files.read(f"{config.split}.json"))
         stems = [f"{config.split}/{number:04}" for number in range(len(records))]
         keys = [f"{stem}.jpg" for stem in stems]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -27,12 +27,12 @@ class Stl10(Published):
         return config
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = Files(files[0], posixpath.basename)
+        members = ByName(files[0], posixpath.basename)
         first, *rest = (_part(members, part, config.fold) for part in config.split.split("+"))
         return sum(rest, first)
 
 
-def _part(members: Files, part: str, fold: int | None) -> Pipe:
+def _part(members: ByName, part: str, fold: int | None) -> Pipe:
     pixels = members.stream(f"{part}_X.bin")
     count, excess = divmod(pixels.length(), 3 * 96 * 96)
     if excess or not count:

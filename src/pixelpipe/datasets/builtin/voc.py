@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from pixelpipe.datasets.builtin.base import Published
-from pixelpipe.datasets.files import Files
+from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.datasets.voc import SPLIT_FOLDERS, VocTree
 from pixelpipe.pipes.pipe import Pipe
@@ -26,5 +26,5 @@ class Voc(Published):
         return config
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        tree = VocTree(Files(files[0]), f"voc {config.year}")
+        tree = VocTree(ByName(files[0]), f"voc {config.year}")
         return tree.samples(tree.ids(config.task, config.split), config.task, self.info.categories)

@@ -1,86 +1,66 @@
-"""The user's own images, in a directory, a zip or a tar."""
+"""The images in a directory, a zip or a tar, with their labels and other fields."""
 
 from __future__ import annotations
 
-import os
-import warnings
-from typing import Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import Arrays, Columns, Objects
+from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects
 from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.files import Files
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
+from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.table import Table, pack_names, unpack_names
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
-from pixelpipe.sources.files import labelling
-from pixelpipe.sources.files.listing import Names
+from pixelpipe.sources.files.labelling import Samples
+from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.members import member_files
-from pixelpipe.sources.files.tree import Place, Tree, locate, member_keys
+from pixelpipe.sources.files.names import Names
+from pixelpipe.sources.files.tree import member_keys
 
-_FORMAT = 1  # of the table stored beside an archive's index; raise it when what counts as a sample changes
-
-
-def open_folder(
-    path: str,
-    names: list[str] | None,
-    labels: str | os.PathLike[str] | Literal[False] | None,
-    file_column: str | int | None,
-    label_column: str | int | None,
-) -> Source:
-    place = locate(path)
-    keys: Names | None = None
-
-    def survey() -> Table:
-        nonlocal keys
-        tree = Tree(place, names or ())
-        _require_images(tree)
-        if labels is None:
-            samples = labelling.by_folder(tree, names)
-        elif labels is False:
-            samples = labelling.unlabelled(tree)
-        else:
-            samples = labelling.by_table(tree, os.fspath(labels), file_column, label_column, names)
-        keys = samples.keys if place.archive is None else None  # an archive's index has the names already
-        return _as_table(tree, samples)
-
-    if place.archive is None or isinstance(labels, str | os.PathLike):
-        table = survey()
-    else:  # stored beside the index, so that opening the archive again takes no time per sample
-        purpose = f"folder-{digest(place.inside, names, labels)}"
-        table = place.archive.derived(purpose, [_FORMAT, place.path], survey)
-    for doubt in unpack_names(table["doubts"]):
-        warnings.warn(doubt, stacklevel=3)
-    return _Folder(place, table, keys)
+_FORMAT = 2  # of the table stored beside an archive's index; raise it when what it would hold changes
 
 
-def _require_images(tree: Tree) -> None:
-    if not any(map(len, tree.folders.values())):
-        others = ", ".join(f"{count:,} {kind or 'with no extension'}" for kind, count in tree.skipped.most_common(3))
-        hint = "; read tar shards with pp.webdataset" if ".tar" in tree.skipped else ""
-        found = f", only other files ({others}){hint}" if others else ""
-        raise FileNotFoundError("; ".join([f"{tree.path} holds no images{found}", *tree.doubts]))
+@dataclass(eq=False, repr=False)
+class Folder(Source):
+    """The images are `names` under the directory `root`, or else the members of `archive` that `table` lists.
 
+    `faults` says, for a field, why it cannot be read in some of the rows.
+    """
 
-def _as_table(tree: Tree, samples: labelling.Labelled) -> Table:
-    """`labels` is empty if there are none, and `rows` if the samples are not in an archive."""
-    return {
-        "rows": np.array(() if tree.archive is None else samples.rows, np.uint32),
-        "labels": np.array(() if samples.labels is None else samples.labels, np.int32),
-        "depth": np.array([len(tree.top)], np.int64),
-        "categories": pack_names(samples.categories or ()),
-        "doubts": pack_names(tree.doubts),
-        "fingerprint": pack_names([digest(samples.keys.fingerprint(), samples.labels)]),
-    }
+    path: str
+    root: str
+    archive: ArchiveIndex | None
+    table: Table
+    names: Names | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    faults: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
 
+    @staticmethod
+    def of(path: str, samples: Samples) -> Folder:
+        tree = samples.images
+        names = tree.names if tree.archive is None else None  # an archive's index has the names already
+        table = _as_table(samples)
+        return Folder(path, tree.root, tree.archive, table, names, samples.columns, samples.kinds, samples.faults)
 
-class _Folder(Source):
-    def __init__(self, place: Place, table: Table, names: Names | None) -> None:
-        self.place = place
-        self.table = table
-        self.names = names
+    @staticmethod
+    def stored(path: str, location: Location, options: str, survey: Callable[[], Samples]) -> Folder:
+        """For images and labels alone. An archive is surveyed once, so opening it again takes no time per sample."""
+        if location.archive is None:
+            return Folder.of(path, survey())
+        table = location.archive.derived(f"folder-{options}", [_FORMAT, path], lambda: _as_table(survey()))
+        return Folder(path, location.root, location.archive, table)
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the user should be warned of."""
+        return unpack_names(self.table["doubts"])
 
     def __len__(self) -> int:
         return len(self.table["rows"] if self.names is None else self.names)
@@ -88,23 +68,44 @@ class _Folder(Source):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         columns: Columns
         if self.names is not None:
-            columns = {KEY: Objects(self.names[indices]), IMAGE: self.names.files(self.place.root, indices)}
+            columns = {KEY: Objects(self.names[indices]), IMAGE: Files(self.names.ranges(self.root, indices))}
         else:
-            archive, rows = self.place.archive, self.table["rows"][indices]
-            assert archive is not None
-            names = archive.names(rows)
+            assert self.archive is not None
+            rows = self.table["rows"][indices]
+            names = self.archive.names(rows)
             columns = {
                 KEY: Objects(member_keys(names, int(self.table["depth"][0]))),
-                IMAGE: member_files(archive, rows, names),
+                IMAGE: member_files(self.archive, rows, names),
             }
         if len(self.table["labels"]):
             columns[LABEL] = Arrays(self.table["labels"], indices)
-        return Chunk(columns, keys)
+        for name, column in self.columns.items():
+            if context.wants(name):
+                columns[name] = column.take(indices) if isinstance(column, Column) else Arrays(column, indices)
+        chunk = Chunk(columns, keys)
+        if faults := [faults for name, faults in self.faults.items() if faults and context.wants(name)]:
+            read = list(enumerate(indices.tolist()))
+            chunk.fail({row: ValueError(why[index]) for why in faults for row, index in read if index in why})
+        return chunk
 
     def _info(self) -> Info:
-        fields = {KEY, IMAGE, LABEL} if len(self.table["labels"]) else {KEY, IMAGE}
-        categories = unpack_names(self.table["categories"]) or None
-        return Info(f"folder({self.place.path!r})", Schema(frozenset(fields)), categories)
+        fields = frozenset({KEY, IMAGE, *[LABEL][: len(self.table["labels"])], *self.columns})
+        return Info(
+            f"folder({self.path!r})", Schema(fields, self.kinds), unpack_names(self.table["categories"]) or None
+        )
 
     def fingerprint(self) -> str:
         return unpack_names(self.table["fingerprint"])[0]
+
+
+def _as_table(samples: Samples) -> Table:
+    """`labels` is empty if there are none, and `rows` if the samples are not in an archive."""
+    tree = samples.images
+    return {
+        "rows": tree.members.astype(np.uint32),
+        "labels": np.array(() if samples.labels is None else samples.labels, np.int32),
+        "depth": np.array([len(tree.top)], np.int64),
+        "categories": pack_names(samples.categories or ()),
+        "doubts": pack_names([*tree.doubts, *samples.doubts]),
+        "fingerprint": pack_names([digest(tree.names.fingerprint(), samples.labels)]),
+    }

@@ -1,24 +1,33 @@
-"""The images in a directory, a zip or a tar, folder by folder."""
+"""The files in a directory, a zip or a tar, folder by folder."""
 
 from __future__ import annotations
 
 import os
 from array import array
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixelpipe.formats.archive import ArchiveIndex, index_archive
-from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import WHOLE, Column, Objects, Tuples
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.files import Files
+from pixelpipe.formats.archive import ArchiveIndex
+from pixelpipe.formats.litter import is_litter
+from pixelpipe.formats.table import Table, stored
 from pixelpipe.order.keys import Ints
-from pixelpipe.sources.files.listing import Names, is_junk, walk
-from pixelpipe.storage.streams import read_all
+from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.files.members import member_files
+from pixelpipe.sources.files.names import BLOCK, Names
+from pixelpipe.sources.files.walk import Folder, Walk
+from pixelpipe.storage.files import derived_paths
+from pixelpipe.storage.overlap import overlapped
 
-Folder = tuple[str, ...]
+_WORTH_STORING = 256  # files
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -26,152 +35,226 @@ def path_parts(path: str) -> Folder:
     return tuple(part for part in path.split("/") if part not in ("", "."))
 
 
-class Place(NamedTuple):
-    """What a path names: the directory or archive `root`, and the folder `inside` it, as in `data.zip/train`."""
-
-    path: str
-    root: str
-    archive: ArchiveIndex | None
-    inside: Folder
-
-
-def locate(path: str) -> Place:
-    absolute = Path(os.path.abspath(os.path.expanduser(path)))
-    root = next(part for part in (absolute, *absolute.parents) if part.exists())
-    if not root.is_dir():
-        return Place(path, str(root), index_archive(str(root), nested=True), absolute.relative_to(root).parts)
-    if root != absolute:
-        raise FileNotFoundError(f"there is no folder or archive {path!r}{_hint(path, absolute)}")
-    return Place(path, str(root), None, ())
+def member_folder(path: str) -> Folder:
+    """A tar in a tar is a folder, as in ImageNet. Some Windows tools write backslashes."""
+    return tuple(part.removesuffix(".tar") for part in path_parts(path.replace("\\", "/")))
 
 
 def member_keys(names: list[str], depth: int) -> list[str]:
-    """The paths of an archive's members from a root that is `depth` folders down, as `Tree.names` gives them."""
+    """The names that a tree gives an archive's members, if its root is `depth` folders down."""
     split = [name.replace("\\", "/").rpartition("/") for name in names]
     return [_key_prefix(parent, depth) + base for parent, _, base in split]
 
 
 @lru_cache(16384)
 def _key_prefix(parent: str, depth: int) -> str:
-    return "".join(part + "/" for part in _member_folder(parent)[depth:])
+    return _prefix(member_folder(parent)[depth:])
 
 
-def _member_folder(path: str) -> Folder:
-    """A tar in a tar is a folder, as in ImageNet."""
-    return tuple(part.removesuffix(".tar") for part in path_parts(path.replace("\\", "/")))
+def _prefix(folder: Folder) -> str:
+    return "".join(part + "/" for part in folder)
 
 
+def _in_order(folders: Iterable[Folder]) -> list[Folder]:
+    """As torchvision's ImageFolder has them: by class, then by the whole path as text."""
+    return sorted(folders, key=lambda folder: (folder[:1], "/".join(folder)))
+
+
+@dataclass(frozen=True)
 class Tree:
-    """`folders` maps the folders below the root, empty ones too, to the rows of the images directly in it.
+    """The files under the directory `root`, or under the folder `top` of the archive `root`, without litter.
 
-    Unless the place says where, an archive's root is inside the folders that only wrap its content, or as far as one
-    that is among the `classes`. `doubts` is what the user should be warned of.
+    `names` are their paths from there, and `members` their rows in the archive. `folders` maps each folder, empty
+    ones too, to the rows of the files directly in it. `doubts` is what the user should be warned of.
     """
 
-    def __init__(self, place: Place, classes: Collection[str] = ()) -> None:
-        self.path, self.root, self.archive, inside = place
-        self.skipped: Counter[str] = Counter()  # the extensions of files that are not images
-        self.top: Folder = ()  # where the root is in the archive
-        self.doubts: list[str] = []
-        self._others: dict[Folder, int] = {}
+    root: str
+    archive: ArchiveIndex | None
+    top: Folder
+    names: Names
+    members: Ints
+    folders: Mapping[Folder, range]
+    doubts: tuple[str, ...] = ()
+
+    @staticmethod
+    def of_directory(root: str, classes: bool = False) -> Tree:
+        """`classes` is as for `Walk`."""
+        walk = Walk(root, classes)
+        listed = {folder: ("\0".join(files), len(files)) for folder, files in walk}
+        folders = _ranges({folder: listed[folder][1] for folder in _in_order(listed)})
+
+        def names() -> Iterator[str]:
+            for folder, rows in folders.items():
+                bases = listed.pop(folder)[0].split("\0") if rows else []
+                yield from map(_prefix(folder).__add__, bases) if folder else bases
+
+        return Tree(root, None, (), Names(names()), _NO_ROWS, folders, tuple(walk.doubts))
+
+    @staticmethod
+    def of_archive(root: str, archive: ArchiveIndex) -> Tree:
+        grouped = _by_folder(archive)
+        members: dict[Folder, Ints] = {}
+
+        def names() -> Iterator[str]:
+            for folder in _in_order(grouped):
+                rows = np.sort(np.array(grouped.pop(folder), np.int64))
+                bases = [name.replace("\\", "/").rpartition("/")[2] for name in archive.names(rows)]
+                # Where an archive has a name twice, the later member wins, as it does when it is extracted.
+                found = dict(zip(bases, rows.tolist(), strict=True))
+                ordered = sorted(base for base in found if base and not is_litter(base))
+                members[folder] = np.array([found[base] for base in ordered], np.int64)
+                yield from map(_prefix(folder).__add__, ordered)
+
+        listed = Names(names())
+        folders = _ranges({folder: len(rows) for folder, rows in members.items()})
+        return Tree(root, archive, (), listed, np.concatenate([_NO_ROWS, *members.values()]), folders)
+
+    @staticmethod
+    def joined(trees: Sequence[Tree]) -> Tree:
+        """Trees of one disk or one archive, from the folder that holds them all, with no `folders`."""
+        path, first = os.path.commonpath([tree.path for tree in trees]), trees[0]
+        ways = [_prefix(path_parts(tree.path[len(path) :])) for tree in trees]
+        names = Names(way + name for way, tree in zip(ways, trees, strict=True) for name in tree.names)
+        root = path if first.archive is None else first.root
+        members, doubts = np.concatenate([tree.members for tree in trees]), sum((tree.doubts for tree in trees), ())
+        return Tree(root, first.archive, path_parts(path[len(root) :]), names, members, {}, doubts)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def path(self) -> str:
+        return os.path.join(self.root, *self.top)
+
+    # Parts of it
+
+    def take(self, rows: Ints) -> Tree:
+        """These files in this order, with no `folders`."""
+        members = self.members if self.archive is None else self.members[rows]
+        return replace(self, names=self.names.take(rows), members=members, folders={})
+
+    def where(self, kept: NDArray[np.bool_] | Iterable[bool]) -> Tree:
+        """The files under a mask, in the same folders."""
+        mask = np.fromiter(kept, bool, len(self))
+        before = np.concatenate([[0], np.cumsum(mask)])
+        folders = {folder: range(before[rows.start], before[rows.stop]) for folder, rows in self.folders.items()}
+        return replace(self.take(np.flatnonzero(mask)), folders=folders)
+
+    def ending_in(self, extensions: Collection[str]) -> Tree:
+        """Extensions are in lower case, with no dot before them."""
+        endings = tuple(f".{extension}" for extension in extensions)
+        return self.where(name.lower().endswith(endings) for name in self.names)
+
+    def below(self, inside: Folder) -> Tree:
+        """The tree of one of its folders."""
+        if not inside:
+            return self
+        depth, cut = len(inside), len(_prefix(inside))
+        spans = {folder[depth:]: rows for folder, rows in self.folders.items() if folder[:depth] == inside}
+        spans = {folder: spans[folder] for folder in _in_order(spans)}
+        names = Names(name[cut:] for rows in spans.values() for name in self.names.between(rows.start, rows.stop))
+        folders = _ranges({folder: len(rows) for folder, rows in spans.items()})
         if self.archive is None:
-            self._listing = Names(walk(self.root))
-            self.folders = self._group(self._all_names(len(self._listing)))
-            return
+            return replace(self, root=os.path.join(self.root, *inside), names=names, folders=folders)
+        members = np.concatenate([_NO_ROWS, *(self.members[rows.start : rows.stop] for rows in spans.values())])
+        return replace(self, top=self.top + inside, names=names, members=members, folders=folders)
 
-        self.folders = self._group(self._all_names(len(self.archive)))
-        for name in self.archive.directories():
-            if (folder := self._folder(name)) is not None:
-                self.folders.setdefault(folder, _NO_ROWS)
-        self._enter(inside, classes)
-        links = [link for link in map(self._folder, self.archive.symlinks()) if link]
-        if links := [link for link in links if link[: len(self.top)] == self.top]:
-            self.doubts.append(
-                f"{self.path} has {len(links):,} symbolic link(s), such as {'/'.join(links[0])!r}, which are left out; "
-                "to store the files that they point to, pack it with tar -h, or with zip without -y"
-            )
-
-    def names(self, folder: Folder) -> tuple[list[str], Ints]:
-        """The images directly in a folder, sorted: their paths from the root, and their rows."""
-        prefix = "".join(part + "/" for part in folder)
-        # Where an archive has a name twice, the later member wins, as it does when it is extracted.
-        rows = self.folders[folder]
-        found = dict(zip([name.rpartition("/")[2] for name in self._names(rows)], rows.tolist(), strict=True))
-        ordered = sorted(found)
-        return [prefix + name for name in ordered], np.array([found[name] for name in ordered], np.int64)
-
-    def read(self, name: str) -> bytes | None:
-        """The content of a table that lies among the images, if there is one of that name."""
-        if self.archive is None:
-            file = Path(self.root, name)
-            return file.read_bytes() if file.is_file() else None
-        for depth in range(len(self.top), -1, -1):
-            if (row := self._others.get(self.top[:depth] + path_parts(name))) is not None:
-                return read_all(self.archive.streams(np.array([row]))[0])
-        return None
-
-    def _names(self, rows: Ints) -> list[str]:
-        if self.archive is None:
-            return self._listing[rows]
-        return [name.replace("\\", "/") for name in self.archive.names(rows)]  # some Windows tools write those
-
-    def _all_names(self, count: int) -> Iterator[str]:
-        for start in range(0, count, 16384):
-            yield from self._names(np.arange(start, min(start + 16384, count)))
-
-    def _group(self, names: Iterable[str]) -> dict[Folder, Ints]:
-        grouped: dict[str, array[int]] = {}
-        for row, name in enumerate(names):
-            parent, _, base = name.rpartition("/")
-            rows = grouped.get(parent)
-            if rows is None:
-                rows = grouped[parent] = array("q")
-            if not base or is_junk(base):
-                continue
-            _, dot, extension = base.rpartition(".")
-            extension = extension.lower() if dot else ""
-            if extension in IMAGE_EXTENSIONS:
-                rows.append(row)
-            else:
-                self.skipped[dot + extension] += 1
-                if extension in ("csv", "tsv"):
-                    self._others[path_parts(name)] = row
-        folders: dict[Folder, Ints] = {}
-        for parent, rows in grouped.items():
-            if (folder := self._folder(parent)) is not None:
-                folders[folder] = np.sort(np.concatenate([folders.get(folder, _NO_ROWS), np.array(rows, np.int64)]))
-        return folders
-
-    def _folder(self, path: str) -> Folder | None:
-        """None for junk."""
-        folder = path_parts(path) if self.archive is None else _member_folder(path)
-        return None if "" in folder or any(map(is_junk, folder)) else folder
-
-    def _enter(self, inside: Folder, classes: Collection[str]) -> None:
-        while inside and not any(folder[: len(inside)] == inside for folder in self.folders):
-            if (wrapper := self._only_folder()) is None:
-                there = sorted({folder[0] for folder in self.folders if folder})[:10]
-                raise FileNotFoundError(f"{self.root} has no folder {'/'.join(inside)!r}: it has {there}")
-            self._descend((wrapper,))
-        if inside:
-            self._descend(inside)
-            return
-        while (wrapper := self._only_folder()) is not None and wrapper not in classes:
-            if self.top and len(self.folders.get((wrapper,), ())):
+    def wrappers(self, classes: Collection[str] = ()) -> Folder:
+        """The folders that only wrap an archive's content, or as far as one that is among the `classes`."""
+        found: Folder = ()
+        while self.archive is not None and not self.folders.get(found):
+            inner = {folder[len(found)] for folder in self.folders if folder[len(found) :]}
+            if len(inner) != 1 or (name := inner.pop()) in classes or (found and self.folders.get((*found, name))):
                 break  # inside the wrapper, a folder of images is a class
-            self._descend((wrapper,))
+            found += (name,)
+        return found
 
-    def _only_folder(self) -> str | None:
-        tops = {folder[0] for folder in self.folders if folder}
-        return tops.pop() if len(tops) == 1 and not len(self.folders.get((), ())) else None
+    # Reading
 
-    def _descend(self, inside: Folder) -> None:
-        depth = len(inside)
-        self.folders = {folder[depth:]: rows for folder, rows in self.folders.items() if folder[:depth] == inside}
-        self.top += inside
+    def files(self, rows: Ints) -> Column:
+        if self.archive is None:
+            return Files(self.names.ranges(self.root, rows))
+        return member_files(self.archive, self.members[rows], [])
+
+    def stamp(self) -> str:
+        """What changes whenever one of the files does."""
+        if self.archive is not None:
+            return self.names.fingerprint()  # what is derived from an archive has its stamp already
+        blocks = overlapped(self._stamps, range(0, len(self), 16))
+        return digest(self.names.fingerprint(), b"".join(blocks))
+
+    def derived(self, purpose: str, made_for: Callable[[], list[Any]], build: Callable[[], Table]) -> Table:
+        """What is worked out from the files. If they are many, it is stored until `made_for()` changes."""
+        if len(self) < _WORTH_STORING:
+            return build()
+        if self.archive is not None:
+            return self.archive.derived(f"{purpose}-{digest(self.top)}", made_for(), build)
+        return stored(derived_paths(self.root, f".{purpose}"), made_for(), build)
+
+    def _stamps(self, start: int) -> bytes:
+        stamps = array("q")
+        for name in self.names.between(start, start + 16):
+            try:
+                status = os.stat(f"{self.root}/{name}")
+            except FileNotFoundError:
+                stamps.append(-1)
+            else:
+                stamps.extend((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return stamps.tobytes()
 
 
-def _hint(path: str, absolute: Path) -> str:
-    if "://" in path:
-        return ": folders are local, so download it first, or read shards with pp.webdataset"
-    return "" if path == str(absolute) else f" (looked for {absolute})"
+class TreeFiles(Column):
+    """A tree's files, unread."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = replace(tree, folders={})
+
+    def __len__(self) -> int:
+        return len(self.tree)
+
+    def take(self, rows: Ints) -> Column:
+        return self.tree.files(rows)
+
+    def values(self) -> list[Any]:
+        return self.take(np.arange(len(self))).values()
+
+
+class TreeMembers(Source):
+    """`(name, stream)` for each of a tree's files."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = replace(tree, folders={})
+
+    def __len__(self) -> int:
+        return len(self._tree)
+
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        return Chunk({WHOLE: Tuples([Objects(self._tree.names[indices]), self._tree.files(indices)])}, keys)
+
+    def _info(self) -> Info:
+        return Info(f"directory({self._tree.path!r})")
+
+    def fingerprint(self) -> str:
+        return self._tree.names.fingerprint()
+
+
+def _ranges(counts: Mapping[Folder, int]) -> dict[Folder, range]:
+    folders, start = {}, 0
+    for folder, count in counts.items():
+        folders[folder] = range(start, start := start + count)
+    return folders
+
+
+def _by_folder(archive: ArchiveIndex) -> dict[Folder, array[int]]:
+    parents: dict[str, array[int]] = {name: array("q") for name in archive.directories()}
+    for start in range(0, len(archive), BLOCK):
+        for row, name in enumerate(archive.names(np.arange(start, min(start + BLOCK, len(archive)))), start):
+            parent = name.replace("\\", "/").rpartition("/")[0]
+            if (rows := parents.get(parent)) is None:
+                rows = parents[parent] = array("q")
+            rows.append(row)
+    grouped: dict[Folder, array[int]] = {}
+    for parent, rows in parents.items():
+        if "" not in (folder := member_folder(parent)) and not any(map(is_litter, folder)):
+            grouped.setdefault(folder, array("q")).extend(rows)
+    return grouped

@@ -1,0 +1,68 @@
+"""Many file names, in little memory."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from pixelpipe.order.keys import Ints
+from pixelpipe.sources.base import digest
+from pixelpipe.storage.ranges import Paths, Ranges
+
+BLOCK = 16384  # names that are Python's strings at one time
+
+
+class Names:
+    """Two flat arrays: 8 bytes for each name above its text, and no reference counts for a fork to dirty."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        rest, blocks, ends, size = iter(names), [], [np.zeros(1, np.int64)], 0
+        while block := list(islice(rest, BLOCK)):
+            text = ("\0".join(block) + "\0").encode(errors="surrogateescape")
+            ends.append(np.flatnonzero(np.frombuffer(text, np.uint8) == 0) + (size + 1))
+            blocks.append(text)
+            size += len(text)
+        self._text = b"".join(blocks)
+        self._starts = np.concatenate(ends)
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, rows: Ints) -> list[str]:
+        text, spans = self._text, zip(self._starts[rows].tolist(), self._starts[rows + 1].tolist(), strict=True)
+        return _split(b"".join([text[start:end] for start, end in spans]))
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(self.blocks())
+
+    def at(self, row: int) -> str:
+        return self.between(row, row + 1)[0]
+
+    def between(self, start: int, stop: int) -> list[str]:
+        return _split(self._text[self._starts[start] : self._starts[min(stop, len(self))]])
+
+    def blocks(self) -> Iterator[list[str]]:
+        return (self.between(start, start + BLOCK) for start in range(0, len(self), BLOCK))
+
+    def take(self, rows: Ints) -> Names:
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return Names(chain.from_iterable(self[rows[at : at + BLOCK]] for at in range(0, len(rows), BLOCK)))
+
+    def fingerprint(self) -> str:
+        return digest(self._text)
+
+    def ranges(self, root: str, rows: Ints) -> Ranges:
+        """The files that have these names under `root`."""
+        prefix = os.path.join(root, "")
+        if sys.getfilesystemencoding() != "utf-8":
+            return Ranges.whole([prefix + name for name in self[rows]], np.arange(len(rows)))
+        return Ranges.whole(Paths(os.fsencode(prefix), self._text, self._starts), rows)
+
+
+def _split(text: bytes) -> list[str]:
+    return text.decode(errors="surrogateescape").split("\0")[:-1]

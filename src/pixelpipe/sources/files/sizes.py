@@ -1,0 +1,47 @@
+"""The sizes of a tree's images, which are read from their headers once, and then stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelpipe.chunks.files import Files
+from pixelpipe.formats.table import Table
+from pixelpipe.image.headers import read_sizes
+from pixelpipe.order.keys import Ints
+from pixelpipe.sources.base import digest
+from pixelpipe.sources.files.tree import Tree
+
+_FORMAT = 1
+
+
+def measure(tree: Tree, rows: Ints, exif: bool) -> Ints:
+    """N×2 heights and widths, which are 0 for a file that cannot be opened."""
+    return read_sizes(lambda part: c.ranges if isinstance(c := tree.files(part), Files) else c.values(), rows, exif)
+
+
+def current_sizes(tree: Tree, exif: bool, owner: str) -> Ints:
+    """They are read again if any file has changed. Each `owner` of a choice of files has its own stored copy."""
+
+    def build() -> Table:
+        return {"sizes": measure(tree, np.arange(len(tree)), exif).ravel()}
+
+    return tree.derived(f"sizes-{digest(owner, exif)}", lambda: [_FORMAT, tree.stamp()], build)["sizes"].reshape(-1, 2)
+
+
+def both_sizes(tree: Tree, owner: str, watched: Callable[[Ints, Ints], NDArray[np.bool_]]) -> tuple[Ints, Ints]:
+    """The sizes as stored, and upright. Of files that were measured before, only the `watched` ones are looked at."""
+    fresh = False
+
+    def build() -> Table:
+        nonlocal fresh
+        fresh = True
+        return {"sizes": np.stack([measure(tree, np.arange(len(tree)), exif) for exif in (False, True)]).ravel()}
+
+    table = tree.derived(f"sizes-{digest(owner)}", lambda: [_FORMAT, tree.names.fingerprint()], build)
+    stored, upright = table["sizes"].reshape(2, -1, 2).copy()
+    if not fresh and len(rows := np.flatnonzero(watched(stored, upright))):
+        stored[rows], upright[rows] = measure(tree, rows, False), measure(tree, rows, True)
+    return stored, upright
