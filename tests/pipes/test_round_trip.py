@@ -115,6 +115,7 @@ def test_a_program_that_names_members_works_on_old_and_new_shards(data, tmp_path
         assert_same_samples(program(new), program(old))
         assert_same_samples(program(old + new), program(old + old))
     assert (new[23]["cls"], next(iter(new))["png"].ndim, type(pickle.loads(pickle.dumps(new[0])))) == (2, 3, dict)
+    assert next(iter(pp.Loader(new.transform(recipe()), 2)))["cls"].tolist() == [0, 0]
     assert "fused" in new.rename(image="png").transform(recipe()).explain()
     assert packed(pp.folder(data / "photos"), tmp_path, decoder=None)[0]["cls"] == b"0"
 

@@ -68,6 +68,7 @@ def _read(node: Node, schedule: Schedule, epoch: int, start: Cursor) -> Generato
     place, choice = schedule.place, schedule.choice
     endless = choice.steps_per_epoch is not None
     ours = Share(place.rank, place.world, 0, choice.shuffle, schedule.window, True, endless, schedule.mix)
+    ours = replace(ours, by_shard=schedule.edition > 1)
     for lap in itertools.count(start.lap) if endless else [start.lap]:
         share = replace(ours, key=derive(schedule.seed, epoch, "stream", lap))
         number = start.block if lap == start.lap else 0

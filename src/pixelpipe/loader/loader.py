@@ -25,6 +25,7 @@ from pixelpipe.loader.workers import Workers
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.explaining import explain
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.stages.restoring import aliased
 
 
 class Loader:
@@ -221,7 +222,7 @@ class Loader:
                             epochs.finish(maybe_a_peek=together and not tally.batches)
                     if made.size:
                         tally.handed_out(made.size, asked_at)
-                        yield made.batch
+                        yield aliased(self._pipe._aliases, made.batch)
                         asked_at = time.perf_counter()
                     del made  # so that its memory can be reused as soon as the consumer lets go
         if tally.failures and not tally.images and start.position == 0:

@@ -20,6 +20,7 @@ from pixelpipe.order.keys import derive, fold
 from pixelpipe.order.orders import Lanes, Order, Passes, WeightedLanes, make_order
 from pixelpipe.order.steps import Steps
 from pixelpipe.sources.base import Source
+from pixelpipe.sources.scattering import order_by_shard
 
 # Positions planned at once, by whether samples are small. Above 500, each NumPy call lets go of the GIL.
 _PLANNED = {False: 500, True: 4096}
@@ -121,6 +122,8 @@ class Schedule:
 
     def _order(self, source: Source, number: int) -> Order:
         key, sizes = derive(self.seed, number, "order") if self.choice.shuffle else None, source.info.shard_sizes
+        if self.edition > 1:
+            return order_by_shard(source, key, self.lanes, self.window, self.choice.bounds)
         return make_order(
             len(source), key, sizes=sizes, lanes=self.lanes, window=self.window, bounds=self.choice.bounds
         )

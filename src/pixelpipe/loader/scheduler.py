@@ -19,8 +19,9 @@ from pixelpipe.loader.schedule import Schedule
 from pixelpipe.loader.state import Progress
 from pixelpipe.loader.topology import Place, default_lanes, find_place
 from pixelpipe.pipes.choosing import whole_number
-from pixelpipe.sources.base import Stream, digest
+from pixelpipe.sources.base import Source, Stream, digest
 from pixelpipe.sources.node import Node
+from pixelpipe.sources.scattering import revisits
 from pixelpipe.sources.streams import Chained, Shuffled
 from pixelpipe.stages.flat_map import FlatMap
 
@@ -147,6 +148,11 @@ class Scheduler:
                 "a sampler takes samples from remote shards in any order, so each batch may download many shards: "
                 "use shuffle=True, weights= or .subset, which read them a few at a time"
             )
+        if choice.sampling is None and not (choice.shuffle and schedule.edition > 1) and self._scattered:
+            yield (
+                "this subset takes its samples from remote shards in a random order, so unless they are cached each "
+                "shard is downloaded many times: sort its indices, or use .split"
+            )
         if place.in_company and self._drawn_apart(schedule, start):
             yield (
                 "the sampler gives other indices on another rank, so the Loader, which shares them out, will lose and "
@@ -186,6 +192,14 @@ class Scheduler:
     @cached_property
     def _sharded(self) -> bool:
         return isinstance(self.node.source, Stream) or self.node.source.info.shard_sizes is not None
+
+    @cached_property
+    def _scattered(self) -> bool:
+        """Whether reading in order would come back to shards more often than it would start new ones."""
+        source = self.node.source
+        if not isinstance(source, Source) or source.info.shard_sizes is None:
+            return False
+        return 2 * revisits(source) > len(source.info.shard_sizes)
 
     @cached_property
     def _has_tail(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 VERSION = 1
 # Of the order. A state without one is from 0.1.0, and its run keeps edition 1 for good. Edition 2 differs for streams
 # (short epochs go on, `a + b` and `flat_map` are mixed, substitutes come from what follows) and keys `batch_transform`.
+# It also sorts a subset of remote shards by shard before shuffling it.
 EDITION = 2
 FIXED_WITHIN_AN_EPOCH = ("world_size", "batch_size", "steps")
 END = 2**62  # the position of an epoch that is over, but still the current one; never saved

@@ -58,10 +58,13 @@ class Lanes:
 
     The shards are permuted and laid end to end. That line is cut into equal lanes, and position p takes the next
     sample of lane `p % lanes`. Each lane is shuffled within windows of a few shards. With no key nothing is permuted.
+
+    If a shard's samples are not adjacent, `rows` lists the samples shard by shard.
     """
 
-    def __init__(self, sizes: Ints, key: int | None, lanes: int, window: int) -> None:
+    def __init__(self, sizes: Ints, key: int | None, lanes: int, window: int, rows: Ints | None = None) -> None:
         self._key = key
+        self._rows = rows
         shards = np.flatnonzero(sizes)
         if key is not None:
             shards = shards[np.argsort(fold(derive(key, "shards"), shards), kind="stable")]
@@ -88,7 +91,7 @@ class Lanes:
             for window, rows in _groups(windows):
                 places[rows] = self._cuts[window] + self._shuffle(window)[places[rows] - self._cuts[window]]
         shards = np.searchsorted(self._edges, places, side="right") - 1
-        return np.asarray(self._firsts[shards] + places - self._edges[shards])
+        return _through(self._rows, self._firsts[shards] + places - self._edges[shards])
 
     def needed(self, positions: Ints) -> list[int]:
         """A sample from each shard of the windows that these positions are in, and then of their lanes' next ones."""
@@ -97,7 +100,8 @@ class Lanes:
         windows = np.concatenate([now, following])
         lows = np.searchsorted(self._edges, self._cuts[windows], side="right") - 1
         highs = np.searchsorted(self._edges, self._cuts[windows + 1])
-        return [first for low, high in zip(lows, highs, strict=True) for first in self._firsts[low:high].tolist()]
+        spans = zip(lows, highs, strict=True)
+        return [first for low, high in spans for first in _through(self._rows, self._firsts[low:high]).tolist()]
 
     def windows(self, positions: Ints) -> Ints:
         """The number of each position's window."""
@@ -121,8 +125,13 @@ class Lanes:
 class WeightedLanes(Weighted):
     """Weighted draws over shards: each shard gets draws in proportion to its weight, and they are ordered in lanes."""
 
-    def __init__(self, bounds: Floats, sizes: Ints, key: int, lanes: int, window: int) -> None:
+    def __init__(
+        self, bounds: Floats, sizes: Ints, key: int, lanes: int, window: int, rows: Ints | None = None
+    ) -> None:
+        if rows is not None:
+            bounds = np.concatenate([[0.0], np.cumsum(np.diff(bounds)[rows])])
         super().__init__(bounds, key)
+        self._rows = rows
         self._shard_edges = np.concatenate([[0], np.cumsum(sizes)])
         rounding = unit(fold(derive(key, "rounding"), 0))
         draw_edges = (bounds[self._shard_edges] / bounds[-1] * len(self) + rounding).astype(np.int64)
@@ -132,10 +141,11 @@ class WeightedLanes(Weighted):
     def __getitem__(self, positions: Ints) -> Ints:
         shards = self._shards(self._lanes[positions])
         low, high = self._bounds[self._shard_edges[shards]], self._bounds[self._shard_edges[shards + 1]]
-        return self._draw(positions, low, high)
+        return _through(self._rows, self._draw(positions, low, high))
 
     def needed(self, positions: Ints) -> list[int]:
-        return [int(first) for first in self._shard_edges[self._shards(np.array(self._lanes.needed(positions)))]]
+        firsts = self._shard_edges[self._shards(np.array(self._lanes.needed(positions)))]
+        return [int(first) for first in _through(self._rows, firsts)]
 
     def windows(self, positions: Ints) -> Ints:
         return self._lanes.windows(positions)
@@ -183,13 +193,18 @@ def make_order(
     lanes: int = 1,
     window: int = 1,
     bounds: Floats | None = None,
+    rows: Ints | None = None,
 ) -> Order:
     """The order of one pass: natural if there is no key, and in lanes if the samples are in shards of these `sizes`."""
     if bounds is not None and key is not None:
-        return Weighted(bounds, key) if sizes is None else WeightedLanes(bounds, sizes, key, lanes, window)
+        return Weighted(bounds, key) if sizes is None else WeightedLanes(bounds, sizes, key, lanes, window, rows)
     if sizes is not None:
-        return Lanes(sizes, key, lanes, window)
+        return Lanes(sizes, key, lanes, window, rows)
     return Strided(size) if key is None else Permutation(size, key)
+
+
+def _through(rows: Ints | None, places: Ints) -> Ints:
+    return places if rows is None else rows[places]
 
 
 def _groups(values: Ints) -> list[tuple[int, slice | NDArray[np.bool_]]]:

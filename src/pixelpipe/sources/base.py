@@ -115,6 +115,7 @@ class Share:
     run_ahead: bool = False  # whether a user's iterable may be read before its items are needed
     endless: bool = False  # whether the reader would start over at the end, so that a part of it may do so by itself
     mix: bool = False  # whether joined streams take turns, in small blocks
+    by_shard: bool = True  # whether a subset's samples are sorted by shard before they are shuffled
 
 
 class Stream(Described):

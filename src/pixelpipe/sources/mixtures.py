@@ -17,11 +17,12 @@ from pixelpipe.chunks.failures import Failure
 from pixelpipe.order.indices import span
 from pixelpipe.order.interleaving import Interleaved, interleave
 from pixelpipe.order.keys import Ints, derive
-from pixelpipe.order.orders import Order, Passes, make_order
+from pixelpipe.order.orders import Order, Passes
 from pixelpipe.sources.base import Info, Share, Source, Stream, Walk, digest
 from pixelpipe.sources.gather import Concatenated, Gather, joined_info
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import AlreadyRead, chunks
+from pixelpipe.sources.scattering import order_by_shard
 
 _BLOCK = 64  # samples in one block of a mixed stream; checkpoints count in these
 _RESOLUTION = 1 << 24  # of a stream's weights
@@ -47,6 +48,7 @@ class Mixed(Gather):
         self._counts = [min(size, max(1, round(length * s))) for size, s in zip(self._sizes, shares, strict=True)]
         self._firsts = [0, *accumulate(map(len, pools))]
         self._shard_sizes = [pool.info.shard_sizes for pool in pools]
+        self._parts = nodes
         self._seed: int | None = None
         self._first_pass = self._order(None, 1, 1, 0, len(self))
 
@@ -89,7 +91,7 @@ class Mixed(Gather):
         if (walk := self._walks[part]) is not None:
             return walk.order(seed, lanes, window, number, size)
         key = None if seed is None else derive(seed, number, "order")
-        return make_order(size, key, sizes=self._shard_sizes[part], lanes=lanes, window=window)
+        return order_by_shard(self._parts[part], key, lanes, window)
 
     def _info(self) -> Info:
         info = replace(self.nodes[0].info, name=self._name)

@@ -17,6 +17,7 @@ from pixelpipe.order.orders import Strided, make_order
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
+from pixelpipe.sources.scattering import order_by_shard
 
 CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
 SMALL_BLOCK = 64  # samples in one block of remote shards, or of a part that takes turns; checkpoints count in these
@@ -67,7 +68,9 @@ def _staged(node: Node, fetch: Callable[[], Source]) -> Node:
 def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[], Source], None, None]:
     key = share.key if share.shuffle else None
     order: Any
-    if (walk := source.walk()) is None:
+    if (walk := source.walk()) is None and share.by_shard:
+        order = order_by_shard(source, key, share.world, share.window)
+    elif walk is None:
         order = make_order(len(source), key, sizes=source.info.shard_sizes, lanes=share.world, window=share.window)
     else:
         source, order = walk.pool, walk.order(key, share.world, share.window, 0, len(source))
