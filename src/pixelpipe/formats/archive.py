@@ -23,7 +23,7 @@ from pixelpipe.storage.files import atomic_write, derived_paths, made_once, stam
 from pixelpipe.storage.local import Held, scratch_file, with_local
 from pixelpipe.storage.origin import StreamOrigin
 from pixelpipe.storage.progress import progress
-from pixelpipe.storage.streams import FileSlice, as_slice
+from pixelpipe.storage.streams import FileSlice, StampedPath, as_slice
 from pixelpipe.storage.transfer import copy, describe_page
 
 __all__ = ["ArchiveError", "ArchiveIndex", "index_archive", "is_local"]
@@ -131,6 +131,8 @@ def _reopen(archive: Any, nested: bool, fingerprint: str) -> ArchiveIndex:
 def _index(archive: Any, local: FileSlice, nested: bool, quiet: bool) -> ArchiveIndex:
     if isinstance(local.file, str) and os.path.isdir(local.file):
         raise IsADirectoryError(f"{local.name} is a folder: name the archives in it, with a pattern such as *.tar")
+    if type(local.file) is str:
+        local = FileSlice(StampedPath.of(local.file), local.offset, local.size, local.name)
     head = _rewound(local).read(8 * BLOCK)
     plain, zipped = local, not is_tar(head) and is_zip(head)
     format = _ZIP_FORMAT if zipped else _FORMAT
@@ -191,7 +193,7 @@ def _derived(source: FileSlice, suffix: str, write: Callable[[IO[bytes]], object
         return folder
 
     folder = made_once(folders, lambda folder: folder if (folder / version).exists() else None, make)
-    return FileSlice(str(folder / version), name=source.name)
+    return FileSlice(StampedPath.of(str(folder / version)), name=source.name)
 
 
 def _part(piece: FileSlice) -> str:

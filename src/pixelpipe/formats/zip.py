@@ -116,7 +116,8 @@ class InflatingStream(LazyStream):
 
     def getvalue(self) -> bytes:
         self.require_at_most(memory_limit)
-        return self._member().readall()
+        packed = MemoryStream(self.packed.getvalue(), self.name)  # in one read, which may have been made ahead
+        return _Member(packed, self._method, self.size, self._crc).readall()
 
     def _own(self) -> Any:
         """The compressed bytes, with a position of their own."""

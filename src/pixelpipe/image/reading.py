@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable
+from functools import partial
 from queue import SimpleQueue
+from typing import Any
 
 from pixelpipe.image import _core
-from pixelpipe.storage.ranges import Ranges
-from pixelpipe.storage.streams import FileSlice, MemoryStream
+from pixelpipe.storage.ranges import Container, Ranges
+from pixelpipe.storage.streams import FileSlice, LazyStream, MemoryStream
 
-__all__ = ["Turns", "storage_is_slow", "streams_of", "take_turn"]
+__all__ = ["Turns", "read_together", "storage_is_slow", "streams_of", "take_turn"]
 
 storage_is_slow = _core.storage_is_slow
 
@@ -20,22 +21,29 @@ _this_thread = threading.local()
 
 def streams_of(ranges: Ranges) -> list[FileSlice | MemoryStream]:
     """A stream for each row. Nothing is read until one of them is, and then on slow storage those after it are too."""
-    streams, together = [ranges[row] for row in range(len(ranges))], _Together(ranges)
-    for row, stream in enumerate(streams):
-        if isinstance(stream, FileSlice):
-            stream.ahead = partial(together.read, row)
+    streams = [ranges[row] for row in range(len(ranges))]
+    read_together(streams)
     return streams
 
 
-class _Together:
-    def __init__(self, ranges: Ranges) -> None:
-        self._ranges = ranges
+def read_together(streams: Iterable[Any]) -> None:
+    """The same for streams that exist already. Whatever is no part of a local file is passed over."""
+    together = _Together()
+    for stream in streams:
+        piece = getattr(stream, "packed", stream) if isinstance(stream, LazyStream) else stream
+        if type(piece) is FileSlice and piece.ahead is None:
+            piece.ahead = partial(together.read, len(together.places))
+            together.places.append((piece.file, piece.offset, piece.size))
 
-    @cached_property
-    def _reader(self) -> _core.Reader:
-        return _core.Reader(self._ranges)
+
+class _Together:
+    def __init__(self) -> None:
+        self.places: list[tuple[Container, int, int]] = []
+        self._reader: _core.Reader | None = None
 
     def read(self, row: int) -> bytes | None:
+        if self._reader is None:
+            self._reader = _core.Reader(Ranges.of(self.places))
         return self._reader.read(row)
 
 

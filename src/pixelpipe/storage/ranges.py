@@ -47,6 +47,13 @@ class Ranges:
     def whole(paths: Paths | Sequence[str], rows: Ints) -> Ranges:
         return Ranges(paths, rows, None, None, paths.__getitem__, rows)
 
+    @staticmethod
+    def of(places: Sequence[tuple[Container, int, int]]) -> Ranges:
+        """From a (container, offset, size) for each row, where no error has to name one."""
+        containers, offsets, sizes = zip(*places, strict=True)
+        rows = span(0, len(places))
+        return Ranges(containers, rows, np.array(offsets, np.int64), np.array(sizes, np.int64), str, rows)
+
     def __len__(self) -> int:
         return len(self.owners)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +34,7 @@ from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.storage.local import Held
 from pixelpipe.storage.names import redact
 from pixelpipe.storage.ranges import Ranges
-from pixelpipe.storage.streams import FileSlice, MemoryStream, as_slice
+from pixelpipe.storage.streams import FileSlice, MemoryStream, StampedPath, as_slice
 
 
 class Samples(Source):
@@ -142,9 +143,10 @@ def check_count(name: str, found: int, expected: int) -> None:
 
 class LocalShards(Samples):
     def __init__(self, pairs: list[Pair], description: str, expected: str | None = None) -> None:
-        table = index_shards([stream for _, stream in pairs])
-        files = unpack_names(table["files"])
         paths = [str((as_slice(stream) or stream.packed).file) for _, stream in pairs]
+        stamped = {path: StampedPath.of(path) for path in paths if os.path.exists(path)}  # before they are indexed
+        table = index_shards([stream for _, stream in pairs])
+        files = [stamped.get(file) or StampedPath.of(file) for file in unpack_names(table["files"])]
         super().__init__(table, [redact(name) for name, _ in pairs], files, paths)
         self._pairs = pairs
         self._description = description
