@@ -41,7 +41,6 @@ def test_help_lists_every_command_and_each_has_its_own(run):
         ("show pets -o sheet", ".png"),
         ("index pets", "no shards"),
         ("index a.tar -o index.txt", ".json"),
-        ("cache info", "PIXELPIPE_CACHE"),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_it(run, pets, arguments, message):

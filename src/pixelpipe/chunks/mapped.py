@@ -1,30 +1,55 @@
-"""A tensor that lies in the decoded cache."""
+"""Values that come from the decoded cache."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
 
-from pixelpipe.chunks.values import Deferred
+from pixelpipe.chunks.columns import Column
+from pixelpipe.chunks.values import Deferred, EncodedImage
 from pixelpipe.order.keys import Ints
 
 
-class Mapped(Deferred):
-    """`array` is a read-only view of the cache's file. A transform crops straight from it, and others get a copy.
+class Lookup(NamedTuple):
+    """What the cache was asked for: an N×2 key for each row, and the `files` if the rows are those, decoded."""
 
-    It is the `field` of the entry whose key is `keys[row]`.
-    """
+    keys: Ints
+    files: Column | None = None
 
-    __slots__ = ("_field", "_keys", "_row", "array")
 
-    def __init__(self, array: NDArray[Any], keys: Ints, row: int, field: Any = None) -> None:
-        self.array = array
-        self._keys, self._row, self._field = keys, row, field
+class Kept(Deferred):
+    """The `value` that the cache has for a row of a lookup, or for one `field` of it."""
 
-    def resolve(self) -> torch.Tensor:
-        return torch.from_numpy(self.array.copy())
+    __slots__ = ("field", "lookup", "row", "value")
+
+    def __init__(self, value: Any, lookup: Lookup, row: int, field: Any = None) -> None:
+        self.value = value
+        self.lookup = lookup
+        self.row = row
+        self.field = field
+
+    def resolve(self) -> Any:
+        return self.value
 
     def identity(self) -> list[Any]:
-        return [*self._keys[self._row].tolist(), self._field]
+        return [*self.lookup.keys[self.row].tolist(), self.field]
+
+    def file(self) -> EncodedImage | None:
+        """What it was decoded from, for a later stage that wants that decoded in another way."""
+        return None if self.lookup.files is None else self.lookup.files[self.row]
+
+
+class Mapped(Kept):
+    """A tensor, whose `array` is a read-only view of the cache's file. A transform crops straight from that, and
+    anything else gets a copy."""
+
+    __slots__ = ()
+
+    @property
+    def array(self) -> NDArray[Any]:
+        return self.value  # type: ignore[no-any-return]
+
+    def resolve(self) -> torch.Tensor:
+        return torch.from_numpy(self.value.copy())

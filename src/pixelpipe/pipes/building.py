@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pixelpipe.fields import KEY, LABEL
 from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import Stage, UserStage
+from pixelpipe.stages.cache import Cache
 from pixelpipe.stages.filter import Filter
 from pixelpipe.stages.transform import Transform
 
@@ -15,7 +16,7 @@ def extended(node: Node, stage: Stage) -> Node:
     """Consecutive transforms become one, and a stage on a field that they leave alone goes before them."""
     stages, place = node.stages, final_transform(node.stages)
     if place is None:
-        return Node(node.source, (*stages, stage))
+        return Node(node.source, (*stages, _after_cache(stage, uncached(stages))))
     before, last, trailing = stages[:place], stages[place], stages[place + 1 :]
     assert isinstance(last, Transform)
     if isinstance(stage, Transform):
@@ -25,6 +26,26 @@ def extended(node: Node, stage: Stage) -> Node:
     else:
         stages = (*stages, stage)
     return Node(node.source, stages)
+
+
+def uncached(stages: Sequence[Stage]) -> tuple[Stage, ...]:
+    """The stages as they would be with no `.cache()`."""
+    for place in reversed(range(len(stages))):
+        if isinstance(cache := stages[place], Cache):
+            return (*cache.replaced, *stages[place + 1 :])
+    return tuple(stages)
+
+
+def _after_cache(stage: Stage, stages: Sequence[Stage]) -> Stage:
+    """A transform draws what it would if no cache stood between it and the one before."""
+    if not isinstance(stage, Transform) or (place := final_transform(stages)) is None:
+        return stage
+    last = stages[place]
+    assert isinstance(last, Transform)
+    stage = stage.continuing(last)
+    if all(_may_precede(between, last, ()) for between in stages[place + 1 :]):
+        stage.number = last.number
+    return stage
 
 
 def final_transform(stages: Sequence[Stage]) -> int | None:

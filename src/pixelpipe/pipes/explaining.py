@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
-from pixelpipe.pipes.plan import Plan, decoding_of, transforms_in
+from pixelpipe.pipes.plan import Plan, decoding_of
 from pixelpipe.sources.base import Share, Source
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import chunks
 from pixelpipe.sources.workers import alone
 from pixelpipe.stages.base import Stage
+from pixelpipe.stages.cache import Cache, Remembered
 from pixelpipe.stages.transform import Transform
 
 _PROBED = 8  # samples, spread over an indexed pipe
@@ -31,7 +33,7 @@ def _lines(written: Node, planned: Node) -> list[str]:
     if isinstance(source, Source) and not written.indexed:
         size = f"{len(source):,} samples, made a stream by {written.info.cause}"
     lines = [f"{source.info.name}: {size}"]
-    branches = [pair for pair in zip(source.nodes, planned.source.nodes, strict=True) if any(transforms_in(pair[0]))]
+    branches = [pair for pair in zip(source.nodes, planned.source.nodes, strict=True) if _has_details(pair[0])]
     for pair in branches[:_BRANCHES]:
         first, *rest = _lines(*pair)
         lines += [f"  from {first}", *(f"  {line}" for line in rest)]
@@ -41,16 +43,38 @@ def _lines(written: Node, planned: Node) -> list[str]:
         if stage not in planned.stages:
             lines.append(f"  {stage.text}: not run, since nothing that it makes is kept")
             continue
-        lines.append(f"  {stage.text}")
-        if isinstance(stage, Transform):
-            place = planned.stages.index(stage)
-            wanted = Node(planned.source, planned.stages[place + 1 :], planned.wanted).run.needed
-            needed = Node(planned.source, planned.stages[place:], planned.wanted).run.needed
-            before = Node(planned.source, planned.stages[:place], needed)
-            decoding = decoding_of(before)
-            blocker = decoding if isinstance(decoding, Stage) else None
-            lines += [f"    {line}" for line in stage.explain(_probe(before), decoding is True, blocker, wanted)]
+        place = planned.stages.index(stage)
+        lines += _stage_lines(stage, planned.stages[:place], planned.stages[place + 1 :], planned)
     return lines
+
+
+def _stage_lines(stage: Stage, earlier: Sequence[Stage], later: Sequence[Stage], planned: Node) -> list[str]:
+    if isinstance(stage, Remembered):
+        lines = []
+        for place, inner in enumerate(stage.stages):
+            lines += _stage_lines(
+                inner, (*earlier, *stage.stages[:place]), (*stage.stages[place + 1 :], *later), planned
+            )
+            lines.append("    run only for samples that are not in the cache")
+        return lines
+    notes = stage.explain() if isinstance(stage, Cache) else []
+    if isinstance(stage, Transform):
+        wanted = Node(planned.source, later, planned.wanted).run.needed
+        needed = Node(planned.source, (stage, *later), planned.wanted).run.needed
+        before = Node(planned.source, earlier, needed)
+        decoding = decoding_of(before)
+        blocker = decoding if isinstance(decoding, Stage) else None
+        is_cached = any(isinstance(other, Cache) for other in earlier)
+        notes = stage.explain(
+            _probe(before), decoding is True and not is_cached, None if is_cached else blocker, wanted
+        )
+    return [f"  {stage.text}", *(f"    {note}" for note in notes)]
+
+
+def _has_details(node: Node) -> bool:
+    return any(isinstance(stage, Transform | Cache) for stage in node.stages) or any(
+        map(_has_details, node.source.nodes)
+    )
 
 
 def _probe(node: Node) -> Chunk | None:

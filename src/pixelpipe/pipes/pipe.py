@@ -22,6 +22,7 @@ from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
 from pixelpipe.pipes import choosing
 from pixelpipe.pipes.building import extended
+from pixelpipe.pipes.caching import cached
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.explaining import explain
 from pixelpipe.pipes.plan import Plan
@@ -196,6 +197,22 @@ class Pipe(IterableDataset[Any]):
         """
         pipe, fn = self._calling(fn, field)
         return pipe._then(Map(pipe._schema, fn, field, self._places if rng else None, self._calls + 1), draws=rng)
+
+    def cache(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        max_size: int | str | None = None,
+        key: str | int | None = None,
+    ) -> Pipe:
+        """Keep images on disk as they are at this point, so that later epochs, ranks and runs need not decode them.
+
+        `dir` is a local folder, by default `PIXELPIPE_CACHE` or else `~/.cache/torch/pixelpipe`. What does not fit in
+        `max_size` (bytes, or text such as `"200GB"`; by default half of the free space) is decoded as usual. No stage
+        before it may be random. If your own code comes before it, give a `key`, and change that when the code changes.
+
+            photos.transform(T.Resize(512)).cache().transform(T.RandomResizedCrop(224))
+        """
+        return self._of(cached(self._node, dir, max_size, key))
 
     def rename(self, **names: str) -> Pipe:
         """Rename fields: `image="jpg;png"` takes the first of those that a sample has."""

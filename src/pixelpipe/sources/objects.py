@@ -34,11 +34,11 @@ class Indexable(Source):
     """A sequence or a map-style dataset."""
 
     def __init__(self, data: Any, name: str) -> None:
-        self._data = data
+        self.data = data
         self._name = name
 
     def __len__(self) -> int:
-        return len(self._data)
+        return len(self.data)
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         chunk = Chunk({WHOLE: Objects(indices.tolist())}, keys)
@@ -46,13 +46,13 @@ class Indexable(Source):
         return chunk
 
     def _item(self, index: int) -> Any:
-        return self._data[index]
+        return self.data[index]
 
     def _info(self) -> Info:
         return Info(self._name, Schema(opaque=True))
 
     def fingerprint(self) -> str:
-        return digest(len(self), *(identities(self._data) if type(self._data) in PLAIN else ()))
+        return digest(len(self), *(identities(self.data) if type(self.data) in PLAIN else ()))
 
 
 def spread(length: int, most: int) -> Ints:
@@ -78,7 +78,7 @@ class _Block(Indexable):
     """Items that were read already, among which those of another pipe may be failures."""
 
     def _item(self, index: int) -> Any:
-        if isinstance(item := self._data[index], Failure):
+        if isinstance(item := self.data[index], Failure):
             raise item.error
         return item
 

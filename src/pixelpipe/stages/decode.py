@@ -15,6 +15,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Arrays, Column, Objects
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import Files
+from pixelpipe.chunks.mapped import Kept
 from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, FileBytes, NoImage, Pending, resolve, settle
 from pixelpipe.fields import IMAGE, Schema
 from pixelpipe.formats.compression import memory_limit
@@ -24,6 +25,7 @@ from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_pil, decod
 from pixelpipe.image.errors import DecodeError, raise_if_environmental
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.loss import Loss, warn_once
+from pixelpipe.image.reading import read_together
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.locating import file_for, located, stands_for_file
 from pixelpipe.storage.streams import MemoryStream, read_all
@@ -108,6 +110,8 @@ class Decode(Stage):
             or (column.types == {torch.Tensor} and kind != "image")
         ):
             return column
+        column = Objects(column.values())
+        read_together(value.stream if type(value) is FileBytes else value for value in column)
         return Objects([self._value(value, field, kind, chunk, row) for row, value in enumerate(column)])
 
     def _value(self, value: Any, field: str, kind: str, chunk: Chunk | str, row: int = 0) -> Any:
@@ -115,15 +119,17 @@ class Decode(Stage):
         extension = field
         if (kind in _PICTURED and stands_for_file(value)) or isinstance(value, NoImage):
             value = file_for(value, f"the {field} of sample {chunk if isinstance(chunk, str) else chunk.name(row)}")
+        elif isinstance(value, Kept):
+            value = value.file() or value
         if isinstance(value, FileBytes):
             value, extension = value.stream, value.extension
         elif isinstance(value, EncodedImage):  # decoded twice: the later options count
             value, extension = value.source, "img"
         elif isinstance(value, _ArrayFile):
             value, extension = value.stream, "npy"
-        elif isinstance(value, bytes | bytearray | memoryview | Computed):
+        elif isinstance(value, bytes | bytearray | memoryview | Computed | Kept):
             name = chunk if isinstance(chunk, str) else chunk.name(row)
-            if isinstance(value, Computed):
+            if isinstance(value, Deferred):
                 return Pending(self._value, value, field, kind, name)
             value = MemoryStream(bytes(value), f"the {field} of sample {name}")
         elif kind == "image" and isinstance(value, torch.Tensor):
@@ -218,6 +224,8 @@ def _as_kind(value: Any, kind: str) -> Any:
         return Pending(_settled_as, [value], kind)  # in a list, or it would be decoded before it is passed
     if isinstance(value, _ArrayFile):
         return value.decoding._file(value.stream, kind, "npy")
+    if isinstance(value, Kept) and (file := value.file()) and file.kind != kind:
+        value = file
     return EncodedImage(value.source, value.decoding, kind) if isinstance(value, EncodedImage) else value
 
 
