@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pixels/resize_avx512.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -17,7 +18,6 @@ void prepare(const Image& image, const Axis& x, const Axis& y, const Rect& windo
   down.compute(y, {window.top, window.height});
   if (image.mirrored) across.reverse_inputs(image.width);
   if (mirrored) across.reverse_outputs();
-  workspace.lanes.compute(across);
   // Either library is within half a level of the exact result before its last rounding. Leaving doubtful sums at
   // halfway keeps this one within half a level too, with the error of its weights, and so within one level of both.
   const bool bilinear = x.antialias && x.interpolation == Interpolation::kBilinear;
@@ -25,7 +25,9 @@ void prepare(const Image& image, const Axis& x, const Axis& y, const Rect& windo
   across.doubt = static_cast<int>(std::ceil(std::ldexp(doubt, across.precision)));
 }
 
-void resize_planes(const Image& in, const Image& out, Workspace& workspace) {
+void resize_planes(const Image& in, const Image& out, Workspace& workspace, FloatWriter* writer = nullptr) {
+  if (resize_by_rows(in, out, workspace, writer)) return;
+  workspace.lanes.compute(workspace.across);
   const std::ptrdiff_t stride = (out.width + 31) / 32 * 32;
   const PlaneOf<int16_t> middle{workspace.temporary<int16_t>(stride * in.height), stride, out.width, in.height};
   for (int c = 0; c < in.planes; ++c) {

@@ -3,7 +3,7 @@
 
 #include "codecs/jpeg/markers.h"
 #include "codecs/jpeg/token.h"
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 namespace pixelpipe::jpeg {
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "codecs/jpeg/kernels.h"
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 namespace pixelpipe::jpeg {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 #if PP_X86
 namespace pixelpipe::jpeg {

@@ -29,8 +29,8 @@ struct Cursor {
 
 class Lanes {
  public:
-  // A look-up is 9 instructions but waits 13 cycles for the last one. More lanes would not fit in x86's registers.
-  static constexpr int kCount = 6;
+  // A look-up is 9 instructions but waits 13 cycles for the last. A sixth lane spills x86's registers, and is slower.
+  static constexpr int kCount = 5;
   static constexpr int kGroup = 3;        // look-ups for each load of bits
   static constexpr int kCapacity = 8064;  // tokens in a lane's log
   // How far a lane that starts inside the stream can read past its last fence.

@@ -1,6 +1,6 @@
 // Doubling chroma rows with a triangle filter, and halving rows for the reduced scales.
 #include "codecs/jpeg/kernels.h"
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 namespace pixelpipe::jpeg {
 

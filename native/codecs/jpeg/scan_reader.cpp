@@ -149,6 +149,7 @@ PP_INLINE bool ScanReader::read_dc(const BlockRows* rows, int y, int x, int end)
   return true;
 }
 
+template <bool kKeep>
 PP_INLINE bool ScanReader::read_ac(const BlockRows& rows, int y, int x, int end) {
   const int last = scan_->last, unit = 1 << scan_->low_bit;
   const Code& code = codes_[0];
@@ -170,7 +171,7 @@ PP_INLINE bool ScanReader::read_ac(const BlockRows& rows, int y, int x, int end)
         break;
       }
       k += symbol.run;
-      block[kSlots[k & 63]] = extend(number, symbol.size) * unit;
+      if (kKeep) block[kSlots[k & 63]] = extend(number, symbol.size) * unit;
       mask |= uint64_t{symbol.size != 0} << (k & 63);
     } while (k++ < last);
     if (k > last + 1) return false;
@@ -182,7 +183,7 @@ PP_INLINE bool ScanReader::read_ac(const BlockRows& rows, int y, int x, int end)
 }
 
 // A run counts only the coefficients that are still 0. Each of the others that it passes has a bit of correction.
-template <bool kDeposit>
+template <bool kKeep, bool kDeposit>
 PP_INLINE bool ScanReader::refine_ac(const BlockRows& rows, int y, int x, int end) {
   const int first = scan_->first, last = scan_->last, unit = 1 << scan_->low_bit;
   const uint64_t band = ~uint64_t{0} << first & ~uint64_t{0} >> (63 - last);
@@ -212,7 +213,7 @@ PP_INLINE bool ScanReader::refine_ac(const BlockRows& rows, int y, int x, int en
       uint64_t taken = bits.take(__builtin_expect(fits, true) ? symbol.bits + passed : symbol.bits);
       if (__builtin_expect(!fits, false)) taken = taken << passed | bits.take_many(passed);
       corrections = corrections << passed | (taken & ((uint64_t{1} << passed) - 1));
-      block[kSlots[to]] = (2 * static_cast<int>(taken >> passed & 1) - 1) * (unit & -symbol.size);
+      if (kKeep) block[kSlots[to]] = (2 * static_cast<int>(taken >> passed & 1) - 1) * (unit & -symbol.size);
       added |= target & -uint64_t{symbol.size};
       zeros &= -target << 1;
       k = to + 1;
@@ -223,8 +224,7 @@ PP_INLINE bool ScanReader::refine_ac(const BlockRows& rows, int y, int x, int en
       --ended;
     }
     masks[x] |= added;
-    if (x < rows.first_needed || x >= rows.end_needed) continue;
-    for (uint64_t left = known; corrections; corrections >>= 1) {
+    for (uint64_t left = known; kKeep && corrections; corrections >>= 1) {
       const int highest = 63 - __builtin_clzll(left);
       int16_t& coefficient = block[kSlots[highest]];
       coefficient += (coefficient >> 15 | 1) * (unit & -static_cast<int>(corrections & 1));
@@ -237,6 +237,23 @@ PP_INLINE bool ScanReader::refine_ac(const BlockRows& rows, int y, int x, int en
 }
 
 template <bool kDeposit>
+PP_INLINE bool ScanReader::read_units(const BlockRows* rows, int y, int x, int end) {
+  if (scan_->first == 0) return read_dc(rows, y, x, end);
+  const BlockRows& own = rows[scan_->components[0]];
+  for (int stop; x < end; x = stop) {
+    const bool keep = x >= own.first_needed && x < own.end_needed;
+    stop = std::min(end, keep ? own.end_needed : x < own.first_needed ? own.first_needed : end);
+    if (scan_->known_bit) {
+      if (!(keep ? refine_ac<true, kDeposit>(own, y, x, stop) : refine_ac<false, kDeposit>(own, y, x, stop)))
+        return false;
+    } else if (!(keep ? read_ac<true>(own, y, x, stop) : read_ac<false>(own, y, x, stop))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+template <bool kDeposit>
 PP_INLINE bool ScanReader::read_rows(const BlockRows* rows) {
   const StoredScan& scan = *scan_;
   const BlockRows& own = rows[scan.components[0]];
@@ -245,10 +262,7 @@ PP_INLINE bool ScanReader::read_rows(const BlockRows* rows) {
       if (units_left_ == 0 && !restart()) return false;
       end = x + std::min(scan.across - x, units_left_);
       units_left_ -= end - x;
-      const bool is_read = scan.first == 0  ? read_dc(rows, y, x, end)
-                           : scan.known_bit ? refine_ac<kDeposit>(own, y, x, end)
-                                            : read_ac(own, y, x, end);
-      if (!is_read || position_ > *bound_) return false;
+      if (!read_units<kDeposit>(rows, y, x, end) || position_ > *bound_) return false;
     }
   }
   return true;

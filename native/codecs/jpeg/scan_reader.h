@@ -52,11 +52,14 @@ class ScanReader {
   Symbol next_symbol(const Code& code, const Bits& bits) const;
   bool restart();
 
-  // Each reads the units from `x` up to `end` of a row.
+  // Each reads the units from `x` up to `end` of a row. Without kKeep, only the masks are brought up to date.
   bool read_dc(const BlockRows* rows, int y, int x, int end);
+  template <bool kKeep>
   bool read_ac(const BlockRows& rows, int y, int x, int end);
-  template <bool kDeposit>
+  template <bool kKeep, bool kDeposit>
   bool refine_ac(const BlockRows& rows, int y, int x, int end);
+  template <bool kDeposit>
+  bool read_units(const BlockRows* rows, int y, int x, int end);
 
   template <bool kDeposit>
   bool read_rows(const BlockRows* rows);

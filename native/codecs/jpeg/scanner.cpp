@@ -5,7 +5,7 @@
 namespace pixelpipe::jpeg {
 namespace {
 
-constexpr int kTokensPerLane = 4096;  // more would spill the logs from the cache; fewer would waste more on overlaps
+constexpr int kTokensPerLane = 5600;  // more would spill the logs from the cache; fewer would waste more on overlaps
 constexpr size_t kMinLaneBytes = 128;
 constexpr size_t kOverlapBytes = 64;  // in which most lanes fall into step
 constexpr int kMaxBitsPerToken = 12;  // on average, even for noise

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 namespace pixelpipe::jpeg {
 namespace {

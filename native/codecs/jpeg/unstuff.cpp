@@ -1,5 +1,5 @@
 #include "codecs/jpeg/kernels.h"
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 namespace pixelpipe::jpeg {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "codecs/simd.h"
+#include "common/simd.h"
 
 namespace pixelpipe::png {
 namespace {

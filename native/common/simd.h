@@ -1,4 +1,4 @@
-// The vector types and small helpers that the codecs' kernels share.
+// The vector types and small helpers that hand-written kernels share.
 #pragma once
 
 #include <cstdint>

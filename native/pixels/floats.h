@@ -1,0 +1,43 @@
+// Writes an image into a batch of floats, all at once or as its rows are made.
+#pragma once
+
+#include "pixels/image.h"
+
+namespace pixelpipe::pixels {
+
+// Writing floats waits for memory, and making pixels does not. Taking turns at them hides most of that wait.
+class FloatWriter {
+ public:
+  // `planes` has room for `area` values of each channel. `bypass` writes around the cache.
+  FloatWriter(const Conversion* conversions, float* planes, size_t area, bool bypass)
+      : kernels_(kernels()), conversions_(conversions), planes_(planes), area_(area), bypass_(bypass) {}
+
+  // `image` is contiguous and not mirrored, and its first `ready` pixels are final.
+  void write(const Image& image, size_t ready) {
+    for (int c = 0; c < image.channels; ++c) {
+      float* const plane = planes_ + c * area_;
+      // Only whole cache lines bypass the cache, so the last one waits for the next turn.
+      const size_t waiting = ready == area_ ? 0 : reinterpret_cast<uintptr_t>(plane + ready) % 64 / sizeof(float);
+      if (ready <= done_[c] + waiting) continue;
+      const uint8_t* const levels = image.data[image.planes == 1 ? 0 : c];
+      kernels_.convert(levels + done_[c], conversions_[c], plane + done_[c], ready - waiting - done_[c], bypass_);
+      done_[c] = ready - waiting;
+    }
+  }
+
+  // Writes what is left, for any thread to read.
+  void finish(const Image& image) {
+    write(image, area_);
+    if (bypass_) kernels_.finish_writes();
+  }
+
+ private:
+  const Kernels& kernels_;
+  const Conversion* conversions_;
+  float* planes_;
+  size_t area_;
+  bool bypass_;
+  size_t done_[kMaxChannels] = {};
+};
+
+}  // namespace pixelpipe::pixels
