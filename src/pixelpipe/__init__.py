@@ -9,6 +9,7 @@ from pixelpipe.deploy import Predictor, export
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
 from pixelpipe.pipes.folder import folder
+from pixelpipe.pipes.parquet import parquet
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shards import urls, webdataset
 from pixelpipe.pipes.writer import write_shards
@@ -29,6 +30,7 @@ __all__ = [
     "export",
     "folder",
     "formats",
+    "parquet",
     "show",
     "transforms",
     "urls",

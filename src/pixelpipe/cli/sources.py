@@ -17,6 +17,7 @@ import numpy as np
 import typer
 
 from pixelpipe import datasets
+from pixelpipe.cli.tables import is_parquet, open_parquet
 from pixelpipe.datasets.coco import coco
 from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.datasets.voc import voc
@@ -33,7 +34,7 @@ _DATASETS, _FILES = "For a dataset", "For your own files"
 _ANNOTATIONS = ("boxes", "labels", "masks", "keypoints", "segmentation")
 _SHARDS = ("*.tar", "*.tar.gz", "*.tgz")
 
-Kind = Enum("Kind", {"DATASET": "dataset", "FOLDER": "folder", "SHARDS": "shards", "VOC": "voc"})
+Kind = Enum("Kind", {"DATASET": "dataset", "FOLDER": "folder", "PARQUET": "parquet", "SHARDS": "shards", "VOC": "voc"})
 Split = Annotated[str | None, typer.Option("--split", "-s", help="The split.", rich_help_panel=_DATASETS)]
 Options = Annotated[
     list[str] | None,
@@ -64,7 +65,9 @@ class Source:
 
     source: Annotated[
         str,
-        typer.Argument(help="A dataset's name; a folder, zip or tar of images; or shards, as a pattern in quotes."),
+        typer.Argument(
+            help="A dataset's name; a folder, zip or tar of images; or shards or Parquet files, as a pattern in quotes."
+        ),
     ]
     split: Split = None
     option: Options = None
@@ -81,17 +84,20 @@ class Source:
     coco: Annotated[Path | None, _own(metavar="JSON", help="COCO annotations of the images in SOURCE.")] = None
     kind: Annotated[
         Kind | None,
-        _own(metavar="KIND", help="What SOURCE is, if it is mistaken: dataset, folder, shards or voc."),
+        _own(metavar="KIND", help="What SOURCE is, if it is mistaken: dataset, folder, parquet, shards or voc."),
     ] = None
 
     def open(self, decoder: Any = "tensor") -> Pipe:
         kind = self._detect() if self.kind is None else self.kind.value
-        self._only_for("dataset", kind, "option", "root", *["split"] * (kind != "voc"))
+        self._only_for("dataset", kind, "root", *["option"] * (kind != "parquet"))
+        self._only_for("dataset", kind, *["split"] * (kind not in ("voc", "parquet")))
         self._only_for("folder", kind, *["categories"] * (kind != "voc"))
         self._only_for("folder", kind, "labels", "file_column", "label_column", "no_labels", "coco")
         if kind == "dataset":
             options: dict[str, Any] = dataset_options(self.split, self.option)
             return datasets.load(self.source, decoder=decoder, root=self.root, **options)
+        if kind == "parquet":
+            return open_parquet(self.source, dataset_options(self.split, self.option), decoder)
         if kind == "shards":
             return shards.webdataset(_index_in(Path(self.source)) or shard_urls([self.source]), decoder=decoder)
         if kind == "voc":
@@ -139,6 +145,8 @@ class Source:
         path = Path(self.source).expanduser()
         if self.labels or self.no_labels or self.coco:
             return "folder"
+        if is_parquet(self.source):
+            return "parquet"
         if scheme(self.source):
             return "shards"
         if self.source.lower() in map(str.lower, datasets.list()) and (self.split or self.option or not path.exists()):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pixelpipe.formats.parquet import arrow
+from pixelpipe.formats.spelling import doubts_about_classes
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.tables.listing import file_names, read_footers
 from pixelpipe.sources.tables.objects import BOX_FORMATS
@@ -16,6 +17,7 @@ from pixelpipe.storage.cache import open_cache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import redact
 from pixelpipe.storage.openers import Opener
+from pixelpipe.storage.terminal import warn
 
 
 def parquet(
@@ -59,4 +61,6 @@ def parquet(
     shown = redact(os.fspath(urls) if isinstance(urls, str | os.PathLike) else listed[0].name)
     more = "" if isinstance(urls, str | os.PathLike) or len(listed) == 1 else f", and {len(listed) - 1} more"
     source = ParquetFiles(f"parquet({shown!r}{more})", listed, layout, opener, files)
+    for doubt in doubts_about_classes(layout.categories or (), shown):
+        warn(doubt, 2)
     return Pipe(source).decode(decoder, color=color, exif=exif, draft=draft, bits=bits)

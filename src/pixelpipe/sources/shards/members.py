@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 
 from pixelpipe.formats.archive import ArchiveIndex, index_archive
+from pixelpipe.formats.litter import is_mac_metadata
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.files.members import Members
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.shards.archives import Archives, Windows, joined
 
-_MAC_METADATA = re.compile(r"(?:^|/)(?:__MACOSX/|\._[^/]*$)")
 _NAMES_AT_ONCE = 16384
 
 
@@ -39,5 +39,5 @@ def _matching(pattern: str, name: str, index: ArchiveIndex) -> Source:
     kept = np.zeros(len(index), bool)
     for start in range(0, len(index), _NAMES_AT_ONCE):
         rows = np.arange(start, min(start + _NAMES_AT_ONCE, len(index)))
-        kept[rows] = [bool(matches(member)) and not _MAC_METADATA.search(member) for member in index.names(rows)]
+        kept[rows] = [bool(matches(member)) and not is_mac_metadata(member) for member in index.names(rows)]
     return Members(index) if kept.all() else Selected(Members(index), np.flatnonzero(kept), f"matching({pattern!r})")

@@ -20,7 +20,7 @@ from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.sources.tables.files import ParquetFile
-from pixelpipe.sources.tables.forms import Form
+from pixelpipe.sources.tables.forms import Form, Stored
 from pixelpipe.sources.tables.layout import Layout
 from pixelpipe.sources.tables.listing import Listed, shared_folder
 from pixelpipe.sources.tables.rows import Rows
@@ -67,6 +67,11 @@ class ParquetFiles(Source):
 
     def __len__(self) -> int:
         return int(self._edges[-1])
+
+    @property
+    def images(self) -> list[str]:
+        """The columns that hold images."""
+        return [form.column for form in self._layout.forms if isinstance(form, Stored) and form.images]
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         owners = self._edges.searchsorted(indices, side="right") - 1
