@@ -9,6 +9,7 @@ from pixelpipe.deploy import Predictor, export
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
 from pixelpipe.pipes.folder import folder
+from pixelpipe.pipes.mixing import mix
 from pixelpipe.pipes.parquet import parquet
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shards import urls, webdataset
@@ -30,6 +31,7 @@ __all__ = [
     "export",
     "folder",
     "formats",
+    "mix",
     "parquet",
     "show",
     "transforms",

@@ -11,6 +11,7 @@ from pixelpipe.image.store import Store
 from pixelpipe.pipes.building import uncached
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.gather import Gather
+from pixelpipe.sources.mosaics import Mosaic
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.objects import PLAIN, Indexable
 from pixelpipe.sources.streams import Prefix
@@ -123,6 +124,8 @@ def _does_work(node: Node) -> bool:
 def _random_in(node: Node) -> Iterator[str]:
     for inner in node.source.nodes:
         yield from _random_in(inner)
+    if isinstance(node.source, Mosaic):
+        yield ".mosaic"
     if isinstance(node.source, Indexable):
         yield from Signature(getattr(node.source.data, "transform", None)).random
     for stage in node.stages:

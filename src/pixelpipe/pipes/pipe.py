@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import Dataset, IterableDataset, Subset
 
 from pixelpipe.chunks.context import Context
@@ -20,7 +21,7 @@ from pixelpipe.fields import Schema
 from pixelpipe.formats.packing import Packing
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.pipes import choosing
+from pixelpipe.pipes import choosing, inspecting
 from pixelpipe.pipes.building import extended
 from pixelpipe.pipes.caching import cached
 from pixelpipe.pipes.choosing import whole_number
@@ -29,6 +30,8 @@ from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Share, Source, Stream
 from pixelpipe.sources.gather import Concatenated, Selected
 from pixelpipe.sources.groups import Grouped
+from pixelpipe.sources.mixtures import Mixed
+from pixelpipe.sources.mosaics import Mosaic
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import block_keys, iterate, samples_of
 from pixelpipe.sources.recognition import source_of
@@ -53,13 +56,17 @@ from pixelpipe.storage.openers import Opener
 
 
 class Pipe(IterableDataset[Any]):
-    """A source and the stages after it. Each method returns a new pipe, and none reads more than it must.
+    """A dataset, described as a source and the stages that follow it. Each method returns a new pipe.
 
-    `data` is a sequence, a map-style dataset, a dict of equally long columns, something that can be iterated many
-    times, or a function that returns an iterator. The first three are *indexed*, with `len(pipe)` and `pipe[i]`;
-    the others are *streams*. `categories` are the names that labels count through.
+        pipe = pp.Pipe({"image": paths, "label": labels}).decode().transform(T.CenterCrop(224))
 
-    A Loader's threads call `__getitem__` side by side, and an iterable must give the same items on every rank.
+    Args:
+        data: a sequence, a map-style dataset, a dict of equally long columns, a DataFrame, an Arrow table or a Hugging
+            Face dataset. These give an *indexed* pipe, with `len(pipe)` and `pipe[i]`. Anything else that can be
+            iterated many times, or a function that returns an iterator, gives a *stream*.
+        categories: the class names, in the order of their labels.
+
+    A Loader's threads call a dataset's `__getitem__` side by side. An iterable must give the same items on every rank.
     """
 
     def __init__(self, data: Any, *, categories: Sequence[str] | None = None) -> None:
@@ -109,13 +116,46 @@ class Pipe(IterableDataset[Any]):
     def __repr__(self) -> str:
         return f"<Pipe {self._node.info.name}>"
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise _no_attribute(name)
+
+    def column(self, field: str) -> NDArray[Any]:
+        """Return one field of every sample as a NumPy array, without decoding any image.
+
+            counts = np.bincount(pipe.column("label"))
+
+        Text, and values that differ in shape (such as each image's `labels`), come as an array of objects.
+        """
+        return inspecting.column(self._naming(field)._node, field)
+
+    def sizes(self) -> Ints:
+        """Return the height and width of every image, before any transform, as an N×2 array. Only headers are read.
+
+            large = pipe.subset(pipe.sizes().min(axis=1) >= 512)
+
+        A file that cannot be opened has the size 0×0.
+        """
+        return inspecting.sizes(self._node)
+
     def as_dataset(self) -> Dataset[Any]:
-        """The map-style view of an indexed pipe, for a stock DataLoader's `shuffle=True` and samplers."""
+        """Return an indexed pipe as a map-style dataset, which torch's DataLoader can shuffle and sample from.
+
+            DataLoader(pipe.as_dataset(), batch_size=64, shuffle=True)
+
+        `pp.Loader` does not need it.
+        """
         self._node.samples(".as_dataset()")
         return _MapStyle(self)
 
     def explain(self) -> str:
-        """The plan as text: what is fused, and why the rest is not."""
+        """Return a text that says what is fused, which fields move with the image, and why anything is slow.
+
+            print(pipe.explain())
+
+        It reads a few samples to find out, unless they are remote.
+        """
         return explain(self._node, self._plan)
 
     # From names to samples
@@ -123,21 +163,47 @@ class Pipe(IterableDataset[Any]):
     def popen(
         self, *, storage_options: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
     ) -> Pipe:
-        """Names to `(name, stream)` pairs. Nothing is opened until a stream is read."""
+        """Turn paths and URLs into `(name, stream)` pairs. Nothing is opened until a stream is read.
+
+            pp.urls("s3://bucket/train-{000..146}.tar").popen(storage_options={"anon": True})
+
+        Args:
+            storage_options: passed to fsspec, for object stores.
+            headers: sent with each HTTP request.
+        """
         opener = Opener(dict(storage_options or {}), dict(headers or {}))  # first, so that it trusts the listing
         pipe = self._on(self._source.listed_with(storage_options)) if isinstance(self._source, Urls) else self
         return pipe._then(Popen(opener))
 
     def filecache(self, dir: str | os.PathLike[str] | None = None, max_size: int | str | None = None) -> Pipe:
-        """`(name, stream)` pairs to `(name, local stream)`, filling the cache as streams are first read."""
+        """Keep a local copy of each remote stream, from the first time that it is read.
+
+            pp.urls(pattern).popen().filecache("/scratch/shards", max_size="500GB").webdataset()
+
+        Args:
+            dir: the cache's folder; by default `PIXELPIPE_CACHE`. With neither, nothing is kept.
+            max_size: its limit, in bytes or as text.
+        """
         return self if (cache := open_cache(dir, max_size)) is None else self._then(Caching(cache))
 
     def members(self, pattern: str = "*") -> Pipe:
-        """Archives to the files in them that match, as `(name, stream)`. Indexed when the archives are local."""
+        """Replace each archive by its files, as `(name, stream)` pairs. The pipe is indexed if they are local.
+
+            pp.urls("photos-*.zip").popen().members("*.jpg")
+
+        Args:
+            pattern: a wildcard, which is matched against each file's whole path.
+        """
         return Pipe(members(self._node, pattern))
 
     def webdataset(self, counts: Any = None) -> Pipe:
-        """Tar shards to samples. Indexed when the shards are local, or their `counts` are known."""
+        """Replace each tar shard by its samples. The pipe is indexed if the shards are local or counted.
+
+            pp.urls("https://example.org/train-{000..146}.tar").popen().webdataset(counts=1000).decode()
+
+        Args:
+            counts: the samples in each shard: one number, a list, a dict by name, or the names of `_stats.json` files.
+        """
         source, index = open_shards(self._node, counts)
         pipe = Pipe(source, categories=index.categories)
         pipe._packing = index.packing
@@ -153,14 +219,18 @@ class Pipe(IterableDataset[Any]):
         draft: bool = False,
         bits: int | None = 8,
     ) -> Pipe:
-        """Files to values. Images become uint8 tensors, PIL images (`"pil"`), or what `decoder(open file)` returns.
-
-        `None` leaves bytes. `color` is `"RGB"`, `"L"`, `"RGBA"` or `None` (as stored); by default files become RGB and
-        images that are arrays already stay as they are. `exif` turns images upright. `draft` lets a fused transform
-        decode large JPEGs at a reduced scale, which changes pixels. `bits=None` keeps each image's own type and bands.
-        A path in an image field is opened. Shards that have an index get the fields and options that it records.
+        """Turn files into values: images into uint8 tensors, and other files by their extension.
 
             pp.folder("scenes").decode(bits=None)  # such as uint16 tensors of 13 bands
+
+        A path in an image field is opened. Shards that have an index get the fields and options that it records.
+
+        Args:
+            decoder: `"tensor"`, `"pil"`, a function of an open file, or None to leave bytes.
+            color: `"RGB"`, `"L"`, `"RGBA"` or None (as stored). By default files become RGB, and arrays are kept.
+            exif: turn images upright, as their EXIF orientation says.
+            draft: let a transform decode a large JPEG at a reduced scale, which is faster and changes pixels slightly.
+            bits: 8, or None to keep each image's own type and bands.
         """
         packing = None if decoder is None else self._packing
         if not isinstance(decoder, ImageDecoder):  # which is what a dataset's `_make_datapipe` is handed
@@ -174,26 +244,36 @@ class Pipe(IterableDataset[Any]):
         return pipe
 
     def declare(self, **kinds: str) -> Pipe:
-        """Say what fields are, so that decoding, later transforms and batching treat them so.
-
-        The kinds are `"image"`, `"map"`, `"segmentation"`, `"boxes"`, `"masks"`, `"keypoints"`, `"object"` and
-        `"value"`.
+        """Give fields a kind, which decoding, later transforms and batching all follow.
 
             pairs.declare(target="image", mask="segmentation").transform(T.RandomCrop(256))
+
+        The kinds are `image`, `map`, `segmentation`, `boxes`, `masks`, `keypoints`, `object` and `value`.
         """
         pipe = self._naming(*kinds)
         return pipe._then(Declare(pipe._schema, kinds))
 
     def transform(self, transform: Callable[..., Any]) -> Pipe:
-        """Apply a transform to `image`, and move boxes, masks, segmentation and keypoints with it."""
+        """Apply a transform to each sample's images, and move its boxes, masks and keypoints with them.
+
+            pipe.transform(T.Compose([T.RandomResizedCrop(224), T.RandomHorizontalFlip()]))
+
+        Args:
+            transform: one of ours, torchvision's, timm's or Albumentations', or a function of an image.
+        """
         if not callable(transform):
             raise TypeError(f".transform takes one transform, not {transform!r}: join several with T.Compose([...])")
         return self._then(Transform(self._schema, [transform], self._places, self._calls + 1), draws=True)
 
     def map(self, fn: Callable[..., Any], field: str | None = None, rng: bool = False) -> Pipe:
-        """Replace each sample, or one field of it, by `fn(value)`. With `rng`, by `fn(value, torch.Generator)`.
+        """Replace each sample, or one of its fields, by what a function makes of it.
 
-        The generator is keyed to the sample. A field's function runs only if the field is there and is kept.
+            pipe.map(lambda label: label % 2, field="label")
+
+        Args:
+            fn: takes the sample, or the field's value. A function of the whole sample gets its images decoded.
+            field: the one field to change. `fn` then runs only if a sample has that field, and it is kept.
+            rng: also pass a `torch.Generator` that is seeded for this sample and epoch.
         """
         pipe, fn = self._calling(fn, field)
         return pipe._then(Map(pipe._schema, fn, field, self._places if rng else None, self._calls + 1), draws=rng)
@@ -206,28 +286,61 @@ class Pipe(IterableDataset[Any]):
     ) -> Pipe:
         """Keep images on disk as they are at this point, so that later epochs, ranks and runs need not decode them.
 
-        `dir` is a local folder, by default `PIXELPIPE_CACHE` or else `~/.cache/torch/pixelpipe`. What does not fit in
-        `max_size` (bytes, or text such as `"200GB"`; by default half of the free space) is decoded as usual. No stage
-        before it may be random. If your own code comes before it, give a `key`, and change that when the code changes.
-
             photos.transform(T.Resize(512)).cache().transform(T.RandomResizedCrop(224))
+
+        No stage before it may be random.
+
+        Args:
+            dir: a local folder; by default `PIXELPIPE_CACHE`, or else `~/.cache/torch/pixelpipe`.
+            max_size: bytes, or text such as `"200GB"`; by default half of the free space. The rest is decoded as usual.
+            key: needed if your own code comes before the cache. Change it whenever that code changes.
         """
         return self._of(cached(self._node, dir, max_size, key))
 
+    def mosaic(self, size: int | Sequence[int], p: float = 1.0, *, fill: Any = 114) -> Pipe:
+        """Put each sample on a canvas with three random others, and join their objects. The pipe stays indexed.
+
+            train = pp.yolo("data.yaml").mosaic(640).transform(T.RandomAffine(0, (0.1, 0.1), (0.5, 1.5), fill=114))
+
+        The images are resized to fit the canvas, and meet at a random point in its middle half. Only the parts that
+        show are decoded.
+
+        Args:
+            size: the canvas's side, or its height and width.
+            p: the probability of a mosaic. Otherwise the sample is alone, in the middle.
+            fill: the value of what no image covers, or a dict of them for `"image"` and `"segmentation"`.
+        """
+        self._node.samples(".mosaic()")
+        pipe = self._of(Node(Mosaic(self._node, size, p, fill)))
+        pipe._places += 1
+        return pipe
+
     def rename(self, **names: str) -> Pipe:
-        """Rename fields: `image="jpg;png"` takes the first of those that a sample has."""
+        """Rename fields. Each new name takes the first of its old names that a sample has.
+
+            shards.rename(image="jpg;png", label="cls")
+
+        Old names that were not taken stay as they are.
+        """
         pipe = self._naming(*(name.strip() for old in names.values() for name in str(old).split(";")))
         return pipe._then(Rename(pipe._schema, names))
 
     def select(self, *fields: str) -> Pipe:
-        """Keep these fields, and `__key__`. The others are never decoded."""
+        """Keep only these fields, and `__key__`.
+
+            pp.coco("train", "instances.json").select("image", "boxes", "labels")
+
+        The others are never read or decoded.
+        """
         pipe = self._naming(*fields)
         return pipe._then(Select(pipe._schema, fields))
 
     def to_tuple(self, *fields: str) -> Pipe:
-        """Make each sample a tuple of these fields, and so each batch too.
+        """Make each sample a tuple of these fields.
 
-        for images, labels in pp.Loader(pipe.to_tuple("image", "label"), 64): ...
+            for images, labels in pp.Loader(pipe.to_tuple("image", "label"), 64): ...
+
+        A Loader's batches are then tuples too.
         """
         pipe = self._naming(*fields)
         return pipe._then(ToTuple(pipe._schema, fields))
@@ -235,40 +348,78 @@ class Pipe(IterableDataset[Any]):
     # Choosing samples
 
     def filter(self, fn: Callable[[Any], Any], field: str | None = None) -> Pipe:
-        """Keep the samples for which `fn(sample)`, or `fn(sample[field])`, is true. The result is a stream."""
+        """Keep the samples for which a function is true. The result is a stream; `.subset` stays indexed.
+
+            shards.filter(lambda info: info["width"] >= 256, field="json")
+
+        Args:
+            fn: takes the sample, or the field's value. Only the fields that it looks at are decoded.
+            field: the one field to pass.
+        """
         pipe, fn = self._calling(fn, field)
         return pipe._then(Filter(pipe._schema, fn, field, self._calls + 1))
 
     def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> Pipe:
-        """Replace each sample by all that `fn(sample)` yields. The result is a stream."""
+        """Replace each sample by all the samples that `fn(sample)` yields.
+
+            pipe.flat_map(lambda sample: [{**sample, "caption": text} for text in sample["captions"]])
+
+        The result is a stream.
+        """
         return self._then(FlatMap(self._schema, self._calling(fn)[1], self._calls + 1))
 
     def subset(self, which: Iterable[int] | Callable[[Any], Any]) -> Pipe:
-        """The samples at these indices, under this boolean mask, or for which this predicate is true. Stays indexed.
+        """Keep the chosen samples. The pipe stays indexed.
 
-        A predicate runs now, before any final transform, and only the fields that it looks at are decoded.
+            pipe.subset(pipe.column("label") < 10)
+
+        Args:
+            which: indices, a boolean mask, or a function of a sample. That runs now, on samples as they are before
+                any final transform, and only the fields that it looks at are decoded.
         """
         source = self._node.samples(".subset()")
         which = self._calling(which)[1] if callable(which) else which
         chosen = choosing.matching(self._node, which) if callable(which) else choosing.indices(which, len(source))
         return self._chosen(chosen, "subset")
 
-    def split(self, fractions: Sequence[float], seed: int = 0) -> list[Pipe]:
-        """Random parts that hold every sample once, each in its first order. Takes fractions of 1, or counts."""
-        parts = choosing.split(len(self._node.samples(".split()")), fractions, whole_number("seed", seed, -math.inf))
+    def split(self, fractions: Sequence[float], seed: int = 0, *, stratify: Any = None) -> list[Pipe]:
+        """Random parts that hold every sample once between them, each in the pipe's order.
+
+            train, val = pipe.split([0.9, 0.1], stratify="label")
+
+        Args:
+            fractions: fractions that add up to 1, or counts that add up to the length.
+            seed: the same seed gives the same parts.
+            stratify: a field, or a class for each sample. Every class is then split in those proportions.
+        """
+        length, seed = len(self._node.samples(".split()")), whole_number("seed", seed, -math.inf)
+        strata = self.column(stratify) if isinstance(stratify, str) else stratify
+        parts = choosing.split(length, fractions, seed, strata)
         return [self._chosen(part, "split") for part in parts]
 
     def shuffle(self, seed: int = 0) -> Pipe:
-        """One fixed order; `Loader(shuffle=True)` gives a new one each epoch. Remote shards go by blocks."""
+        """Put the samples in one fixed order, which `seed` chooses. Remote shards go a shard at a time.
+
+            pp.write_shards(pipe.shuffle(seed=0), "train-%05d.tar")
+
+        For a new order in each epoch, use `Loader(shuffle=True)`.
+        """
         seed = whole_number("seed", seed, -math.inf)
         source = self._source
         if isinstance(source, Stream):
             return self._on(Shuffled(source, seed))
+        if isinstance(source, Mixed):
+            return self._on(source.shuffled(seed))
         order = make_order(len(source), derive(seed, "shuffle"), sizes=source.info.shard_sizes)
         return self._on(Selected(source, order, f"shuffle({seed})"))
 
     def take(self, n: int) -> Pipe:
-        """The first `n` samples, or all if there are fewer."""
+        """Keep the first `n` samples.
+
+            quick = pipe.shuffle().take(1000)
+
+        If there are fewer, all are kept.
+        """
         n = whole_number("n", n, 0)
         if self._indexed:
             return self._on(Selected(self._node.samples(".take()"), range(min(n, len(self))), f"take({n})"))
@@ -277,7 +428,12 @@ class Pipe(IterableDataset[Any]):
         return self._of(Node(Prefix(Node(self._source, stages[:cut]), n), stages[cut:]))
 
     def batch(self, n: int) -> Pipe:
-        """Lists of `n` consecutive samples; the last may be shorter. For tensors, use a Loader."""
+        """Group `n` consecutive samples into a list. The last list may be shorter.
+
+            for samples in pipe.batch(8): ...
+
+        For batches of tensors, use a Loader.
+        """
         n = whole_number("n", n, 1)
         pipe = self._of(Node(Grouped(self._node, n) if self._indexed else Groups(self._node, n)))
         pipe._grouped = True
@@ -372,6 +528,17 @@ def combined(source: Source | Stream, parts: Sequence[Pipe]) -> Pipe:
     pipe._aliases = {name: member for part in parts for name, member in part._aliases.items()}
     pipe._places, pipe._calls = max(part._places for part in parts), max(part._calls for part in parts)
     return pipe
+
+
+def _no_attribute(name: str) -> AttributeError:
+    instead = {
+        "classes": ".categories",
+        "class_to_idx": "{name: label for label, name in enumerate(pipe.categories)}",
+        "targets": '.column("label")',
+        "labels": '.column("label")',
+        "samples": '.column("__key__") and .column("label")',
+    }
+    return AttributeError(f"a Pipe has no .{name}" + (f": use {instead[name]}" if name in instead else ""))
 
 
 def _unwrapped(data: Any) -> Any:
