@@ -19,37 +19,50 @@ _ALIGNMENT = 64
 _SPARE_BLOCKS, _SPARE_BYTES = 4, 1 << 28  # of each size, whichever is more
 
 
+class _Watch(weakref.ref):  # type: ignore[type-arg]
+    """Calls back when a loan is gone. Its callbacks are built-in methods, since Python code that ran then, in the
+    user's thread, would swallow a Ctrl-C."""
+
+    __slots__ = ("block",)
+    __hash__ = object.__hash__
+    block: NDArray[np.uint8]
+
+
 class BufferPool:
     """Lends arrays, and takes one back only when it and every tensor or view made from it are gone.
 
     Few blocks are kept idle, so a user who keeps an epoch's batches and then drops them gets the memory back.
+    If it is `pinned`, that goes for whole batches only: pinned memory is scarce, and slow to get.
     """
 
     def __init__(self, pinned: bool = False) -> None:
         self.pinned = pinned
-        self._idle: dict[int, deque[NDArray[np.uint8]]] = {}
+        self._idle: dict[tuple[int, bool], deque[_Watch]] = {}
+        self._lent: dict[_Watch, _Watch] = {}
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        count = math.prod(shape)
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> NDArray[Any]:
+        count, pinned = math.prod(shape), whole_batch and self.pinned
         size = count * np.dtype(dtype).itemsize
-        if size < _WORTH_REUSING and not self.pinned:
+        if size < _WORTH_REUSING and not pinned:
             return np.empty(shape, dtype)
         size = 1 << (size - 1).bit_length()  # pages that are never written cost nothing
-        idle = self._idle.setdefault(size, deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
+        idle = self._idle.setdefault((size, pinned), deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
         try:
-            block = idle.pop()
+            block = idle.pop().block
         except IndexError:
-            block = self._allocate(size)
+            block = _allocate(size, pinned)
         # Made from a memoryview, this array is the base of all its views, so it outlives them.
         loan = np.frombuffer(block.data, dtype, count)
-        weakref.finalize(loan, idle.append, block).atexit = False
+        returning = self._lent[_Watch(loan, self._lent.pop)] = _Watch(loan, idle.append)
+        returning.block = block
         return loan.reshape(shape)
 
-    def _allocate(self, size: int) -> NDArray[np.uint8]:
-        if self.pinned:
-            return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
-        block = np.empty(size + _ALIGNMENT, np.uint8)
-        return block[-block.ctypes.data % _ALIGNMENT :][:size]
+
+def _allocate(size: int, pinned: bool) -> NDArray[np.uint8]:
+    if pinned:
+        return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
+    block = np.empty(size + _ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % _ALIGNMENT :][:size]
 
 
 class Destination:
@@ -85,12 +98,12 @@ class Destination:
             return None
         with self._lock:
             if field not in self._arrays:
-                self._arrays[field] = self.empty((self.rows, *shape), dtype)
+                self._arrays[field] = self.empty((self.rows, *shape), dtype, whole_batch=True)
             array = self._arrays[field]
         return (array, self._rows_of(slots)) if array.shape[1:] == shape and array.dtype == dtype else None
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype)
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> NDArray[Any]:
+        return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype, whole_batch)
 
     def _rows_of(self, items: Ints) -> Ints:
         return items if self._places is None else self._places[items]

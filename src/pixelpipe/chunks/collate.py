@@ -90,7 +90,7 @@ def _stack(values: list[Any], name: str, chunk: Chunk, destination: Destination)
     except (TypeError, RuntimeError):  # tensors that NumPy cannot hold, or that need gradients
         return torch.stack(values)
     return torch.from_numpy(
-        np.stack(arrays, out=destination.empty((len(arrays), *arrays[0].shape), arrays[0].dtype.type))
+        np.stack(arrays, out=destination.empty((len(arrays), *arrays[0].shape), arrays[0].dtype.type, whole_batch=True))
     )
 
 

@@ -17,6 +17,7 @@ from pixelpipe.chunks.chunk import Chunk, Costs
 from pixelpipe.chunks.collate import collate
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
+from pixelpipe.image.reading import take_turn
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job
 from pixelpipe.loader.threads import Threads, settle
@@ -105,6 +106,7 @@ class Assembler:
             chunk, unfilled = self._replace(job, chunk, slots if self.on_error == "replace" else slots[:1], context)
         if not chunk or unfilled or (chunk.failures and self.on_error == "raise"):
             return Made(None, 0, chunk.failures, chunk.costs, unfilled)
+        take_turn()
         started = time.perf_counter()
         batch = (
             collate(chunk, self.plan.schema, context.destination)

@@ -7,7 +7,6 @@ import ctypes
 import os
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Future, wait
@@ -28,7 +27,7 @@ Started = Generator[tuple[J, Future[T]], None, None]
 
 _PATIENCE = 2.0  # seconds to wait for a thread that is stuck in the user's code or on the network
 _PATIENCE_FOR_TASKS = 30.0  # seconds to wait for the batches that are under way
-_running: weakref.WeakSet[Threads] = weakref.WeakSet()
+_running: set[Threads] = set()
 
 
 class Threads:
@@ -151,6 +150,8 @@ class Threads:
         for thread in self._threads:
             if thread is not threading.current_thread():  # the garbage collector may run anywhere
                 thread.join(max(0.0, deadline - time.monotonic()))
+        if not any(thread.is_alive() for thread in self._threads):
+            _running.discard(self)
 
     def _start(self, name: str, target: Callable[[], None]) -> None:
         thread = threading.Thread(target=target, name=f"pixelpipe-{name}", daemon=True)
@@ -184,9 +185,11 @@ class Threads:
 
 def settle(future: Future[T], fn: Callable[..., T], *arguments: Any) -> None:
     try:
-        future.set_result(fn(*arguments))
+        result = fn(*arguments)
     except BaseException as error:
         future.set_exception(error)
+    else:
+        future.set_result(result)
 
 
 @contextmanager

@@ -63,8 +63,9 @@ class FileSlice(io.BufferedIOBase):
         self.ahead: Callable[[], bytes | None] | None = None
         self._position = 0
 
-    def __del__(self) -> None:
-        """There is nothing to close, and the inherited finaliser costs as much as making the slice."""
+    # There is nothing to close, and the inherited finaliser costs as much as making the slice. This does nothing, and
+    # is not Python code, which would swallow a Ctrl-C.
+    __del__ = object.__init__
 
     def __repr__(self) -> str:
         return f"<stream {self.name!r}>"

@@ -151,6 +151,10 @@ class Windows(Stream):
         self._cause = cause
         self._join = join
 
+    @property
+    def shuffles_whole(self) -> bool:
+        return self._archives.node.indexed
+
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         dealt = enumerate(self._archives.dealt(share))
         size = share.window if share.shuffle else 1
