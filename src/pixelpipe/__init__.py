@@ -2,6 +2,7 @@
 
 from pixelpipe import datasets, formats, transforms
 from pixelpipe.chunks.collate import collate_detection
+from pixelpipe.chunks.padding import collate_padded
 from pixelpipe.datasets.coco import coco
 from pixelpipe.datasets.voc import voc
 from pixelpipe.datasets.yolo import yolo
@@ -27,6 +28,7 @@ __all__ = [
     "Predictor",
     "coco",
     "collate_detection",
+    "collate_padded",
     "datasets",
     "export",
     "folder",

@@ -66,13 +66,17 @@ def _allocate(size: int, pinned: bool) -> NDArray[np.uint8]:
 
 
 class Destination:
-    """Where a transform writes its images: the batch's own arrays if it has `rows` of them, or else one array each."""
+    """Where a transform writes its images: the batch's own arrays if it has `rows` of them, or else one array each.
 
-    __slots__ = ("_arrays", "_lock", "_places", "pool", "rows")
+    With a `multiple`, the batch is to be padded to its largest image, rounded up to that.
+    """
 
-    def __init__(self, pool: BufferPool | None = None, rows: int = 0) -> None:
+    __slots__ = ("_arrays", "_lock", "_places", "multiple", "pool", "rows")
+
+    def __init__(self, pool: BufferPool | None = None, rows: int = 0, multiple: int = 0) -> None:
         self.pool = pool
         self.rows = rows
+        self.multiple = multiple
         self._places: Ints | None = None  # the batch's row for each item of the read
         self._arrays: dict[str, NDArray[Any]] = {}
         self._lock = threading.Lock()
@@ -85,7 +89,7 @@ class Destination:
         """The same, for a smaller read whose item i is item `items[i]` of this one."""
         if not self.rows:
             return self
-        inner = Destination(self.pool, self.rows)
+        inner = Destination(self.pool, self.rows, self.multiple)
         inner._places, inner._arrays, inner._lock = self._rows_of(items), self._arrays, self._lock
         return inner
 
@@ -102,8 +106,28 @@ class Destination:
             array = self._arrays[field]
         return (array, self._rows_of(slots)) if array.shape[1:] == shape and array.dtype == dtype else None
 
+    def padded(
+        self, field: str, channels: int, heights: list[int], widths: list[int], dtype: DTypeLike, slots: Ints
+    ) -> list[NDArray[Any]] | None:
+        """Each image's corner of a padded batch. Its size is known only to a chunk that holds all of the batch."""
+        if not self.multiple or len(slots) != self.rows:
+            return None
+        shape = (channels, rounded_up(max(heights), self.multiple), rounded_up(max(widths), self.multiple))
+        if (found := self.batch(field, shape, dtype, slots)) is None:
+            return None
+        array, rows = found
+        return [array[row, :, :h, :w] for row, h, w in zip(rows.tolist(), heights, widths, strict=True)]
+
+    def written(self, field: str) -> NDArray[Any] | None:
+        """The batch's array for a field, if a transform has asked for it."""
+        return self._arrays.get(field)
+
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> NDArray[Any]:
         return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype, whole_batch)
 
     def _rows_of(self, items: Ints) -> Ints:
         return items if self._places is None else self._places[items]
+
+
+def rounded_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

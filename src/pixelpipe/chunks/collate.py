@@ -35,6 +35,8 @@ def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination
     types = set(map(type, values))
     name = "the sample" if field is WHOLE else f"field {field!r}"
     if type(MISSING) in types:
+        if str(field).startswith("__"):  # such as `__url__`, which only some of the sources in a sum give
+            return [None if value is MISSING else value for value in values]
         row = next(row for row, value in enumerate(values) if value is MISSING)
         raise ValueError(
             f"sample {chunk.name(row)} lacks {'the form' if field is WHOLE else name} that others in its batch have: "

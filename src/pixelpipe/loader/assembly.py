@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from pixelpipe.chunks.chunk import Chunk, Costs
 from pixelpipe.chunks.collate import collate
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
+from pixelpipe.chunks.padding import Padding
 from pixelpipe.image.reading import take_turn
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job
@@ -55,6 +56,10 @@ class Assembler:
         """Whether a bad sample may need a substitute."""
         return self.on_error == "replace" or (self.on_error == "skip" and self.never_empty)
 
+    @cached_property
+    def _padding(self) -> Padding | None:
+        return Padding.of(self.collate_fn)
+
     def sift_here(self, source: Source, indices: Ints, keys: Ints) -> Chunk:
         return self._piece(source, indices, keys, None, Context(cancel=self.threads.cancel))
 
@@ -72,7 +77,9 @@ class Assembler:
         """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
         size = len(job.indices)
         count = -(-size // self.plan.piece_size)
-        context = Context(Destination(self.pool, size if self.collate_fn is None else 0), self.threads.cancel)
+        padding = self._padding
+        rows = size if self.collate_fn is None or padding else 0
+        context = Context(Destination(self.pool, rows, padding.multiple if padding else 0), self.threads.cancel)
         made: Future[Made] = Future()
         pieces: list[Any] = [None] * count
         finished = itertools.count(1)
@@ -109,8 +116,8 @@ class Assembler:
         take_turn()
         started = time.perf_counter()
         batch = (
-            collate(chunk, self.plan.schema, context.destination)
-            if self.collate_fn is None
+            (self._padding or collate)(chunk, self.plan.schema, context.destination)
+            if self.collate_fn is None or self._padding
             else self.collate_fn(chunk.samples())
         )
         batch = self.delivery.send(batch, chunk.keys, derive(int(job.keys[0]), "batch"))
