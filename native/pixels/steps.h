@@ -54,6 +54,8 @@ struct Warp {
   bool is_pillows() const { return sampling >= Sampling::kPillowBilinear; }
 };
 
+// The terms from which the kernels compute the positions of the first row.
+WarpRow first_row(const Warp& map, int source_width, int source_height);
 void warp(Image& image, const Warp& map, Workspace& workspace);
 
 // color.cpp

@@ -104,6 +104,14 @@ Span Axis::sources(Span window) const {
   return {first, filter.span(window.end() - 1).end() - first};
 }
 
+Span Axis::weigh(int output, std::vector<double>& weights) const {
+  const Filter filter(*this);
+  const Span span = filter.span(output);
+  weights.resize(span.size);
+  filter.weigh(output, span, weights.data());
+  return span;
+}
+
 void Taps::compute(const Axis& axis, Span window) {
   // torch takes its precision from the largest weight on the whole axis. That is too much work for a small window
   // on a very long one, whose error is then left unknown.

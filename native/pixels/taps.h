@@ -27,6 +27,8 @@ struct Axis {
 
   // The inputs that these outputs are made from.
   Span sources(Span window) const;
+  // The inputs of one output, and their exact weights.
+  Span weigh(int output, std::vector<double>& weights) const;
 };
 
 // Output i is the sum of weights[i * width + k] * input[first[i] + k] for k < width, over 2^precision.

@@ -8,26 +8,6 @@
 namespace pixelpipe::pixels {
 namespace {
 
-// The terms of the first row.
-WarpRow first_row(const Warp& map, const Image& source) {
-  const double* m = map.matrix;
-  WarpRow row{};
-  row.perspective = m[6] != 0 || m[7] != 0;
-  row.first = row.perspective ? 0.5f : (1 - static_cast<float>(map.width)) / 2;
-  row.row = row.perspective ? 0.5f : (1 - static_cast<float>(map.height)) / 2;
-  row.width = map.width;
-  for (int axis = 0; axis < 2; ++axis, m += 3) {
-    float* terms = axis ? row.y : row.x;
-    const double half = (axis ? source.height : source.width) / 2.0;
-    const double centred[] = {m[0], m[1], m[0] * map.width / 2 + m[1] * map.height / 2 + m[2] - half};
-    for (int k = 0; k < 3; ++k) {
-      terms[k] = row.perspective ? static_cast<float>(m[k]) : static_cast<float>(centred[k]) / static_cast<float>(half);
-    }
-    row.depth[axis] = static_cast<float>(map.matrix[6 + axis]);
-  }
-  return row;
-}
-
 // Whether Pillow takes an output pixel from the source. Its precision decides a position that lies on the edge.
 bool lands_inside(const double* m, int column, int row, const ConstPlane& source) {
   const double x = column + 0.5, y = row + 0.5, depth = m[6] * x + m[7] * y + 1;
@@ -102,8 +82,27 @@ void sample_as_pillow(const Warp& map, const ConstPlane* in, WarpRow row, int y,
 
 }  // namespace
 
+WarpRow first_row(const Warp& map, int source_width, int source_height) {
+  const double* m = map.matrix;
+  WarpRow row{};
+  row.perspective = m[6] != 0 || m[7] != 0;
+  row.first = row.perspective ? 0.5f : (1 - static_cast<float>(map.width)) / 2;
+  row.row = row.perspective ? 0.5f : (1 - static_cast<float>(map.height)) / 2;
+  row.width = map.width;
+  for (int axis = 0; axis < 2; ++axis, m += 3) {
+    float* terms = axis ? row.y : row.x;
+    const double half = (axis ? source_height : source_width) / 2.0;
+    const double centred[] = {m[0], m[1], m[0] * map.width / 2 + m[1] * map.height / 2 + m[2] - half};
+    for (int k = 0; k < 3; ++k) {
+      terms[k] = row.perspective ? static_cast<float>(m[k]) : static_cast<float>(centred[k]) / static_cast<float>(half);
+    }
+    row.depth[axis] = static_cast<float>(map.matrix[6 + axis]);
+  }
+  return row;
+}
+
 void warp(Image& image, const Warp& map, Workspace& workspace) {
-  WarpRow row = first_row(map, image);
+  WarpRow row = first_row(map, image.width, image.height);
   const float top = row.row;
   ConstPlane in[kMaxChannels];
   prepare(image, map, in, workspace);

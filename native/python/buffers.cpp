@@ -140,14 +140,17 @@ std::vector<double> numbers_in(nb::handle array, const char* what, Py_ssize_t co
   }
 }
 
+run::Program program_in(int channels, const nb::list& steps, size_t rows) {
+  run::Program program{channels, {}};
+  for (nb::handle step : steps) program.steps.push_back(step_in(nb::cast<nb::tuple>(step), rows));
+  return program;
+}
+
 std::vector<run::Job> jobs_in(const nb::list& jobs, size_t rows, Buffers& held) {
   std::vector<run::Job> parsed;
   for (nb::handle fields : jobs) {
     run::Job& job = parsed.emplace_back();
-    job.program.channels = nb::cast<int>(fields[0]);
-    for (nb::handle step : nb::cast<nb::list>(fields[1])) {
-      job.program.steps.push_back(step_in(nb::cast<nb::tuple>(step), rows));
-    }
+    job.program = program_in(nb::cast<int>(fields[0]), nb::cast<nb::list>(fields[1]), rows);
     job.outputs = outputs_in(fields[2], rows, held);
   }
   return parsed;

@@ -53,6 +53,9 @@ pixels::Array image_in(const Buffer& buffer, int axes);
 // A one-dimensional array, which must have `count` values unless that is negative.
 std::vector<double> numbers_in(nb::handle array, const char* what, Py_ssize_t count);
 
+// A list of (name, mask, arguments, constants), for `rows` images.
+run::Program program_in(int channels, const nb::list& steps, size_t rows);
+
 // A list of (channels, steps, out), for `rows` images. The outputs' memory is held in `held`.
 std::vector<run::Job> jobs_in(const nb::list& jobs, size_t rows, Buffers& held);
 

@@ -9,6 +9,7 @@
 #include "python/buffers.h"
 #include "python/gil.h"
 #include "python/keys.h"
+#include "python/programs.h"
 #include "python/reading.h"
 #include "python/sources.h"
 #include "python/store.h"
@@ -209,6 +210,7 @@ NB_MODULE(_core, module) {
   });
 
   define_keys(module);
+  define_programs(module);
   define_reading(module);
   define_store(module);
 }

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 KEY, IMAGE, LABEL = "__key__", "image", "label"
+ORIGINAL_SIZE, TO_ORIGINAL = "original_size", "to_original"  # what `record=True` adds
+PER_OBJECT = ("boxes", "masks", "keypoints", "labels", "iscrowd", "area", "difficult", "truncated")
 KINDS = ("image", "map", "segmentation", "boxes", "masks", "keypoints", "object", "value")
 
 # The functions here are scripted, and TorchScript cannot read a module's constants.
@@ -41,12 +43,15 @@ def is_spatial(kind: str) -> bool:
     return kind not in ["object", "value"]
 
 
-def is_object_field(name: str) -> bool:
-    return is_per_object(kind_of(name, {"": ""}))
-
-
-def is_spatial_field(name: str) -> bool:
-    return name != "image" and is_spatial(kind_of(name, {"": ""}))
+def of_kind(kind: str, names: list[str], declared: dict[str, str]) -> list[str]:
+    """Those of `names` that are of a spatial kind: first the one that is called so, then the rest as declared."""
+    found: list[str] = []
+    if kind in names and kind_of(kind, declared) == kind:
+        found.append(kind)
+    for name, its_kind in declared.items():
+        if its_kind == kind and name != kind and name in names:
+            found.append(name)
+    return found
 
 
 def checked_kinds(kinds: Mapping[str, Any]) -> dict[str, str]:
@@ -82,7 +87,7 @@ class Schema:
 
     def is_inert(self, name: str) -> bool:
         """Whether it is certain that no transform changes this field."""
-        return self.kind(name) == "value" and (name in (KEY, LABEL) or not self.opaque)
+        return self.kind(name) == "value" and name != TO_ORIGINAL and (name in (KEY, LABEL) or not self.opaque)
 
     def require(self, choices: Sequence[str], who: str) -> None:
         if self.names is not None and self.names.isdisjoint(choices):

@@ -73,7 +73,7 @@ def test_steps_apply_only_where_all_the_masks_hold():
             with program.where(np.array([False, False, True, True])):
                 program.invert()
         program.vflip()
-        assert [step[0] for step in program.steps] == ["hflip", "crop", "vflip"]
+        assert [step[0] for step in program.steps] == ["hflip", "crop", "invert", "vflip"]
 
     expected = [images[0][..., ::-1][:, 1:6, :6], images[1][..., ::-1], images[2], images[3]]
     for actual, wanted in zip(run_batch(ImageBatch(images, DecodeOptions()), build), expected, strict=True):
@@ -114,7 +114,7 @@ def test_arguments_may_be_numbers_of_any_type(dtype):
             [("resize", 10**5, 10**5, "bilinear", True), ("equalize",), ("crop", 0, 0, 9, 7)],
             "more than can be worked on",
         ),
-        ([("resize", 9, 7, "lanczos", True)], "interpolation is 'lanczos'"),
+        ([("resize", 9, 7, "hamming", True)], "no native kernel for hamming"),
         ([("pad", -1, 0, 1, 0, "edge", [0])], "margin is -1"),
         ([("pad", 0, 0, 0, 0, "constant", [1, 2])], "fill has 2 values"),
         ([("affine", np.full(6, np.nan), 9, 7, "nearest", None)], "matrix entry is -?nan"),
@@ -130,7 +130,7 @@ def test_arguments_may_be_numbers_of_any_type(dtype):
         ([("crop", 0, 0, 8, 7)], "result is uint8 3×8×7, but its place in the batch is uint8 3×9×7"),
         ([("to_float", 1.0)], "result is float32"),
         ([("to_float", 1.0), ("normalize", [0], [0])], "dividing by zero"),
-        ([("to_float", 1.0), ("invert",)], "cannot follow to_float"),
+        ([("to_float", 1.0), ("invert",)], "follows the conversion to float"),
         ([("normalize", [0], [1])], "needs floats"),
     ],
 )

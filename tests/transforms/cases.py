@@ -11,8 +11,7 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe import transforms as T
-from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.options import DecodeOptions
+from pixelpipe.transforms.fused.direct import run_samples
 from pixelpipe.transforms.fused.fusion import Fusion
 
 FLOAT = T.ToDtype(torch.float32, scale=True)
@@ -66,20 +65,7 @@ def assert_same(first, second):
 
 def run_fused(transform, samples, keys):
     """What a pipe does with a transform, without the pipe."""
-    fusion = Fusion(transform)
-    batch = ImageBatch([sample["image"].numpy() for sample in samples], DecodeOptions())
-    results = [{name: value for name, value in sample.items() if name != "image"} for sample in samples]
-    channels = len(samples[0]["image"])
-    programs = fusion.lower(np.array(keys), batch.heights, batch.widths, channels, results if any(results) else None)
-    jobs = []
-    for field, program in programs.items():
-        dtype = np.float32 if program.is_float else np.uint8
-        sizes = zip(program.heights, program.widths, strict=True)
-        jobs.append((program, [np.empty((program.channels, *size), dtype) for size in sizes]))
-        for result, array in zip(results, jobs[-1][1], strict=True):
-            result[field] = torch.from_numpy(array)
-    batch.run(jobs)
-    return [fusion.finish(result, key) for result, key in zip(results, keys, strict=True)]
+    return run_samples(Fusion(transform), samples, keys)
 
 
 @dataclass
@@ -111,6 +97,11 @@ def encoded(image, kind="JPEG", **options):
     return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
 
 
+def darken(sample, generator):
+    factor = torch.rand((), generator=generator).item()
+    return {**sample, "image": T.functional.adjust_brightness(sample["image"], factor)}
+
+
 def fixed(transform, **options):
     return Case(transform, random=False, **options)
 
@@ -120,10 +111,12 @@ CASES = [
     Case(T.AugMix(), fuses=False, annotations=False),
     Case(T.AutoAugment(), one_step=False, pil_error=2),
     Case(T.AutoAugment(T.AutoAugmentPolicy.SVHN, fill=128), one_step=False, pil_error=2),
+    Case(T.BucketCrop([(24, 24), (16, 40), (32, 20)])),
+    fixed(T.BucketCrop([(20, 28)], center=True)),
     fixed(T.CenterCrop((12, 9))),
     fixed(T.CenterCrop(50)),
     fixed(T.ClampBoundingBoxes()),
-    fixed(T.ClampKeyPoints(), fuses=False),
+    fixed(T.ClampKeyPoints()),
     Case(T.ColorJitter(0.4, 0.4, 0.4, 0.1), one_step=False, pil_error=3),
     Case(T.ColorJitter(contrast=(0.5, 0.9))),
     Case(T.Compose([T.Resize(40), T.Compose([T.RandomCrop(32), FLIP]), T.SanitizeBoundingBoxes()])),
@@ -139,12 +132,14 @@ CASES = [
     fixed(T.Identity()),
     Case(T.JPEG((20, 90)), fuses=False, pil_error=0),
     fixed(T.Lambda(T.functional.invert), fuses=False, scripts=False),
+    fixed(T.Letterbox((40, 32), fill={"image": 114, "segmentation": 255})),
     Case(T.MixUp(alpha=0.8, num_classes=5), "batch", fuses=False, annotations=False),
     fixed(T.Normalize([0.4], [0.3]), takes="float", fuses=False),
     fixed(T.PILToTensor()),
     fixed(T.Pad((1, 2, 3, 4), fill={"image": 9, "segmentation": 255})),
     fixed(T.Pad((3, -2), padding_mode="reflect")),
     fixed(T.Pad(20, padding_mode="symmetric")),
+    fixed(T.PadTo(50, multiple=8, fill=7, center=True)),
     fixed(T.RGB()),
     Case(T.RandAugment(), one_step=False, pil_error=2),
     Case(T.RandomAdjustSharpness(2)),
@@ -168,6 +163,7 @@ CASES = [
     Case(T.RandomPosterize(3)),
     Case(T.RandomResize(20, 60)),
     Case(T.RandomResizedCrop((24, 20))),
+    Case(T.RandomRotate90()),
     Case(T.RandomRotation(60, expand=True)),
     Case(T.RandomRotation((10, 50), center=(20, 9), fill=200)),
     Case(T.RandomShortestSize([30, 40, 50], 60)),
@@ -177,8 +173,9 @@ CASES = [
     fixed(T.Resize(30, max_size=36)),
     fixed(T.Resize((50, 23), T.InterpolationMode.BICUBIC)),
     fixed(T.Resize(None, "nearest-exact", 31)),
+    Case(T.SampleLambda(darken), fuses=False, scripts=False),
     fixed(T.SanitizeBoundingBoxes(min_size=15)),
-    fixed(T.SanitizeKeyPoints(), fuses=False),
+    fixed(T.SanitizeKeyPoints()),
     Case(T.ScaleJitter((50, 40), (0.5, 1.5))),
     fixed(T.SetClampingMode("hard")),
     fixed(T.SetClampingMode(None), fuses=False),

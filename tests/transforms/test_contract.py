@@ -171,7 +171,7 @@ def test_annotations_do_not_change_the_image(case):
     assert gap(case.transform.forward_sample(sample, 5)["image"], alone["image"]).max() == 0
 
 
-@over(lambda case: not case.annotations)
+@over(lambda case: not case.annotations and not isinstance(case.transform, T.Views))
 def test_what_cannot_move_annotations_refuses_them(case):
     with pytest.raises(ValueError, match="cannot move the sample's boxes"):
         case.transform({**case.sample(), "boxes": torch.zeros(1, 4)})
@@ -194,7 +194,7 @@ def test_fused_equals_unfused(case):
 @over()
 def test_repr_shows_the_arguments(case):
     text = repr(case.transform)
-    hidden = {"transforms", "views", "lambd", "types", "labels_getter", "args", "kwargs"}
+    hidden = {"transforms", "views", "lambd", "types", "labels_getter", "args", "kwargs", *case.transform._added}
     assert text.startswith(type(case.transform).__name__ + "(")
     assert [
         name for name in inspect.signature(type(case.transform)).parameters.keys() - hidden if f"{name}=" not in text

@@ -46,7 +46,7 @@ def test_crops_do_not_depend_on_the_size_of_the_batch():
     fusion, keys = Fusion(T.RandomResizedCrop(8)), np.arange(600)
 
     def crops(count):
-        program = fusion.lower(keys[:count], np.full(count, 90), np.full(count, 300), 3, None)["image"]
+        program = fusion.programs(keys[:count], np.full(count, 90), np.full(count, 300))["image"]
         return np.array(program.steps[0][2])[:, :40]
 
     assert all(np.array_equal(crops(count), crops(40)) for count in (64, 130, 256, 600))
@@ -90,8 +90,11 @@ class Recorder:
     def boxes(self):
         return [np.array([[100.0], [80.0], [390.0], [300.0]])]
 
+    def adjust(self, name, values):
+        self.__getattr__(name)(*([values[:3]] if name in ("blur", "permute") else values))
+
     def __getattr__(self, name):
-        answers = {"first": [], "channels": 3, "white": 255.0, "check": None, "end": None}
+        answers = {"reject": None, "channels": 3, "white": 255.0, "check": None, "end": None}
 
         def record(*values):
             if name not in answers:

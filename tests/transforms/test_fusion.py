@@ -9,8 +9,11 @@ from torch.overrides import TorchFunctionMode
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.options import DecodeOptions
 from pixelpipe.transforms.fused import fusion
 from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.runner import Run
 from tests.samples import MEAN, ONE_LEVEL, STD, write_folder
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, run_fused, textured
 
@@ -64,9 +67,12 @@ class TorchCalls(TorchFunctionMode):
 @pytest.mark.parametrize("name", RECIPES)
 def test_lowering_runs_no_torch_operation(name):
     plan, sizes = pickle.loads(pickle.dumps(Fusion(RECIPES[name]))), np.full(40, 60)
-    boxes = [{"boxes": np.array([[5, 5, 40, 50], [1, 1, 3, 3]], np.float32), "labels": np.arange(2)} for _ in sizes]
+    images = ImageBatch([np.zeros((3, 60, 60), np.uint8)] * 40, DecodeOptions())
+    boxes = [np.array([[5, 5, 40, 50], [1, 1, 3, 3]], np.float32) for _ in sizes]
     with TorchCalls():
-        assert plan.lower(np.arange(40), sizes, sizes, 3, None if name == "simclr" else boxes)
+        assert not Run(
+            plan, {"image": "image", "boxes": "boxes"}, {"image": images, "boxes": boxes}, np.arange(40)
+        ).errors
 
 
 @pytest.mark.parametrize(
@@ -104,15 +110,9 @@ def test_a_chain_is_fused_as_far_as_it_can_be(steps, tail, reason):
 def test_a_failure_leaves_the_annotations_as_they_were():
     samples = [annotated(size, size) for size in (50, 20)]
     before = [dict(sample) for sample in samples]
-    sizes = np.array([50, 20])
     with pytest.raises(ValueError, match="does not fit an image of 20×20"):
-        Fusion(T.Compose([T.RandomHorizontalFlip(1), T.RandomCrop(30)])).lower(np.arange(2), sizes, sizes, 3, samples)
+        run_fused(T.Compose([T.RandomHorizontalFlip(1), T.RandomCrop(30)]), samples, [0, 1])
     assert_same(samples, before)
-
-
-def test_views_refuse_annotations_when_fused_too():
-    with pytest.raises(ValueError, match="Views cannot move the sample's boxes"):
-        run_fused(RECIPES["simclr"], [annotated()], [0])
 
 
 def test_foreign_code_is_not_keyed():

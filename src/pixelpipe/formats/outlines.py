@@ -57,6 +57,23 @@ class Outlines:
         points = table["points"].reshape(-1, 2)
         return Outlines(table["polygon_starts"], table["point_starts"], points, table["text_starts"], table["text"])
 
+    def shape(self, row: int, height: int, width: int) -> list[NDArray[np.float64]] | bytes | Ints:
+        """One object as the native core draws it: polygons, COCO's string of run lengths, or the lengths."""
+        if self.text_starts[row] == self.text_starts[row + 1]:
+            starts = self.point_starts[self.polygon_starts[row] : self.polygon_starts[row + 1] + 1].tolist()
+            return [self.points[start:end] for start, end in pairwise(starts)]
+        segmentation = self.segmentation(row)
+        try:
+            if not isinstance(segmentation, dict):
+                return [np.array(polygon) for polygon in _polygons(segmentation or [])]
+            counts, size = segmentation["counts"], list(map(int, segmentation.get("size") or [height, width]))
+            runs = counts.encode() if isinstance(counts, str) else np.array(counts, np.int64)
+        except (KeyError, TypeError, OverflowError) as error:
+            raise ValueError(f"an outline is neither polygons nor run lengths: {str(segmentation)[:100]}") from error
+        if size != [height, width]:
+            raise ValueError(f"a run-length mask has size {size}, but its image has height {height} and width {width}")
+        return runs
+
     def segmentation(self, row: int) -> Any:
         """One object's shape, as COCO's JSON has it."""
         if text := self.text[self.text_starts[row] : self.text_starts[row + 1]].tobytes():
@@ -139,6 +156,8 @@ def _unpack_runs(text: str) -> list[int]:
         bits = ord(character) - 48
         value |= (bits & 31) << shift
         shift += 5
+        if shift > 40:
+            raise ValueError(f"a run-length mask's string is damaged at run {len(runs)}")
         if not bits & 32:
             value -= (bits & 16) << (shift - 4)
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))

@@ -72,6 +72,15 @@ class Store:
 def identify(ranges: Ranges, /) -> bytearray:
     """int64 N×2 that changes whenever a row's file does. It is zero for a row with no path, or no such file."""
 
+def operations() -> dict[str, tuple[bool, bool]]:
+    """For each step's name: whether it needs 1 or 3 channels, and whether it may follow to_float."""
+
+def move_planes(steps: list[Any], fields: list[Any], /) -> list[tuple[int, str]]:
+    """Runs geometric steps on a field of each sample, and returns (row, reason) for those that fail.
+
+    A field is None, (out, planes, indices of those to move) or (out, outlines, height, width). Arrays are P×H×W.
+    """
+
 def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
     """`order.keys.fold` for N keys, in one call."""
 

@@ -1,22 +1,32 @@
-"""What to do to each of N images, as a list of steps that the native core runs."""
+"""What to do to each of N images, as rows of the native core's table of operations (native/run/operations.cpp)."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.image import _core
+
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
-Column: TypeAlias = float | NDArray[Any]
+Argument: TypeAlias = float | NDArray[Any]
 # The name, the rows it applies to (None: all), an argument for each row, and constants shared by the rows.
-Step: TypeAlias = tuple[str, Mask | None, tuple[Column, ...], tuple[float, ...]]
+Step: TypeAlias = tuple[str, Mask | None, tuple[Argument, ...], tuple[float, ...]]
 
-_INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
+# For each operation: whether it needs 1 or 3 channels, and whether it may follow the conversion to floats.
+OPERATIONS = _core.operations()
+_RESIZES = ("nearest", "nearest-exact", "bilinear", "bicubic", "lanczos")
+_WARPS = ("nearest", "bilinear", "bicubic", "pillow-bilinear", "pillow-bicubic")
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")
-_ON_FLOATS = frozenset({"normalize", "erase", "noise", "hflip", "vflip"})
+
+
+def _raise(why: str) -> None:
+    raise ValueError(f"the step {why}")
 
 
 class Program:
@@ -24,112 +34,109 @@ class Program:
 
     Every numeric argument is a scalar or an array with a value per image. Arrays are kept, not copied, and their
     values are checked when the program runs. `heights`, `widths`, `channels` and `is_float` describe the images after
-    the steps so far; the arrays are replaced, never changed in place.
+    the steps so far; the arrays are replaced, never changed in place. New steps apply to the rows of `mask`.
+
+    An operation that changes only values needs no method here: `program.hue(0.1)` is `program.add("hue", 0.1)`.
+    `refuse` is told why the core cannot run a step, and by default raises.
     """
 
-    __slots__ = ("_idle", "_mask", "channels", "heights", "is_float", "source_channels", "steps", "widths")
+    __slots__ = ("channels", "heights", "is_float", "mask", "refuse", "source_channels", "steps", "widths")
 
-    def __init__(self, heights: Ints, widths: Ints, channels: int) -> None:
+    def __init__(self, heights: Ints, widths: Ints, channels: int, refuse: Callable[[str], None] = _raise) -> None:
         self.heights = np.asarray(heights, np.int64)
         self.widths = np.asarray(widths, np.int64)
         self.channels = self.source_channels = int(channels)
         self.is_float = False
         self.steps: list[Step] = []
-        self._mask: Mask | None = None
-        self._idle = False
+        self.mask: Mask | None = None
+        self.refuse = refuse
 
     def __len__(self) -> int:
         return len(self.heights)
 
-    def where(self, mask: Mask) -> _Where:
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        if name not in OPERATIONS:
+            raise AttributeError(name)
+        return partial(self.add, name)
+
+    @contextmanager
+    def where(self, mask: Mask) -> Iterator[None]:
         """A context in which steps apply only to the rows where `mask` holds. Contexts nest."""
-        return _Where(self, mask)
+        outer, self.mask = self.mask, mask if self.mask is None else mask & self.mask
+        try:
+            yield
+        finally:
+            self.mask = outer
 
     def copy(self) -> Program:
         """A fork: steps added to either leave the other alone."""
-        fork = Program(self.heights, self.widths, self.source_channels)
-        fork.channels, fork.is_float, fork.steps = self.channels, self.is_float, self.steps.copy()
-        fork._mask, fork._idle = self._mask, self._idle
+        fork = Program(self.heights, self.widths, self.source_channels, self.refuse)
+        fork.channels, fork.is_float, fork.steps, fork.mask = self.channels, self.is_float, self.steps.copy(), self.mask
         return fork
 
-    def crop(self, top: Column, left: Column, height: Column, width: Column) -> None:
+    def add(self, name: str, *arguments: Argument, constants: tuple[float, ...] = ()) -> None:
+        if name not in OPERATIONS:
+            return self.refuse("has no native kernel")
+        grey_or_rgb, on_floats = OPERATIONS[name]
+        if self.is_float and not on_floats:
+            self.refuse("follows the conversion to float, and its native kernel takes uint8: move it earlier")
+        if grey_or_rgb and self.channels not in (1, 3):
+            self.refuse(f"needs 1 or 3 channels, but the images have {self.channels}: use color='RGB'")
+        self.steps.append((name, self.mask, arguments, constants))
+
+    def crop(self, top: Argument, left: Argument, height: Argument, width: Argument) -> None:
         """Zeros fill whatever lies outside the image."""
-        if self._add("crop", (top, left, height, width)):
-            self._set_size(height, width)
+        self.add("crop", top, left, height, width)
+        self._set_size(height, width)
 
-    def resize(self, height: Column, width: Column, interpolation: str = "bilinear", antialias: bool = True) -> None:
-        kind = _choice("interpolation", interpolation, _INTERPOLATIONS)
-        if self._add("resize", (height, width, kind, bool(antialias))):
-            self._set_size(height, width)
+    def resize(
+        self, height: Argument, width: Argument, interpolation: str = "bilinear", antialias: bool = True
+    ) -> None:
+        if interpolation == "lanczos" and not antialias:
+            self.refuse("has no native kernel for lanczos interpolation without antialiasing")
+        self.add("resize", height, width, self._choice("interpolation", interpolation, _RESIZES), bool(antialias))
+        self._set_size(height, width)
 
-    def hflip(self) -> None:
-        self._add("hflip")
-
-    def vflip(self) -> None:
-        self._add("vflip")
+    def transpose(self) -> None:
+        self.add("transpose")
+        self._set_size(self.widths, self.heights)
 
     def pad(
         self,
-        left: Column,
-        top: Column,
-        right: Column,
-        bottom: Column,
+        left: Argument,
+        top: Argument,
+        right: Argument,
+        bottom: Argument,
         mode: str = "constant",
         fill: Sequence[float] = (0,),
     ) -> None:
         """Margins are not negative. One wider than the image reflects again and again, as in NumPy."""
-        kind = _choice("padding mode", mode, _PAD_MODES)
-        if self._add("pad", (left, top, right, bottom, kind), self._per_channel("fill", fill)):
-            self._set_size(self.heights + (top + bottom), self.widths + (left + right))
+        kind = self._choice("padding", mode, _PAD_MODES)
+        self.add("pad", left, top, right, bottom, kind, constants=self._per_channel("fill", fill))
+        self._set_size(self.heights + (top + bottom), self.widths + (left + right))
 
     def affine(
         self,
-        matrix: NDArray[np.float64],
-        height: Column,
-        width: Column,
+        matrix: Sequence[Argument] | NDArray[np.float64],
+        height: Argument,
+        width: Argument,
         interpolation: str = "nearest",
         fill: Sequence[float] | None = None,
     ) -> None:
-        """`matrix`, N×6 or 6, takes an output pixel's centre (x + 0.5, y + 0.5) to the source's coordinates."""
-        smooth = _choice("interpolation", interpolation, ("nearest", "bilinear"))
+        """`matrix` takes an output pixel's centre (x + 0.5, y + 0.5) to the source's coordinates. It has 6 terms, or
+        8 for a perspective: a list of arguments, or an array with a row for each image."""
+        terms = matrix.T if isinstance(matrix, np.ndarray) else matrix
         constants = () if fill is None else self._per_channel("fill", fill)
-        if self._add("affine", (height, width, smooth, *np.asarray(matrix, np.float64).T), constants):
-            self._set_size(height, width)
-
-    def brightness(self, factor: Column) -> None:
-        self._add_color("brightness", (factor,))
-
-    def contrast(self, factor: Column) -> None:
-        self._add_color("contrast", (factor,))
-
-    def saturation(self, factor: Column) -> None:
-        self._add_color("saturation", (factor,))
-
-    def hue(self, factor: Column) -> None:
-        self._add_color("hue", (factor,))
-
-    def sharpness(self, factor: Column) -> None:
-        self._add_color("sharpness", (factor,))
-
-    def posterize(self, bits: Column) -> None:
-        self._add("posterize", (bits,))
-
-    def solarize(self, threshold: Column) -> None:
-        self._add("solarize", (threshold,))
-
-    def invert(self) -> None:
-        self._add("invert")
-
-    def autocontrast(self) -> None:
-        self._add_color("autocontrast")
-
-    def equalize(self) -> None:
-        self._add("equalize")
+        self.add(
+            "affine", height, width, self._choice("interpolation", interpolation, _WARPS), *terms, constants=constants
+        )
+        self._set_size(height, width)
 
     def grayscale(self, channels: int = 1) -> None:
-        _choice("number of channels", channels, (1, 3))
-        self._add_color("grayscale", (channels,))
-        self._set_channels("grayscale", channels)
+        self.add("grayscale", channels)
+        if channels != self.channels:
+            self._require_all_rows()
+            self.channels = channels
 
     def to_rgb(self) -> None:
         if self.channels < 3:
@@ -139,110 +146,64 @@ class Program:
         """Channel c of the result is channel `order[..., c]` of the image."""
         columns = tuple(np.asarray(order, np.int64).T)
         if len(columns) != self.channels:
-            raise ValueError(f"an order of {len(columns)} channels does not fit images that have {self.channels}")
-        self._add("permute", columns)
-
-    def blur(self, kernel_width: Column, kernel_height: Column, sigma_x: Column, sigma_y: Column) -> None:
-        self._add("blur", (kernel_width, kernel_height, sigma_x, sigma_y))
+            self.refuse(f"has an order of {len(columns)} channels, but the images have {self.channels}")
+        self.add("permute", *columns)
 
     def erase(
         self,
-        top: Column,
-        left: Column,
-        height: Column,
-        width: Column,
+        top: Argument,
+        left: Argument,
+        height: Argument,
+        width: Argument,
         value: Sequence[float] | None,
         keys: Ints | None = None,
     ) -> None:
         """A `value` of None is standard normal noise: element i of the C×H×W patch is
         `sqrt(-2 log(1 - unit(fold(key, 2i)))) * cos(2 pi unit(fold(key, 2i + 1)))`, to float32's precision."""
         if value is not None:
-            self._add("erase", (top, left, height, width), self._per_channel("value", value))
+            self.add("erase", top, left, height, width, constants=self._per_channel("value", value))
         elif keys is None:
             raise ValueError("erasing with noise needs keys, one for each image")
         else:
             # In halves, since arguments travel as float64.
-            self._add("noise", (top, left, height, width, keys >> 32, keys & 0xFFFFFFFF))
+            self.add("noise", top, left, height, width, keys >> 32, keys & 0xFFFFFFFF)
 
     def to_float(self, scale: float = 1.0) -> None:
         """To float32, times `scale`. Only normalize, erase and flips may follow."""
-        self._require_all_rows("to_float")
-        self._add("to_float", (scale,))
+        self._require_all_rows()
+        self.add("to_float", scale)
         self.is_float = True
 
     def normalize(self, mean: Sequence[float], std: Sequence[float]) -> None:
-        self._require_all_rows("normalize")
+        self._require_all_rows()
         if not self.is_float:
-            raise TypeError("Normalize needs floats, but the images are uint8: put ToDtype(torch.float32) before it")
+            self.refuse("needs floats: put T.ToDtype(torch.float32, scale=True) before it")
         if not all(std):
             raise ValueError(f"std is {list(std)}, but dividing by zero is not possible")
-        self._add("normalize", (), (*self._per_channel("mean", mean), *self._per_channel("std", std)))
+        self.add("normalize", constants=(*self._per_channel("mean", mean), *self._per_channel("std", std)))
 
-    def _add(self, name: str, arguments: tuple[Column, ...] = (), constants: tuple[float, ...] = ()) -> bool:
-        if self.is_float and name not in _ON_FLOATS:
-            raise TypeError(f"{name} cannot follow to_float: only normalize, erase and flips can")
-        if self._idle:
-            return False
-        self.steps.append((name, self._mask, arguments, constants))
-        return True
+    def _set_size(self, height: Argument, width: Argument) -> None:
+        self.heights, self.widths = self._merged(self.heights, height), self._merged(self.widths, width)
 
-    def _add_color(self, name: str, arguments: tuple[Column, ...] = ()) -> None:
-        if self.channels not in (1, 3):
-            raise TypeError(f"{name} needs 1 or 3 channels, but the images have {self.channels}: use color='RGB'")
-        self._add(name, arguments)
-
-    def _set_size(self, height: Column, width: Column) -> None:
-        self.heights = self._merged(self.heights, height)
-        self.widths = self._merged(self.widths, width)
-
-    def _merged(self, old: Ints, new: Column) -> Ints:
+    def _merged(self, old: Ints, new: Argument) -> Ints:
         merged = old.copy()
-        if self._mask is None:
+        if self.mask is None:
             merged[:] = new
         else:
-            np.copyto(merged, new, casting="unsafe", where=self._mask)
+            np.copyto(merged, new, casting="unsafe", where=self.mask)
         return merged
 
-    def _set_channels(self, name: str, channels: int) -> None:
-        if channels != self.channels and not self._idle:
-            self._require_all_rows(f"{name} to {channels} channels")
-            self.channels = channels
+    def _require_all_rows(self) -> None:
+        if self.mask is not None:
+            self.refuse("changes the type or the channels of only some images")
 
-    def _require_all_rows(self, what: str) -> None:
-        if self._mask is not None:
-            raise ValueError(f"{what} cannot apply to only some images of a batch: they would differ in kind")
+    def _choice(self, what: str, value: str, allowed: tuple[str, ...]) -> int:
+        if value in allowed:
+            return allowed.index(value)
+        self.refuse(f"has no native kernel for {value} {what}")
+        return 0
 
     def _per_channel(self, what: str, values: Sequence[float]) -> tuple[float, ...]:
-        if len(values) == 1:
-            return (values[0],) * self.channels
-        if len(values) != self.channels:
-            raise ValueError(f"{what} has {len(values)} values, but the images have {self.channels} channels")
-        return tuple(values)
-
-
-class _Where:
-    """A class, since a generator's context costs several times as much and there is one for each random step."""
-
-    __slots__ = ("_mask", "_outer", "_program")
-
-    def __init__(self, program: Program, mask: Mask) -> None:
-        self._program = program
-        self._mask = np.asarray(mask, np.bool_)
-        if self._mask.shape != program.heights.shape:
-            raise ValueError(f"a mask of shape {self._mask.shape} does not fit {len(program)} images")
-
-    def __enter__(self) -> None:
-        program = self._program
-        self._outer = program._mask, program._idle
-        mask = self._mask if program._mask is None else self._mask & program._mask
-        count = np.count_nonzero(mask)
-        program._mask, program._idle = None if count == len(mask) else mask, count == 0 and len(mask) > 0
-
-    def __exit__(self, *error: object) -> None:
-        self._program._mask, self._program._idle = self._outer
-
-
-def _choice(what: str, value: object, allowed: tuple[object, ...]) -> int:
-    if value not in allowed:
-        raise ValueError(f"the {what} is {value!r}, but must be one of {', '.join(map(repr, allowed))}")
-    return allowed.index(value)
+        if len(values) not in (1, self.channels):
+            self.refuse(f"fails: {what} has {len(values)} values, but the images have {self.channels} channels")
+        return (values[0],) * self.channels if len(values) == 1 else tuple(values)

@@ -1,62 +1,78 @@
-"""The `.transform` stage: one native call from files to finished images, as far as the transform allows."""
+"""The `.transform` stage: the native core goes from files to finished fields, as far as the transform allows."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
-from pixelpipe.chunks import columns as cols
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import Arrays, Column, Objects, Ragged
+from pixelpipe.chunks.columns import Arrays, Objects
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.values import EncodedImage, resolve, settle
-from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
+from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, resolve
+from pixelpipe.fields import IMAGE, KEY, LABEL, ORIGINAL_SIZE, PER_OBJECT, TO_ORIGINAL, Schema
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
-from pixelpipe.image.program import Program
+from pixelpipe.image.options import DecodeOptions
 from pixelpipe.order.keys import Ints
+from pixelpipe.stages import sorting
 from pixelpipe.stages.base import Stage, fail_without
-from pixelpipe.stages.decode import Decode
-from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
-from pixelpipe.transforms import Compose, Identity, Views, draws
+from pixelpipe.stages.decode import Decode, as_kind
+from pixelpipe.transforms import Compose, Identity, SampleLambda, Views, draws
+from pixelpipe.transforms.containers import view_field
+from pixelpipe.transforms.eager import samples
+from pixelpipe.transforms.eager.annotations import VISIBLE
+from pixelpipe.transforms.foreign import Subclassed
 from pixelpipe.transforms.fused import fusion
+from pixelpipe.transforms.fused.forms import Slow, changed_fields
+from pixelpipe.transforms.fused.runner import Run
 
-_NATIVE_CHANNELS = (1, 3)
-_NEVER_DRAWN_FROM = ("masks", "segmentation", "map")  # kinds that a transform moves, and that decide nothing
+_TYPED = ("the tv_tensors that came in",)  # a column, while the core works on their arrays
 
 
 class Transform(Stage):
     """Consecutive `.transform` calls, as one chain. Its key is child `place` of each sample's."""
 
-    def __init__(self, schema: Schema, transforms: Sequence[Any], place: int, number: int = 0) -> None:
+    def __init__(
+        self, schema: Schema, transforms: Sequence[Any], place: int, number: int = 0, record: bool = False
+    ) -> None:
         super().__init__(schema, ".transform")
-        schema.require([IMAGE], self.text)
         self.number = number
         self.transforms = tuple(transforms)
         self.place = place
+        self.record = record
         self.chain = Compose(list(transforms))
-        self.fusion = fusion.Fusion(self.chain)
-        self.has_views = any(isinstance(module, Views) for module in self.chain.modules())
+        self.fusion = fusion.Fusion(self.chain, schema.declared, record)
+        self._own_kinds = {name: kind for name, kind in self.chain._declared().items() if name != VISIBLE}
+        self._within = schema.declaring(self._own_kinds)
+        self._images = list(changed_fields([IMAGE, *self._within.declared], self._within.declared))
+        self._images = [name for name in self._images if self._within.kind(name) == "image"] or [IMAGE]
+        if not schema.opaque:
+            schema.require(self._images, self.text)
+        modules = list(self.chain.modules())
+        self._views = [name for module in modules if isinstance(module, Views) for name in module.names]
+        self.has_views = bool(self._views)
+        self._sees_all = any(isinstance(module, SampleLambda | Subclassed) for module in modules)
+        self._kinds: dict[tuple[Any, ...], dict[str, str]] = {}
+        self._looked_at: set[Any] = {KEY}
 
     def joined(self, later: Transform) -> Transform:
-        return Transform(self.schema, self.transforms + later.transforms, self.place, self.number)
+        transforms = self.transforms + later.transforms
+        return Transform(self.schema, transforms, self.place, self.number, self.record or later.record)
 
     def continuing(self, earlier: Transform) -> Transform:
         """With the draws that it would make if it were joined to an earlier one."""
         gap = [Identity() for _ in earlier.transforms]
-        return Transform(self.schema, [*gap, *self.transforms], earlier.place, self.number)
+        return Transform(self.schema, [*gap, *self.transforms], earlier.place, self.number, self.record)
 
     def without_conversion(self) -> tuple[Transform, nn.Module | None]:
-        """Itself up to a final conversion to floats, and that conversion."""
-        head, conversion = (None, None) if self.has_views else fusion.split_conversion(self.chain)
-        if head is None or conversion is None:
+        """Itself up to the final conversion of `image` to floats, and that conversion."""
+        usual = self._images == [IMAGE] or IMAGE in (self.schema.names or ())
+        head, conversion = fusion.split_conversion(self.chain) if usual and not self.has_views else (None, None)
+        if head is None or conversion is None or self._images[0] != IMAGE:
             return self, None
-        return Transform(self.schema, list(head.transforms), self.place, self.number), conversion
+        return Transform(self.schema, list(head.transforms), self.place, self.number, self.record), conversion
 
     @property
     def reads_image(self) -> bool:
@@ -64,159 +80,181 @@ class Transform(Stage):
 
     @property
     def after(self) -> Schema:
-        return self.schema.having(None) if self.has_views else self.schema
+        schema = self._within.adding(ORIGINAL_SIZE, TO_ORIGINAL) if self.record else self._within
+        if self.has_views:
+            names = schema.names or [*PER_OBJECT, "segmentation", *schema.declared]
+            first = next((name for name in self._images if name in names), IMAGE)
+            moved = [name for name in names if name != first and schema.kind(name) != "value"]
+            kinds = {view_field(view, name, first): schema.kind(name) for view in self._views for name in moved}
+            schema = schema.declaring(kinds).having(None)
+        return schema.rebuilt() if self._sees_all else schema
 
     def reads(self, wanted: frozenset[str]) -> Wanted:
         names = self.schema.names
-        if names is None or self.schema.opaque:
+        if names is None or self.schema.opaque or self._sees_all or self.has_views:
             return None
-        return wanted.union(name for name in names if self.schema.kind(name) in ("image", "boxes", "keypoints"))
+        first = next(name for name in self._images if name in names)
+        return wanted.union([first], (name for name in names if self._within.kind(name) in ("boxes", "keypoints")))
 
     def writes(self, field: str) -> bool:
-        return field not in (KEY, LABEL) and (self.has_views or not self.schema.is_inert(field))
+        if self._sees_all or (self.record and field in (ORIGINAL_SIZE, TO_ORIGINAL)) or field in self._own_kinds:
+            return True
+        return not self._within.is_inert(field) or (self.has_views and field not in (KEY, LABEL))
+
+    def run(self, chunk: Chunk, context: Context) -> None:
+        groups = self._sort(chunk, context.wanted)
+        if len(groups) > 1:
+            return self._in_groups(chunk, groups.values(), context)
+        for form in groups:
+            if isinstance(form, Slow):
+                chunk.costs.slowed(form.reason, len(chunk))
+                chunk.rebuild(self._apply, chunk.samples(), self._keys(chunk).tolist())
+            else:
+                self._fused(chunk, form, context)
+
+    def _sort(self, chunk: Chunk, wanted: Wanted) -> dict[sorting.Form, Sequence[int]]:
+        names = tuple(chunk.columns)
+        if names not in self._kinds:
+            self._kinds[names] = changed_fields(names, self.fusion.declared)
+        kinds = self._kinds[names]
+        first = next((name for name in self._images if name in kinds), None)
+        if first is not None or not self.schema.opaque:
+            fail_without(chunk, first or IMAGE, self.text)
+        for name in self._own_kinds.keys() & kinds.keys():
+            chunk.columns[name] = as_kind(chunk.columns[name], kinds[name])
+        if wanted is not None and not (self._sees_all or self.has_views):
+            idle = [name for name, kind in kinds.items() if kind in fusion.RASTERS and name not in (first, *wanted)]
+            kinds = {name: kind for name, kind in kinds.items() if name not in idle}
+            chunk.columns = {name: column for name, column in chunk.columns.items() if name not in idle}
+        if self.schema.opaque:  # a function of a field may turn out to give one of the tv_tensors
+            chunk.resolve([name for name in chunk.columns if name not in kinds and _is_call(chunk, name, wanted)])
+        if not self.fusion.head:
+            return {Slow(str(self.fusion.reason)): range(len(chunk))} if len(chunk) else {}
+        return sorting.sort(chunk, kinds, self.fusion.declared, self.schema.opaque)
+
+    def _keys(self, chunk: Chunk) -> Ints:
+        keys: Ints = draws.child(chunk.keys, self.place)
+        return keys
+
+    def _in_groups(self, chunk: Chunk, groups: Iterable[Sequence[int]], context: Context) -> None:
+        inner = context.within(chunk.slots)
+        chunk.in_parts(groups, lambda _, part: self.run(part, inner))
+
+    def _resolved(self, sample: dict[str, Any]) -> dict[str, Any]:
+        names = sample if self._sees_all else changed_fields(sample, self.fusion.declared)
+        return sample | {name: resolve(sample[name]) for name in names}
+
+    def _apply(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
+        if not isinstance(sample, dict):
+            raise TypeError(f"{self.text} needs dicts, but the sample is a {type(sample).__name__}: make one with .map")
+        return self.fusion.apply(self._resolved(sample), key)
+
+    def _start(self, chunk: Chunk, form: sorting.Form, context: Context) -> Run:
+        fields = {name: sorting.opened(kind, own, chunk.columns[name], context.cancel) for name, kind, own in form}
+        return Run(self.fusion, {name: kind for name, kind, _ in form}, fields, self._keys(chunk))
+
+    def _fused(self, chunk: Chunk, form: sorting.Form, context: Context) -> None:
+        run = self._start(chunk, form, context)
+        if run.errors:  # the rest are opened again, so that nothing is drawn or allocated for these
+            chunk.fail(run.errors)
+            return self.run(chunk, context)
+        if run.groups:
+            return self._in_groups(chunk, run.groups, context)
+        split = run.split
+        if split.moves and not self._looked_at.issuperset(chunk.columns):
+            self._warn_of_strays(chunk, run, context)
+        typed = [name for name, _, _ in form if self._within.kind(name) == "value" and name != TO_ORIGINAL]
+        if typed:
+            rows = zip(*(chunk.columns[name] for name in typed), strict=True)
+            chunk.columns[_TYPED] = Objects([dict(zip(typed, row, strict=True)) for row in rows])
+        context = context.apart()._replace(wanted=None) if split.tail or typed else context
+        for name, made in run.make(context.destination, chunk.slots, context.wants).items():
+            if made is None:
+                chunk.columns.pop(name, None)
+            else:
+                chunk.columns[name] = Arrays(*made, True) if isinstance(made, tuple) else Objects(made)
+        for kind in run.through_pillow():
+            chunk.costs.slowed(f"decoded by Pillow: {kind}")
+        chunk.fail(run.errors)
+        if split.tail:
+            chunk.costs.slowed(str(split.reason), len(chunk))
+        if split.tail or typed:
+            chunk.rebuild(self._finish, [split] * len(chunk), chunk.samples(), self._keys(chunk).tolist())
+
+    def _finish(self, split: fusion.Split, sample: dict[Any, Any], key: int) -> dict[str, Any]:
+        typed = sample.pop(_TYPED, {})
+        return self.fusion.rewrapped(split.finish(self._resolved(sample), key) if split.tail else sample, typed)
+
+    def _warn_of_strays(self, chunk: Chunk, run: Run, context: Context) -> None:
+        """Looks at the first value of each field that stays where it is. Of a file, it reads only the header."""
+        size = [int(run.heights[0]), int(run.widths[0])]
+        for name in chunk.columns.keys() - self._looked_at:
+            self._looked_at.add(name)
+            if isinstance(name, str) and name not in run.split.declared and context.wants(name):
+                value = chunk.columns[name][0]
+                if isinstance(value, EncodedImage) and isinstance(value.source, sorting.REREADABLE):
+                    file = ImageBatch([value.source], DecodeOptions(exif=value.decoding.options.exif))
+                    value = np.broadcast_to(0, (file.heights[0], file.widths[0]))
+                if samples.has_size(getattr(value, "array", value) if isinstance(value, Deferred) else value, size):
+                    samples.warn_once(self.chain, name)
 
     def explain(self, probe: Chunk | None, decodes: bool, blocker: Stage | None, wanted: Wanted) -> list[str]:
         """`probe` holds a few of the samples that it gets, unless they are remote. It `decodes` if they are files
         whatever is in them, and `blocker` is the stage that ended that."""
-        head, tail, reason = self.fusion.head, self.fusion.tail, self.fusion.reason
-        if isinstance(blocker, Decode) and blocker.decoder != "tensor":
-            head, tail, reason = [], head + tail, f"{blocker.text} does not give uint8 tensors"
-        elif probe is not None and head:
-            fail_without(probe, IMAGE, self.text)
-            groups = self._sort(probe) if len(probe) else {}
-            decodes = any(isinstance(group, DecodeOptions) for group in groups)
-            if None in groups:
-                head, tail, reason = [], head + tail, "the images are not uint8 tensors of 1 or 3 channels"
+        whole = self.fusion.head + self.fusion.tail
+        kinds = changed_fields(sorted(self.schema.names or [IMAGE]), self.fusion.declared)
+        names: Iterable[Any] = self.schema.names or ()
+        outcomes: list[tuple[list[str], list[str], str | None]] = []
+        pillow: list[str] = []
+        if probe is not None and not (isinstance(blocker, Decode) and blocker.decoder != "tensor"):
+            for form, rows in self._sort(probe, wanted).items():
+                part, names = probe.take(np.asarray(rows)), list(probe.columns)
+                if isinstance(form, Slow):
+                    sample = part.samples()[0]
+                    found = samples.kinds_by_type(sample, self.fusion.declared) if isinstance(sample, dict) else {}
+                    kinds = changed_fields(names, self.fusion.declared | found)
+                    outcomes.append(([], whole, form.reason))
+                    continue
+                kinds, decodes = {name: kind for name, kind, _ in form}, isinstance(form[0][2], DecodeOptions)
+                for row in range(len(part)):
+                    run = self._start(part.take(np.array([row])), form, Context())
+                    if not run.errors:
+                        run.make(Context().destination, np.zeros(1, np.int64), lambda _: decodes)  # noqa: B023
+                        outcomes.append((run.split.head, run.split.tail, run.split.reason))
+                        pillow += run.through_pillow()
+        elif isinstance(blocker, Decode) and blocker.decoder != "tensor":
+            outcomes.append(([], whole, f"{blocker.text} does not give uint8 tensors"))
+        outcomes = outcomes or [(self.fusion.head, self.fusion.tail, self.fusion.reason)]
+        head, tail, reason = min(outcomes, key=lambda outcome: len(outcome[0]))
         lines = []
         if head:
             lines.append(f"fused, in one native call: {', '.join(['decode'] * decodes + head)}")
         if head and blocker is not None and not decodes:
             lines.append(f"decoding is not fused: {blocker.text} takes the whole image first")
+        if head and pillow:
+            lines.append(f"decoded by Pillow, which is slower: {', '.join(dict.fromkeys(pillow))} files")
         if tail:
-            lines.append(f"not fused: {', '.join(tail)} ({reason})")
+            some = " for some samples" if any(outcome[0] != head for outcome in outcomes) else ""
+            lines.append(f"not fused{some}: {', '.join(tail)} ({reason})")
+        kept = [name for name in names if name != KEY and (wanted is None or name in wanted)] or list(kinds)
+        moving = [
+            name if name == kind else f"{name} ({kind})"
+            for name, kind in kinds.items()
+            if name in kept and kind not in ("object", "value")
+        ]
+        following = [name for name in kept if kinds.get(name) == "object"]
+        still = [str(name) for name in kept if name not in kinds]
+        for label, fields in (("moves", moving), ("drops with their objects", following), ("does not move", still)):
+            if fields:
+                lines.append(f"{label}: {', '.join(fields)}")
         if not fusion.is_keyed(self.chain):
             lines.append(
                 "not repeatable with threads: foreign code may use global generators, which processes=True seeds"
             )
         return lines
 
-    def _is_annotation(self, field: Any) -> bool:
-        return self.schema.kind(field) not in ("image", "map", "value")
 
-    def run(self, chunk: Chunk, context: Context) -> None:
-        fail_without(chunk, IMAGE, self.text)
-        for field in [f for f in chunk.columns if not context.wants(f) and self.schema.kind(f) in _NEVER_DRAWN_FROM]:
-            del chunk.columns[field]
-        chunk.resolve(filter(self._is_annotation, chunk.columns))
-        if not len(chunk):
-            return
-        groups = self._sort(chunk)
-        if len(groups) > 1:
-            self._in_groups(chunk, groups.values(), context)
-        elif None in groups:
-            chunk.costs.slowed(self.fusion.reason or "not a uint8 tensor of 1 or 3 channels", len(chunk))
-            chunk.rebuild(self._apply, chunk.samples(), self._keys(chunk).tolist())
-        elif groups:
-            self._fused(chunk, next(iter(groups)), context)
-
-    def _keys(self, chunk: Chunk) -> Ints:
-        keys: Ints = draws.child(chunk.keys, self.place)
-        return keys
-
-    def _apply(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
-        return fusion.apply(self.chain, sample | {IMAGE: resolve(sample[IMAGE])}, key)
-
-    def _sort(self, chunk: Chunk) -> dict[Hashable, Sequence[int]]:
-        """Rows by how the core can take them: with decode options, as pixels of so many channels, or (None) not."""
-        images, rows = chunk.columns[IMAGE], range(len(chunk))
-        if not self.fusion.head:
-            return {None: rows}
-        if isinstance(images, Arrays):
-            array = images.array
-            native = array.dtype == np.uint8 and array.ndim == 4 and array.shape[1] in _NATIVE_CHANNELS
-            return {array.shape[1] if native else None: rows}
-        if isinstance(images, Files) and images.decoding is not None and images.decoding.fuses:
-            return {images.decoding.options: rows}
-        prepared = chunk.each(_prepare, images)
-        chunk.columns[IMAGE] = Objects(prepared)
-        groups: dict[Hashable, list[int]] = {}
-        for row, image in enumerate(prepared):
-            groups.setdefault(_kind(image), []).append(row)
-        return dict(groups)
-
-    def _in_groups(self, chunk: Chunk, groups: Iterable[Sequence[int]], context: Context) -> None:
-        inner = context.within(chunk.slots)
-        chunk.in_parts(groups, lambda _, part: self.run(part, inner))
-
-    def _fused(self, chunk: Chunk, kind: Hashable, context: Context) -> None:
-        images = _open(chunk.columns[IMAGE], kind, context)
-        if images.errors:  # the rest are opened again, so that no parameters are drawn for a file without a size
-            chunk.fail(images.errors)
-            return self.run(chunk, context)
-        moved = {field: column for field, column in chunk.columns.items() if self._is_annotation(field)}
-        if isinstance(boxes := moved.get("boxes"), Ragged):
-            moved["boxes"] = Objects(boxes.slices())
-        annotations = cols.to_samples(moved, len(chunk)) if moved else None
-        try:
-            programs = self.fusion.lower(
-                self._keys(chunk), images.heights, images.widths, int(images.channels[0]), annotations
-            )
-        except (TypeError, ValueError) as error:
-            if len(chunk) == 1:
-                return chunk.fail({0: error})
-            return self._in_groups(chunk, ([row] for row in range(len(chunk))), context)
-
-        context = context.apart() if self.fusion.tail else context
-        outputs = {field: _allocate(field, program, chunk.slots, context) for field, program in programs.items()}
-        images.run([(programs[field], output) for field, output in outputs.items()])
-        for reason in images.through_pillow.values():
-            chunk.costs.slowed(f"decoded by Pillow: {reason}")
-        if IMAGE not in outputs:
-            del chunk.columns[IMAGE]
-        for field, output in outputs.items():
-            if isinstance(output, tuple):
-                chunk.columns[field] = Arrays(output[0], output[1], True)
-            else:
-                chunk.columns[field] = Objects(list(map(torch.from_numpy, output)))
-        if annotations is not None:
-            chunk.columns |= cols.from_samples(annotations)
-        chunk.fail(images.errors)
-        if self.fusion.tail:
-            chunk.costs.slowed(str(self.fusion.reason), len(chunk))
-            chunk.rebuild(self.fusion.finish, chunk.samples(), self._keys(chunk).tolist())
-
-
-def _prepare(image: Any) -> Any:
-    """Read what the core cannot read itself, and decode what it cannot decode."""
-    image = settle(image)
-    if not (isinstance(image, EncodedImage) and image.decoding.fuses):
-        return resolve(image)
-    if isinstance(image.source, FileSlice | MemoryStream):
-        return image
-    return EncodedImage(MemoryStream(read_all(image.source), getattr(image.source, "name", "a stream")), image.decoding)
-
-
-def _kind(image: Any) -> Hashable:
-    if isinstance(image, EncodedImage):
-        return image.decoding.options
-    pixels = isinstance(image, torch.Tensor) and image.dtype == torch.uint8 and image.is_cpu and image.ndim == 3
-    return image.shape[0] if pixels and image.shape[0] in _NATIVE_CHANNELS and image.numel() else None
-
-
-def _open(column: Column, kind: Hashable, context: Context) -> ImageBatch:
-    if isinstance(column, Arrays):
-        return ImageBatch.from_array(column.array, column.rows, context.cancel)
-    if isinstance(kind, DecodeOptions):
-        files = column.ranges if isinstance(column, Files) else [image.source for image in column]
-        return ImageBatch(files, kind, context.cancel)
-    return ImageBatch([image.numpy() for image in column], DecodeOptions(color=None), context.cancel)
-
-
-def _allocate(field: str, program: Program, slots: Ints, context: Context) -> Any:
-    dtype = np.float32 if program.is_float else np.uint8
-    heights, widths = program.heights.tolist(), program.widths.tolist()
-    if len(set(heights)) == len(set(widths)) == 1:
-        batch = context.destination.batch(field, (program.channels, heights[0], widths[0]), dtype, slots)
-        if batch is not None:
-            return batch
-    return [context.destination.empty((program.channels, *size), dtype) for size in zip(heights, widths, strict=True)]
+def _is_call(chunk: Chunk, name: Any, wanted: Wanted) -> bool:
+    column = chunk.columns[name]
+    usual = name in (KEY, LABEL) or not isinstance(column, Objects) or (wanted is not None and name not in wanted)
+    return not usual and Computed in column.types  # type: ignore[attr-defined]

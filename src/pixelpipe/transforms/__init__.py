@@ -40,7 +40,8 @@ from pixelpipe.transforms.convert import (
 )
 from pixelpipe.transforms.decode import DecodeImage
 from pixelpipe.transforms.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness
-from pixelpipe.transforms.foreign import Lambda
+from pixelpipe.transforms.fitting import BucketCrop, Letterbox, PadTo
+from pixelpipe.transforms.foreign import Lambda, SampleLambda
 from pixelpipe.transforms.geometry import (
     CenterCrop,
     FiveCrop,
@@ -48,6 +49,7 @@ from pixelpipe.transforms.geometry import (
     RandomCrop,
     RandomErasing,
     RandomHorizontalFlip,
+    RandomRotate90,
     RandomVerticalFlip,
     RandomZoomOut,
     TenCrop,
@@ -64,6 +66,7 @@ __all__ = [
     "AugMix",
     "AutoAugment",
     "AutoAugmentPolicy",
+    "BucketCrop",
     "CenterCrop",
     "ClampBoundingBoxes",
     "ClampKeyPoints",
@@ -80,11 +83,13 @@ __all__ = [
     "Identity",
     "InterpolationMode",
     "Lambda",
+    "Letterbox",
     "LinearTransformation",
     "MixUp",
     "Normalize",
     "PILToTensor",
     "Pad",
+    "PadTo",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",
@@ -105,12 +110,14 @@ __all__ = [
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
     "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
+    "SampleLambda",
     "SanitizeBoundingBoxes",
     "SanitizeKeyPoints",
     "ScaleJitter",

@@ -6,6 +6,7 @@ from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.arguments import Fill
+from pixelpipe.transforms.base import NO_KERNEL
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
@@ -19,27 +20,6 @@ _OPERATIONS = [
     *("posterize", "solarize", "autocontrast", "equalize"),
     *("brightness", "saturation", "contrast", "sharpness", "invert"),
 ]
-
-
-def _recolor(canvas: Canvas, operation: int, bits: Column, threshold: Column, factor: Column) -> None:
-    if operation == 6:
-        canvas.posterize(bits)
-    elif operation == 7:
-        canvas.solarize(threshold)
-    elif operation == 8:
-        canvas.autocontrast()
-    elif operation == 9:
-        canvas.equalize()
-    elif operation == 10:
-        canvas.brightness(factor)
-    elif operation == 11:
-        canvas.saturation(factor)
-    elif operation == 12:
-        canvas.contrast(factor)
-    elif operation == 13:
-        canvas.sharpness(factor)
-    else:
-        canvas.invert()
 
 
 class _Policy(Warping):
@@ -61,9 +41,11 @@ class _Policy(Warping):
             canvas.end()
         bits, factor = C.rounded(self.bits - strength * self.bits_lost), signed * self.enhancement + 1
         threshold = (self.top - level) * canvas.white() / self.top
-        for number in range(6, 15):
+        names = "posterize solarize autocontrast equalize brightness saturation contrast sharpness invert"
+        for number, name in enumerate(names.split(" "), 6):
             if canvas.begin(operation == number):
-                _recolor(canvas, number, bits, threshold, factor)
+                values = [bits if number == 6 else threshold if number == 7 else factor]
+                canvas.adjust(name, values[:0] if number in [8, 9, 14] else values)
                 canvas.end()
 
     def _move(self, canvas: Canvas, operation: Column, signed: Column) -> None:
@@ -142,6 +124,8 @@ class TrivialAugmentWide(_Policy):
 class AugMix(_Policy):
     """Blends the image with `mixture_width` copies, each through a chain of operations. A batch shares one blend."""
 
+    _unfused = NO_KERNEL
+
     def __init__(
         self,
         severity: int = 3,
@@ -160,20 +144,23 @@ class AugMix(_Policy):
         self.all_ops = bool(all_ops)
         self.shift_share, self.bits = 1 / 3, 4
 
-    def _chain(self, image: Tensor, key: Column) -> Tensor:
-        canvas = Canvas(image, {"image": image})
+    def _chain(self, canvas: Canvas, key: Column) -> dict[str, Tensor]:
         depth = self.chain_depth if self.chain_depth > 0 else C.whole(draws.below(draws.uniform(key), 3)) + 1
         for turn in range(depth):
             operation, level, sign = draws.uniforms(key, 3, 1 + 3 * turn)
             operation = draws.below(operation, 13 if self.all_ops else 9) + 1
             self._operate(canvas, operation, draws.below(level, self.severity), sign)
-        return convert.to_image(canvas.image)
+        return canvas.fields
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.annotations.refuse("AugMix", "use RandAugment, or drop that field first")
-        image = convert.to_image(canvas.image)
+        canvas.refuse("AugMix", "use RandAugment, or drop that field first", True)
+        images = {name: convert.to_image(canvas.fields[name]) for name in canvas.images()}
         kept, changed = draws.dirichlet(draws.child(keys, 0), self.alpha, 2)
-        blend = as_float(image) * kept
+        blends = {name: as_float(image) * kept for name, image in images.items()}
         for index, weight in enumerate(draws.dirichlet(draws.child(keys, 1), self.alpha, self.mixture_width)):
-            blend = blend + self._chain(image, draws.child(keys, 2 + index)) * (weight * changed)
-        canvas.image = convert.as_kind(rounded_like(blend, image), canvas.image)
+            for name, image in self._chain(
+                Canvas(images.copy(), canvas.declared), draws.child(keys, 2 + index)
+            ).items():
+                blends[name] = blends[name] + image * (weight * changed)
+        for name, image in images.items():
+            canvas.fields[name] = convert.as_kind(rounded_like(blends[name], image), canvas.fields[name])

@@ -1,22 +1,73 @@
 """What all transforms share. A transform's constructor checks and stores constants, and its `_run` does the rest."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
-from pixelpipe.transforms.eager import samples
+from pixelpipe.transforms.eager import calls, samples
 from pixelpipe.transforms.eager.canvas import Canvas
+
+NO_KERNEL = "has no native kernel"
+# What a pipe or an outer transform has declared. It reaches us through any `forward_sample` of a user's subclass.
+_OUTER_KINDS: ContextVar[Mapping[str, str]] = ContextVar("declared")
+
+
+@contextmanager
+def declaring(kinds: Mapping[str, str]) -> Iterator[None]:
+    token = _OUTER_KINDS.set({**_OUTER_KINDS.get({}), **kinds})
+    try:
+        yield
+    finally:
+        _OUTER_KINDS.reset(token)
+
+
+def overrides(transform: Any, method: str) -> bool:
+    """Whether a user's subclass has a method of its own by this name."""
+    module = getattr(getattr(type(transform), method, None), "__module__", None)
+    return module is not None and not module.startswith("pixelpipe.")
 
 
 class Transform(nn.Module):
+    # Why it is not fused. It must say if its `_run` touches the canvas's pixels itself.
+    _unfused: ClassVar[str | None] = None
+    # Attributes that are newer than some saved transforms, with the false values that mean the old behaviour.
+    _added: ClassVar[dict[str, Any]] = {}
+    _unwraps: ClassVar[bool] = False  # whether it leaves plain tensors in place of `tv_tensors`
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for hook in ("transform", "_transform", "make_params", "_get_params"):
+            if overrides(self, hook) and not (overrides(self, "forward") or overrides(self, "forward_sample")):
+                raise TypeError(
+                    f"{type(self).__name__} defines {hook}(), which torchvision's transforms call but ours never do: "
+                    "override forward_sample(sample, seed), or use T.SampleLambda"
+                )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({**self._added, **state})  # type: ignore[no-untyped-call]
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        # `forward` cannot take any number of arguments, since it is scripted.
+        if len(inputs) > 2 and not overrides(self, "forward"):
+            inputs = (calls.Several(inputs),)
+        return super().__call__(*inputs, **named)
+
     def _run(self, canvas: Canvas, keys: Column) -> None:
         """Draws parameters from `keys`, and acts on `canvas`. This one method serves eager, scripted and fused runs."""
         raise NotImplementedError
+
+    def _declared(self) -> dict[str, str]:
+        """The kinds that it gives to fields, for the whole of a call."""
+        kinds: dict[str, str] = {}
+        return kinds
 
     def _is_random(self) -> bool:
         """If not, `_run` must ignore its keys."""
@@ -26,47 +77,74 @@ class Transform(nn.Module):
         return draws.fresh_key() if self._is_random() else 0
 
     def forward(self, inpt: Picture, target: Picture | None = None) -> Picture:
-        """Takes an image, a sample, or an image and its target, and returns the same. Scripted, it takes a tensor.
+        """Takes an image, a sample, or several values such as an image and its target, and returns the same.
 
-        The key comes from torch's global generator.
+        Scripted, it takes a tensor. The key comes from torch's global generator.
         """
         if not is_scripting():
             return self._forward_any(inpt, target)
         if target is not None:
             raise TypeError("a scripted transform takes one tensor: call forward_sample for more fields")
-        canvas = Canvas(inpt, {"image": inpt})
+        canvas = Canvas({"image": inpt}, self._declared())
         self._run(canvas, draws.as_keys(self._fresh_key()))
-        if len(canvas.views) > 0:
+        if canvas.viewed:
             raise TypeError("T.Views makes several images: call forward_sample")
         return canvas.image
 
     @torch.jit.export
     def forward_sample(self, sample: dict[str, Picture], seed: int) -> dict[str, Picture]:
         """Transforms the fields of `sample` together. The result depends on the two arguments alone."""
-        if is_scripting():
-            if "image" not in sample:
-                raise KeyError(f"a transform needs an 'image' field, but the sample has {sample.keys()}")
-            canvas = Canvas(sample["image"], sample.copy())
-        else:
-            canvas = samples.open_sample(sample)
+        if not is_scripting():
+            return self._forward_eagerly(sample, seed)
+        return self._forward_declared(sample, seed, self._declared())
+
+    def _forward_eagerly(self, sample: Mapping[str, Any], seed: int) -> dict[str, Any]:
+        outer = {} if torch.compiler.is_compiling() else _OUTER_KINDS.get({})
+        opened = samples.Opened(sample, {**outer, **self._declared()})
+        self._run(opened.canvas, draws.as_keys(seed))
+        if not torch.compiler.is_compiling():
+            for name in samples.strays(opened.canvas):
+                samples.warn_once(self, name)
+        return opened.close(bool(opened.typed) and self._wraps())
+
+    @torch.jit.export
+    def _forward_declared(self, sample: dict[str, Picture], seed: int, kinds: dict[str, str]) -> dict[str, Picture]:
+        """A scripted `forward_sample`, for fields of these kinds."""
+        canvas = Canvas(sample.copy(), kinds)
         self._run(canvas, draws.as_keys(seed))
-        return canvas.sample()
+        for name in samples.strays(canvas):
+            warnings.warn(samples.stray_warning(name), stacklevel=2)
+        if "__visible__" in canvas.fields and "__visible__" not in sample:
+            del canvas.fields["__visible__"]
+        return canvas.fields
+
+    def _wraps(self) -> bool:
+        return not any(getattr(module, "_unwraps", False) for module in self.modules())
 
     def _forward_any(self, inpt: Any, target: Any) -> Any:
-        if target is None and isinstance(inpt, (tuple, list)) and len(inpt) == 2:
-            inpt, target = inpt
         key = self._fresh_key()
-        if target is not None:
-            return samples.unpack(self.forward_sample(samples.pack(inpt, target), key), target)
+        several = calls.as_several(inpt) if target is None else (inpt, target)
+        if several is not None:
+            call = calls.Call(several)
+            if call.declared:
+                with declaring(call.declared):
+                    sample = self.forward_sample(call.sample, key)
+            else:
+                sample = self.forward_sample(call.sample, key)
+            results = call.results(sample, call.typed and self._wraps())
+            return results[0] if several[0] is inpt and target is None else results
         if isinstance(inpt, Mapping):
             return self.forward_sample(dict(inpt), key)
-        canvas = Canvas(inpt, {})
+        if overrides(self, "forward_sample"):
+            sample = self.forward_sample({"image": inpt}, key)
+            return sample.get("image", sample)
+        canvas = Canvas({"image": inpt}, {})
         self._run(canvas, draws.as_keys(key))
-        return canvas.views or canvas.image
+        return canvas.fields if canvas.viewed else canvas.image
 
     def extra_repr(self) -> str:
         names = [name for name in inspect.signature(type(self).__init__).parameters if name in vars(self)]
-        shown = {name: getattr(self, name) for name in names}
+        shown = {name: getattr(self, name) for name in names if name not in self._added or getattr(self, name)}
         if getattr(self, "mask_fill", 0):
             shown["fill"] = {"image": self.fill, "segmentation": self.mask_fill}
         return ", ".join(f"{name}={value!r}" for name, value in shown.items())

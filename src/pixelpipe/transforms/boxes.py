@@ -2,21 +2,20 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import RandomTransform, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.functional import inputs
 
 
 def _ignore(labels_getter: Any) -> None:
     if callable(labels_getter):
         warnings.warn(
             "labels_getter is ignored: every per-object field follows its object. "
-            "Declare one of your own by starting its name with 'object_'",
+            "Declare one of your own as an 'object', or start its name with 'object_'",
             stacklevel=3,
         )
 
@@ -49,37 +48,46 @@ class ClampKeyPoints(Transform):
     """Moves keypoints outside the image to its nearest pixel."""
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        if "keypoints" in canvas.annotations.fields:
-            height, width = inputs.get_size(canvas.image)
-            points = canvas.annotations.keypoints()
-            canvas.annotations.place_keypoints(points[..., 0].clamp(0, width - 1), points[..., 1].clamp(0, height - 1))
+        canvas.clamp_keypoints()
 
 
 class SanitizeBoundingBoxes(Transform):
-    """Drops the objects whose boxes are too small or reach beyond the image."""
+    """Drops the objects whose boxes are too small or reach beyond the image.
 
-    def __init__(self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default") -> None:
+    A box needs sides of `min_size` pixels and an area of `min_area`. With `min_visibility=0.3`, it is also dropped if
+    the crops and warps before it in the same call have left less than 30% of its area.
+    """
+
+    _added: ClassVar[dict[str, Any]] = {"min_visibility": 0.0}
+
+    def __init__(
+        self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default", min_visibility: float = 0.0
+    ) -> None:
         super().__init__()
         self.min_size = arguments.number("min_size", min_size, 1)
         self.min_area = arguments.number("min_area", min_area, 1)
+        self.min_visibility = arguments.number("min_visibility", min_visibility, 0, 1)
         _ignore(labels_getter)
 
+    def _declared(self) -> dict[str, str]:
+        kinds: dict[str, str] = {}
+        if self.min_visibility > 0:
+            kinds["__visible__"] = "object"
+        return kinds
+
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.sanitize_boxes(self.min_size, self.min_area)
+        canvas.sanitize_boxes(self.min_size, self.min_area, self.min_visibility)
 
 
 class SanitizeKeyPoints(Transform):
-    """Drops the objects that have any keypoint outside the image."""
+    """Drops the objects that have a keypoint outside the image. Joints that were never labelled do not count."""
 
     def __init__(self, labels_getter: Any = None) -> None:
         super().__init__()
         _ignore(labels_getter)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        if "keypoints" in canvas.annotations.fields:
-            height, width = inputs.get_size(canvas.image)
-            inside = canvas.annotations.keypoints_inside(height, width)
-            canvas.annotations.keep(inside[..., None].flatten(1).all(1))
+        canvas.sanitize_keypoints()
 
 
 def _centers_within(boxes: Column, top: Column, left: Column, bottom: Column, right: Column) -> Column:

@@ -3,6 +3,7 @@
 import math
 
 from pixelpipe.transforms import arguments, draws
+from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.base import RandomTransform, Sometimes, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
@@ -33,19 +34,12 @@ class RandomGrayscale(Sometimes):
         super().__init__(p)
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.grayscale(canvas.channels())
+        canvas.grayscale(0)
 
 
 def _adjust(canvas: Canvas, which: int, amount: Column, mask: Column) -> None:
     if canvas.begin(mask):
-        if which == 0:
-            canvas.brightness(amount)
-        elif which == 1:
-            canvas.contrast(amount)
-        elif which == 2:
-            canvas.saturation(amount)
-        else:
-            canvas.hue(amount)
+        canvas.adjust(["brightness", "contrast", "saturation", "hue"][which], [amount])
         canvas.end()
 
 
@@ -124,7 +118,7 @@ class RandomPhotometricDistort(_Jitter):
                     mask = mask & (chances[4] < 0.5 if turn == 1 else chances[4] >= 0.5)
                 _adjust(canvas, which, amounts[which], mask)
         if canvas.begin(chances[5] < self.p):
-            canvas.permute(draws.ranks(draws.uniforms(keys, canvas.channels(), 10)))
+            canvas.adjust("permute", draws.ranks(draws.uniforms(keys, canvas.channels(), 10)))
             canvas.end()
 
 
@@ -132,28 +126,28 @@ class RandomChannelPermutation(RandomTransform):
     """Shuffles the channels."""
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.permute(draws.ranks(draws.uniforms(keys, canvas.channels())))
+        canvas.adjust("permute", draws.ranks(draws.uniforms(keys, canvas.channels())))
 
 
 class RandomInvert(Sometimes):
     """Makes a negative with probability `p`."""
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.invert()
+        canvas.adjust("invert", [])
 
 
 class RandomAutocontrast(Sometimes):
     """Stretches each channel from black to white with probability `p`."""
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.autocontrast()
+        canvas.adjust("autocontrast", [])
 
 
 class RandomEqualize(Sometimes):
     """Flattens each channel's histogram with probability `p`."""
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.equalize()
+        canvas.adjust("equalize", [])
 
 
 class RandomPosterize(Sometimes):
@@ -164,7 +158,7 @@ class RandomPosterize(Sometimes):
         self.bits = arguments.integer("bits", bits, 0, 8)
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.posterize(self.bits)
+        canvas.adjust("posterize", [C.column(self.bits)])
 
 
 class RandomSolarize(Sometimes):
@@ -175,4 +169,4 @@ class RandomSolarize(Sometimes):
         self.threshold = arguments.number("threshold", threshold, 0)
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.solarize(self.threshold)
+        canvas.adjust("solarize", [C.column(self.threshold)])

@@ -1,24 +1,31 @@
 """Transforms made of others. Child i gets the key `fold(key, i)`, and a container's own draws follow its children's."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
 
+from pixelpipe.fields import checked_kinds, is_per_object, kind_of
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
-from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.eager.annotations import Annotations
+from pixelpipe.transforms.base import Transform, overrides
+from pixelpipe.transforms.eager.annotations import has_entries
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.foreign import Foreign, Scripted
+from pixelpipe.transforms.foreign import Foreign, Scripted, Subclassed
 
 
 def adopt(transform: Any) -> Transform:
     """Any callable as a transform."""
-    # A user's subclass with its own `forward` would be bypassed by `_run`.
-    if isinstance(transform, Transform) and type(transform).forward.__module__.startswith("pixelpipe."):
+    # `_run` would bypass the methods of a user's subclass.
+    if (
+        isinstance(transform, Transform)
+        and overrides(transform, "forward_sample")
+        and not overrides(transform, "forward")
+    ):
+        return Subclassed(transform)
+    if isinstance(transform, Transform) and not overrides(transform, "forward"):
         return transform
     if type(transform) is nn.Sequential:
         return Compose(transform) if len(transform) else Identity()
@@ -60,6 +67,15 @@ class _Container(Transform):
     def _is_random(self) -> bool:
         return True
 
+    def _declared(self) -> dict[str, str]:
+        return self._declared_within()
+
+    def _declared_within(self) -> dict[str, str]:
+        kinds: dict[str, str] = {}
+        for transform in self.transforms:
+            kinds.update(transform._declared())
+        return kinds
+
     def _run_in_order(self, canvas: Canvas, keys: Column) -> None:
         for index, transform in enumerate(self.transforms):
             transform._run(canvas, draws.child(keys, index) if transform._is_random() else keys)
@@ -76,7 +92,25 @@ class _Container(Transform):
 
 
 class Compose(_Container):
-    """Applies `transforms` one after another."""
+    """Applies `transforms` one after another.
+
+    `declare` says what a sample's other fields are, as in `{"target": "image", "depth": "map"}`, so that they are
+    transformed with the image. The kinds are those of `Pipe.declare`.
+    """
+
+    _added: ClassVar[dict[str, Any]] = {"declare": None}
+
+    def __init__(self, transforms: Iterable[Callable[..., Any]], declare: Mapping[str, str] | None = None) -> None:
+        super().__init__(transforms)
+        if not (declare is None or isinstance(declare, Mapping)):
+            raise TypeError(f"declare must be a dict such as {{'mask': 'segmentation'}}, but is {declare!r}")
+        self.declare = checked_kinds(declare) if declare else None
+
+    def _declared(self) -> dict[str, str]:
+        kinds = self._declared_within()
+        if self.declare is not None:
+            kinds.update(self.declare)
+        return kinds
 
     def _is_random(self) -> bool:
         return self._any_is_random()
@@ -131,14 +165,28 @@ class RandomOrder(_Container):
                     canvas.end()
 
 
-def check_viewable(annotations: Annotations) -> None:
-    annotations.refuse("T.Views", "drop that field first, as with .select('image', 'label')")
+def view_field(view: str, name: str, first_image: str) -> str:
+    """What a view's own copy of a field is called."""
+    return view if name == first_image else f"{name}_{view}"
+
+
+def _fields_of_views(canvas: Canvas) -> list[str]:
+    """The fields that each view has its own copy of. The first image comes first."""
+    names = canvas.images()[:1] + canvas.moving()
+    has_objects = False
+    for name in names:
+        has_objects = has_objects or is_per_object(kind_of(name, canvas.declared))
+    for name, value in canvas.fields.items():
+        if has_objects and isinstance(name, str) and kind_of(name, canvas.declared) == "object" and has_entries(value):
+            names.append(name)
+    return names
 
 
 class Views(_Container):
     """Replaces `image` with one field for each keyword, each made from it with its own key.
 
     `T.Views(weak=a, strong=b)` gives samples the fields `weak` and `strong`. The file is read and decoded once.
+    Each view moves its own copy of the annotations: `boxes` becomes `boxes_weak` and `boxes_strong`.
     """
 
     def __init__(self, **views: Callable[..., Any]) -> None:
@@ -151,11 +199,18 @@ class Views(_Container):
         return self._any_is_random()
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        check_viewable(canvas.annotations)
+        names = _fields_of_views(canvas)
+        fields = canvas.fields.copy()
+        for name in names:
+            del fields[name]
         for index, transform in enumerate(self.transforms):
-            view = Canvas(canvas.image, {"image": canvas.image})
+            view = Canvas(canvas.fields.copy(), canvas.declared)
+            view.set_clamping(canvas.clamps())
             transform._run(view, draws.child(keys, index) if transform._is_random() else keys)
-            canvas.views[self.names[index]] = view.image
+            for name in names:
+                if name != "__visible__":
+                    fields[view_field(self.names[index], name, names[0])] = view.fields[name]
+        canvas.fields, canvas.viewed = fields, True
 
     def forward(self, inpt: Picture) -> dict[str, Picture]:  # type: ignore[override]
         if is_scripting():

@@ -1,4 +1,4 @@
-"""Changes of type and scale. They touch only the image, unless a dict asks for more."""
+"""Changes of type and scale. They touch only images, unless a dict asks for more."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments
 from pixelpipe.transforms.aliases import Column, Floats
-from pixelpipe.transforms.base import Transform, cannot_script
+from pixelpipe.transforms.base import NO_KERNEL, Transform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, inputs
 
@@ -37,7 +37,7 @@ class ToDtype(Transform):
         if self.dtype is not None:
             canvas.to_dtype(self.dtype, self.scale)
         if self.mask_dtype is not None:
-            canvas.cast_maps(self.mask_dtype)
+            canvas.cast_masks(self.mask_dtype)
 
     def extra_repr(self) -> str:
         if self.mask_dtype is None:
@@ -71,7 +71,9 @@ class PILToTensor(ToImage):
 
 
 class ToPureTensor(Transform):
-    """Changes nothing: a sample's tensors are plain already."""
+    """Makes a call return plain tensors for the `tv_tensors` that it was given."""
+
+    _unwraps = True
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         pass
@@ -80,12 +82,15 @@ class ToPureTensor(Transform):
 class ToPILImage(Transform):
     """A tensor or an array to a PIL image. Floats run from 0 to 1."""
 
+    _unfused = NO_KERNEL
+
     def __init__(self, mode: str | None = None) -> None:
         super().__init__()
         self.mode = arguments.choice("mode", mode, [None, *Image.MODES])
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.image = convert.to_pil_image(canvas.image, self.mode)
+        for name in canvas.images():
+            canvas.fields[name] = convert.to_pil_image(canvas.fields[name], self.mode)
 
     def __prepare_scriptable__(self) -> "ToPILImage":
         raise cannot_script("T.ToPILImage", "produces a PIL image")
@@ -109,6 +114,8 @@ class Normalize(Transform):
 class LinearTransformation(Transform):
     """Flattens a float image, subtracts `mean_vector` and multiplies by a square matrix, as whitening does."""
 
+    _unfused = NO_KERNEL
+
     def __init__(self, transformation_matrix: Tensor, mean_vector: Tensor) -> None:
         super().__init__()
         matrix, mean = torch.as_tensor(transformation_matrix), torch.as_tensor(mean_vector)
@@ -121,7 +128,10 @@ class LinearTransformation(Transform):
         self.mean_vector = torch.nn.Buffer(mean)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        image = convert.to_image(canvas.image)
+        for name in canvas.images():
+            canvas.fields[name] = self._multiplied(convert.to_image(canvas.fields[name]))
+
+    def _multiplied(self, image: Tensor) -> Tensor:
         channels, height, width = inputs.get_dimensions(image)
         if not image.is_floating_point():
             raise TypeError("LinearTransformation needs a float image: put T.ToDtype(torch.float32) before it")
@@ -130,7 +140,7 @@ class LinearTransformation(Transform):
                 f"the matrix is for {len(self.mean_vector)} values, but the image is {channels}×{height}×{width}"
             )
         flat = image.flatten(-3) - self.mean_vector.to(image)
-        canvas.image = (flat @ self.transformation_matrix.to(image)).reshape(image.shape)
+        return (flat @ self.transformation_matrix.to(image)).reshape(image.shape)
 
     def extra_repr(self) -> str:
         count = len(self.mean_vector)

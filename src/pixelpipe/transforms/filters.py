@@ -3,7 +3,7 @@
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Floats, Ints
-from pixelpipe.transforms.base import RandomTransform, Sometimes
+from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Sometimes
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import filters
 
@@ -20,7 +20,8 @@ class GaussianBlur(RandomTransform):
         return self.sigma[0] < self.sigma[1]
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.blur(self.kernel_size, draws.within(keys, self.sigma))
+        sigma = draws.within(keys, self.sigma)
+        canvas.adjust("blur", [C.column(self.kernel_size[0]), C.column(self.kernel_size[1]), sigma, sigma])
 
 
 class RandomAdjustSharpness(Sometimes):
@@ -31,11 +32,13 @@ class RandomAdjustSharpness(Sometimes):
         self.sharpness_factor = arguments.number("sharpness_factor", sharpness_factor, 0)
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.sharpness(self.sharpness_factor)
+        canvas.adjust("sharpness", [C.column(self.sharpness_factor)])
 
 
 class GaussianNoise(RandomTransform):
     """Adds normal noise to every value. `mean` and `sigma` are on the scale where white is 1."""
+
+    _unfused = NO_KERNEL
 
     def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
         super().__init__()
@@ -44,13 +47,16 @@ class GaussianNoise(RandomTransform):
         self.clip = bool(clip)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        shape, device = filters.noise_layout(canvas.image)
-        noise = draws.normal_field(keys, shape, device) * self.sigma + self.mean
-        canvas.image = filters.add_noise(canvas.image, noise, self.clip)
+        for name in canvas.images():
+            shape, device = filters.noise_layout(canvas.fields[name])
+            noise = draws.normal_field(keys, shape, device) * self.sigma + self.mean
+            canvas.fields[name] = filters.add_noise(canvas.fields[name], noise, self.clip)
 
 
 class JPEG(RandomTransform):
     """Adds the flaws of JPEG compression at a `quality` from 1 to 100, which is (low, high) or fixed."""
+
+    _unfused = NO_KERNEL
 
     def __init__(self, quality: Ints) -> None:
         super().__init__()
@@ -61,8 +67,8 @@ class JPEG(RandomTransform):
         return self.quality[0] < self.quality[1]
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        image = canvas.image
         quality, highest = self.quality
         if self._is_random():
             quality += C.whole(draws.below(draws.uniform(keys), highest - quality + 1))
-        canvas.image = filters.jpeg(image, quality)
+        for name in canvas.images():
+            canvas.fields[name] = filters.jpeg(canvas.fields[name], quality)

@@ -1,6 +1,6 @@
 """Other people's code among the transforms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,15 @@ import torch
 from PIL import Image
 from torch import nn
 
+from pixelpipe.fields import kind_of
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
-from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script
+from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script, declaring
+from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.eager.samples import as_tensors
 from pixelpipe.transforms.functional import convert
+
+_PYTHON = "runs Python code"
 
 
 def name_of(function: Any) -> str:
@@ -32,15 +37,17 @@ def _call(function: Callable[..., Any], image: Any) -> Any:
 class Foreign(Transform):
     """A callable that gets the image alone, and so is refused where the image has annotations."""
 
+    _unfused = _PYTHON
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.function = function
         self.name = name_of(function)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.annotations.refuse(
+        canvas.refuse(
             f"{self.name} is not one of pixelpipe's transforms, so it",
-            "wrap it in T.Lambda if it moves no pixel, or give it the whole sample with .map",
+            "wrap it in T.Lambda if it moves no pixel, or give it the whole sample with T.SampleLambda",
         )
         image: Picture = canvas.image
         canvas.image = self.function(image) if is_scripting() else _call(self.function, image)
@@ -57,29 +64,103 @@ class Foreign(Transform):
 class Scripted(RandomTransform):
     """A transform that was scripted already: it still moves annotations, and takes a key."""
 
+    _unfused = "was scripted already"
+
     def __init__(self, module: Any) -> None:
         super().__init__()
         self.module = module
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        sample = canvas.sample()
-        tensors: dict[str, Picture] = {}
-        for name, value in sample.items():
+        fields, tensors = canvas.fields.copy(), canvas.fields.copy()
+        for name, value in canvas.fields.items():
             if isinstance(value, torch.Tensor):
-                tensors[name] = value
-        result = self.module.forward_sample(tensors, int(torch.as_tensor(keys).item()))
-        if "image" in result:
-            canvas.image = result["image"]
-            sample.update(result)
+                del fields[name]
+            else:
+                del tensors[name]
+        seed = int(torch.as_tensor(keys).item())
+        if hasattr(self.module, "_forward_declared"):
+            kinds = self.module._declared()
+            kinds.update(canvas.declared)
+            fields.update(self.module._forward_declared(tensors, seed, kinds))
         else:
-            canvas.views = result
+            for name in canvas.moving():
+                if name == "to_original" or kind_of(name, canvas.declared) != kind_of(name, {"": ""}):
+                    raise ValueError(f"a transform that version 0.1 scripted cannot move {name}: script it again")
+            fields.update(self.module.forward_sample(tensors, seed))
+        canvas.viewed = canvas.images()[0] not in fields
+        canvas.replace(fields)
+
+
+class Subclassed(RandomTransform):
+    """A user's subclass with a `forward_sample` of its own."""
+
+    _unfused = "has a forward_sample of its own"
+
+    def __init__(self, module: Transform) -> None:
+        super().__init__()
+        self.module = module
+        self.name = name_of(module)
+
+    def _declared(self) -> dict[str, str]:
+        return self.module._declared()
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        seed = int(torch.as_tensor(keys).item())
+        if is_scripting():
+            fields = self.module.forward_sample(canvas.fields.copy(), seed)
+        else:
+            with declaring(canvas.declared):
+                fields = as_tensors(self.module.forward_sample(canvas.fields.copy(), seed), canvas.declared)
+        canvas.viewed = canvas.images()[0] not in fields
+        canvas.replace(fields)
+
+    def __repr__(self) -> str:
+        return repr(self.module)
+
+
+class SampleLambda(RandomTransform):
+    """Calls `fn(sample, generator)`, which returns the new sample: a transform of your own that may move annotations.
+
+    Draw random numbers from `generator`, a `torch.Generator` that is keyed like any other transform. `fn` gets a copy
+    of the dict, but must not change its tensors in place. If it moves pixels, it must move the other fields too.
+    """
+
+    _unfused = _PYTHON
+
+    def __init__(self, fn: Callable[[dict[str, Any], torch.Generator], Mapping[str, Any]]) -> None:
+        super().__init__()
+        if not callable(fn):
+            raise TypeError(f"fn must be a function of a sample and a generator, but is {fn!r}")
+        self.fn = fn
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        sample = canvas.fields.copy()
+        visible, record, size = sample.pop(VISIBLE, None), sample.get("to_original"), canvas.rasters.size()
+        with declaring(canvas.declared):
+            result = self.fn(sample, torch.Generator().manual_seed(int(torch.as_tensor(keys).item())))
+        if not (isinstance(result, Mapping) and canvas.images()[0] in result):
+            found = f"only {list(result)}" if isinstance(result, Mapping) else f"a {type(result).__name__}"
+            raise TypeError(f"{name_of(self.fn)} must return the sample, as a dict with its image, but gave {found}")
+        canvas.replace(as_tensors(result, canvas.declared))
+        if visible is not None and len(visible) == len(canvas.fields.get(VISIBLE, ())):
+            canvas.fields[VISIBLE] = visible
+        if record is not None and record is result.get("to_original") and canvas.rasters.size() != size:
+            raise ValueError(f"{name_of(self.fn)} changed the image's size, so it must also update to_original")
+
+    def __prepare_scriptable__(self) -> "SampleLambda":
+        raise cannot_script("T.SampleLambda", "wraps Python code")
+
+    def extra_repr(self) -> str:
+        return f"fn={name_of(self.fn)}"
 
 
 class Lambda(Transform):
-    """Calls `lambd` on the image, if it is of one of `types`, and vouches that no pixel moves.
+    """Calls `lambd` on each image, if it is of one of `types`, and vouches that no pixel moves.
 
     So, unlike a bare callable, it may be used on samples with boxes or masks, which it leaves as they are.
     """
+
+    _unfused = _PYTHON
 
     def __init__(self, lambd: Callable[..., Any], *types: type) -> None:
         super().__init__()
@@ -92,8 +173,9 @@ class Lambda(Transform):
         )
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        if isinstance(canvas.image, self.types or object):
-            canvas.image = _call(self.lambd, canvas.image)
+        for name in canvas.images():
+            if isinstance(canvas.fields[name], self.types or object):
+                canvas.fields[name] = _call(self.lambd, canvas.fields[name])
 
     def __prepare_scriptable__(self) -> "Lambda":
         raise cannot_script("T.Lambda", "wraps Python code")

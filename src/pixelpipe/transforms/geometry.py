@@ -1,6 +1,7 @@
 """Flips, crops and padding."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -9,16 +10,32 @@ from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, FivePictures, Floats, Ints, Picture, TenPictures
 from pixelpipe.transforms.arguments import Fill
-from pixelpipe.transforms.base import RandomTransform, Sometimes, Transform
+from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Sometimes, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
 
 
 class RandomHorizontalFlip(Sometimes):
-    """Mirrors left and right with probability `p`."""
+    """Mirrors left and right with probability `p`.
+
+    `keypoint_pairs` lists the joints that then change places, such as the eyes: `[(1, 2), (3, 4)]`.
+    """
+
+    _added: ClassVar[dict[str, Any]] = {"keypoint_pairs": None}
+
+    def __init__(self, p: float = 0.5, keypoint_pairs: Sequence[Sequence[int]] | None = None) -> None:
+        super().__init__(p)
+        given = [] if keypoint_pairs is None else keypoint_pairs
+        pairs = [arguments.integers("each of keypoint_pairs", pair, (2,), 0) for pair in given]
+        joints = [joint for pair in pairs for joint in pair]
+        if len(set(joints)) < len(joints):
+            raise ValueError(f"keypoint_pairs is {keypoint_pairs!r}, but a joint can be in only one pair")
+        self.keypoint_pairs = pairs or None
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
         canvas.flip(True)
+        if self.keypoint_pairs is not None:
+            canvas.swap_keypoints(self.keypoint_pairs)
 
 
 class RandomVerticalFlip(Sometimes):
@@ -26,6 +43,25 @@ class RandomVerticalFlip(Sometimes):
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
         canvas.flip(False)
+
+
+class RandomRotate90(Sometimes):
+    """With probability `p`, turns by 0, 90, 180 or 270 degrees, each as likely. No pixel is lost or blended."""
+
+    def __init__(self, p: float = 1.0) -> None:
+        super().__init__(p)
+
+    def _change(self, canvas: Canvas, keys: Column) -> None:
+        turns = draws.below(draws.uniform(keys, 1), 4)  # anticlockwise
+        if canvas.begin(turns % 2 == 1):
+            canvas.transpose()
+            canvas.end()
+        if canvas.begin(turns >= 2):
+            canvas.flip(True)
+            canvas.end()
+        if canvas.begin((turns == 1) | (turns == 2)):
+            canvas.flip(False)
+            canvas.end()
 
 
 class CenterCrop(Transform):
@@ -46,9 +82,8 @@ def _trim(canvas: Canvas, padding: list[int]) -> list[Column]:
     if min(padding) < 0:
         left, top, right, bottom = [max(-side, 0) for side in padding]
         rows, columns = canvas.size()
-        small = canvas.first((rows <= top + bottom) | (columns <= left + right), [rows, columns])
-        if len(small) > 0:
-            raise ValueError(f"padding of {padding} leaves nothing of an image of {small[0]}×{small[1]}")
+        message = f"padding of {padding}" + " leaves nothing of an image of {}×{}"
+        canvas.reject((rows <= top + bottom) | (columns <= left + right), message)
         canvas.crop(top, left, rows - top - bottom, columns - left - right)
     return [C.column(max(side, 0)) for side in padding]
 
@@ -95,12 +130,8 @@ class RandomCrop(RandomTransform):
             canvas.pad([left, top, right, bottom], self.padding_mode, self.fill, self.mask_fill)
         rows, columns = canvas.size()
         tops, lefts = rows - (height - 1), columns - (width - 1)
-        small = canvas.first(C.minimum(tops, lefts) < 1, [rows, columns])
-        if len(small) > 0:
-            raise ValueError(
-                f"a crop of {height}×{width} does not fit an image of {small[0]}×{small[1]}: "
-                "resize it first, or pass pad_if_needed=True"
-            )
+        message = " does not fit an image of {}×{}: resize it first, or pass pad_if_needed=True"
+        canvas.reject(C.minimum(tops, lefts) < 1, f"a crop of {height}×{width}" + message)
         y, x = draws.uniforms(keys, 2)
         canvas.crop(draws.below(y, tops), draws.below(x, lefts), height, width)
 
@@ -123,6 +154,8 @@ class RandomZoomOut(Sometimes):
 
 
 class _Crops(Transform):
+    _unfused = NO_KERNEL
+
     def __init__(self, size: Ints) -> None:
         super().__init__()
         self.size = arguments.size(size)
@@ -131,7 +164,7 @@ class _Crops(Transform):
         raise NotImplementedError
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.annotations.refuse("A transform that makes several crops", "drop that field first")
+        canvas.refuse("A transform that makes several crops", "drop that field first")
         image = canvas.image
         canvas.image = torch.stack(self._crops(image)) if isinstance(image, Tensor) else tuple(self._crops(image))
 

@@ -1,11 +1,21 @@
 """Where pixels go: the sizes, offsets and matrices that modules and functions share. All of it works on columns.
 
 A matrix [a, b, c, d, e, f] takes (x, y) to (ax + by + c, dx + ey + f), in coordinates where the first pixel spans 0 to
-1. Unless said otherwise it leads from the output back to the source.
+1. A perspective adds g and h, and divides both by gx + hy + 1. Unless said otherwise a matrix leads from the output
+back to the source.
 """
 
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column
+from pixelpipe.transforms.aliases import Column, Value
+
+
+def most_pixels() -> int:
+    """No step makes a larger image than this, or than the one that it is given. native/run/plan.cpp agrees."""
+    return 1 << 28
+
+
+def area_fault(height: int, width: int) -> str:
+    return f"the image would become {height}×{width} pixels, over the limit of {most_pixels()}: ask for a smaller size"
 
 
 def resized(height: Column, width: Column, size: list[int] | None, max_size: int | None) -> tuple[Column, Column]:
@@ -81,10 +91,35 @@ def turned(
     return _expanded(matrix, height, width) if expand else (matrix, height, width)
 
 
-def inverse(matrix: list[float]) -> list[float]:
-    a, b, c, d, e, f = matrix
+def upright(scale_x: Value, shift_x: Value, scale_y: Value, shift_y: Value) -> list[Column]:
+    zero = C.column(0)
+    return [C.column(scale_x), zero, C.column(shift_x), zero, C.column(scale_y), C.column(shift_y)]
+
+
+def inverse(matrix: list[Column]) -> list[Column]:
+    a, b, c, d, e, f = matrix[:6]
     area = a * e - b * d
-    return [e / area, -b / area, (b * f - e * c) / area, -d / area, a / area, (d * c - a * f) / area]
+    if len(matrix) == 6:
+        return [e / area, -b / area, (b * f - e * c) / area, -d / area, a / area, (d * c - a * f) / area]
+    g, h = matrix[6:]
+    area = C.where(area == 0, 1e-12, area)  # the corners of a tiny image can coincide
+    terms = [e - f * h, c * h - b, b * f - c * e, f * g - d, a - c * g, c * d - a * f, d * h - e * g, b * g - a * h]
+    return [term / area for term in terms]
+
+
+def enlarged(matrix: list[Column], scale: Column) -> list[Column]:
+    """The same warp, for an image that is `scale` times as large."""
+    a, b, c, d, e, f = matrix[:6]
+    return [a, b, c * scale, d, e, f * scale] + [term / scale for term in matrix[6:]]
+
+
+def composed(first: list[Column], second: list[float]) -> list[Column]:
+    """The product of a 3×3 matrix, given by rows, and one of 6 or 8 values."""
+    m = second + [0.0, 0.0, 1.0][len(second) - 6 :]
+    return [
+        first[i // 3 * 3] * m[i % 3] + first[i // 3 * 3 + 1] * m[3 + i % 3] + first[i // 3 * 3 + 2] * m[6 + i % 3]
+        for i in range(9)
+    ]
 
 
 def _interval(x1: Column, y1: Column, x2: Column, y2: Column, a: float, b: float, c: float) -> tuple[Column, Column]:
@@ -99,11 +134,11 @@ def moved_boxes(edges: list[Column], forward: list[float]) -> list[Column]:
     return [left, top, right, bottom]
 
 
-def clamped_boxes(edges: list[Column], height: int, width: int) -> list[Column]:
+def clamped_boxes(edges: list[Column], height: Value, width: Value) -> list[Column]:
     return [C.minimum(C.maximum(edge, 0), height if i % 2 else width) for i, edge in enumerate(edges)]
 
 
-def sound_boxes(edges: list[Column], height: int, width: int, min_size: float, min_area: float) -> Column:
+def sound_boxes(edges: list[Column], height: float, width: float, min_size: float, min_area: float) -> Column:
     """Which boxes are large enough and lie within the image."""
     x1, y1, x2, y2 = edges
     large = (x2 - x1 >= min_size) & (y2 - y1 >= min_size) & ((x2 - x1) * (y2 - y1) >= min_area)

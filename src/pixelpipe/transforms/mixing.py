@@ -10,7 +10,7 @@ from torch import Tensor
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column
-from pixelpipe.transforms.base import RandomTransform, cannot_script
+from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, geometry, inputs
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
@@ -18,6 +18,8 @@ from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_lik
 
 class _Mixing(RandomTransform):
     """`labels_getter` names the labels' field, or picks it from the batch's dict."""
+
+    _unfused = NO_KERNEL
 
     def __init__(
         self,
@@ -33,8 +35,8 @@ class _Mixing(RandomTransform):
             raise TypeError(f"labels_getter must be a field's name or a callable, but is {labels_getter!r}")
         self.labels_getter: Any = labels_getter
 
-    def _mix(self, images: Tensor, share: float, keys: Column) -> tuple[Tensor, float]:
-        """The mixed images, and the share of each that really is its own."""
+    def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
+        """The mixed images, and the share of each that really is its own. They are `scale` times the first's size."""
         raise NotImplementedError
 
     def _label_field(self, fields: dict[str, Tensor]) -> str:
@@ -70,9 +72,9 @@ class _Mixing(RandomTransform):
         return torch.nn.functional.one_hot(labels.long(), classes).float()
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.annotations.refuse("Mixing images", "drop that field first")
+        canvas.refuse("Mixing images", "drop that field first", True)
         canvas.check()
-        images, fields = convert.to_image(canvas.image), canvas.annotations.fields
+        images, fields = convert.to_image(canvas.image), canvas.fields
         if images.dim() < 4:
             raise ValueError(
                 f"MixUp and CutMix take a batch, N×C×H×W, but the shape is {list(images.shape)}: "
@@ -80,8 +82,10 @@ class _Mixing(RandomTransform):
             )
         name = self._label_field(fields)
         labels = self._one_hot(torch.as_tensor(fields[name]), len(images))
-        mixed, share = self._mix(images, draws.dirichlet(draws.child(keys, 0), self.alpha, 2)[0], keys)
-        canvas.image = mixed
+        share = drawn = draws.dirichlet(draws.child(keys, 0), self.alpha, 2)[0]
+        for field in canvas.images():
+            mixed, share = self._mix(convert.to_image(fields[field]), canvas.rasters.scale(field), drawn, keys)
+            fields[field] = mixed
         fields[name] = labels * share + labels.roll(1, 0) * (1 - share)
 
     def __prepare_scriptable__(self) -> "_Mixing":
@@ -93,7 +97,7 @@ class _Mixing(RandomTransform):
 class MixUp(_Mixing):
     """Blends images and labels by a share drawn from Beta(alpha, alpha). Labels become N×`num_classes` floats."""
 
-    def _mix(self, images: Tensor, share: float, keys: Column) -> tuple[Tensor, float]:
+    def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
         values = as_float(images)
         return rounded_like(values.roll(1, 0).lerp_(values, share), images), share
 
@@ -101,12 +105,12 @@ class MixUp(_Mixing):
 class CutMix(_Mixing):
     """Pastes a rectangle from another image, and blends the labels by area. They become N×`num_classes` floats."""
 
-    def _mix(self, images: Tensor, share: float, keys: Column) -> tuple[Tensor, float]:
-        height, width = inputs.get_size(images)
+    def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
+        height, width = [side // scale for side in inputs.get_size(images)]
         y, x = [C.real(draw) for draw in draws.uniforms(keys, 2, 1)]
         row, column, reach = int(y * height), int(x * width), math.sqrt(1 - share) / 2
         top, bottom = max(row - int(reach * height), 0), min(row + int(reach * height), height)
         left, right = max(column - int(reach * width), 0), min(column + int(reach * width), width)
-        patch = images[..., top:bottom, left:right].roll(1, 0)
-        mixed = geometry.erase(images, top, left, bottom - top, right - left, patch)
+        patch = images[..., top * scale : bottom * scale, left * scale : right * scale].roll(1, 0)
+        mixed = geometry.erase(images, top * scale, left * scale, patch.shape[-2], patch.shape[-1], patch)
         return mixed, 1 - (bottom - top) * (right - left) / (height * width)

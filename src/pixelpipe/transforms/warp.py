@@ -9,9 +9,9 @@ from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.arguments import Fill
-from pixelpipe.transforms.base import RandomTransform
+from pixelpipe.transforms.base import NO_KERNEL, RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.functional import filters, inputs, warp
+from pixelpipe.transforms.functional import filters, inputs
 from pixelpipe.transforms.functional.tensor.warp import homography
 from pixelpipe.transforms.interpolation import Mode, mode_name
 
@@ -84,6 +84,8 @@ class RandomAffine(Warping):
 class RandomPerspective(Warping):
     """With probability `p`, moves each corner inwards by up to `distortion_scale` of half the image."""
 
+    _unfused = NO_KERNEL
+
     def __init__(
         self, distortion_scale: float = 0.5, p: float = 0.5, interpolation: Mode = "bilinear", fill: Fill = 0
     ) -> None:
@@ -99,13 +101,14 @@ class RandomPerspective(Warping):
         steps = [C.whole(draws.below(draw, reach[i % 2])) for i, draw in enumerate(draws.uniforms(keys, 8, 1))]
         corners = [[0, 0], [width - 1, 0], [width - 1, height - 1], [0, height - 1]]
         moved = [[abs(corners[i][axis] - steps[2 * i + axis]) for axis in range(2)] for i in range(4)]
-        matrix = homography(moved, corners)
-        canvas.annotations.perspective([height, width], matrix, homography(corners, moved), self.mask_fill)
-        canvas.image = warp.warp(canvas.image, matrix, height, width, self.interpolation, self.fill)
+        matrix = [C.column(term) for term in homography(moved, corners)]
+        canvas.affine(matrix, height, width, self.interpolation, self.fill, self.mask_fill)
 
 
 class ElasticTransform(Warping):
     """Displaces pixels by smoothed noise: `alpha` sets how far and `sigma` how smooth. Each is one value or (x, y)."""
+
+    _unfused = NO_KERNEL
 
     def __init__(
         self, alpha: Floats = 50.0, sigma: Floats = 5.0, interpolation: Mode = "bilinear", fill: Fill = 0
@@ -124,6 +127,4 @@ class ElasticTransform(Warping):
                 sigma = [value if value > 0 else 1e-3 for value in self.sigma]
                 field = filters.gaussian_blur(field, [int(8 * self.sigma[axis] + 1) | 1], sigma)
             shifts.append(field * (self.alpha[axis] / side))
-        displacement = torch.stack(shifts, -1)
-        canvas.annotations.elastic([height, width], displacement, self.mask_fill)
-        canvas.image = warp.elastic(canvas.image, displacement, self.interpolation, self.fill)
+        canvas.elastic(torch.stack(shifts, -1), self.interpolation, self.fill, self.mask_fill)

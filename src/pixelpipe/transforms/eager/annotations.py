@@ -1,185 +1,233 @@
-"""The fields of one sample that follow its image. Each operation is told the size that the image has before it."""
+"""How boxes, keypoints and `to_original` follow an image. This is the only place that says so.
+
+The geometry works on columns of coordinates. Here they are the tensors of one sample. The fused path overrides the
+methods from `read` on, so that the same arithmetic, in the same precision, moves a whole chunk's in NumPy.
+"""
 
 import torch
 from torch import Tensor
 
-from pixelpipe.fields import is_object_field, is_spatial_field
+from pixelpipe.fields import is_per_object, kind_of, of_kind
+from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.functional.tensor import geometry, resizing, warp
+from pixelpipe.transforms.aliases import Column, is_scripting
+from pixelpipe.transforms.functional.tensor import warp
+
+# A hidden per-object field: the share of each box that no crop has cut away. Scripted code has to spell it out.
+VISIBLE = "__visible__"
 
 
-def check_boxes(shape: list[int]) -> None:
-    if len(shape) != 2 or shape[1] != 4:
-        raise ValueError(f"boxes must be N×4, as XYXY in pixels, but their shape is {shape}")
+def shape_fault(name: str, kind: str, shape: list[int]) -> str:
+    """Why a field of this shape cannot be boxes or keypoints, or nothing if it can."""
+    if kind == "boxes" and (len(shape) != 2 or shape[1] != 4):
+        return f"{name} must be N×4, as XYXY in pixels, but their shape is {shape}"
+    if kind == "keypoints" and (len(shape) < 2 or shape[-1] not in [2, 3]):
+        return f"{name} must be N×K×3 (x, y, visibility), but their shape is {shape}"
+    return ""
 
 
-def check_count(name: str, count: int, objects: int) -> None:
-    if count != objects:
-        raise ValueError(f"{name} has {count} entries for {objects} objects: a per-object field needs one for each")
+def count_fault(name: str, count: int, objects: int) -> str:
+    return f"{name} has {count} entries for {objects} objects: a per-object field needs one for each"
+
+
+def has_entries(values: Tensor) -> bool:
+    """A scalar is never per-object."""
+    if isinstance(values, Tensor):
+        return values.dim() > 0
+    return isinstance(values, (list, tuple)) or getattr(values, "ndim", 0) > 0
+
+
+def _moved(edges: list[Column], forward: list[float]) -> list[Column]:
+    """The upright boxes around boxes that an affine or a perspective matrix has moved."""
+    if len(forward) == 6:
+        return layout.moved_boxes(edges, forward)
+    left, top = warp.project(edges[0], edges[1], forward)
+    right, bottom = left, top
+    for corner in [[2, 1], [2, 3], [0, 3]]:
+        x, y = warp.project(edges[corner[0]], edges[corner[1]], forward)
+        left, top, right, bottom = C.minimum(left, x), C.minimum(top, y), C.maximum(right, x), C.maximum(bottom, y)
+    return [left, top, right, bottom]
+
+
+def _inside(x: Column, y: Column, size: list[float]) -> Column:
+    return (x >= 0) & (x < size[1]) & (y >= 0) & (y < size[0])
+
+
+def _area(edges: list[Column]) -> Column:
+    return (edges[2] - edges[0]) * (edges[3] - edges[1])
 
 
 class Annotations:
-    """Replaces the entries of `fields`, and never changes a tensor in place."""
+    """Replaces the entries of `fields`, and never changes a tensor in place. A size is [height, width]."""
 
-    def __init__(self, fields: dict[str, Tensor]) -> None:
+    def __init__(self, fields: dict[str, Tensor], declared: dict[str, str]) -> None:
+        names = list(fields.keys())
         self.fields = fields
+        self.declared = declared
+        self.boxes = of_kind("boxes", names, declared)
+        self.keypoints = of_kind("keypoints", names, declared)
+        self.records = "to_original" in fields
         self.clamps = True
+        if "__visible__" in declared and len(self.boxes) > 0 and "__visible__" not in fields:
+            self.write("__visible__", [self.read(self.boxes[0])[0] * 0 + 1])
 
-    def any_spatial(self) -> bool:
-        found = False
-        for name in self.fields:
-            found = found or is_spatial_field(name)
-        return found
+    def any(self) -> bool:
+        return self.records or len(self.boxes) + len(self.keypoints) > 0
 
-    def refuse(self, who: str, fix: str) -> None:
-        for name in self.fields:
-            if is_spatial_field(name):
-                raise ValueError(f"{who} cannot move the sample's {name} with its image: {fix}")
+    def shift(self, size: list[Column], right: Column, down: Column, new_size: list[Column]) -> None:
+        """For a crop or a margin."""
+        forward = layout.upright(1, right, 1, down)
+        self._move(size, forward, forward, new_size, True)
 
-    def edges(self) -> list[Tensor]:
-        boxes = self.fields["boxes"]
-        if boxes.numel() == 0:
-            boxes = boxes.reshape(0, 4)
-        check_boxes(list(boxes.shape))
-        return list(boxes.float().unbind(1))
+    def resize(self, size: list[Column], new_size: list[Column]) -> None:
+        forward = layout.upright(new_size[1] / size[1], 0, new_size[0] / size[0], 0)
+        self._move(size, forward, forward, new_size, False)
 
-    def keypoints(self) -> Tensor:
-        points = self.fields["keypoints"]
-        if points.dim() < 2 or points.shape[-1] not in [2, 3]:
-            raise ValueError(f"keypoints must be N×K×3 (x, y, visibility), but their shape is {list(points.shape)}")
-        return points.float()
-
-    def maps(self, size: list[int]) -> list[str]:
-        """The fields that hold a value for each pixel."""
-        names: list[str] = []
-        for name in ["masks", "segmentation"]:
-            if name in self.fields:
-                shape = list(self.fields[name].shape)
-                if len(shape) > 0 and shape[0] == 0:
-                    self.fields[name] = self.fields[name].reshape(0, size[0], size[1])
-                elif shape[-2:] != size:
-                    raise ValueError(f"{name} has shape {shape}, but must end in the image's height and width, {size}")
-                names.append(name)
-        return names
-
-    def crop(self, size: list[int], top: int, left: int, height: int, width: int) -> None:
-        for name in self.maps(size):
-            self.fields[name] = geometry.crop(self.fields[name], top, left, height, width)
-        self._move([1.0, 0.0, float(-left), 0.0, 1.0, float(-top)])
-        self._confine(height, width)
-
-    def resize(self, size: list[int], height: int, width: int, mode: str) -> None:
-        for name in self.maps(size):
-            nearest = mode if mode == "nearest-exact" else "nearest"
-            self.fields[name] = resizing.resize(self.fields[name], height, width, nearest, False)
-        self._move([width / size[1], 0.0, 0.0, 0.0, height / size[0], 0.0])
-
-    def flip(self, size: list[int], horizontal: bool) -> None:
-        for name in self.maps(size):
-            self.fields[name] = self.fields[name].flip(-1 if horizontal else -2)
+    def flip(self, size: list[Column], horizontal: bool) -> None:
         # A box's edges lie between pixels, but a keypoint names one.
-        height, width = float(size[0]), float(size[1])
-        self._move_boxes([-1.0, 0.0, width, 0.0, 1.0, 0.0] if horizontal else [1.0, 0.0, 0.0, 0.0, -1.0, height])
-        self._move_keypoints(
-            [-1.0, 0.0, width - 1, 0.0, 1.0, 0.0] if horizontal else [1.0, 0.0, 0.0, 0.0, -1.0, height - 1]
-        )
+        if horizontal:
+            self._move(size, layout.upright(-1, size[1], 1, 0), layout.upright(-1, size[1] - 1, 1, 0), size, False)
+        else:
+            self._move(size, layout.upright(1, 0, -1, size[0]), layout.upright(1, 0, -1, size[0] - 1), size, False)
 
-    def pad(self, size: list[int], margins: list[int], mode: str, fill: float) -> None:
-        for name in self.maps(size):
-            # A mirrored copy of an object has no box, so it gets no mask either.
-            if name == "masks":
-                self.fields[name] = geometry.pad(self.fields[name], margins, [0.0], "constant")
-            else:
-                self.fields[name] = geometry.pad(self.fields[name], margins, [fill], mode)
-        self._move([1.0, 0.0, float(margins[0]), 0.0, 1.0, float(margins[1])])
-        self._confine(size[0] + margins[1] + margins[3], size[1] + margins[0] + margins[2])
+    def transpose(self, size: list[Column]) -> None:
+        forward = [C.column(value) for value in [0, 1, 0, 1, 0, 0]]
+        self._move(size, forward, forward, [size[1], size[0]], False)
 
-    def affine(self, size: list[int], matrix: list[float], height: int, width: int, fill: float) -> None:
-        self._warp_maps(size, matrix, height, width, fill)
-        self._move(layout.inverse(matrix))
-        self._confine(height, width)
+    def warp(self, size: list[Column], matrix: list[Column], new_size: list[Column]) -> None:
+        forward = layout.inverse(matrix)
+        self._move(size, forward, forward, new_size, True)
 
-    def perspective(self, size: list[int], matrix: list[float], forward: list[float], fill: float) -> None:
-        self._warp_maps(size, matrix, size[0], size[1], fill)
-        if "boxes" in self.fields:
-            x, y = self._outlines(2)
-            x, y = warp.project(x, y, forward)
-            self._enclose(x, y)
-        self._move_keypoints(forward)
-        self._confine(size[0], size[1])
+    def elastic(self, size: list[Column], displacement: Tensor) -> None:
+        for name in self.boxes:
+            x1, y1, x2, y2 = [edge[:, None].expand(-1, 33) for edge in self.read(name)]
+            along = torch.linspace(0, 1, 33, device=x1.device)
+            x, y = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
+            x, y = warp.displace(torch.cat([x, x, x1, x2], 1), torch.cat([y1, y2, y, y], 1), displacement)
+            self.write(name, [x.amin(1), y.amin(1), x.amax(1), y.amax(1)])
+        if self.clamps:
+            self.clamp_boxes(size)
+        for name in self.keypoints:
+            points = self.read(name)
+            x, y = warp.displace(points[0], points[1], displacement)
+            self._place(name, size, x, y, size, True)
 
-    def elastic(self, size: list[int], displacement: Tensor, fill: float) -> None:
-        for name in self.maps(size):
-            ink = [0.0 if name == "masks" else fill]
-            self.fields[name] = warp.elastic(self.fields[name], displacement, "nearest", ink)
-        if "boxes" in self.fields:
-            x, y = self._outlines(33)
-            x, y = warp.displace(x, y, displacement)
-            self._enclose(x, y)
-        if "keypoints" in self.fields:
-            points = self.keypoints()
-            x, y = warp.displace(points[..., 0], points[..., 1], displacement)
-            self.place_keypoints(x, y)
-        self._confine(size[0], size[1])
+    def swap_keypoints(self, pairs: list[list[int]]) -> None:
+        highest = max([max(pair) for pair in pairs])
+        for name in self.keypoints:
+            points = self.read(name)
+            shape = list(points[0].shape)
+            if len(shape) == 2 and shape[1] > highest:
+                order = list(range(shape[1]))
+                for pair in pairs:
+                    order[pair[0]], order[pair[1]] = pair[1], pair[0]
+                self.write(name, [part[:, order] for part in points])
+            elif shape[0] > 0:
+                self.fail(f"keypoint_pairs names joint {highest}, so {name} must be N×K×3 with K above that")
 
-    def clamp_boxes(self, height: int, width: int) -> None:
-        if "boxes" in self.fields:
-            self.fields["boxes"] = torch.stack(layout.clamped_boxes(self.edges(), height, width), 1)
+    def clamp_boxes(self, size: list[Column]) -> None:
+        for name in self.boxes:
+            edges = self.read(name)
+            height, width = self.spread(size, name)
+            clamped = layout.clamped_boxes(edges, height, width)
+            self.write(name, clamped)
+            if name == self.boxes[0] and "__visible__" in self.fields:
+                share = _area(clamped) / C.maximum(_area(edges), 1e-12)
+                self.write("__visible__", [self.read("__visible__")[0] * share])
 
-    def place_keypoints(self, x: Tensor, y: Tensor) -> None:
-        self.fields["keypoints"] = torch.cat([torch.stack([x, y], -1), self.keypoints()[..., 2:]], -1)
+    def clamp_keypoints(self, size: list[Column]) -> None:
+        for name in self.keypoints:
+            points = self.read(name)
+            height, width = self.spread(size, name)
+            points[0] = C.minimum(C.maximum(points[0], 0), width - 1)
+            points[1] = C.minimum(C.maximum(points[1], 0), height - 1)
+            self.write(name, points)
 
-    def keypoints_inside(self, height: int, width: int) -> Tensor:
-        points = self.keypoints()
-        return (points[..., 0] >= 0) & (points[..., 0] < width) & (points[..., 1] >= 0) & (points[..., 1] < height)
+    def sanitize_boxes(self, size: list[Column], min_size: float, min_area: float, min_visibility: float) -> None:
+        for name in self.boxes[:1]:
+            height, width = self.spread(size, name)
+            sound = layout.sound_boxes(self.read(name), height, width, min_size, min_area)
+            if min_visibility > 0:
+                sound = sound & (self.read("__visible__")[0] >= min_visibility)
+            self.keep(sound)
 
-    def cast_maps(self, size: list[int], dtype: torch.dtype) -> None:
-        for name in self.maps(size):
-            self.fields[name] = self.fields[name].to(dtype)
+    def sanitize_keypoints(self, size: list[Column]) -> None:
+        for name in self.keypoints[:1]:
+            points = self.read(name)
+            inside = _inside(points[0], points[1], self.spread(size, name))
+            for _ in range(len(inside.shape) - 1):
+                inside = inside.all(-1)
+            self.keep(inside)
 
-    def keep(self, mask: Tensor) -> None:
+    def _move(
+        self, size: list[Column], edges: list[Column], joints: list[Column], new_size: list[Column], cuts: bool
+    ) -> None:
+        """`edges` and `joints` are the forward matrices for boxes and for keypoints."""
+        for name in self.boxes:
+            self.write(name, _moved(self.read(name), self.spread(edges, name)))
+        if cuts and self.clamps:
+            self.clamp_boxes(new_size)
+        for name in self.keypoints:
+            points = self.read(name)
+            x, y = warp.project(points[0], points[1], self.spread(joints, name))
+            self._place(name, size, x, y, new_size, cuts)
+        if self.records:
+            back = self.spread(layout.inverse(edges), "to_original")
+            self.write("to_original", layout.composed(self.read("to_original"), back))
+
+    def _place(self, name: str, size: list[Column], x: Column, y: Column, new_size: list[Column], cuts: bool) -> None:
+        """A joint that a cut leaves outside gets visibility 0. One that had it already is unlabelled: it goes to
+        (0, 0) rather than outside, and stays there, so that `sanitize_keypoints` never takes it for a lost one."""
+        points = self.read(name)
+        if len(points) == 2:
+            self.write(name, [x, y])
+        else:
+            inside = _inside(x, y, self.spread(new_size, name))
+            unlabelled = (points[2] == 0) & _inside(points[0], points[1], self.spread(size, name))
+            placed = ~unlabelled | (inside & ((points[0] != 0) | (points[1] != 0)))
+            self.write(name, [x * placed, y * placed, points[2] * inside if cuts else points[2]])
+
+    def read(self, name: str) -> list[Column]:
+        """A field's coordinates, as one float32 column for each."""
+        values, kind = self.fields[name], kind_of(name, self.declared)
+        if name == "to_original":
+            values = values.flatten(-2)
+        elif kind == "boxes" and values.numel() == 0:
+            values = values.reshape(0, 4)
+        fault = shape_fault(name, kind, list(values.shape))
+        if fault != "":
+            self.fail(fault)
+        return list(values.float().unbind(-1))
+
+    def write(self, name: str, parts: list[Column]) -> None:
+        values = torch.stack(parts, -1)
+        self.fields[name] = values.unflatten(-1, [3, 3]) if name == "to_original" else values
+
+    def spread(self, values: list[Column], name: str) -> list[float]:
+        """Each sample's `values`, in the form that lines up with the columns of a field."""
+        return [C.real(value) for value in values]
+
+    def fail(self, message: str) -> None:
+        raise ValueError(message)
+
+    def keep(self, mask: Column) -> None:
         """Drops the other objects from every per-object field."""
         for name in list(self.fields.keys()):
-            if is_object_field(name):
-                check_count(name, len(self.fields[name]), len(mask))
-                self.fields[name] = pick(self.fields[name], mask)
+            values = self.fields[name]
+            if isinstance(name, str) and is_per_object(kind_of(name, self.declared)) and has_entries(values):
+                if len(values) != len(mask):
+                    self.fail(count_fault(name, len(values), len(mask)))
+                self.fields[name] = pick(values, mask)
 
-    def _warp_maps(self, size: list[int], matrix: list[float], height: int, width: int, fill: float) -> None:
-        for name in self.maps(size):
-            ink = [0.0 if name == "masks" else fill]
-            self.fields[name] = warp.warp(self.fields[name], matrix, height, width, "nearest", ink)
+    def each_boxes(self) -> list[Column]:
+        """Each sample's boxes, as float64 of shape 4×M."""
+        edges = torch.stack(self.read(self.boxes[0])).detach().cpu() if len(self.boxes) > 0 else torch.zeros(4, 0)
+        return [edges.double() if is_scripting() else edges.double().numpy()]
 
-    def _move(self, forward: list[float]) -> None:
-        self._move_boxes(forward)
-        self._move_keypoints(forward)
-
-    def _move_boxes(self, forward: list[float]) -> None:
-        if "boxes" in self.fields:
-            self.fields["boxes"] = torch.stack(layout.moved_boxes(self.edges(), forward), 1)
-
-    def _move_keypoints(self, forward: list[float]) -> None:
-        if "keypoints" in self.fields:
-            points = self.keypoints()
-            x, y = warp.project(points[..., 0], points[..., 1], forward)
-            self.place_keypoints(x, y)
-
-    def _outlines(self, count: int) -> tuple[Tensor, Tensor]:
-        """`count` points along each side of each box."""
-        x1, y1, x2, y2 = [edge[:, None].expand(-1, count) for edge in self.edges()]
-        along = torch.linspace(0, 1, count, device=x1.device)
-        x, y = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
-        return torch.cat([x, x, x1, x2], 1), torch.cat([y1, y2, y, y], 1)
-
-    def _enclose(self, x: Tensor, y: Tensor) -> None:
-        self.fields["boxes"] = torch.stack([x.amin(1), y.amin(1), x.amax(1), y.amax(1)], 1)
-
-    def _confine(self, height: int, width: int) -> None:
-        """Cuts boxes down to the image, and marks the keypoints that left it as not visible."""
-        if self.clamps:
-            self.clamp_boxes(height, width)
-        if "keypoints" in self.fields:
-            points, inside = self.keypoints(), self.keypoints_inside(height, width)
-            self.fields["keypoints"] = torch.cat([points[..., :2], points[..., 2:] * inside[..., None]], -1)
+    def keep_each(self, masks: list[Column]) -> None:
+        """Drops objects: `masks` are for the entries of `each_boxes()`."""
+        if len(self.boxes) > 0:
+            self.keep(torch.as_tensor(masks[0]))
 
 
 def pick(values: Tensor, mask: Tensor) -> Tensor:

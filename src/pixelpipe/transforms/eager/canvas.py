@@ -4,42 +4,69 @@ import torch
 from torch import Tensor
 
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms import draws, layout
-from pixelpipe.transforms.aliases import Column, Picture, Value, is_scripting
+from pixelpipe.transforms import draws
+from pixelpipe.transforms.aliases import Column, Picture, Value
 from pixelpipe.transforms.eager.annotations import Annotations
-from pixelpipe.transforms.functional import color, convert, filters, geometry, inputs, resizing, warp
+from pixelpipe.transforms.eager.operations import adjusted
+from pixelpipe.transforms.eager.rasters import Rasters
+from pixelpipe.transforms.functional import color, convert, geometry, inputs
 from pixelpipe.transforms.functional.tensor.convert import channel_values, white
 
 
 class Canvas:
-    """An image and its sample's other fields. Arguments are columns of one value.
+    """A sample's fields, and the kinds that were declared for them. Arguments are columns of one value.
 
-    A transform that touches `image` or `annotations` itself works like any other, but is not fused.
+    Sizes and draws are those of the first image. A transform that touches `image` or `fields` itself has to say in
+    `_unfused` why it is not fused.
     """
 
-    def __init__(self, image: Picture, fields: dict[str, Tensor]) -> None:
-        self.image = image
-        self.annotations = Annotations(fields)
-        self.views: dict[str, Tensor] = {}
+    def __init__(self, fields: dict[str, Tensor], declared: dict[str, str]) -> None:
+        self.fields = fields
+        self.declared = declared
+        self.rasters = Rasters(fields, declared)
+        self.annotations = Annotations(fields, declared)
+        self.viewed = False  # whether T.Views has replaced the images
+        self.spares_first = False  # whether changes of colour and type leave the first image out
+        if len(self.rasters.images) == 0:
+            raise KeyError(
+                f"a transform needs an 'image' field, but the sample has {list(fields.keys())}: "
+                "name one so, as in .rename(image='jpg;png'), or declare one as an image"
+            )
 
-    def sample(self) -> dict[str, Tensor]:
-        fields = self.annotations.fields
-        if len(self.views) == 0:
-            fields["image"] = self.image
-        elif "image" in fields:
-            del fields["image"]
-        fields.update(self.views)
-        return fields
+    @property
+    def image(self) -> Picture:
+        return self.fields[self.rasters.images[0]]
+
+    @image.setter
+    def image(self, image: Picture) -> None:
+        self.fields[self.rasters.images[0]] = image
+
+    def images(self) -> list[str]:
+        return self.rasters.images[1:] if self.spares_first else self.rasters.images
+
+    def replace(self, fields: dict[str, Tensor]) -> None:
+        """Goes on with another sample."""
+        clamps, size_before = self.annotations.clamps, self.rasters.size_before
+        self.fields = fields
+        self.rasters, self.annotations = Rasters(fields, self.declared), Annotations(fields, self.declared)
+        self.annotations.clamps, self.rasters.size_before = clamps, size_before
+
+    def moving(self) -> list[str]:
+        """The fields that have to follow the first image when it moves."""
+        names = self.annotations.boxes + self.rasters.others + self.annotations.keypoints
+        return names + ["to_original"] if self.annotations.records else names  # noqa: RUF005 (for TorchScript)
+
+    def refuse(self, who: str, fix: str, takes_images: bool = False) -> None:
+        for name in self.moving():
+            if not (takes_images and name in self.images()):
+                raise ValueError(f"{who} cannot move the sample's {name} with its image: {fix}")
 
     def check(self) -> None:
         inputs.check_image(self.image)
 
     def size(self) -> tuple[Column, Column]:
-        height, width = self._size()
+        height, width = self.rasters.size()
         return C.column(height), C.column(width)
-
-    def _size(self) -> list[int]:
-        return inputs.get_size(self.image)
 
     def channels(self) -> int:
         return inputs.get_num_channels(self.image)
@@ -55,109 +82,101 @@ class Canvas:
     def end(self) -> None:
         pass
 
-    def first(self, mask: Column, values: list[Column]) -> list[int]:
-        """For an error's message: `values` at the first sample that `mask` picks, or nothing."""
-        found: list[int] = []
-        return [C.whole(value) for value in values] if C.any_of(mask) else found
+    def reject(self, mask: Column, message: str) -> None:
+        """Fails the samples that `mask` picks. `message` has two {} for the image's height and width."""
+        if C.any_of(mask):
+            height, width = self.rasters.size()
+            raise ValueError(message.format(height, width))
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
-        y, x, rows, columns = C.whole(top), C.whole(left), C.whole(height), C.whole(width)
-        if self.annotations.any_spatial():
-            self.annotations.crop(self._size(), y, x, rows, columns)
-        self.image = geometry.crop(self.image, y, x, rows, columns)
+        if self.annotations.any():
+            self.annotations.shift(self._size(), -C.column(left), -C.column(top), [C.column(height), C.column(width)])
+        self.rasters.crop(top, left, height, width)
 
     def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
-        if self.annotations.any_spatial():
-            self.annotations.resize(self._size(), C.whole(height), C.whole(width), mode)
-        self.image = resizing.resize_to(self.image, C.whole(height), C.whole(width), mode, antialias)
+        if self.annotations.any():
+            self.annotations.resize(self._size(), [C.column(height), C.column(width)])
+        self.rasters.resize(height, width, mode, antialias)
 
     def flip(self, horizontal: bool) -> None:
-        if self.annotations.any_spatial():
+        if self.annotations.any():
             self.annotations.flip(self._size(), horizontal)
-        self.image = geometry.horizontal_flip(self.image) if horizontal else geometry.vertical_flip(self.image)
+        self.rasters.flip(horizontal)
+
+    def transpose(self) -> None:
+        if self.annotations.any():
+            self.annotations.transpose(self._size())
+        self.rasters.transpose()
 
     def pad(self, margins: list[Column], mode: str, fill: list[float] | None, mask_fill: float) -> None:
         """`margins` are left, top, right and bottom, and none is negative."""
-        sides = [C.whole(margin) for margin in margins]
-        if self.annotations.any_spatial():
-            self.annotations.pad(self._size(), sides, mode, mask_fill)
-        self.image = geometry.pad(self.image, sides, fill, mode)
+        if self.annotations.any():
+            left, top, right, bottom = margins
+            size = self._size()
+            self.annotations.shift(size, left, top, [size[0] + top + bottom, size[1] + left + right])
+        self.rasters.pad(margins, mode, fill, mask_fill)
 
     def affine(
         self, matrix: list[Column], height: Value, width: Value, mode: str, fill: list[float] | None, mask_fill: float
     ) -> None:
-        if self.annotations.any_spatial():
-            self.annotations.affine(self._size(), warp.reals(matrix), C.whole(height), C.whole(width), mask_fill)
-        self.image = warp.warp(self.image, warp.reals(matrix), C.whole(height), C.whole(width), mode, fill)
+        """`matrix` leads from the output to the source. It has 6 values, or 8 for a perspective."""
+        if self.annotations.any():
+            self.annotations.warp(self._size(), matrix, [C.column(height), C.column(width)])
+        self.rasters.affine(matrix, height, width, mode, fill, mask_fill)
 
-    def brightness(self, factor: Value) -> None:
-        self.image = color.adjust_brightness(self.image, C.real(factor))
+    def elastic(self, displacement: Tensor, mode: str, fill: list[float] | None, mask_fill: float) -> None:
+        if self.annotations.records:
+            raise ValueError("no matrix describes an elastic deformation: leave it out, or do not pass record=True")
+        self.annotations.elastic(self._size(), displacement)
+        self.rasters.elastic(displacement, mode, fill, mask_fill)
 
-    def contrast(self, factor: Value) -> None:
-        self.image = color.adjust_contrast(self.image, C.real(factor))
-
-    def saturation(self, factor: Value) -> None:
-        self.image = color.adjust_saturation(self.image, C.real(factor))
-
-    def hue(self, turn: Value) -> None:
-        self.image = color.adjust_hue(self.image, C.real(turn))
-
-    def sharpness(self, factor: Value) -> None:
-        self.image = filters.adjust_sharpness(self.image, C.real(factor))
-
-    def posterize(self, bits: Value) -> None:
-        self.image = color.posterize(self.image, C.whole(bits))
-
-    def solarize(self, threshold: Value) -> None:
-        self.image = color.solarize(self.image, C.real(threshold))
-
-    def invert(self) -> None:
-        self.image = color.invert(self.image)
-
-    def autocontrast(self) -> None:
-        self.image = color.autocontrast(self.image)
-
-    def equalize(self) -> None:
-        self.image = color.equalize(self.image)
+    def adjust(self, operation: str, values: list[Column]) -> None:
+        """Applies an operation on pixels, such as "hue", to every image."""
+        for name in self.images():
+            self.fields[name] = adjusted(operation, self.fields[name], [C.real(value) for value in values])
 
     def grayscale(self, channels: int) -> None:
-        self.image = color.rgb_to_grayscale(self.image, channels)
+        """With 0, each image keeps its number of channels."""
+        for name in self.images():
+            image = self.fields[name]
+            self.fields[name] = color.rgb_to_grayscale(image, channels if channels else inputs.get_num_channels(image))
 
     def to_rgb(self) -> None:
-        self.image = color.grayscale_to_rgb(self.image)
-
-    def permute(self, order: list[Column]) -> None:
-        self.image = color.permute_channels(self.image, [C.whole(index) for index in order])
-
-    def blur(self, size: list[int], sigma: Column) -> None:
-        self.image = filters.gaussian_blur(self.image, size, [C.real(sigma)])
+        for name in self.images():
+            self.fields[name] = color.grayscale_to_rgb(self.fields[name])
 
     def erase(
         self, top: Value, left: Value, height: Value, width: Value, value: list[float] | None, keys: Column
     ) -> None:
         """A `value` of None is normal noise."""
-        image, rows, columns = convert.to_image(self.image), C.whole(height), C.whole(width)
-        if value is None:
-            patch = draws.normal_field(keys, [self.channels(), rows, columns], image.device)
-            patch = patch if image.is_floating_point() else patch.long()
-        else:
-            patch = channel_values("value", value, image)
-        self.image = geometry.erase(self.image, C.whole(top), C.whole(left), rows, columns, patch)
+        y, x, rows, columns = C.whole(top), C.whole(left), C.whole(height), C.whole(width)
+        for name in self.images():
+            image, s = convert.to_image(self.fields[name]), self.rasters.scale(name)
+            if value is None:
+                patch = draws.normal_field(keys, [image.shape[-3], rows * s, columns * s], image.device)
+                patch = patch if image.is_floating_point() else patch.long()
+            else:
+                patch = channel_values("value", value, image)
+            self.fields[name] = geometry.erase(self.fields[name], y * s, x * s, rows * s, columns * s, patch)
 
     def to_image(self) -> None:
-        self.image = convert.to_image(self.image)
+        for name in self.images():
+            self.fields[name] = convert.to_image(self.fields[name])
 
     def to_tensor(self) -> None:
-        self.image = convert.to_tensor(self.image)
+        for name in self.images():
+            self.fields[name] = convert.to_tensor(self.fields[name])
 
     def to_dtype(self, dtype: torch.dtype, scale: bool) -> None:
-        self.image = convert.to_dtype(self.image, dtype, scale)
+        for name in self.images():
+            self.fields[name] = convert.to_dtype(self.fields[name], dtype, scale)
 
     def normalize(self, mean: list[float], std: list[float]) -> None:
-        self.image = convert.normalize(self.image, mean, std)
+        for name in self.images():
+            self.fields[name] = convert.normalize(self.fields[name], mean, std)
 
-    def cast_maps(self, dtype: torch.dtype) -> None:
-        self.annotations.cast_maps(self._size(), dtype)
+    def cast_masks(self, dtype: torch.dtype) -> None:
+        self.rasters.cast_masks(dtype)
 
     def clamps(self) -> bool:
         return self.annotations.clamps
@@ -166,22 +185,28 @@ class Canvas:
         self.annotations.clamps = clamps
 
     def clamp_boxes(self) -> None:
-        height, width = self._size()
-        self.annotations.clamp_boxes(height, width)
+        self.annotations.clamp_boxes(self._size())
 
-    def sanitize_boxes(self, min_size: float, min_area: float) -> None:
-        if "boxes" in self.annotations.fields:
-            height, width = self._size()
-            self.annotations.keep(layout.sound_boxes(self.annotations.edges(), height, width, min_size, min_area))
+    def clamp_keypoints(self) -> None:
+        self.annotations.clamp_keypoints(self._size())
+
+    def swap_keypoints(self, pairs: list[list[int]]) -> None:
+        self.annotations.swap_keypoints(pairs)
+
+    def sanitize_boxes(self, min_size: float, min_area: float, min_visibility: float) -> None:
+        self.annotations.sanitize_boxes(self._size(), min_size, min_area, min_visibility)
+
+    def sanitize_keypoints(self) -> None:
+        self.annotations.sanitize_keypoints(self._size())
 
     def boxes(self) -> list[Column]:
         """Each sample's boxes, as float64 of shape 4×M."""
-        edges = torch.zeros(4, 0)
-        if "boxes" in self.annotations.fields:
-            edges = torch.stack(self.annotations.edges()).detach().cpu()
-        return [edges.double() if is_scripting() else edges.double().numpy()]
+        return self.annotations.each_boxes()
 
     def keep(self, masks: list[Column]) -> None:
         """Drops objects: `masks` are for the entries of `boxes()`."""
-        if "boxes" in self.annotations.fields:
-            self.annotations.keep(torch.as_tensor(masks[0]))
+        self.annotations.keep_each(masks)
+
+    def _size(self) -> list[Column]:
+        height, width = self.size()
+        return [height, width]

@@ -1,59 +1,171 @@
-"""The forms in which eager code takes its input: an image, a sample, or an image and its target."""
+"""Putting a sample on a canvas, with torchvision's `tv_tensors` under any name, and taking it off again."""
 
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
-from pixelpipe.fields import is_spatial_field
+from pixelpipe.fields import is_spatial, kind_of, of_kind
+from pixelpipe.storage import terminal
+from pixelpipe.transforms.aliases import Picture
+from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.functional import convert
+
+_KIND_OF_TYPE = {
+    "Image": "image",
+    "Video": "image",
+    "Mask": "segmentation",
+    "BoundingBoxes": "boxes",
+    "KeyPoints": "keypoints",
+}
+_WARNED: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
-def as_tensor(name: str, value: Any) -> torch.Tensor:
-    """A spatial field as a plain tensor."""
-    if type(value) is torch.Tensor:
+def kind_of_type(kind: type) -> str | None:
+    """What one of torchvision's `tv_tensors` declares itself to be."""
+    if kind is Tensor or not issubclass(kind, Tensor):
+        return None
+    names = (base.__name__ for base in kind.__mro__ if base.__module__.startswith("torchvision.tv_tensors"))
+    return next((_KIND_OF_TYPE[name] for name in names if name in _KIND_OF_TYPE), None)
+
+
+def kinds_by_type(sample: Mapping[Any, Any], declared: dict[str, str]) -> dict[str, str]:
+    """The kinds of the `tv_tensors` that neither a declaration nor their names give one."""
+    found = {}
+    for name, value in sample.items():
+        kind = kind_of_type(type(value))
+        if kind and isinstance(name, str) and name not in declared and not is_spatial(kind_of(name, declared)):
+            found[name] = kind
+    boxes = of_kind("boxes", list(sample), {**declared, **found}) if found else []
+    for name, kind in found.items():
+        # torchvision has one type for both kinds of mask, and tells them apart in the same way.
+        if kind == "segmentation" and boxes and sample[name].dim() == 3 and len(sample[name]) == len(sample[boxes[0]]):
+            found[name] = "masks"
+    return found
+
+
+def as_tensor(name: str, kind: str, value: Any) -> Tensor:
+    """A field that moves, and is not an image, as a plain tensor."""
+    if type(value) is Tensor:
         return value
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, Tensor):
         box_format = getattr(getattr(value, "format", None), "name", "XYXY")
         if box_format != "XYXY":
             raise ValueError(f"{name} are {box_format}, but must be XYXY: use functional.convert_bounding_box_format")
-        return value.as_subclass(torch.Tensor) if type(value).__name__ in _FIELD_OF_TYPE else value
-    if isinstance(value, (list, tuple)) and any(isinstance(item, torch.Tensor) for item in value):
+        return value.as_subclass(Tensor) if kind_of_type(type(value)) else value
+    if isinstance(value, (list, tuple)) and any(isinstance(item, Tensor) for item in value):
         raise TypeError(f"{name} is a list of tensors, as in a batch: transform samples that have {name} one by one")
     if not isinstance(value, (np.ndarray, Image.Image, list, tuple)):
         raise TypeError(f"{name} must be a tensor, but is a {type(value).__name__}: decode it first, or rename it")
-    return torch.from_numpy(np.array(value))
+    return (
+        convert.to_image(value) if kind == "map" and isinstance(value, Image.Image) else torch.tensor(np.array(value))
+    )
 
 
-_FIELD_OF_TYPE = {"Mask": "segmentation", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}  # torchvision's types
+def as_tensors(sample: Mapping[Any, Any], declared: dict[str, str]) -> dict[Any, Any]:
+    fields = dict(sample)
+    for kind in ("boxes", "masks", "segmentation", "keypoints", "map"):
+        for name in of_kind(kind, list(fields), declared):
+            fields[name] = as_tensor(name, kind, fields[name])
+    return fields
 
 
-def open_sample(sample: Mapping[str, Any]) -> Canvas:
-    if "image" not in sample:
-        raise KeyError(
-            f"a transform needs an 'image' field, but the sample has {list(sample)}: "
-            "name one so, as in .rename(image='jpg;png')"
-        )
-    fields = {
-        name: as_tensor(name, value) if isinstance(name, str) and is_spatial_field(name) else value
-        for name, value in sample.items()
-    }
-    return Canvas(sample["image"], fields)
+def wrapped_like(original: Any, value: Any, size: list[int]) -> Any:
+    """`value` as the kind of `tv_tensor` that `original` is, so that the next transform knows it too."""
+    if not (isinstance(value, Tensor) and kind_of_type(type(original))):
+        return value
+    value = value.as_subclass(type(original))
+    vars(value).update(vars(original))
+    if hasattr(original, "canvas_size"):
+        value.canvas_size = tuple(size)
+    return value
 
 
-def pack(image: Any, target: Any) -> dict[str, Any]:
-    """torchvision's `(image, target)` as a sample."""
-    if isinstance(target, Mapping):
-        return {**target, "image": image}
-    if isinstance(target, Image.Image):
-        return {"image": image, "segmentation": target}
-    return {"image": image, _FIELD_OF_TYPE.get(type(target).__name__, "label"): target}
+def holds_typed(value: Any) -> bool:
+    """Whether it is a dict, list or tuple with one of the `tv_tensors` somewhere inside."""
+    if type(value) not in (dict, list, tuple):
+        return False
+    items = value.values() if type(value) is dict else value
+    return any(kind_of_type(type(item)) or holds_typed(item) for item in items)
 
 
-def unpack(sample: dict[str, Any], target: Any) -> tuple[Any, Any]:
-    if "image" not in sample:
-        raise TypeError("T.Views makes several images, so call it with a sample (a dict), not an image and a target")
-    image = sample.pop("image")
-    return image, sample if isinstance(target, Mapping) else next(iter(sample.values()))
+class Opened:
+    """A sample on a canvas. What it nests around `tv_tensors` is taken apart, under names such as "target.boxes"."""
+
+    def __init__(self, sample: Mapping[Any, Any], declared: dict[str, str]) -> None:
+        self._flat, self._declared = dict(sample), dict(declared)
+        self._nested: list[tuple[str, type, list[Any]]] = []
+        for name, value in sample.items():
+            if isinstance(name, str) and name not in declared and kind_of(name, declared) == "value":
+                self._flatten(name, value)
+        self.typed = kinds_by_type(self._flat, declared)
+        self._declared.update(self.typed)
+        self.canvas = Canvas(as_tensors(self._flat, self._declared), self._declared)
+
+    def _flatten(self, name: str, value: Any) -> None:
+        if not holds_typed(value):
+            return
+        del self._flat[name]
+        items = dict(value if type(value) is dict else enumerate(value))
+        for key, item in items.items():
+            self._flat[f"{name}.{key}"] = item
+            if (kind := kind_of(str(key), self._declared)) != "value":
+                self._declared[f"{name}.{key}"] = kind
+            else:
+                self._flatten(f"{name}.{key}", item)
+        self._nested.append((name, type(value), list(items)))
+
+    def close(self, wraps: bool) -> dict[Any, Any]:
+        fields = self.canvas.fields
+        if VISIBLE in fields and VISIBLE not in self._flat:
+            del fields[VISIBLE]
+        if self.canvas.viewed:
+            return fields
+        for name in self.typed if wraps else ():
+            if name in fields:
+                fields[name] = wrapped_like(self._flat[name], fields[name], self.canvas.rasters.size())
+        for name, kind, keys in self._nested:
+            items = {key: fields.pop(f"{name}.{key}") for key in keys if f"{name}.{key}" in fields}
+            fields[name] = items if kind is dict else kind(items.values())
+        return fields
+
+
+def has_size(value: Picture, size: list[int]) -> bool:
+    """Whether a value holds something for each pixel of an image of this size."""
+    if isinstance(value, Tensor):
+        return list(value.shape[-2:]) == size or list(value.shape[-3:-1]) == size
+    if isinstance(value, np.ndarray):
+        return size in (list(value.shape[-2:]), list(value.shape[-3:-1]))
+    return isinstance(value, Image.Image) and [value.height, value.width] == size
+
+
+def strays(canvas: Canvas) -> list[str]:
+    """The fields of no declared kind that had the image's size, and were left behind when it moved."""
+    names: list[str] = []
+    if len(canvas.rasters.size_before) == 0:
+        return names
+    for name, value in canvas.fields.items():
+        undeclared = isinstance(name, str) and name not in canvas.declared and name != "to_original"
+        if undeclared and kind_of(name, canvas.declared) == "value" and has_size(value, canvas.rasters.size_before):
+            names.append(name)
+    return names
+
+
+def stray_warning(name: str) -> str:
+    return (
+        f"'{name}' has the image's height and width, but did not move with it. If it should, declare it as an image, "
+        "a map or a segmentation: use pipe.declare(...), T.Compose([...], declare=...) or torchvision's tv_tensors. "
+        "If it should not, declare it as a value"
+    )
+
+
+def warn_once(owner: Any, name: str) -> None:
+    warned = _WARNED.setdefault(owner, set())
+    if name not in warned:
+        warned.add(name)
+        terminal.warn(stray_warning(name), 2)

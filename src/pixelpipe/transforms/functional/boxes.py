@@ -43,5 +43,5 @@ def sanitize_bounding_boxes(
 ) -> tuple[Tensor, Tensor]:
     """The boxes that are large enough and lie within the image, and the mask that picks them."""
     edges = list(convert_bounding_box_format(bounding_boxes, format, "XYXY").unbind(-1))
-    keep = layout.sound_boxes(edges, canvas_size[0], canvas_size[1], min_size, min_area)
+    keep = layout.sound_boxes(edges, float(canvas_size[0]), float(canvas_size[1]), min_size, min_area)
     return bounding_boxes[keep], keep

@@ -1,117 +1,122 @@
-"""The annotations of a batch on the fused path.
+"""The boxes and keypoints of a whole chunk, end to end in NumPy. `Annotations` has the geometry that moves them."""
 
-All boxes are moved together in NumPy, by the arithmetic that `Annotations` uses, in the same precision. Masks,
-segmentations and keypoints go through `Annotations` itself, a sample at a time.
-"""
-
-from collections.abc import Iterator
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from pixelpipe.fields import is_object_field
-from pixelpipe.transforms import layout
-from pixelpipe.transforms.eager.annotations import Annotations, check_boxes, check_count, pick
-from pixelpipe.transforms.eager.samples import as_tensor
-
-_ONE_BY_ONE = ("masks", "segmentation", "keypoints")
-_NO_BOXES = np.zeros((0, 4), np.float32)
+from pixelpipe.fields import TO_ORIGINAL
+from pixelpipe.transforms.eager.annotations import Annotations
 
 
-def _box_array(boxes: Any) -> Any:
-    if boxes is None:
-        return _NO_BOXES
-    array = boxes if isinstance(boxes, np.ndarray) else as_tensor("boxes", boxes).numpy()
-    if array.size == 0:
-        return _NO_BOXES
-    check_boxes(list(array.shape))
-    return array
+class BatchAnnotations(Annotations):
+    """`arrays` has each sample's value of each field. A sample's boxes and keypoints are equal in number.
 
+    Changes reach the samples of `mask`, or all if that is None. A dropped object stays in the columns until `results`.
+    """
 
-class BatchAnnotations:
-    """`mask` arguments pick samples, and None picks all. The samples' dicts change only in `store`."""
+    def __init__(
+        self,
+        arrays: dict[str, Sequence[NDArray[Any]]],
+        declared: dict[str, str],
+        rows: int,
+        errors: dict[int, Exception],
+    ) -> None:
+        self.mask: Any = None
+        self.judged: Any = None  # the samples whose objects may have been dropped
+        self._errors = errors
+        counts = next(
+            ([len(value) for value in values] for name, values in arrays.items() if name != TO_ORIGINAL), None
+        )
+        self.counts = counts or [0] * rows
+        if counts:
+            self._owners = np.array([row for row, count in enumerate(counts) for _ in range(count)], np.intp)
+            self._kept = np.ones(len(self._owners), np.bool_)
+        super().__init__({name: _columns(name, values) for name, values in arrays.items()}, declared)
 
-    def __init__(self, samples: list[dict[str, Any]]) -> None:
-        self._samples = samples
-        self._boxes = [_box_array(sample.get("boxes")) for sample in samples]
-        self._counts = [len(boxes) for boxes in self._boxes]
-        self._owners = np.array([row for row, count in enumerate(self._counts) for _ in range(count)], np.intp)
-        # Joined as bytes, since np.concatenate lets go of the GIL for each array.
-        joined = b"".join([np.asarray(boxes, np.float32).tobytes() for boxes in self._boxes])
-        self._edges = list(np.frombuffer(joined, np.float32).reshape(-1, 4).T)
-        self._kept = np.ones(len(self._owners), np.bool_)
-        self._others = {
-            row: Annotations({name: as_tensor(name, sample[name]) for name in _ONE_BY_ONE if name in sample})
-            for row, sample in enumerate(samples)
-            if not sample.keys().isdisjoint(_ONE_BY_ONE)
-        }
+    def copy(self) -> "BatchAnnotations":
+        fork = copy.copy(self)
+        fork.fields = dict(self.fields)
+        return fork
 
-    def each(self, mask: Any, *columns: Any) -> Iterator[tuple[Annotations, list[Any]]]:
-        """The picked samples that have more than boxes, each with its values of `columns`."""
-        for row, annotations in self._others.items():
-            if mask is None or mask[row]:
-                yield annotations, [column[row].item() if np.ndim(column) else column for column in columns]
+    def read(self, name: str) -> list[Any]:
+        return list(self.fields[name])
 
-    def move(self, mask: Any, forward: list[Any]) -> None:
-        self._update(mask, layout.moved_boxes(self._edges, [self._per_box(value) for value in forward]))
+    def write(self, name: str, parts: list[Any]) -> None:
+        if self.mask is not None:
+            picked = self._lined_up(self.mask, name)
+            parts = [np.where(picked, new, old) for new, old in zip(parts, self.fields[name], strict=True)]
+        self.fields[name] = parts  # type: ignore[assignment]
 
-    def clamp(self, mask: Any, heights: Any, widths: Any) -> None:
-        self._update(mask, layout.clamped_boxes(self._edges, self._per_box(heights), self._per_box(widths)))
+    def spread(self, values: list[Any], name: str) -> list[Any]:
+        return [
+            self._lined_up(value.astype(np.float32), name) if getattr(value, "ndim", 0) else np.float32(value)
+            for value in values
+        ]
 
-    def sanitize(self, mask: Any, heights: Any, widths: Any, min_size: float, min_area: float) -> None:
-        sound = layout.sound_boxes(self._edges, self._per_box(heights), self._per_box(widths), min_size, min_area)
-        self._kept &= sound if mask is None else sound | ~mask[self._owners]
+    def fail(self, message: str) -> None:
+        for row, count in enumerate(self.counts):
+            if count and (self.mask is None or self.mask[row]):
+                self._errors.setdefault(row, ValueError(message))
 
-    def boxes(self) -> list[Any]:
-        edges = np.array(self._edges, np.float64)
+    def keep(self, mask: Any) -> None:
+        self._kept = self._kept & (mask if self.mask is None else mask | ~self.mask[self._owners])
+        picked = np.ones(len(self.counts), np.bool_) if self.mask is None else self.mask
+        self.judged = picked if self.judged is None else picked | self.judged
+
+    def each_boxes(self) -> list[Any]:
+        if not self.boxes:
+            return [np.zeros((4, 0))] * len(self.counts)
+        edges = np.array(self.read(self.boxes[0]), np.float64)
         return [edges[:, span][:, self._kept[span]] for span in self._spans()]
 
-    def keep(self, mask: Any, keeps: list[Any]) -> None:
-        for row, (span, keep) in enumerate(zip(self._spans(), keeps, strict=True)):
-            if mask is None or mask[row]:
-                kept = self._kept[span]
-                kept[kept.copy()] = keep
+    def keep_each(self, masks: list[Any]) -> None:
+        if self.boxes:
+            kept = self._kept.copy()
+            kept[self._kept] = np.frombuffer(b"".join([mask.tobytes() for mask in masks]), np.bool_)
+            self.keep(kept)
 
-    def store(self) -> None:
-        """Puts the results into the samples, or raises and leaves them all as they were."""
-        boxes = np.empty((len(self._owners), 4), np.float32)
-        for index, edge in enumerate(self._edges):
-            boxes[:, index] = edge
-        some_dropped = np.count_nonzero(self._kept) < len(self._kept)
-        results = []
-        for row, (sample, span) in enumerate(zip(self._samples, self._spans(), strict=True)):
-            result = {**sample, **self._others[row].fields} if row in self._others else dict(sample)
-            if "boxes" in sample:
-                result["boxes"] = boxes[span].copy()
-                if some_dropped and not self._kept[span].all():
-                    _drop(result, self._kept[span])
-                result["boxes"] = torch.from_numpy(result["boxes"])
-            results.append(result)
-        for sample, result in zip(self._samples, results, strict=True):
-            sample.update(result)
+    def picks(self) -> list[list[int] | None] | None:
+        """For each sample the objects that are left, or None if that is all of them. None if no step drops any."""
+        if self.judged is None:
+            return None
+        flags = self._kept.tolist()
+        return [
+            None if all(flags[span]) else [place for place, kept in enumerate(flags[span]) if kept]
+            for span in self._spans()
+        ]
 
-    def _spans(self) -> Iterator[slice]:
-        start = 0
-        for count in self._counts:
-            yield slice(start, start + count)
-            start += count
+    def results(self, name: str, picks: list[list[int] | None] | None) -> list[torch.Tensor]:
+        parts = self.read(name)
+        values = np.empty((*parts[0].shape, len(parts)), np.float32)
+        for place, part in enumerate(parts):
+            values[..., place] = part
+        if name == TO_ORIGINAL:
+            return [torch.from_numpy(matrix.reshape(3, 3).copy()) for matrix in values]
+        return [
+            torch.from_numpy(values[span].copy() if pick is None else values[span][pick])
+            for span, pick in zip(self._spans(), picks or [None] * len(self.counts), strict=True)
+        ]
 
-    def _per_box(self, value: Any) -> Any:
-        return value.astype(np.float32)[self._owners] if isinstance(value, np.ndarray) else np.float32(value)
+    def _spans(self) -> list[slice]:
+        spans, start = [], 0
+        for count in self.counts:
+            spans.append(slice(start, start := start + count))
+        return spans
 
-    def _update(self, mask: Any, edges: list[Any]) -> None:
-        if mask is not None:
-            picked = mask[self._owners]
-            edges = [np.where(picked, new, old) for new, old in zip(edges, self._edges, strict=True)]
-        self._edges = edges
+    def _lined_up(self, values: Any, name: str) -> Any:
+        """A value for each sample, as one for each of a field's entries."""
+        if name == TO_ORIGINAL:
+            return values
+        return values[self._owners].reshape(-1, *[1] * (self.fields[name][0].ndim - 1))
 
 
-def _drop(sample: dict[str, Any], kept: Any) -> None:
-    for name, values in sample.items():
-        if is_object_field(name):
-            check_count(name, len(values), len(kept))
-            if isinstance(values, torch.Tensor):
-                sample[name] = torch.from_numpy(values.numpy()[kept])
-            else:
-                sample[name] = values[kept] if isinstance(values, np.ndarray) else pick(values, torch.from_numpy(kept))
+def _columns(name: str, values: Sequence[NDArray[Any]]) -> Any:
+    # Joined as bytes, since np.concatenate lets go of the GIL for each array.
+    joined = np.frombuffer(b"".join([np.asarray(value, np.float32).tobytes() for value in values]), np.float32)
+    shape = (9,) if name == TO_ORIGINAL else values[0].shape[1:]
+    entries = joined.reshape(len(values) if name == TO_ORIGINAL else sum(map(len, values)), *shape)
+    return [entries[..., place] for place in range(shape[-1])]

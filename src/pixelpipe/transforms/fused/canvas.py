@@ -1,47 +1,38 @@
-"""`Canvas`'s operations for a batch that is not decoded yet: pixels go to a `Program`, annotations move at once."""
+"""`Canvas` for a batch that is not decoded yet: pixels go to programs, and boxes and keypoints move at once."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
-from pixelpipe.image.program import Program
-from pixelpipe.transforms import layout
-from pixelpipe.transforms.functional.inputs import per_channel
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
-
-_AS_IN_PROGRAM = frozenset(
-    ["brightness", "contrast", "saturation", "hue", "sharpness", "posterize", "invert", "autocontrast", "equalize"]
-)
+from pixelpipe.transforms.fused.rasters import BatchRasters, Track
 
 
-class NotFusable(Exception):
-    """Says why the native core cannot do what a transform asks."""
+class BatchCanvas(Canvas):
+    """With no rows it takes every branch, and its programs' `refuse` hears of all that cannot be fused.
 
+    A sample that a transform rejects is put in `errors`, and what is worked out for it afterwards means nothing.
+    """
 
-class BatchCanvas:
-    """With no rows it takes every branch, which is how a plan finds out what can be fused."""
+    rasters: Any
+    annotations: BatchAnnotations
 
-    def __init__(self, program: Program, annotations: BatchAnnotations | None = None) -> None:
-        self.program = program
-        self._annotations = annotations
-        self._mask: Any = None
-        self._outer: list[tuple[Any, Any]] = []
+    def __init__(self, rasters: BatchRasters, annotations: BatchAnnotations, errors: dict[int, Exception]) -> None:
+        self.rasters = rasters
+        self.annotations = annotations
+        self.errors = errors
+        self.program = rasters.tracks[0].program
+        self.spares_first = False
+        self._all_images = [track for track in rasters.tracks if track.layer.kind == "image"]
+        self._outer: list[Any] = []
 
-    def __getattr__(self, name: str) -> Any:
-        if name in _AS_IN_PROGRAM:
-            return getattr(self._on_bytes(), name)
-        raise NotFusable("has no native kernel")
+    def copy(self) -> "BatchCanvas":
+        return BatchCanvas(self.rasters.copy(), self.annotations.copy(), self.errors)
 
-    def _on_bytes(self) -> Program:
-        if self.program.is_float:
-            raise NotFusable("follows the conversion to float, and its native kernel takes uint8: move it earlier")
-        return self.program
-
-    def _for_all(self) -> Program:
-        if self._outer:
-            raise NotFusable("changes the type or the channels of only some images")
-        return self.program
+    def _images(self) -> list[Track]:
+        return self._all_images[1:] if self.spares_first else self._all_images
 
     def check(self) -> None:
         pass
@@ -56,99 +47,50 @@ class BatchCanvas:
         return 255.0
 
     def begin(self, mask: Any) -> bool:
-        mask = mask if self._mask is None else mask & self._mask
-        if len(mask) and not np.count_nonzero(mask):
+        outer = self.program.mask
+        mask = mask if outer is None else mask & outer
+        count = np.count_nonzero(mask)
+        if len(mask) and not count:
             return False
-        context = self.program.where(mask)
-        context.__enter__()
-        self._outer.append((self._mask, context))
-        self._mask = mask
+        self._outer.append(outer)
+        self._select(None if 0 < count == len(mask) else mask)
         return True
 
     def end(self) -> None:
-        self._mask, context = self._outer.pop()
-        context.__exit__(None, None, None)
+        self._select(self._outer.pop())
 
-    def first(self, mask: Any, values: list[Any]) -> list[int]:
-        mask = mask if self._mask is None else mask & self._mask
-        return [int(value[mask][0]) for value in values] if np.count_nonzero(mask) else []
+    def _select(self, mask: Any) -> None:
+        self.annotations.mask = mask
+        for track in self.rasters.tracks:
+            track.program.mask = mask
 
-    def crop(self, top: Any, left: Any, height: Any, width: Any) -> None:
-        if self._annotations is not None:
-            for other, values in self._annotations.each(self._mask, *self.size(), top, left, height, width):
-                other.crop(values[:2], *map(int, values[2:]))
-            self._annotations.move(self._mask, [1, 0, -left, 0, 1, -top])
-            self._annotations.clamp(self._mask, height, width)
-        self._on_bytes().crop(top, left, height, width)
+    def reject(self, mask: Any, message: str) -> None:
+        mask = mask if self.program.mask is None else mask & self.program.mask
+        for row in np.flatnonzero(mask).tolist() if np.count_nonzero(mask) else ():
+            self.errors.setdefault(row, ValueError(message.format(self.program.heights[row], self.program.widths[row])))
 
-    def resize(self, height: Any, width: Any, mode: str, antialias: bool) -> None:
-        if mode not in ("nearest", "nearest-exact", "bilinear", "bicubic"):
-            raise NotFusable(f"has no native kernel for {mode} interpolation")
-        if self._annotations is not None:
-            rows, columns = self.size()
-            for other, values in self._annotations.each(self._mask, rows, columns, height, width):
-                other.resize(values[:2], int(values[2]), int(values[3]), mode)
-            self._annotations.move(self._mask, [width / columns, 0, 0, 0, height / rows, 0])
-        self._on_bytes().resize(height, width, mode, antialias)
-
-    def flip(self, horizontal: bool) -> None:
-        if self._annotations is not None:
-            rows, columns = self.size()
-            for other, size in self._annotations.each(self._mask, rows, columns):
-                other.flip(size, horizontal)
-            self._annotations.move(self._mask, [-1, 0, columns, 0, 1, 0] if horizontal else [1, 0, 0, 0, -1, rows])
-        if horizontal:
-            self.program.hflip()
-        else:
-            self.program.vflip()
-
-    def pad(self, margins: list[Any], mode: str, fill: list[float] | None, mask_fill: float) -> None:
-        left, top, right, bottom = margins
-        before = self.size()
-        self._on_bytes().pad(left, top, right, bottom, mode, fill if fill and mode == "constant" else [0.0])
-        if self._annotations is not None:
-            for other, values in self._annotations.each(self._mask, *before, *margins):
-                other.pad(values[:2], [int(value) for value in values[2:]], mode, mask_fill)
-            self._annotations.move(self._mask, [1, 0, left, 0, 1, top])
-            self.clamp_boxes()
-
-    def affine(
-        self, matrix: list[Any], height: Any, width: Any, mode: str, fill: list[float] | None, mask_fill: float
-    ) -> None:
-        if mode == "bicubic":
-            raise NotFusable("has no native kernel for bicubic interpolation")
-        if self._annotations is not None:
-            for other, values in self._annotations.each(self._mask, *self.size(), height, width, *matrix):
-                other.affine(values[:2], values[4:], int(values[2]), int(values[3]), mask_fill)
-            self._annotations.move(self._mask, layout.inverse(matrix))
-            self._annotations.clamp(self._mask, height, width)
-        rows = np.empty((6, len(self.program)))
-        for index, value in enumerate(matrix):
-            rows[index] = value
-        self._on_bytes().affine(rows.T, height, width, mode, fill)
-
-    def solarize(self, threshold: Any) -> None:
-        if np.count_nonzero(threshold > 255):
-            raise NotFusable("has a threshold above white")
-        self._on_bytes().solarize(threshold)
+    def adjust(self, operation: str, values: list[Any]) -> None:
+        if operation == "solarize" and np.count_nonzero(values[0] > 255):
+            self.program.refuse("has a threshold above white")
+        for track in self._images():
+            if operation != "permute":
+                track.program.add(operation, *values)
+            elif track.program.channels > 1:
+                track.program.permute(np.array(values).T)
 
     def grayscale(self, channels: int) -> None:
-        if channels != self.channels():
-            self._for_all()
-        self._on_bytes().grayscale(channels)
+        for track in self._images():
+            track.program.grayscale(channels or track.program.channels)
 
     def to_rgb(self) -> None:
-        self._on_bytes()
-        self._for_all().to_rgb()
-
-    def permute(self, order: list[Any]) -> None:
-        self._on_bytes().permute(np.array(order).T)
-
-    def blur(self, size: list[int], sigma: Any) -> None:
-        self._on_bytes().blur(size[0], size[1], sigma, sigma)
+        for track in self._images():
+            track.program.to_rgb()
 
     def erase(self, top: Any, left: Any, height: Any, width: Any, value: list[float] | None, keys: Any) -> None:
-        self.program.erase(top, left, height, width, value, keys)
+        self.rasters.moved |= len(self._all_images) > 1  # so that their sizes are held to the first's
+        for track in self._images():
+            y, x, rows, columns = track.scaled(top, left, height, width)
+            track.program.erase(y, x, rows, columns, value, keys)
 
     def to_image(self) -> None:
         pass
@@ -157,41 +99,18 @@ class BatchCanvas:
         self.to_dtype(torch.float32, True)
 
     def to_dtype(self, dtype: torch.dtype, scale: bool) -> None:
-        if dtype == (torch.float32 if self.program.is_float else torch.uint8):
-            return
-        if dtype != torch.float32:
-            raise NotFusable(f"converts to {dtype}, and the native core only from uint8 to float32")
-        self._for_all().to_float(1 / 255 if scale else 1.0)
+        for track in self._images():
+            program = track.program
+            if dtype == (torch.float32 if program.is_float else torch.uint8):
+                continue
+            if dtype != torch.float32:
+                program.refuse(f"converts to {dtype}, and the native core only from uint8 to float32")
+            program.to_float(1 / 255 if scale else 1.0)
 
     def normalize(self, mean: list[float], std: list[float]) -> None:
-        if not self.program.is_float:
-            raise NotFusable("needs T.ToDtype(torch.float32, scale=True) before it")
-        channels = self.channels()
-        self._for_all().normalize(per_channel("mean", mean, channels), per_channel("std", std, channels))
-
-    def cast_maps(self, dtype: torch.dtype) -> None:
-        if self._annotations is not None:
-            for other, size in self._annotations.each(self._mask, *self.size()):
-                other.cast_maps(size, dtype)
-
-    def clamps(self) -> bool:
-        return True
+        for track in self._images():
+            track.program.normalize(mean, std)
 
     def set_clamping(self, clamps: bool) -> None:
         if not clamps:
-            raise NotFusable("turns clamping off, and the fused path always clamps boxes")
-
-    def clamp_boxes(self) -> None:
-        if self._annotations is not None:
-            self._annotations.clamp(self._mask, *self.size())
-
-    def sanitize_boxes(self, min_size: float, min_area: float) -> None:
-        if self._annotations is not None:
-            self._annotations.sanitize(self._mask, *self.size(), min_size, min_area)
-
-    def boxes(self) -> list[Any]:
-        return [np.zeros((4, 0))] * len(self.program) if self._annotations is None else self._annotations.boxes()
-
-    def keep(self, masks: list[Any]) -> None:
-        if self._annotations is not None:
-            self._annotations.keep(self._mask, masks)
+            self.program.refuse("turns clamping off, and the fused path always clamps boxes")

@@ -1,24 +1,32 @@
 """How pipes run transforms: keyed, and as far as possible as programs for the native core."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from pixelpipe.fields import IMAGE, ORIGINAL_SIZE, TO_ORIGINAL, is_per_object, of_kind
 from pixelpipe.image.program import Program
 from pixelpipe.transforms import draws
-from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import Compose, Identity, Views, adopt, check_viewable
+from pixelpipe.transforms.base import Transform, declaring, overrides
+from pixelpipe.transforms.containers import Compose, Identity, Views, adopt, view_field
 from pixelpipe.transforms.convert import Normalize, ToDtype, ToImage, ToPureTensor, ToTensor
-from pixelpipe.transforms.eager.annotations import Annotations
+from pixelpipe.transforms.decode import DecodeImage
+from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.eager.samples import open_sample
-from pixelpipe.transforms.foreign import Foreign, Lambda
+from pixelpipe.transforms.eager.samples import Opened, kinds_by_type, wrapped_like
+from pixelpipe.transforms.foreign import Foreign, Lambda, Subclassed
+from pixelpipe.transforms.functional import inputs
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
-from pixelpipe.transforms.fused.canvas import BatchCanvas, NotFusable
+from pixelpipe.transforms.fused.canvas import BatchCanvas
+from pixelpipe.transforms.fused.rasters import BatchRasters, Layer, Track
 
 Ints = NDArray[np.int64]
+RASTERS = ("image", "map", "segmentation", "masks")
+_NONE = np.zeros(0, np.int64)
 
 
 class _Step(NamedTuple):
@@ -33,7 +41,8 @@ class _Step(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.transform.name if isinstance(self.transform, Foreign) else type(self.transform).__name__
+        wraps = isinstance(self.transform, (Foreign, Subclassed))
+        return str(self.transform.name) if wraps else type(self.transform).__name__
 
 
 def _steps(transform: Transform, path: tuple[int, ...] = ()) -> list[_Step]:
@@ -42,9 +51,12 @@ def _steps(transform: Transform, path: tuple[int, ...] = ()) -> list[_Step]:
     return [_Step(transform, path, transform._is_random())]
 
 
-def apply(transform: Any, sample: dict[str, Any], key: int) -> dict[str, Any]:
+def apply(
+    transform: Any, sample: dict[str, Any], key: int, declared: Mapping[str, str] | None = None
+) -> dict[str, Any]:
     """Runs any callable as a transform, unfused. Fields that it does not know pass through."""
-    return adopt(transform).forward_sample(sample, int(key))
+    with declaring(declared or {}):
+        return adopt(transform).forward_sample(sample, int(key))
 
 
 def is_keyed(transform: Any) -> bool:
@@ -52,8 +64,22 @@ def is_keyed(transform: Any) -> bool:
     return not any(isinstance(module, (Foreign, Lambda)) for module in adopt(transform).modules())
 
 
+class _ForOthers(Transform):
+    """A conversion of every image but the first."""
+
+    def __init__(self, conversion: Transform) -> None:
+        super().__init__()
+        self.conversion = conversion
+
+    def _run(self, canvas: Canvas, keys: Any) -> None:
+        canvas.to_image()
+        canvas.spares_first = True
+        self.conversion._run(canvas, keys)
+        canvas.spares_first = False
+
+
 def split_conversion(transform: Any) -> tuple[Any, nn.Module | None]:
-    """Takes a final conversion to float, and a Normalize after it, off `transform`. Its draws stay the same."""
+    """Takes the first image's final conversion to float, and a Normalize after it, off `transform`. Its draws stay."""
     root = adopt(transform)
     steps = [step for step in _steps(root) if not isinstance(step.transform, (Identity, ToImage, ToPureTensor))]
     ending = steps[-2:] if steps and isinstance(steps[-1].transform, Normalize) else steps[-1:]
@@ -64,81 +90,160 @@ def split_conversion(transform: Any) -> tuple[Any, nn.Module | None]:
 
     def without(module: Transform, path: tuple[int, ...]) -> Transform:
         if isinstance(module, Compose):
-            return Compose([without(child, (*path, index)) for index, child in enumerate(module.transforms)])
-        return ToImage() if any(path == step.path for step in ending) else module
+            children = [without(child, (*path, index)) for index, child in enumerate(module.transforms)]
+            return Compose(children, module.declare)
+        return _ForOthers(module) if any(path == step.path for step in ending) else module
 
     return without(root, ()), Compose([step.transform for step in ending])
 
 
-class _Chain:
-    """Steps split into a head that lowers and a tail that does not, by trying each on a batch of no images."""
+def _obstacle(transform: Transform) -> str | None:
+    """Why it is never fused, whatever it is given."""
+    for module in transform.modules():
+        if isinstance(module, Views):
+            return "stands in a random container"
+        if isinstance(module, Transform) and (module._unfused or overrides(module, "_run")):
+            return module._unfused or "runs Python code"
+        if isinstance(module, DecodeImage):
+            return "takes bytes that no .decode() has marked as an image"
+    return None
 
-    def __init__(self, steps: list[_Step], program: Program) -> None:
+
+def canvas_for(
+    layers: tuple[Layer, ...], heights: Ints, widths: Ints, refuse: Callable[[str], None] | None = None
+) -> BatchCanvas:
+    """A canvas with no annotations, on which all of `layers` have these sizes."""
+    tracks = [Track(layer, Program(heights, widths, layer.channels)) for layer in layers if layer.kind in RASTERS]
+    for track in tracks if refuse else ():
+        track.program.refuse = refuse or track.program.refuse
+    errors: dict[int, Exception] = {}
+    return BatchCanvas(BatchRasters(tracks), BatchAnnotations({}, {}, len(heights), errors), errors)
+
+
+class _Chain:
+    """Steps split into a head that is fused and a tail that is not, by recording each on a batch of no images."""
+
+    def __init__(self, steps: list[_Step], canvas: BatchCanvas, refusals: list[str]) -> None:
         self.reason: str | None = None
+        self.moves = False
         count = 0
         for step in steps:
-            try:
-                step.run(BatchCanvas(program), np.zeros(0, np.int64))
-            except (NotFusable, TypeError, ValueError) as error:
-                foreign = not is_keyed(step.transform)
-                why = "runs Python code" if foreign else error if isinstance(error, NotFusable) else f"fails: {error}"
-                self.reason = f"{step.name} {why}"
+            refusals.clear()
+            why = _obstacle(step.transform)
+            if why is None:
+                step.run(canvas, _NONE)
+            if why or refusals:
+                self.reason = f"{step.name} {why or refusals[0]}"
                 break
+            self.moves = canvas.rasters.moved
             count += 1
         self.head, self.tail = steps[:count], steps[count:]
 
-    def lower(self, canvas: BatchCanvas, keys: Ints) -> Program:
+    def lower(self, canvas: BatchCanvas, keys: Ints) -> BatchCanvas:
         for step in self.head:
-            step.run(canvas, keys)
-        return canvas.program
-
-    def finish(self, canvas: Canvas, key: int) -> Canvas:
-        for step in self.tail:
-            step.run(canvas, draws.as_keys(int(key)))
+            if not canvas.errors:
+                step.run(canvas, keys)
         return canvas
 
+    def finish(self, sample: dict[str, Any], declared: dict[str, str], key: int) -> dict[str, Any]:
+        opened = Opened(sample, declared)
+        for step in self.tail:
+            step.run(opened.canvas, draws.as_keys(int(key)))
+        fields = opened.close(False)
+        fields.pop(VISIBLE, None)
+        return fields
 
-class Fusion:
-    """A transform split for the fused path: `lower`, a native run and `finish` together give what `apply` does.
 
-    `head` and `tail` name the transforms that are fused and those that are not, and `reason` says why the first of
-    the tail is not. It never changes once built, so threads may share it.
+class Split:
+    """A transform, split for samples with certain fields. It never changes once built, so threads may share it.
+
+    `lower`, a native run and `finish` together give what `apply` does. `head` and `tail` name the transforms that are
+    fused and those that are not, and `reason` says why the first of the tail is not. `moves` is whether the head has
+    any geometry.
     """
 
-    def __init__(self, transform: Any) -> None:
-        steps = _steps(adopt(transform))
-        last = steps[-1]
-        probe = Program(np.zeros(0, np.int64), np.zeros(0, np.int64), 3)
-        self._shared = _Chain(steps, probe)
+    def __init__(self, steps: list[_Step], layers: tuple[Layer, ...], declared: dict[str, str]) -> None:
+        self.declared = declared | {layer.name: layer.kind for layer in layers}
+        refusals: list[str] = []
+        canvas, last = canvas_for(layers, _NONE, _NONE, refusals.append), steps[-1]
+        self._shared = _Chain(steps, canvas, refusals)
         self._views: dict[str, _Chain] = {}
         if isinstance(last.transform, Views) and len(self._shared.tail) == 1:
             self._shared.tail, self._shared.reason = [], None
             for index, (name, view) in enumerate(zip(last.transform.names, last.transform.transforms, strict=True)):
-                self._views[name] = _Chain(_steps(view, (*last.path, index)), probe.copy())
+                self._views[name] = _Chain(_steps(view, (*last.path, index)), canvas.copy(), refusals)
         chains = [("", self._shared), *((f"{name}: ", chain) for name, chain in self._views.items())]
         self.head = [prefix + step.name for prefix, chain in chains for step in chain.head]
         self.tail = [prefix + step.name for prefix, chain in chains for step in chain.tail]
         self.reason = next((chain.reason for _, chain in chains if chain.reason), None)
+        self.moves = any(chain.moves for _, chain in chains)
+        self._first = layers[0].name
+        has_objects = any(is_per_object(layer.kind) and layer.kind != "object" for layer in layers)
+        self.fields = [layer.name for layer in layers if has_objects or layer.kind != "object"]
 
-    def lower(
-        self, keys: Ints, heights: Ints, widths: Ints, channels: int, annotations: list[dict[str, Any]] | None
-    ) -> dict[str, Program]:
-        """The program for each image field. Replaces the entries of `annotations`, unless it raises."""
-        if self._views:
-            for sample in annotations or ():
-                check_viewable(Annotations(sample))
-        moving = BatchAnnotations(annotations) if annotations and self._shared.head else None
-        program = self._shared.lower(BatchCanvas(Program(heights, widths, channels), moving), keys)
-        if moving is not None:
-            moving.store()
-        views = {name: chain.lower(BatchCanvas(program.copy()), keys) for name, chain in self._views.items()}
-        return views or {"image": program}
+    def lower(self, canvas: BatchCanvas, keys: Ints) -> dict[str | None, BatchCanvas]:
+        """Records the head. It gives the canvas of each view, or the one canvas under None."""
+        self._shared.lower(canvas, keys)
+        return {name: chain.lower(canvas.copy(), keys) for name, chain in self._views.items()} or {None: canvas}
+
+    def name(self, view: str | None, field: str) -> str:
+        return field if view is None else view_field(view, field, self._first)
 
     def finish(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
-        """Runs the tail on a sample whose images the programs have made."""
-        if not self.tail:
-            return sample
+        """Runs the tail on a sample that the head has made."""
         if not self._views:
-            return self._shared.finish(open_sample(sample), key).sample()
-        views = {name: chain.finish(Canvas(sample[name], {}), key).image for name, chain in self._views.items()}
-        return {**sample, **views}
+            return self._shared.finish(sample, self.declared, key)
+        sample = dict(sample)
+        for view, chain in self._views.items():
+            names = {self.name(view, field): field for field in (*self.fields, VISIBLE)}
+            own = chain.finish(sample | {names[n]: sample.pop(n) for n in names if n in sample}, self.declared, key)
+            sample |= {name: own[field] for name, field in names.items() if field in self.fields}
+        return sample
+
+
+class Fusion:
+    """A transform as a pipe runs it, on fields of the `declared` kinds. With `record` it adds `original_size` and
+    `to_original`. `head`, `tail` and `reason` are those of its `Split` for one RGB image."""
+
+    def __init__(self, transform: Any, declared: Mapping[str, str] | None = None, record: bool = False) -> None:
+        self.transform = adopt(transform)
+        self.declared = {**(declared or {}), **self.transform._declared()}
+        self.record = record
+        self.wraps = self.transform._wraps()
+        self._steps = _steps(self.transform)
+        self._splits: dict[tuple[Layer, ...], Split] = {}
+        usual = self.split((Layer(IMAGE, "image", 3),))
+        self.head, self.tail, self.reason = usual.head, usual.tail, usual.reason
+
+    def split(self, layers: tuple[Layer, ...]) -> Split:
+        """`layers` are the fields that a transform may change, with the first image first."""
+        if layers not in self._splits:
+            self._splits[layers] = Split(self._steps, layers, self.declared)
+        return self._splits[layers]
+
+    def programs(self, keys: Ints, heights: Ints, widths: Ints, channels: int = 3) -> dict[str, Program]:
+        """The head's program for each image that it makes of one image of each of these sizes."""
+        layers = (Layer(IMAGE, "image", channels),)
+        canvas = canvas_for(layers, heights, widths)
+        views = self.split(layers).lower(canvas, keys)
+        for error in canvas.errors.values():
+            raise error
+        return {view or IMAGE: made.program for view, made in views.items()}
+
+    def rewrapped(self, sample: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
+        """A fused result, with `tv_tensors` where `apply` would give them."""
+        typed = kinds_by_type(before, self.declared) if self.wraps else {}
+        for first in of_kind("image", list(sample), self.declared | typed)[:1] if typed else ():
+            size = inputs.get_size(sample[first])
+            sample |= {name: wrapped_like(before[name], sample[name], size) for name in typed if name in sample}
+        return sample
+
+    def apply(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
+        """The whole transform, unfused."""
+        if self.record and TO_ORIGINAL not in sample:
+            kinds = self.declared | kinds_by_type(sample, self.declared)
+            for name in of_kind("image", list(sample), kinds)[:1]:
+                image = sample[name]
+                size = image.shape[:2] if isinstance(image, np.ndarray) else inputs.get_size(image)
+                sample = {**sample, ORIGINAL_SIZE: torch.tensor(size), TO_ORIGINAL: torch.eye(3, dtype=torch.float32)}
+        return apply(self.transform, sample, key, self.declared)

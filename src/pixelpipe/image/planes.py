@@ -1,0 +1,80 @@
+"""Instance masks, segmentations and maps, which the native core moves by the geometric steps of a program."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelpipe.formats.outlines import Outlines
+from pixelpipe.image import _core
+from pixelpipe.image.options import check_samples
+from pixelpipe.image.program import Ints, Program
+
+DTYPES = frozenset(map(np.dtype, ["?", "u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
+
+
+class Undrawn(NamedTuple):
+    """The masks of some objects of `outlines`, for an image of this size."""
+
+    outlines: Outlines
+    objects: Sequence[int]
+    height: int
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.objects), self.height, self.width
+
+    def draw(self) -> NDArray[np.uint8]:
+        """N×H×W of 0 and 1, with the pixels that pycocotools gives. An object with no outline gets an empty mask."""
+        if self.height <= 0 or self.width <= 0:
+            raise ValueError("masks need the image's height and width; add them to its entry in the annotation file")
+        check_samples(self.height, self.width, math.prod(self.shape))
+        batch, masks = PlaneBatch([self]), np.empty(self.shape, np.uint8)
+        batch.run([(Program(batch.heights, batch.widths, 1), [masks], None)])
+        if batch.errors:
+            raise batch.errors[0]
+        return masks
+
+
+class PlaneBatch:
+    """One field of N samples: `Undrawn` masks, or else arrays of one type that end in height and width.
+
+    Only what a program keeps is read or drawn. A row that cannot be is in `errors`.
+    """
+
+    def __init__(self, values: Sequence[Undrawn | NDArray[Any]]) -> None:
+        self.values = values
+        self.errors: dict[int, Exception] = {}
+        self.dtype: np.dtype[Any] = getattr(values[0], "dtype", np.dtype(np.uint8))
+        sizes = np.array([(0, 0, *value.shape)[-2:] for value in values], np.int64)
+        self.heights: Ints = sizes[:, 0]
+        self.widths: Ints = sizes[:, 1]
+
+    def run(self, jobs: Sequence[tuple[Program, Sequence[NDArray[Any]], Sequence[list[int] | None] | None]]) -> None:
+        """A job is a program, an output for each row, and optionally for each row which of its planes are kept."""
+        for program, outputs, picks in jobs:
+            fields = [self._field(row, out, picks[row] if picks else None) for row, out in enumerate(outputs)]
+            for row, reason in _core.move_planes(program.steps, fields):
+                self.errors[row] = ValueError(reason)
+
+    def _field(self, row: int, out: NDArray[Any], picks: list[int] | None) -> tuple[Any, ...] | None:
+        value = self.values[row]
+        if out.size == 0:
+            return None
+        out = out.reshape(-1, *out.shape[-2:])
+        if isinstance(value, Undrawn):
+            objects = value.objects if picks is None else [value.objects[pick] for pick in picks]
+            try:
+                shapes = [value.outlines.shape(place, value.height, value.width) for place in objects]
+            except ValueError as error:
+                self.errors[row] = error
+                return None
+            return out, shapes, value.height, value.width
+        planes = np.require(value if picks is None or value.ndim == 3 else value[picks], requirements="CA")
+        places = list(range(len(out))) if picks is None or value.ndim != 3 else picks
+        return out, planes.reshape(-1, *planes.shape[-2:]), places
