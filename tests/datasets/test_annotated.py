@@ -119,6 +119,24 @@ def test_one_photo_among_many_tells_which_way_up_all_were_labelled(tmp_path):
     pp.coco(*files)
 
 
+@pytest.mark.parametrize("fused", [False, True])
+def test_an_image_that_changes_later_is_held_against_its_record_as_it_is_read(tmp_path, fused):
+    files = {"0.jpg": picture(), "0.xml": CAT, "0.txt": "0 0.5 0.5 0.1 0.1", "0.png": picture("PNG", "L")}
+    write_tree(tmp_path / "set", files)
+    pipes = [
+        pp.coco(*annotate(tmp_path / "set", [(17, 11)], [])),
+        pp.folder(tmp_path / "set", paired={"mask": "*.png"}),
+    ]
+    (tmp_path / "set/0.png").rename(tmp_path / "0.png")
+    pipes += [pp.voc(tmp_path / "set"), pp.yolo(tmp_path / "set")]
+    write_tree(tmp_path / "set", {"0.jpg": picture(size=(34, 22))})
+    for pipe in pipes:
+        pipe = pipe.select("image").transform(T.CenterCrop(4)) if fused else pipe.select("image")
+        with pytest.warns(UserWarning, match=r"0\.jpg is 34×22, but was labelled as 17×11") as caught:
+            list(pipe + pipe)
+        assert len(caught) == 1
+
+
 @pytest.mark.parametrize(("info", "box"), [({"contributor": "Label Studio"}, [1, 1, 4, 4]), ({}, [1, 12, 4, 4])])
 def test_a_tool_may_record_the_stored_size_and_label_upright(tmp_path, info, box):
     files = annotate(write_tree(tmp_path, {"0.jpg": sideways()}), [(17, 11)], [box], info=info)

@@ -17,6 +17,7 @@ from pixelpipe.formats.table import stored
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
+from pixelpipe.sources.files.sizes import Recorded
 from pixelpipe.sources.files.tree import TreeFiles
 from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.files import derived_paths, stamp
@@ -63,7 +64,8 @@ def coco(
     parsed = replace(
         parsed, sizes=found.sizes, annotations=parsed.annotations | ({"boxes": found.boxes} if boxed else {})
     )
-    return found.decoded(coco_samples(parsed, TreeFiles(tree), parsed.categories), decoder, color=color, draft=draft)
+    samples = coco_samples(parsed, Recorded(TreeFiles(tree), found.real), parsed.categories)
+    return found.decoded(samples, decoder, color=color, draft=draft)
 
 
 def open_coco(stream: Any) -> Coco:

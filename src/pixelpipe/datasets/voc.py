@@ -25,7 +25,7 @@ from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
 from pixelpipe.sources.files.names import Names
 from pixelpipe.sources.files.palette import Coloured, Palette
-from pixelpipe.sources.files.sizes import current_sizes
+from pixelpipe.sources.files.sizes import Recorded, current_sizes
 from pixelpipe.sources.files.tree import TreeFiles, TreeMembers
 from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.progress import progress
@@ -100,7 +100,7 @@ def voc(
             images, Labelled(sizes, np.zeros((0, 4), np.float32), np.zeros(len(ids) + 1, np.int64)), exif, owner
         )
         columns["segmentation"] = tree.through_palette(columns["segmentation"], names)
-    samples = Pipe({**columns, "image": TreeFiles(images)}, categories=names)
+    samples = Pipe({**columns, "image": Recorded(TreeFiles(images), found.real)}, categories=names)
     return found.decoded(samples, decoder, color=color, draft=draft)
 
 
@@ -212,6 +212,7 @@ class VocTree:
             sizes = np.array([record.size for record in self.records(ids)], np.int64).reshape(-1, 2)
             starts = np.append(columns["boxes"].starts, len(columns["boxes"].items))
             columns["boxes"] = Ragged(clipped(columns["boxes"].items, starts, sizes)[0], starts)
+            columns["image"] = Recorded(columns["image"], sizes)
         return Pipe(columns, categories=categories)
 
     def columns(self, ids: list[str], task: str, categories: Sequence[str]) -> dict[str, Any]:

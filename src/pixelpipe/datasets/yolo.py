@@ -19,7 +19,7 @@ from pixelpipe.formats.table import Table
 from pixelpipe.formats.yolo import YoloConfig, read_objects
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import digest
-from pixelpipe.sources.files.sizes import measure
+from pixelpipe.sources.files.sizes import Recorded, measure
 from pixelpipe.sources.files.tree import TreeFiles
 from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.overlap import overlapped
@@ -72,7 +72,7 @@ def yolo(
         warn(doubt, stacklevel=2)
     boxes = inside(part.images, parsed.annotations["boxes"], parsed.starts, parsed.sizes, depth=0)
     parsed = replace(parsed, annotations={**parsed.annotations, "boxes": boxes})
-    samples = coco_samples(parsed, TreeFiles(part.images), parsed.categories)
+    samples = coco_samples(parsed, Recorded(TreeFiles(part.images), parsed.sizes), parsed.categories)
     return samples.decode(decoder, color=color, exif=exif, draft=draft)
 
 

@@ -17,6 +17,7 @@ from pixelpipe.image.program import Ints, Program
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.storage.terminal import warn
 
 __all__ = ["CancelFlag", "ImageBatch", "Out"]
 
@@ -69,6 +70,7 @@ class ImageBatch:
             if max(size, opened.height * opened.width) <= _SMALL:
                 self._opened[row] = opened
         self._read_shapes()
+        self._compare_with_records()
 
     @classmethod
     def from_array(cls, array: NDArray[np.uint8], rows: Ints, cancel: CancelFlag | None = None) -> ImageBatch:
@@ -128,6 +130,22 @@ class ImageBatch:
         self.heights: Ints = shapes[0]
         self.widths: Ints = shapes[1]
         self.channels: Ints = shapes[2]
+
+    def _compare_with_records(self) -> None:
+        """Warns, once, of a file that has changed in size since its annotations were held against it."""
+        sources = self._sources
+        if isinstance(sources, Ranges):
+            recorded = [] if sources.recorded is None else sources.recorded.tolist()
+        else:
+            recorded = [getattr(source, "recorded", (0, 0)) for source in sources]
+        for row, (height, width) in enumerate(recorded):
+            real = self.heights[row], self.widths[row]
+            if height and real != (height, width) and row not in self.errors and "size" not in self._options.warned:
+                self._options.warned.add("size")
+                warn(
+                    f"{name_of(sources[row])} is {real[1]}×{real[0]}, but was labelled as {width}×{height}; if images "
+                    "were resized or turned since, do the same to their annotations"
+                )
 
     def _prepared(self, row: int) -> bytes | NDArray[Any] | None:
         source = self._sources[row]

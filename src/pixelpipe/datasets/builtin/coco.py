@@ -13,6 +13,7 @@ from pixelpipe.datasets.coco import coco_samples, open_coco
 from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.files.sizes import Recorded
 
 # The smallest file lists the images where no annotations are wanted.
 _FILES = {"instances": "instances", "keypoints": "person_keypoints", "captions": "captions", None: "captions"}
@@ -42,4 +43,4 @@ class Coco(Published):
             coco = dataclasses.replace(coco, annotations={})
         elif "boxes" in coco.annotations:
             coco.annotations["boxes"], _ = clipped(coco.annotations["boxes"], coco.starts, coco.sizes)
-        return coco_samples(coco, images.streams(coco.file_names), self.info.categories)
+        return coco_samples(coco, Recorded(images.streams(coco.file_names), coco.sizes), self.info.categories)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.chunks.columns import Column
 from pixelpipe.chunks.files import Files
 from pixelpipe.formats.table import Table
 from pixelpipe.image.headers import read_sizes
@@ -15,6 +18,24 @@ from pixelpipe.sources.base import digest
 from pixelpipe.sources.files.tree import Tree
 
 _FORMAT = 1
+
+
+class Recorded(Column):
+    """Image files with the N×2 heights and widths that they must have, which are checked as each is decoded."""
+
+    def __init__(self, files: Column, sizes: Ints) -> None:
+        self._files = files
+        self._sizes = sizes * sizes.all(1, keepdims=True)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def take(self, rows: Ints) -> Column:
+        files = self._files.take(rows)
+        return Files(replace(files.ranges, recorded=self._sizes[rows])) if isinstance(files, Files) else files
+
+    def values(self) -> list[Any]:
+        return self.take(np.arange(len(self))).values()
 
 
 def measure(tree: Tree, rows: Ints, exif: bool) -> Ints:

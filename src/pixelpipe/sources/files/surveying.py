@@ -23,7 +23,7 @@ from pixelpipe.sources.files.labelling import Samples, partner_kind
 from pixelpipe.sources.files.location import Location, companion
 from pixelpipe.sources.files.pairing import Partners
 from pixelpipe.sources.files.palette import Coloured, Palette
-from pixelpipe.sources.files.sizes import current_sizes
+from pixelpipe.sources.files.sizes import Recorded, current_sizes
 from pixelpipe.sources.files.tree import Tree, TreeFiles
 
 
@@ -120,9 +120,11 @@ class Survey:
             return
         images = samples.images
         sizes = current_sizes(images, self.exif, f"{self.labels} {self.metadata is None}")
+        samples.columns[IMAGE] = Recorded(TreeFiles(images), sizes)
         for field, tree in partners.items():
             kind = samples.kinds[field]
             theirs = current_sizes(tree, self.exif and kind != "segmentation", f"{field} of {images.path}")
+            samples.columns[field] = Recorded(samples.columns[field], theirs)
             known = sizes.all(1) & theirs.all(1)
             small, large = np.minimum(sizes, theirs), np.maximum(sizes, theirs)
             times = large[:, :1] // np.maximum(small[:, :1], 1) if kind == "image" else 1
