@@ -85,3 +85,25 @@ def test_samples_without_an_image_are_refused():
         pp.show(pp.Pipe([{"jpg": b""}]))
     with pytest.raises(ValueError, match="no samples"):
         pp.show(pp.Pipe([]))
+
+
+def test_declared_kinds_are_drawn_as_what_they_are():
+    region = torch.zeros(SIZE, SIZE, dtype=torch.uint8)
+    region[10:40, 20:30] = 255
+    depth = torch.linspace(500, 900, SIZE).expand(1, SIZE, SIZE)
+    sample = {"far": depth, "image": torch.zeros_like(image()), "truth": region, "clean": image()}
+    sheet = pp.show(pp.Pipe([sample]).declare(far="map", truth="segmentation", clean="image"), size=SIZE)
+    assert torch.equal(tile(sheet, 0, pairs=True).any(0).bool(), region.bool())
+    assert tile(sheet, 1, pairs=True)[0, 0, [0, -1]].tolist() == [0, 255]
+    assert torch.equal(tile(sheet, 2, pairs=True), image())
+
+
+def test_each_view_has_its_own_boxes():
+    black = torch.zeros_like(image())
+    boxes = {"boxes_a": torch.tensor([[4.0, 30, 20, 50]]), "boxes_b": torch.tensor([[9.0, 30, 12, 50]])}
+    sheet = pp.show(pp.Pipe([{"a": black, "b": black, **boxes}]), size=SIZE)
+    assert [tile(sheet, n, pairs=True)[:, 40].any(0).nonzero().flatten().tolist() for n in (0, 1)] == [[4, 19], [9, 11]]
+
+
+def test_a_batch_may_be_a_tuple():
+    assert torch.equal(tile(pp.show((image()[None], torch.tensor([3])), size=SIZE)), image())

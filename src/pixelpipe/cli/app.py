@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import traceback
 import warnings
@@ -12,7 +13,7 @@ import typer
 
 from pixelpipe import __version__
 from pixelpipe.cli import bench, cache, catalogue, check, shards, show
-from pixelpipe.cli.output import printable
+from pixelpipe.storage.terminal import printable
 
 _FAILED = 2  # 1 is for a check that ran, and found bad files
 # How the arguments that the library's messages suggest are given here.
@@ -21,6 +22,11 @@ _SPELLED = {
     "file_column=": "--file-column",
     "label_column=": "--label-column",
     "labels=False": "--no-labels",
+    "labels=": "--labels",
+    "metadata=": "--metadata",
+    "extensions=": "--extensions",
+    "palette=[0, 255]": "--palette 0,255",
+    "palette=": "--palette",
 }
 
 app = typer.Typer(
@@ -83,6 +89,7 @@ def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: str) -> None:
+    message = re.sub(r"paired=\{'(\w+)': ('[^']*')\}", r"--paired \1=\2", message)
     for argument, option in _SPELLED.items():
         message = message.replace(f" {argument}", f" {option}")
     print(f"{kind}: {printable(' '.join(line.strip() for line in message.splitlines()))}", file=sys.stderr)

@@ -9,9 +9,10 @@ import typer
 
 import pixelpipe as pp
 from pixelpipe.cli import recipes
-from pixelpipe.cli.output import AsJson, print_json, print_rows, printable
+from pixelpipe.cli.output import AsJson, print_json, print_rows
 from pixelpipe.cli.sources import Source, reads_source
 from pixelpipe.storage.progress import progress
+from pixelpipe.storage.terminal import printable
 
 
 @reads_source
@@ -32,7 +33,8 @@ def bench(
     if (first := next(iter(pipe), None)) is None:
         raise ValueError(f"{source.source} has no samples")
     recipe = recipe or recipes.suited_to(first)
-    pipe = pipe.select(*(field for field in ("image", "label", "boxes", "labels") if field in first))
+    trained_on = [field for field in first if pipe._schema.kind(field) in ("image", "segmentation", "map", "boxes")]
+    pipe = pipe.select(*trained_on, *(field for field in ("label", "labels") if field in first))
     pipe = pipe.transform(recipes.build(recipe, size, normalize_channels=len(first["image"])))
     endless = sys.maxsize // (2 * batch_size)
     loader = pp.Loader(

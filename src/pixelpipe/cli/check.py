@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import statistics
+import warnings
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from pixelpipe.cli.output import AsJson, counted, print_json, print_rows, printable
+from pixelpipe.cli.output import AsJson, counted, print_json, print_rows
 from pixelpipe.cli.sources import Source, reads_source
-from pixelpipe.cli.survey import examine_file, survey
+from pixelpipe.cli.survey import survey
+from pixelpipe.datasets.annotated import Misfits
+from pixelpipe.storage.terminal import printable, warn
 
 _LISTED = 20
 
@@ -21,11 +24,26 @@ def check(
     workers: Annotated[int | None, typer.Option(min=0, help="Threads; by default one for each usable core.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Decode everything, and report bad files, duplicates, sizes, class balance, and channel mean and std.
+    """Decode everything, and report bad files, duplicates, sizes, classes, and channel mean and std.
 
-    The exit status is 1 if there are bad files.
+    The exit status is 1 if there are bad files, or annotations that do not fit their images.
     """
-    report = survey(source.images(examine_file), workers)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Misfits)
+        pipe = source.images()
+    misfits: dict[str, str] = {}
+    for warning in caught:
+        if isinstance(warning.message, Misfits):
+            misfits |= warning.message.causes
+        else:
+            warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
+    report = survey(pipe, workers, misfits)
+    for field, classes in report.get("masks", {}).items():
+        if {one["class"] for one in classes} == {0, 255}:
+            warn(
+                f"{field} holds only 0 and 255, and losses are usually told to ignore 255; to make it class 1, read it "
+                "with palette=[0, 255]"
+            )
     if as_json:
         print_json(report)
     else:
@@ -33,8 +51,13 @@ def check(
         _print_classes(report["classes"])
         groups = sorted(report["duplicates"], key=lambda group: group["same_label"])
         _print_list("duplicates", [_describe(group) for group in groups[:_LISTED]], len(groups))
+        for field, classes in report.get("masks", {}).items():
+            _print_masks(field, classes)
+        for name, title in (("losses", "lost in decoding to 8-bit colour"), ("misfits", "annotations that do not fit")):
+            found = report.get(name, [])
+            _print_list(title, [": ".join(one.values()) for one in found[:_LISTED]], len(found))
         _print_list("bad files", [f"{bad['key']}: {bad['error']}" for bad in report["bad"]], len(report["bad"]))
-    if report["bad"]:
+    if report["bad"] or "misfits" in report:
         raise typer.Exit(1)
 
 
@@ -48,6 +71,7 @@ def _overview(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "formats", ", ".join(f"{count:,} {kind}" for kind, count in report["formats"].items())
         for side in ("width", "height"):
             yield side, "{min} to {max}, median {median}".format(**report[side])
+    if report["mean"]:
         for moment in ("mean", "std"):
             yield moment, f"[{', '.join(f'{value:.4f}' for value in report[moment])}]"
 
@@ -60,6 +84,16 @@ def _print_classes(classes: dict[str, int]) -> None:
     print(f"\nclasses: {len(classes):,}, of {least:,} to {most:,} each, median {median:,}")
     rows = [(name, f"{count:>{len(f'{most:,}')},}", f"{count / total:6.1%}") for name, count in ranked]
     print_rows(rows if len(rows) <= _LISTED else [*rows[:5], ("…", "", ""), *rows[-5:]], indent=2)
+
+
+def _print_masks(field: str, classes: list[dict[str, Any]]) -> None:
+    total = sum(one["pixels"] for one in classes)
+    print(f"\nclasses in {printable(field)}: {len(classes):,}")
+    rows = [
+        (one["class"], one["name"] or "", counted(one["images"], "image"), f"{one['pixels'] / total:6.1%} of pixels")
+        for one in classes
+    ]
+    print_rows(rows if len(rows) <= 2 * _LISTED else [*rows[:_LISTED], ("…", "", "", ""), *rows[-5:]], indent=2)
 
 
 def _describe(group: dict[str, Any]) -> str:

@@ -10,16 +10,13 @@ import typer
 from rich.cells import cell_len
 from rich.filesize import decimal
 
+from pixelpipe.storage.terminal import printable
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, default=str))
-
-
-def printable(value: object) -> str:
-    """A file's name can hold a terminal's control codes, or bytes that are not text."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
 def print_rows(rows: Iterable[Sequence[object]], indent: int = 0) -> None:

@@ -10,8 +10,8 @@ from PIL import Image
 
 from pixelpipe import plot
 from pixelpipe.cli import recipes
-from pixelpipe.cli.output import printable
 from pixelpipe.cli.sources import Source, reads_source
+from pixelpipe.storage.terminal import printable
 
 
 @reads_source

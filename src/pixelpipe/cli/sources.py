@@ -9,32 +9,45 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
-import numpy as np
 import typer
 
 from pixelpipe import datasets
-from pixelpipe.cli.tables import is_parquet, open_parquet
+from pixelpipe.cli.detecting import index_in, kind_of_source, shard_urls, voc_task
+from pixelpipe.cli.tables import open_parquet
 from pixelpipe.datasets.coco import coco
-from pixelpipe.datasets.options import category_names, closest
+from pixelpipe.datasets.options import category_names
 from pixelpipe.datasets.voc import voc
-from pixelpipe.formats.archive import index_archive
-from pixelpipe.formats.litter import is_litter
-from pixelpipe.formats.webdataset import DECODED
+from pixelpipe.datasets.yolo import yolo
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes import shards
 from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.storage.names import scheme
 
 _DATASETS, _FILES = "For a dataset", "For your own files"
 _ANNOTATIONS = ("boxes", "labels", "masks", "keypoints", "segmentation")
-_SHARDS = ("*.tar", "*.tar.gz", "*.tgz")
+_FOR_FOLDERS = ("labels", "file_column", "label_column", "no_labels", "metadata", "paired", "palette", "extensions")
+_ONLY_FOR = {
+    "root": ["dataset"],
+    "option": ["dataset", "parquet", "voc"],
+    "split": ["dataset", "parquet", "voc", "yolo"],
+    "categories": ["folder", "voc", "yolo"],
+    "coco": ["folder", "COCO file"],
+    **{field: ["folder"] for field in _FOR_FOLDERS},
+}
 
-Kind = Enum("Kind", {"DATASET": "dataset", "FOLDER": "folder", "PARQUET": "parquet", "SHARDS": "shards", "VOC": "voc"})
+
+class Kind(Enum):
+    DATASET = "dataset"
+    FOLDER = "folder"
+    PARQUET = "parquet"
+    SHARDS = "shards"
+    VOC = "voc"
+    YOLO = "yolo"
+
+
 Split = Annotated[str | None, typer.Option("--split", "-s", help="The split.", rich_help_panel=_DATASETS)]
 Options = Annotated[
     list[str] | None,
@@ -66,7 +79,8 @@ class Source:
     source: Annotated[
         str,
         typer.Argument(
-            help="A dataset's name; a folder, zip or tar of images; or shards or Parquet files, as a pattern in quotes."
+            help="A dataset's name; a folder, zip or tar of images; a YOLO data.yaml; or shards or Parquet files, as a "
+            "pattern in quotes."
         ),
     ]
     split: Split = None
@@ -82,43 +96,58 @@ class Source:
     ] = None
     no_labels: Annotated[bool, _own("--no-labels", help="Read every image, and take no folder for a class.")] = False
     coco: Annotated[Path | None, _own(metavar="JSON", help="COCO annotations of the images in SOURCE.")] = None
+    metadata: Annotated[
+        str | None, _own(metavar="TABLE", help="A CSV, JSON Lines or Parquet file of captions or other fields.")
+    ] = None
+    paired: Annotated[
+        list[str] | None,
+        _own(metavar="FIELD=FOLDER", help="Files named like the images, as in segmentation=masks or depth=depths."),
+    ] = None
+    palette: Annotated[
+        str | None, _own(help="The masks' colours, by class: a file such as labelmap.txt, '#000,#f00' or 0,255.")
+    ] = None
+    extensions: Annotated[str | None, _own(help="Those of the files that count as images, such as png,tif.")] = None
     kind: Annotated[
         Kind | None,
-        _own(metavar="KIND", help="What SOURCE is, if it is mistaken: dataset, folder, parquet, shards or voc."),
+        _own(metavar="KIND", help="What SOURCE is, if it is mistaken: dataset, folder, parquet, shards, voc or yolo."),
     ] = None
 
-    def open(self, decoder: Any = "tensor") -> Pipe:
-        kind = self._detect() if self.kind is None else self.kind.value
-        self._only_for("dataset", kind, "root", *["option"] * (kind != "parquet"))
-        self._only_for("dataset", kind, *["split"] * (kind not in ("voc", "parquet")))
-        self._only_for("folder", kind, *["categories"] * (kind != "voc"))
-        self._only_for("folder", kind, "labels", "file_column", "label_column", "no_labels", "coco")
+    def open(self) -> Pipe:
+        kind = self._kind()
+        self._refuse_other_options("COCO file" if self.coco and kind == "folder" else kind)
+        options: dict[str, Any] = dataset_options(self.split, self.option)
         if kind == "dataset":
-            options: dict[str, Any] = dataset_options(self.split, self.option)
-            return datasets.load(self.source, decoder=decoder, root=self.root, **options)
+            return datasets.load(self.source, root=self.root, **options)
         if kind == "parquet":
-            return open_parquet(self.source, dataset_options(self.split, self.option), decoder)
+            return open_parquet(self.source, options)
         if kind == "shards":
-            return shards.webdataset(_index_in(Path(self.source)) or shard_urls([self.source]), decoder=decoder)
+            return shards.webdataset(index_in(Path(self.source)) or shard_urls([self.source]))
         if kind == "voc":
-            return voc(self.source, split=self.split, categories=self._classes(), decoder=decoder)
-        if sum(map(bool, (self.labels, self.no_labels, self.coco))) > 1:
-            raise ValueError("give only one of --labels, --no-labels and --coco")
+            if unknown := options.keys() - {"split", "task"}:
+                raise ValueError(f"VOC's layout takes the options split and task, not {min(unknown)!r}")
+            options.setdefault("task", voc_task(Path(self.source).expanduser()) or "detection")
+            return voc(self.source, categories=self._classes(), **options)
+        if kind == "yolo":
+            return yolo(self.source, split=self.split, categories=self._classes())
         if self.coco:
-            self._only_for("folder", "coco", "categories")
-            return coco(self.source, self.coco, decoder=decoder)
+            return coco(self.source, self.coco)
+        if self.labels and self.no_labels:
+            raise ValueError("give only one of --labels and --no-labels")
         return folder(
             self.source,
             categories=self._classes(),
             labels=False if self.no_labels else self.labels,
+            metadata=self.metadata,
             file_column=_column(self.file_column),
             label_column=_column(self.label_column),
-            decoder=decoder,
+            paired=_pairs(self.paired or ()),
+            palette=_palette(self.palette),
+            extensions=self.extensions,
         )
 
-    def images(self, decoder: Any = "tensor") -> Pipe:
+    def images(self) -> Pipe:
         """With the usual fields, to which shards add an extension, or which they name by it."""
-        pipe = self.open(decoder)
+        pipe = self.open()
         if "image" in (pipe._schema.names or ()):
             return pipe
         first = list(next(pipe._raw(), {}))
@@ -141,77 +170,33 @@ class Source:
             raise ValueError(f"--categories takes a .txt file or class folders, but {self.categories} has no classes")
         return names
 
-    def _detect(self) -> str:
-        path = Path(self.source).expanduser()
-        if self.labels or self.no_labels or self.coco:
+    def _kind(self) -> str:
+        if self.kind is not None:
+            return str(self.kind.value)
+        if self.labels or self.no_labels or self.coco or self.metadata or self.paired or self.extensions:
             return "folder"
-        if is_parquet(self.source):
-            return "parquet"
-        if scheme(self.source):
-            return "shards"
-        if self.source.lower() in map(str.lower, datasets.list()) and (self.split or self.option or not path.exists()):
-            return "dataset"
-        if path.is_dir():
-            layouts = [found for above in ("", "VOC*/", "VOCdevkit/*/") for found in path.glob(f"{above}JPEGImages")]
-            if any(found.with_name("Annotations").is_dir() for found in layouts):
-                return "voc"
-            return "shards" if (found := _shards_in(path)) and (_index_in(path) or _is_shard(found[0])) else "folder"
-        if path.is_file():
-            return "shards" if path.suffix == ".json" or _is_shard(path) else "folder"
-        if re.search(r"[*?\[{]|::", self.source):
-            return "shards"
-        if re.fullmatch(r"[\w-]+", self.source):
-            raise ValueError(
-                f"{self.source!r} is not a file, a folder or a dataset. {closest(self.source, datasets.list())}"
-            )
-        return "folder"
+        return kind_of_source(self.source, bool(self.split or self.option))
 
-    def _only_for(self, wanted: str, kind: str, *fields: str) -> None:
-        for field in fields:
-            if kind != wanted and getattr(self, field):
+    def _refuse_other_options(self, kind: str) -> None:
+        for field, kinds in _ONLY_FOR.items():
+            if kind not in kinds and getattr(self, field):
                 raise ValueError(
-                    f"--{field.replace('_', '-')} is for a {wanted}, but {self.source} is read as {kind!r}"
+                    f"--{field.replace('_', '-')} is for a {kinds[0]}, but {self.source} is read as {kind!r}"
                 )
 
 
-def shard_urls(given: Sequence[str]) -> str | list[str]:
-    """Patterns and folders of shards, also where the shell has expanded a pattern already."""
-    urls: list[str] = []
-    for name in given:
-        path = Path(name).expanduser()
-        if os.path.isdir(path):  # unlike Path.is_dir, it accepts a URL too long to be a file's name
-            urls += map(str, _shards_in(path))
-        elif len(given) == 1 and (not os.path.isfile(path) or path.suffix == ".json"):
-            return name
-        else:
-            urls += [str(path)] if os.path.isfile(path) else list(shards.urls(name))
-    if not urls:
-        raise FileNotFoundError(f"{given[0]} holds no shards: none of {', '.join(_SHARDS)}")
-    return urls
+def _pairs(given: Sequence[str]) -> dict[str, str]:
+    """A folder with no field before it holds masks."""
+    paired = dict(text.split("=", 1) if re.match(r"\w+=", text) else ["segmentation", text] for text in given)
+    if len(paired) < len(given):
+        raise ValueError("--paired names a field twice: give each its own, as in --paired depth=FOLDER")
+    return paired
 
 
-def _shards_in(path: Path) -> list[Path]:
-    return sorted(file for pattern in _SHARDS for file in path.glob(pattern) if not is_litter(file.name))
-
-
-def _index_in(path: Path) -> str | None:
-    """The index that `pack` left, which also has the class names."""
-    found = list(path.expanduser().glob("*-index.json")) if os.path.isdir(path.expanduser()) else []
-    if len(found) > 1:
-        raise ValueError(f"{path} holds several sets of shards: give one's index, such as {min(found)}")
-    return str(found[0]) if found else None
-
-
-def _is_shard(path: Path) -> bool:
-    """Whether a tar starts as a WebDataset does, with several files for one key, one of which is not an image."""
-    if path.suffix.lower() == ".zip":
-        return False
-    index = index_archive(path)
-    paths = [Path(name) for name in index.names(np.arange(min(len(index), 50)))]
-    members = [
-        (path.parent / path.name.partition(".")[0], path.suffix[1:]) for path in paths if not is_litter(path.name)
-    ]
-    return any(a[0] == b[0] and (a[1] in DECODED or b[1] in DECODED) for a, b in pairwise(members))
+def _palette(text: str | None) -> str | list[int | str] | None:
+    if text is None or not re.fullmatch(r"[\d#][\w#, ]*", text) or os.path.exists(text):
+        return text
+    return [int(part) if part.isdecimal() else part for part in text.replace(",", " ").split()]
 
 
 def _column(text: str | None) -> str | int | None:

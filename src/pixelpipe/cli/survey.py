@@ -3,83 +3,27 @@
 from __future__ import annotations
 
 import ast
-import contextlib
-import hashlib
-import logging
-import sys
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import IO, Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-import pixelpipe as pp
-from pixelpipe.image.decode import DecodeOptions, decode_pil
-from pixelpipe.image.errors import name_of
-from pixelpipe.image.fallback import Opened
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.failures import Failure, blames_sample
+from pixelpipe.cli.examining import Facts, examine
+from pixelpipe.fields import LABEL
+from pixelpipe.loader import cores
+from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.base import Share
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import blocks_of
 from pixelpipe.storage.progress import progress
 
-
-@dataclass(frozen=True)
-class Facts:
-    """What is kept of a decoded image."""
-
-    digest: bytes
-    kind: str
-    size: tuple[int, int]  # width, height
-    histogram: NDArray[np.int64]  # C×256
-
-
-def examine_file(file: IO[bytes]) -> Facts:
-    """A decoder. Pillow reads the whole file, so it also finds damage that lies outside a crop."""
-    data = file.read()
-    image, stored = decode_pil(file, DecodeOptions()), Opened(data, name_of(file), None, False).image
-    histogram = np.reshape(image.histogram(), (3, 256))
-    return Facts(hashlib.sha256(data).digest()[:16], f"{stored.format} {stored.mode}", image.size, histogram)
-
-
-def _examine_pixels(image: torch.Tensor) -> Facts:
-    pixels = np.ascontiguousarray(image.numpy())
-    histogram = np.stack([np.bincount(plane.ravel(), minlength=256) for plane in pixels])
-    kind = "array " + {1: "L", 3: "RGB"}.get(len(pixels), str(len(pixels)))
-    return Facts(hashlib.sha256(pixels.data).digest()[:16], kind, (pixels.shape[2], pixels.shape[1]), histogram)
-
-
-def _summarise(sample: Mapping[str, Any]) -> dict[str, Any]:
-    if (image := sample.get("image")) is None:
-        raise ValueError(f"it has no image, only {[field for field in sample if not field.startswith('__')]}")
-    labels = sample.get("labels", sample.get("label", []))
-    labels = labels.tolist() if hasattr(labels, "tolist") else labels
-    return {
-        "__key__": str(sample["__key__"]),
-        "facts": image if isinstance(image, Facts) else _examine_pixels(image),
-        "classes": tuple(labels) if "labels" in sample else (labels,) if isinstance(labels, int | str) else (),
-    }
-
-
-@contextlib.contextmanager
-def _bad_samples() -> Iterator[list[dict[str, str]]]:
-    """Collects what a Loader logs of the samples that it skips."""
-    bad: list[dict[str, str]] = []
-
-    def collect(record: logging.LogRecord) -> bool:
-        if not (str(record.msg).startswith("bad sample") and isinstance(record.args, tuple)):
-            return True
-        name = str(record.args[0])
-        with contextlib.suppress(ValueError, SyntaxError):
-            name = str(ast.literal_eval(name))
-        bad.append({"key": name, "error": str(record.args[-1])})
-        return False
-
-    logger = logging.getLogger("pixelpipe")
-    logger.addFilter(collect)
-    try:
-        yield bad
-    finally:
-        logger.removeFilter(collect)
+_AT_ONCE = 32  # samples
 
 
 class _Totals:
@@ -90,16 +34,25 @@ class _Totals:
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.classes: Counter[Any] = Counter()
         self.histogram = np.zeros((1, 256), np.int64)
+        self.losses: list[dict[str, str]] = []
+        self.misfits: dict[str, str] = {}
+        self.pixels: dict[str, Counter[int]] = defaultdict(Counter)  # of each class, in each field of masks
+        self.images: dict[str, Counter[int]] = defaultdict(Counter)
 
-    def add(self, key: str, facts: Facts, classes: tuple[Any, ...]) -> None:
-        if facts.digest in self.first:
-            self.copies.setdefault(facts.digest, [self.first[facts.digest]]).append((key, classes))
-        else:
-            self.first[facts.digest] = key, classes
+    def add(self, facts: Facts) -> None:
+        entry = facts.key, facts.classes
+        if (first := self.first.setdefault(facts.digest, entry)) is not entry:
+            self.copies.setdefault(facts.digest, [first]).append(entry)
         self.kinds[facts.kind] += 1
         self.sizes[facts.size] += 1
-        self.classes.update(classes)
+        self.classes.update(facts.classes)
         self.histogram = self.histogram + facts.histogram
+        self.losses += ({"key": facts.key, "loss": loss} for loss in facts.losses)
+        if facts.misfits:
+            self.misfits[facts.key] = facts.misfits[0]
+        for field, pixels in facts.masks.items():
+            self.pixels[field].update(pixels)
+            self.images[field].update(pixels.keys())
 
     def spread(self, axis: int) -> dict[str, int]:
         lengths = np.repeat([size[axis] for size in self.sizes], list(self.sizes.values()))
@@ -120,29 +73,77 @@ class _Totals:
         )
         return counts | {str(label): self.classes[label] for label in others}
 
-    def moments(self) -> dict[str, list[float]]:
+    def masks(self, categories: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+        named = dict(enumerate(categories))
+        return {
+            field: [
+                {"class": value, "name": named.get(value), "images": self.images[field][value], "pixels": count}
+                for value, count in sorted(pixels.items())
+            ]
+            for field, pixels in self.pixels.items()
+        }
+
+    def moments(self) -> dict[str, Any]:
+        if not self.histogram.any():
+            return {"mean": None, "std": None}
         levels, shares = np.arange(256) / 255, self.histogram / self.histogram.sum(axis=1, keepdims=True)
         mean = shares @ levels
         return {"mean": mean.tolist(), "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)).tolist()}
 
 
-def survey(pipe: pp.Pipe, workers: int | None) -> dict[str, Any]:
-    """The report of `pixelpipe check`, for a pipe whose decoder is `examine_file`."""
-    options: dict[str, Any] = {"on_error": "skip", "max_errors": sys.maxsize, "rank": 0, "world_size": 1}
-    loader = pp.Loader(pipe.map(_summarise), 32, num_workers=workers, collate_fn=list, **options)
-    totals, good = _Totals(), 0
-    with _bad_samples() as bad, progress("Checking", len(pipe) if pipe._indexed else None) as advance:
-        done = 0
+def _examined(block: Node, rows: Ints) -> list[Facts | Failure]:
+    chunk = block.read(rows, rows, Context())
+    results: dict[int, Facts | Failure] = {failure.slot: failure for failure in chunk.failures}
+    for row, (slot, sample) in enumerate(zip(chunk.slots.tolist(), chunk.samples(), strict=True)):
         try:
-            for batch in loader:
-                for sample in batch:
-                    totals.add(sample["__key__"], sample["facts"], sample["classes"])
-                good += len(batch)
-                advance(good + len(bad) - done)
-                done = good + len(bad)
-        except RuntimeError:
-            if good or not bad:  # otherwise the Loader is saying that every sample is bad, which the report does too
+            results[slot] = examine(sample, block.info.schema)
+        except Exception as error:
+            if not blames_sample(error):
                 raise
+            results[slot] = chunk.failure(row, error)
+    return [results[slot] for slot in sorted(results)]
+
+
+def _results(pipe: Pipe, threads: int) -> Iterator[Facts | Failure]:
+    """For each sample, in order."""
+    running: deque[Future[list[Facts | Failure]]] = deque()
+    with closing(blocks_of(pipe._plan.node, Share())) as blocks, ThreadPoolExecutor(threads) as pool:
+        for block in (fetch() for fetch in blocks):
+            for start in range(0, len(block), _AT_ONCE):
+                running.append(pool.submit(_examined, block, np.arange(start, min(start + _AT_ONCE, len(block)))))
+                if len(running) > threads:
+                    yield from running.popleft().result()
+            if pipe._node.info.remote and not pipe._indexed:  # a stream lets go of a block's shards at the next one
+                while running:
+                    yield from running.popleft().result()
+        for last in running:
+            yield from last.result()
+
+
+def _key(failure: Failure) -> str:
+    with suppress(ValueError, SyntaxError):
+        return str(ast.literal_eval(failure.name))
+    return failure.name
+
+
+def survey(pipe: Pipe, workers: int | None, misfits: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """The report of `pixelpipe check`. `misfits` are those that the pipe's reader has found, with their causes."""
+    totals, bad = _Totals(), []
+    threads = min(len(cores.allowed()), cores.quota()) if workers is None else workers
+    with progress("Checking", len(pipe) if pipe._indexed else None) as advance:
+        for result in _results(pipe, max(threads, 1)):
+            if isinstance(result, Failure):
+                bad.append({"key": _key(result), "error": str(result.error)})
+            else:
+                totals.add(result)
+            advance(1)
+    good, categories = totals.kinds.total(), pipe.categories or ()
+    fields = pipe._schema.names or ()
+    findings = {
+        "misfits": [{"key": key, "error": cause} for key, cause in (misfits or totals.misfits).items()],
+        "losses": totals.losses,
+        "masks": totals.masks(() if LABEL in fields and "boxes" not in fields else categories),
+    }
     return {
         "samples": good + len(bad),
         "bad": bad,
@@ -153,6 +154,7 @@ def survey(pipe: pp.Pipe, workers: int | None) -> dict[str, Any]:
         "formats": dict(totals.kinds.most_common()),
         "width": totals.spread(0) if good else None,
         "height": totals.spread(1) if good else None,
-        "classes": totals.balance(pipe.categories or ()),
-        **(totals.moments() if good else {"mean": None, "std": None}),
+        "classes": totals.balance(categories),
+        **totals.moments(),
+        **{name: found for name, found in findings.items() if found},
     }

@@ -32,11 +32,11 @@ def _files_in(folder: str) -> Iterator[str]:
         yield from names
 
 
-def open_parquet(source: str, options: dict[str, Any], decoder: Any) -> Pipe:
+def open_parquet(source: str, options: dict[str, Any]) -> Pipe:
     """With its first column of images as `image`."""
     if unknown := options.keys() - {"split", "box_format"}:
         raise ValueError(f"Parquet files take the options split and box_format, not {min(unknown)!r}")
-    pipe = parquet(source, decoder=decoder, **options)
+    pipe = parquet(source, **options)
     assert isinstance(pipe._source, ParquetFiles)
     if IMAGE in (pipe._schema.names or ()) or not pipe._source.images:
         return pipe

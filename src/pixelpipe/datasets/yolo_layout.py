@@ -152,6 +152,20 @@ class Layout:
         return [place.tree() for place in distinct if (place.archive is None) == (images.archive is None)]
 
 
+def is_yolo(path: str) -> bool:
+    """Whether a path is a configuration, or a folder or archive that has one, or has `labels/*.txt` beside images."""
+    if path.lower().endswith(_CONFIGS):
+        return True
+    base = _unwrapped(locate(path).settled())
+    if any(name.lower() in ("data.yaml", "dataset.yaml", "obj.data") for name in base.entries()):
+        return True
+    for folder in (base, *(base / split for split in SPLITS)):
+        if (folder / "images").is_folder() and (labels := folder / "labels").is_folder():
+            inner = [labels, *(labels / split for split in SPLITS if (labels / split).is_folder())]
+            return any(name.endswith(".txt") for one in inner for name in one.entries())
+    return False
+
+
 def _parents(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path

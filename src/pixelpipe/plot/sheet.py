@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,16 +12,18 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.plot.tile import Tile, class_name, font, is_image
 
 _GAP, _CAPTION = 8, 32  # pixels
+_CAPTIONS = (LABEL, "cls", "txt", "captions", "text", "caption", "prompt")  # the first that a sample has is shown
 _PAPER, _CELL, _INK, _FAINT = "white", "#f0f0f0", "#202020", "#707070"
 
 
 def show(
-    data: Pipe | Mapping[str, Any],
+    data: Pipe | Mapping[str, Any] | tuple[Any, ...],
     n: int = 12,
     *,
     transform: Callable[..., Any] | None = None,
@@ -29,25 +32,36 @@ def show(
     size: int = 224,
     seed: int = 0,
 ) -> Image.Image:
-    """A contact sheet, with labels, boxes, masks and keypoints. A notebook displays it, and `.save(path)` writes it.
+    """Draws samples side by side, with their labels, boxes, masks and keypoints, and returns a PIL image.
 
-    It has `n` samples of a pipe, chosen by `seed`, or the first `n` of a Loader's batch. With a `transform`, each is
-    shown before and after. A row holds `columns` samples, and an image's longer side is `size` pixels. Normalised
-    images are stretched back to the range of a screen, all alike.
+    Second images and maps, such as a target or depth, are drawn beside their image. Normalised images are stretched
+    back to the range of a screen, all alike.
+
+        pp.show(train, transform=T.RandomResizedCrop(224)).save("sheet.png")
+
+    Args:
+        data: a pipe, or a batch from a Loader.
+        n: how many samples: a batch's first, or those of a pipe that `seed` chooses.
+        transform: each sample is shown before and after it.
+        categories: the class names, if `data` does not have them.
+        columns: how many samples a row holds.
+        size: the longer side of each image, in pixels.
     """
     n, size = whole_number("n", n, 1), whole_number("size", size, 16)
-    if isinstance(data, Mapping):
-        chosen = Pipe(list(_unbatch(data, n)))
+    if isinstance(data, Mapping) or (isinstance(data, tuple) and getattr(data[0], "ndim", 0) == 4):
+        chosen = Pipe(list(_unbatch(_named(data), n)))
     else:
         pipe = Pipe(data)
         chosen, categories = pipe.shuffle(seed).take(n), categories or pipe.categories
+    schema = chosen._schema
     groups, captions = [], []
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        for sample in chosen:
-            tiles = _tiles(sample, size, categories)
+        for sample in map(_named, chosen):
+            tiles = _tiles(sample, schema, size, categories)
             if transform is not None:
-                tiles += _tiles(Pipe([sample]).transform(transform)[0], size, categories)
+                after = Pipe([sample]).declare(**schema.declared).transform(transform)
+                tiles += _tiles(after[0], after._schema, size, categories)
             groups.append(tiles)
             captions.append(_caption(sample, categories))
     if not groups:
@@ -58,36 +72,58 @@ def show(
     return _lay_out(groups, captions, whole_number("columns", columns, 1), size)
 
 
+def _named(sample: Any) -> Any:
+    """A tuple, such as (image, label), as a dict."""
+    return dict(zip((IMAGE, LABEL), sample, strict=False)) if isinstance(sample, tuple) else sample
+
+
 def _unbatch(batch: Mapping[str, Any], n: int) -> Iterator[dict[str, Any]]:
-    if is_image(batch.get("image")):  # one sample
+    if is_image(batch.get(IMAGE)):  # one sample
         yield dict(batch)
         return
     for row in range(min([n, *map(len, batch.values())]) if batch else 0):
         yield {field: values[row] for field, values in batch.items()}
 
 
-def _tiles(sample: Any, size: int, categories: Sequence[str] | None) -> list[Tile]:
-    """Its image or, if it has no such field, each field that holds one: its views, or a shard's `jpg`."""
-    fields = sample if isinstance(sample, Mapping) else {}
-    images = [value for field, value in fields.items() if field not in ("masks", "keypoints") and is_image(value)]
-    if is_image(fields.get("image")):
-        images = [fields["image"]]
-    if not images:
+def _tiles(sample: Any, schema: Schema, size: int, categories: Sequence[str] | None) -> list[Tile]:
+    """One for each field that holds an image or a map. Annotations are drawn on `image`, or on the view that they are
+    named for, as `boxes_weak` is."""
+    fields = {name: value for name, value in sample.items() if value is not None} if isinstance(sample, Mapping) else {}
+    views = [
+        name
+        for name, value in fields.items()
+        if IMAGE not in fields and schema.kind(name) == "value" and is_image(value)
+    ]
+    owners = {name: view for view in views for name in fields if str(name).endswith(f"_{view}")}
+    annotations: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    pictures = {}
+    for name, value in fields.items():
+        plain = name.removesuffix(f"_{owners[name]}") if name in owners else name
+        kind = schema.kind(plain)
+        if kind in ("segmentation", "masks", "boxes", "keypoints") or (plain, kind) == ("labels", "object"):
+            annotations[owners.get(name, "")]["labels" if kind == "object" else kind].append(value)
+        elif is_image(value) or (
+            kind in ("image", "map") and getattr(value, "ndim", 0) in (2, 3) and torch.is_tensor(value)
+        ):
+            pictures[name] = kind == "map"
+    if not pictures:
         has = f"the fields {list(fields)}" if fields else f"the type {type(sample).__name__}"
         raise ValueError(
             f"cannot show a sample with {has}: it needs a dict with a C×H×W tensor or a PIL image, as .decode() gives"
         )
-    return [Tile(image, fields, size, categories) for image in images]
+    ordered = sorted(pictures, key=lambda name: name != IMAGE)
+    annotations[ordered[0]].update(annotations[""])
+    return [Tile(fields[name], annotations[name], size, categories, pictures[name]) for name in ordered]
 
 
 def _caption(sample: Mapping[str, Any], categories: Sequence[str] | None) -> tuple[str, str]:
-    label = next((sample[field] for field in ("label", "cls", "txt", "captions") if field in sample), None)
+    label = next((sample[field] for field in _CAPTIONS if field in sample), None)
     if isinstance(label, list) and label and isinstance(label[0], str):
         label = label[0]
     title = "" if label is None else class_name(label, categories)
     if not title and "boxes" in sample:
         title = f"{len(sample['boxes'])} object{'s' * (len(sample['boxes']) != 1)}"
-    return title, str(sample.get("__key__", ""))
+    return title, str(sample.get(KEY, ""))
 
 
 def _float_range(tiles: list[Tile]) -> tuple[NDArray[Any], NDArray[Any]]:

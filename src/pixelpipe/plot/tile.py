@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 _VOID = 255  # in a segmentation, as VOC and most others mark what is not labelled
+_NAMED = 6  # classes in one segmentation
 
 
 @functools.cache
@@ -35,6 +36,8 @@ def colour(number: int) -> tuple[int, int, int]:
 def class_name(label: Any, categories: Sequence[str] | None) -> str:
     label = label.tolist() if isinstance(label, torch.Tensor | np.ndarray | np.generic) else label
     if isinstance(label, list) and categories and len(label) == len(categories) and isinstance(label[0], float):
+        if set(label) <= {0, 1}:
+            return ", ".join(name for name, mark in zip(categories, label, strict=True) if mark)
         mixed = sorted(range(len(label)), key=label.__getitem__, reverse=True)[:2]  # by MixUp or CutMix
         return ", ".join(f"{label[index]:.0%} {categories[index]}" for index in mixed if label[index])
     return categories[label] if categories and isinstance(label, int) and 0 <= label < len(categories) else str(label)
@@ -49,10 +52,15 @@ def is_image(value: Any) -> bool:
 class Tile:
     """Holds only what will be seen, so a sheet of large photos takes little memory."""
 
-    def __init__(self, image: Any, sample: Mapping[str, Any], side: int, categories: Sequence[str] | None) -> None:
+    def __init__(
+        self, image: Any, annotations: Mapping[str, list[Any]], side: int, categories: Sequence[str] | None, own: bool
+    ) -> None:
+        """`annotations` are by kind, or are `labels`. An image with its `own` range, such as depth, fills the greys."""
         if isinstance(image, Image.Image):
             image = torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)
-        self.is_float = image.is_floating_point()
+        image = torch.as_tensor(image)
+        image = image[None] if image.ndim == 2 else image
+        self.is_float = image.is_floating_point() and not own
         self.scale = side / max(image.shape[1:])
         height, width = (max(round(length * self.scale), 1) for length in image.shape[1:])
         planes = image.detach().cpu()[: 3 if len(image) >= 3 else 1]
@@ -60,11 +68,20 @@ class Tile:
         method = Image.Resampling.NEAREST if self.scale >= 2 else Image.Resampling.BILINEAR
         small = [Image.fromarray(plane.float().numpy()).resize((width, height), method) for plane in planes]
         self.pixels = np.broadcast_to(np.dstack(list(map(np.asarray, small))), (height, width, 3))
+        if image.dtype != torch.uint8 and not self.is_float:
+            pixels = np.nan_to_num(self.pixels, posinf=0, neginf=0)
+            self.pixels = (pixels - pixels.min()) * (255 / max(np.ptp(pixels), 1e-12))
         self.overlay = Image.new("RGBA", (width, height))
-        labels = _rows(sample.get("labels"))
-        self._draw_masks(sample, labels)
-        self._draw_boxes(_rows(sample.get("boxes")), labels, categories)
-        self._draw_keypoints(_rows(sample.get("keypoints")))
+        labels = _rows(next(iter(annotations.get("labels", ())), None))
+        for classes in annotations.get("segmentation", ()):
+            self._draw_classes(classes, categories)
+        for masks in annotations.get("masks", ()):
+            for row, mask in enumerate(masks):
+                self._tint(self._shrunk(mask) != 0, colour(_hue(labels, row)))
+        for boxes in annotations.get("boxes", ()):
+            self._draw_boxes(_rows(boxes), labels, categories)
+        for keypoints in annotations.get("keypoints", ()):
+            self._draw_keypoints(_rows(keypoints))
 
     def render(self, low: NDArray[Any], high: NDArray[Any]) -> Image.Image:
         """`low` and `high` are the values of each channel that a float image shows as black and as white."""
@@ -75,17 +92,30 @@ class Tile:
 
     def _shrunk(self, plane: Any) -> NDArray[np.int32]:
         values = torch.as_tensor(plane).cpu().to(torch.int32).numpy()
+        values = values.reshape(values.shape[-2:])
         return np.asarray(Image.fromarray(values).resize(self.overlay.size, Image.Resampling.NEAREST))
 
-    def _draw_masks(self, sample: Mapping[str, Any], labels: list[Any]) -> None:
-        regions = []
-        if sample.get("segmentation") is not None:
-            classes = self._shrunk(sample["segmentation"])
-            regions += [(classes == value, int(value)) for value in np.unique(classes) if value not in (0, _VOID)]
-        if sample.get("masks") is not None:
-            regions += [(self._shrunk(mask) != 0, _hue(labels, row)) for row, mask in enumerate(sample["masks"])]
-        for region, number in regions:
-            self.overlay.paste((*colour(number), 120), mask=Image.fromarray(region))
+    def _tint(self, region: NDArray[np.bool_], tint: tuple[int, int, int]) -> None:
+        self.overlay.paste((*tint, 120), mask=Image.fromarray(region))
+
+    def _draw_classes(self, segmentation: Any, categories: Sequence[str] | None) -> None:
+        """Class 0 is left clear, and 255 is white. The largest classes are named, if there are names."""
+        classes = self._shrunk(segmentation)
+        values, counts = np.unique(classes, return_counts=True)
+        shown = [value for value in values[np.argsort(-counts)].tolist() if value]
+        for value in shown:
+            self._tint(classes == value, (255, 255, 255) if value == _VOID else colour(value))
+        for value in [value for value in shown if categories and 0 < value < len(categories)][:_NAMED]:
+            ys, xs = np.nonzero(classes == value)
+            at = np.argmin(np.hypot(ys - np.median(ys), xs - np.median(xs)))
+            self._write(class_name(value, categories), colour(value), int(xs[at]), int(ys[at]))
+
+    def _write(self, name: str, tint: tuple[int, int, int], left: int, bottom: int) -> None:
+        draw, name = ImageDraw.Draw(self.overlay), " ".join(name.split())
+        width = draw.textlength(name, font(10)) + 2
+        x, y = max(min(left, self.overlay.width - width), 0), max(bottom - 12, 0)
+        draw.rectangle((x, y, x + width, y + 11), fill=tint)
+        draw.text((x + 1, y), name, "black" if tint[0] + 2 * tint[1] > 400 else "white", font(10))
 
     def _draw_boxes(self, boxes: list[Any], labels: list[Any], categories: Sequence[str] | None) -> None:
         """Only a class's largest box is named, as names on a flock would hide it. The others share its colour."""
@@ -96,10 +126,7 @@ class Tile:
             placed.append(((right - left) * (bottom - top), row, left, top))
         named = {class_name(labels[row], categories): (row, *at) for _, row, *at in sorted(placed) if row < len(labels)}
         for name, (row, left, top) in named.items():
-            width, tint = draw.textlength(name, font(10)) + 2, colour(_hue(labels, row))
-            x, y = max(min(left, self.overlay.width - width), 0), max(top - 12, 0)
-            draw.rectangle((x, y, x + width, y + 11), fill=tint)
-            draw.text((x + 1, y), name, "black" if tint[0] + 2 * tint[1] > 400 else "white", font(10))
+            self._write(name, colour(_hue(labels, row)), left, top)
 
     def _draw_keypoints(self, keypoints: list[Any]) -> None:
         draw = ImageDraw.Draw(self.overlay)
