@@ -51,7 +51,7 @@ def arrays(case):
     """N×C×H×W images and their labels, of the training set's size. What the pixels are does not affect the time."""
     import numpy as np
 
-    count = 50_000 if case.name == "cifar" else 60_000
+    count = 50_000 if case.recipe.shape[0] == 3 else 60_000
     random = np.random.default_rng(0)
     return random.integers(0, 256, (count, *case.recipe.shape), np.uint8), random.integers(0, 10, count)
 

@@ -18,6 +18,7 @@ class Recipe:
     batch_size: int = 50
     views: int = 1
     shuffle: bool = True
+    unchanged: bool = False  # every loader is given the same torchvision dataset
 
     @property
     def normalization(self):
@@ -32,6 +33,11 @@ RECIPES = {
     "simclr": Recipe("SimCLR, two views", (*TORCHVISION, "albumentations"), views=2),
     "cifar": Recipe("CIFAR", ("torchvision-pil",), "arrays", (3, 32, 32), 256),
     "mnist": Recipe("MNIST", ("torchvision-pil",), "arrays", (1, 28, 28), 256),
+    "script": Recipe("A torchvision script as it is", ("torchvision-pil",), batch_size=256, unchanged=True),
+    "script-timm": Recipe("A timm script as it is", ("torchvision-pil",), batch_size=256, unchanged=True),
+    "script-cifar": Recipe(
+        "A CIFAR10 script as it is", ("torchvision-pil",), "arrays", (3, 32, 32), 256, unchanged=True
+    ),
     "coco": Recipe("COCO detection", TORCHVISION, "coco", (3, 640, 640), 16),
     "photos": Recipe("12 MP photos, evaluation", ("pillow-draft",), "photos", batch_size=8, shuffle=False),
     "photos-train": Recipe("12 MP photos, training", ("pillow-draft",), "photos", batch_size=8),

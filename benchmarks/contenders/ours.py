@@ -30,7 +30,17 @@ def pipe(case, at_least):
     return source.transform(T.Views(view1=chain, view2=chain) if case.recipe.views == 2 else chain)
 
 
+def unchanged_batches(case, workers):
+    from benchmarks import unchanged  # it imports torchvision, which would count in the other recipes' memory
+
+    loader = pp.Loader(unchanged.dataset(case), case.batch_size, shuffle=True, drop_last=True, num_workers=workers)
+    while True:
+        yield from loader
+
+
 def batches(case, workers, samples=50_000):
+    if case.recipe.unchanged:
+        yield from unchanged_batches(case, workers)
     loader = pp.Loader(
         pipe(case, samples), case.batch_size, shuffle=case.recipe.shuffle, drop_last=True, num_workers=workers
     )

@@ -2,13 +2,11 @@
 
 import random
 
-import numpy as np
-import torch
 from PIL import Image, ImageFilter
-from torchvision import datasets, transforms
+from torchvision import transforms
 from torchvision.transforms import v2
 
-from benchmarks import data
+from benchmarks import unchanged
 from benchmarks.contenders import stock, torchvision_tensor
 from benchmarks.recipes import float_steps, uint8_steps
 
@@ -30,23 +28,12 @@ def to_float(case):
     return [transforms.ToTensor(), *float_steps(transforms, case.name, inplace=True)]
 
 
-def small_images(case, transform):
-    """torchvision's own class, holding the arrays as it would after reading the publisher's files."""
-    images, labels = data.arrays(case)
-    if case.name == "cifar":
-        dataset = datasets.CIFAR10.__new__(datasets.CIFAR10)
-        dataset.data, dataset.targets = np.transpose(images, (0, 2, 3, 1)), labels.tolist()
-    else:
-        dataset = datasets.MNIST.__new__(datasets.MNIST)
-        dataset.data, dataset.targets = torch.from_numpy(images[:, 0]), torch.from_numpy(labels)
-    dataset.transform, dataset.target_transform = transform, None
-    return dataset
-
-
 def batches(case, workers):
+    if case.recipe.unchanged:
+        return stock.load(case, unchanged.dataset(case), workers)
     if case.recipe.data == "coco":
         dataset = torchvision_tensor.Detection(case, read, torchvision_tensor.chain(case, v2.PILToTensor()))
         return stock.load(case, dataset, workers, dataset.collate)
     chain = transforms.Compose([*uint8_steps(transforms, case.name, blur), *to_float(case)])
-    dataset = small_images(case, chain) if case.recipe.data == "arrays" else stock.Files(case, read, chain)
+    dataset = unchanged.small_images(case, chain) if case.recipe.data == "arrays" else stock.Files(case, read, chain)
     return stock.load(case, dataset, workers)
