@@ -1,5 +1,4 @@
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as mask_tools
 
 from pixelpipe.formats.coco import Coco, read_coco
-from pixelpipe.formats.outlines import draw_masks
+from pixelpipe.image.planes import Undrawn
 
 
 def document(**changes):
@@ -22,7 +21,7 @@ def read(content, encoding="utf-8"):
 
 
 def mask_of(segmentation):
-    return draw_masks(read(document(segmentation=segmentation)).outlines, range(1), 40, 60)[0]
+    return Undrawn(read(document(segmentation=segmentation)).outlines, range(1), 40, 60).draw()[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -138,7 +137,8 @@ def test_polygons_may_be_flat_paired_or_degenerate(segmentation):
 @pytest.mark.parametrize(
     ("segmentation", "message"),
     [
-        ({"size": [40, 60], "counts": [5, 10**12]}, "covers"),
+        ({"size": [40, 60], "counts": [5, 10**12]}, "a run of"),
+        ({"size": [40, 60], "counts": [5, 10]}, "covers 15"),
         ({"size": [60, 40], "counts": [2400]}, "has size"),
         ([[0, 0, 1e12, 0, 5, 5]], "under a million"),
     ],
@@ -150,9 +150,3 @@ def test_outlines_that_do_not_fit_are_refused(segmentation, message):
 
 def test_run_lengths_may_be_written_as_text():
     assert mask_of({"size": ["40", "60"], "counts": ["41", "2", "2357"]}).nonzero()[0].tolist() == [1, 2]
-
-
-def test_a_missing_extra_names_itself(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pycocotools.mask", None)
-    with pytest.raises(ImportError, match=r"pixelpipe\[coco\]"):
-        mask_of([[2, 3, 12, 3, 12, 8]])

@@ -28,6 +28,10 @@ class Deferred:  # not an ABC, whose isinstance check is several times slower
         raise NotImplementedError
 
 
+class Deferring:
+    """A function of a field that costs nothing, since it only gives a `Deferred`. `.map` calls it at once."""
+
+
 class FileBytes(Deferred):
     """The bytes of a stream. `.decode()` takes the stream itself, and its kind from `extension`."""
 

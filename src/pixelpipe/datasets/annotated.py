@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from pixelpipe.formats.outlines import Outlines, draw_masks
+from pixelpipe.chunks.outlined import Outlined
+from pixelpipe.chunks.values import Deferring
+from pixelpipe.formats.outlines import Outlines
+from pixelpipe.image.planes import Undrawn
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.sizes import both_sizes
@@ -173,7 +175,7 @@ def masks_column(
     return pipe.map(_Masks(outlines, starts, sizes), field="masks")
 
 
-class _Masks:
+class _Masks(Deferring):
     """An image's row to its masks."""
 
     __name__ = "draw_masks"
@@ -181,6 +183,6 @@ class _Masks:
     def __init__(self, outlines: Outlines, starts: Ints, sizes: Ints) -> None:
         self._outlines, self._starts, self._sizes = outlines, starts, sizes
 
-    def __call__(self, row: int) -> torch.Tensor:
+    def __call__(self, row: int) -> Outlined:
         objects = range(self._starts[row], self._starts[row + 1])
-        return torch.from_numpy(draw_masks(self._outlines, objects, *self._sizes[row].tolist()))
+        return Outlined(Undrawn(self._outlines, objects, *self._sizes[row].tolist()))

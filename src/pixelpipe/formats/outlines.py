@@ -1,4 +1,4 @@
-"""The shapes of objects, as polygons or run lengths in flat arrays, and drawing them as masks."""
+"""The shapes of objects, as polygons or run lengths in flat arrays. `image.planes` draws them as masks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.formats.extras import need
 from pixelpipe.formats.table import Table
 from pixelpipe.order.keys import Ints
 
@@ -56,6 +55,13 @@ class Outlines:
     def from_table(table: Table) -> Outlines:
         points = table["points"].reshape(-1, 2)
         return Outlines(table["polygon_starts"], table["point_starts"], points, table["text_starts"], table["text"])
+
+    def part(self, rows: range) -> Outlines:
+        """Some objects, in arrays of their own."""
+        polygons, text = (starts[rows.start : rows.stop + 1] for starts in (self.polygon_starts, self.text_starts))
+        points = self.point_starts[polygons[0] : polygons[-1] + 1]
+        own_points, own_text = np.array(self.points[points[0] : points[-1]]), np.array(self.text[text[0] : text[-1]])
+        return Outlines(polygons - polygons[0], points - points[0], own_points, text - text[0], own_text)
 
     def shape(self, row: int, height: int, width: int) -> list[NDArray[np.float64]] | bytes | Ints:
         """One object as the native core draws it: polygons, COCO's string of run lengths, or the lengths."""
@@ -111,41 +117,13 @@ def extent(outline: Outline) -> tuple[float, float, float, float] | None:
     return None
 
 
-def draw_masks(outlines: Outlines, rows: range, height: int, width: int) -> NDArray[np.uint8]:
-    """Some objects as N×H×W of 0 and 1. An object with no outline gets an empty mask."""
-    if height <= 0 or width <= 0:
-        raise ValueError("masks need the image's height and width; add them to its entry in the annotation file")
-    masks = np.zeros((len(rows), height, width), np.uint8)
-    for mask, segmentation in zip(masks, map(outlines.segmentation, rows), strict=True):
-        if isinstance(segmentation, dict):
-            mask[:] = _draw_runs(segmentation, height, width)
-        elif polygons := _polygons(segmentation):
-            tools = need("pycocotools.mask", "coco", "Drawing polygons (or drop `masks` with .select)")
-            mask[:] = tools.decode(tools.merge(tools.frPyObjects(polygons, height, width)))
-    return masks
-
-
 def _polygons(segmentation: list[Any]) -> list[Any]:
     polygons = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation
-    # Two points have no inside, and pycocotools would take their four numbers for a box.
     flat = [np.array(polygon, np.float64).ravel() for polygon in polygons]
     for polygon in flat:
-        if len(polygon) % 2 or not (np.abs(polygon) < 1e6).all():  # pycocotools walks every pixel of every edge
-            raise ValueError(f"a polygon must be pairs of x and y under a million, but one is {polygon.tolist()}")
-    return [polygon.tolist() for polygon in flat if len(polygon) >= 6]
-
-
-def _draw_runs(segmentation: dict[str, Any], height: int, width: int) -> NDArray[np.uint8]:
-    """Runs go down the columns, and start with zeros."""
-    counts = segmentation["counts"]
-    runs = _unpack_runs(counts) if isinstance(counts, str) else list(map(int, counts))
-    size = segmentation.get("size") or [height, width]
-    if list(map(int, size)) != [height, width] or sum(runs) != height * width:
-        raise ValueError(
-            f"a run-length mask has size {size} and covers {sum(runs)} pixels, "
-            f"but its image has height {height} and width {width}"
-        )
-    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(width, height).T
+        if len(polygon) % 2 or not (np.abs(polygon) < 1e6).all():
+            raise ValueError(f"a polygon must be pairs of x and y under a million, but one is {polygon[:20].tolist()}")
+    return [polygon.tolist() for polygon in flat if len(polygon) >= 6]  # two points have no inside
 
 
 def _unpack_runs(text: str) -> list[int]:

@@ -21,7 +21,7 @@ class Undrawn(NamedTuple):
     """The masks of some objects of `outlines`, for an image of this size."""
 
     outlines: Outlines
-    objects: Sequence[int]
+    objects: range
     height: int
     width: int
 

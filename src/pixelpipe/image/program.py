@@ -43,8 +43,8 @@ class Program:
     __slots__ = ("channels", "heights", "is_float", "mask", "refuse", "source_channels", "steps", "widths")
 
     def __init__(self, heights: Ints, widths: Ints, channels: int, refuse: Callable[[str], None] = _raise) -> None:
-        self.heights = np.asarray(heights, np.int64)
-        self.widths = np.asarray(widths, np.int64)
+        self.heights = np.asanyarray(heights, np.int64)
+        self.widths = np.asanyarray(widths, np.int64)
         self.channels = self.source_channels = int(channels)
         self.is_float = False
         self.steps: list[Step] = []

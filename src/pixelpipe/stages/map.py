@@ -11,7 +11,7 @@ import torch
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Objects
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.chunks.values import Computed, resolve_sample
+from pixelpipe.chunks.values import Computed, Deferring, resolve_sample
 from pixelpipe.fields import KEY, LABEL, Schema
 from pixelpipe.order.keys import fold
 from pixelpipe.stages.base import UserStage, fail_without
@@ -35,6 +35,8 @@ class Map(UserStage):
             chunk.rebuild(self._whole, chunk.samples(), keys)
         elif WHOLE in chunk.columns:
             fail_without(chunk, self.field, self.text)
+        elif self.field in chunk.columns and isinstance(self.fn, Deferring):
+            chunk.columns[self.field] = Objects(list(map(self.fn, chunk.columns[self.field])))
         elif self.field in chunk.columns:
             pairs = zip(chunk.columns[self.field], keys, strict=True)
             calls = [value if value is MISSING else Computed(self, value, key) for value, key in pairs]

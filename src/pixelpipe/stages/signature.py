@@ -21,6 +21,7 @@ from pixelpipe.transforms.base import Transform
 _CONSTANTS = (type(None), bool, int, float, str, bytes, PurePath, enum.Enum, torch.dtype, np.dtype, np.generic, range)
 # These say where a stage stands, or follow from its other attributes, or change as it runs.
 _LEFT_OUT = frozenset({"identity", "number", "place", "schema", "_after", "text", "fusion", "transforms", "warned"})
+_LEFT_OUT |= {"_within", "_kinds", "_looked_at"}
 _OF_EVERY_MODULE = frozenset(vars(nn.Module())) - {"_modules", "_buffers", "_parameters"}
 _NAMED_RANDOM = re.compile(r"\bRandom[A-Z]\w*(?=\()")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
