@@ -8,7 +8,10 @@ from dataclasses import replace
 
 from pixelpipe.loader.assembly import Made
 from pixelpipe.loader.jobs import Job
+from pixelpipe.loader.lightning import Fit
 from pixelpipe.loader.state import END, Progress
+
+Batches = Generator[tuple[Job, Made], None, None]
 
 
 class Epochs:
@@ -51,15 +54,13 @@ class Epochs:
         self.start = self.progress = progress
         self.iteration, self.abandoned, self.just_restored = None, 0, False
 
-
-def one_behind(
-    batches: Generator[tuple[Job, Made], None, None], start: Progress
-) -> Generator[tuple[Job, Made], None, None]:
-    """For a consumer that reads one batch ahead: each batch comes with the progress that the one before it made."""
-    behind = start
-    with closing(batches):
-        for job, made in batches:
-            if made.size:
-                yield replace(job, after=behind, last=False), made
-                behind = job.after
-            del made
+    def one_behind(self, batches: Batches, start: Progress, fit: Fit) -> Batches:
+        """For Lightning, reading one batch ahead: each comes with the progress that the one before it made."""
+        behind = start
+        with closing(batches):
+            for job, made in batches:
+                if made.size:
+                    yield replace(job, after=behind, last=False), made
+                    # Only now that it trains has it settled which epoch it calls this one.
+                    behind, self.skew = job.after, fit.epoch - start.epoch
+                del made

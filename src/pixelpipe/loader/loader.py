@@ -15,7 +15,7 @@ from pixelpipe.loader import census
 from pixelpipe.loader.choice import choose, optional
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.engine import Engine
-from pixelpipe.loader.epochs import Epochs, one_behind
+from pixelpipe.loader.epochs import Epochs
 from pixelpipe.loader.lightning import Fit, calling_fit
 from pixelpipe.loader.samplers import OwnSampler
 from pixelpipe.loader.scheduler import Scheduler
@@ -212,7 +212,7 @@ class Loader:
         tally = self._tally = Tally(self._pipe._source.info.name, self._engine.on_error, self._max_errors)
         if start.position != END:
             batches = self._engine.run(schedule, start, tally)
-            with closing(one_behind(batches, start) if fit and fit.reads_ahead else batches) as batches:
+            with closing(epochs.one_behind(batches, start, fit) if fit and fit.reads_ahead else batches) as batches:
                 for job, made in batches:
                     if iteration is epochs.iteration:
                         epochs.abandoned += not tally.batches
@@ -242,7 +242,7 @@ class Loader:
         if fit is not None:
             if not epochs.just_restored and (state := fit.unused_state(self)) is not None:
                 self.load_state_dict(state)
-            epochs.skew = min(epochs.skew, fit.epoch)
+            epochs.skew *= fit.epoch > 0  # a new fit
             # Reading ahead, it has not yet settled which epoch it resumes in.
             epoch = None if fit.reads_ahead and epochs.just_restored else fit.epoch
         if epoch is not None:

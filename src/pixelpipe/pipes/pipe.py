@@ -21,7 +21,7 @@ from pixelpipe.fields import Schema
 from pixelpipe.formats.packing import Packing
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.pipes import choosing, inspecting
+from pixelpipe.pipes import choosing, inspecting, trainer
 from pixelpipe.pipes.building import extended
 from pixelpipe.pipes.caching import cached
 from pixelpipe.pipes.choosing import whole_number
@@ -93,12 +93,15 @@ class Pipe(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         worker = worker_share()
-        samples = iterate(self._plan.node, Share(*worker or (0, 1), self._key()), resolved=True)
+        order = trainer.training_order(self)
+        share = Share(*worker or (0, 1), self._key()) if order is None else Share(*worker or (0, 1), **order)
+        samples = iterate(self._plan.node, share, resolved=True)
         if self._aliases:
             samples = (aliased(self._aliases, sample) for sample in samples)
         return samples if worker is None else each_alone(samples)
 
     def __len__(self) -> int:
+        trainer.warn_of_workers(self)
         return len(self._node.samples("len()"))
 
     def __bool__(self) -> bool:
