@@ -6,6 +6,9 @@ import tarfile
 import zipfile
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 from PIL import Image
 
@@ -62,6 +65,13 @@ class Files:
         (root / "coco.json").write_text(json.dumps(coco))
         members = [{"__key__": f"{n:02}", "png": self.data[n], "cls": label_of(n)} for n in NUMBERS]
         pp.write_shards(members, root / f"{root.name}-%d.tar", max_count=5)
+        self.table = pa.table({"image": [{"bytes": data, "path": None} for data in self.data], "label": self.labels})
+        for part in range(3):
+            pq.write_table(self.table.slice(6 * part, 6), root / f"{root.name}-{part}.parquet", row_group_size=4)
+        for number in NUMBERS:
+            label = (root / "labels" / name_of(number)).with_suffix(".txt")
+            label.parent.mkdir(parents=True, exist_ok=True)
+            label.write_text(f"{label_of(number)} 0.5 0.5 0.5 0.5\n")
         for path in root.glob(f"{root.name}-*"):
             server.put(path.name, path.read_bytes())
 
@@ -81,6 +91,17 @@ ENCODED = {
     "coco": lambda f: (
         pp.coco(f.root / "images", f.root / "coco.json").rename(label="image_id").map(label_of, field="label")
     ),
+    "yolo": lambda f: pp.yolo(f.root, categories=["a", "b", "c"]).rename(label="labels").map(int, field="label"),
+    "metadata": lambda f: pp.folder(
+        f.root / "images", metadata=pd.DataFrame({"file_name": map(name_of, NUMBERS), "label": f.labels})
+    ),
+    "cached": lambda f: pp.folder(f.root / "images").cache(f.root / ".decoded"),
+    "frame of paths": lambda f: pp.Pipe(
+        pd.DataFrame({"image": [str(f.root / "images" / name_of(n)) for n in NUMBERS], "label": f.labels})
+    ).decode(),
+    "arrow": lambda f: pp.Pipe(f.table).decode(),
+    "local parquet": lambda f: pp.parquet(f"{f.root}/{f.root.name}-{{0..2}}.parquet"),
+    "remote parquet": lambda f: pp.parquet(f"{f.server.root}/{f.root.name}-{{0..2}}.parquet"),
     "local shards": lambda f: f.shards(f.root, "{0..3}.tar"),
     "remote shards": lambda f: f.shards(f.server.root, "index.json"),
     "uncounted shards": lambda f: f.shards(f.server.root, "{0..3}.tar"),

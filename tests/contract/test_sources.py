@@ -76,8 +76,8 @@ def test_a_shuffled_epoch_holds_each_sample_once_and_resumes(case):
 
 def test_the_transform_is_fused_wherever_it_stands(case, monkeypatch):
     pipe, _, name, way = case
-    if way != "take" or pipe._indexed:  # a stream's prefix is made a sample at a time
-        assert ("fused, in one native call: decode" in pipe.explain()) == (name in ENCODED) or "shards" in name
+    assert "fused, in one native call" in pipe.explain()
+    assert ("call: decode" in pipe.explain()) == (name in ENCODED) or name == "cached"
     if not (name in STREAMS and way in ("sum", "sum of streams")):
         monkeypatch.setattr(collate, "_stack", lambda *_: pytest.fail("images were copied into the batch"))
     reader = loader(pipe)

@@ -52,7 +52,7 @@ class Cut(RandomTransform):
         sides = canvas.size()
         scale = C.minimum(self.size[0] / sides[0], self.size[1] / sides[1])
         sides = [C.maximum(C.rounded(side * scale), 1) for side in sides]
-        canvas.resize(*sides, "bilinear", True)
+        canvas.resize(*sides, "centred", True)
         if self.corner != _ALONE:
             starts, lengths = [], []
             for side, limit, meeting, after in zip(

@@ -40,6 +40,10 @@ def fill_fault(name: str, fill: list[float] | None, dtype: torch.dtype) -> str:
 
 def mode_for(kind: str, mode: str, dtype: torch.dtype) -> str:
     """How a field is interpolated when the image is by `mode`."""
+    if (
+        mode == "centred"
+    ):  # bilinear, with masks sampled at their pixels' centres, so that they stay nearest their boxes
+        return "bilinear" if kind in ["image", "map"] and dtype != torch.bool else "nearest-exact"
     if kind == "image" or mode == "nearest-exact":
         return mode
     if kind != "map" or dtype == torch.bool:
@@ -102,10 +106,10 @@ class Rasters:
     def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
         rows, columns = C.whole(height), C.whole(width)
         for name, kind, s in self._layers(rows, columns):
+            own = mode_for(kind, mode, _dtype(self.fields[name]))
             if kind == "image":
-                self.fields[name] = resizing.resize_to(self.fields[name], rows * s, columns * s, mode, antialias)
+                self.fields[name] = resizing.resize_to(self.fields[name], rows * s, columns * s, own, antialias)
             else:
-                own = mode_for(kind, mode, self.fields[name].dtype)
                 self._put(name, tensor_resizing.resize(self._get(name), rows * s, columns * s, own, antialias))
 
     def flip(self, horizontal: bool) -> None:
