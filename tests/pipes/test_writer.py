@@ -90,6 +90,13 @@ def test_awkward_keys_lose_no_sample(tmp_path):
     assert [sample["__key__"] for sample in found][:6] == ["a", "a_1", "a_2", "v1.2/b_c", "up", "abs"]
 
 
+def test_a_long_key_takes_no_second_header_where_it_can_be_split(tmp_path):
+    keys = ["f" * 60 + "/" + "a" * 60, "b" * 200]
+    for key, size in zip(keys, (2048, 3072), strict=True):
+        assert round_trip([{"__key__": key, "cls": 1}], tmp_path) == [{"__key__": key, "cls": 1}]
+        assert (tmp_path / "0.tar").stat().st_size == size
+
+
 def test_a_sample_over_the_limit_gets_a_shard_of_its_own(tmp_path):
     index = pp.write_shards([{"bin": noise(size)} for size in (10, 9000, 10, 10)], tmp_path / "%d.tar", max_size=5000)
     assert [shard["nsamples"] for shard in json.loads(index.read_text())["shardlist"]] == [1, 1, 2]

@@ -158,7 +158,15 @@ def _blocks(key: str, members: Mapping[str, bytes]) -> Iterator[bytes]:
     for extension, data in members.items():
         header = tarfile.TarInfo(f"{key}.{extension}")
         header.size = len(data)
-        yield from (header.tobuf(tarfile.PAX_FORMAT, "utf-8"), data, bytes(-len(data) % BLOCK))
+        yield from (_as_bytes(header), data, bytes(-len(data) % BLOCK))
+
+
+def _as_bytes(header: tarfile.TarInfo) -> bytes:
+    """A long name costs PAX another kilobyte, which is much beside a few boxes. Ustar can often split it at a slash."""
+    if header.name.isascii():
+        with suppress(ValueError):
+            return header.tobuf(tarfile.USTAR_FORMAT)
+    return header.tobuf(tarfile.PAX_FORMAT, "utf-8")
 
 
 def write_index(
