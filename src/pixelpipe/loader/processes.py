@@ -55,17 +55,20 @@ class Processes:
         """`Plan.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
         layers: list[tuple[Any, ...]] = []
         roots = list(map(id, _roots(self._plan)))
+        wanted = self._plan.sifting.wanted if slots is None else self._plan.finishing.run.needed
         while isinstance(source, Node | Selected) and id(source) not in roots:
             if isinstance(source, Selected):
                 indices, source = source.locate(indices)[1], source.nodes[0]
             else:
                 layers.insert(0, (source.stages, source.wanted))
+                wanted = source.run.needed if source.stages else wanted
                 source = cast(Source, source.source)
         read: Source | int
         if id(source) in roots:
             read = roots.index(id(source))
         else:
-            read = AlreadyRead(source.info.name, source.read(indices, keys, Context()), len(indices), rekeyed=False)
+            chunk = source.read(indices, keys, Context(wanted=wanted))
+            read = AlreadyRead(source.info.name, chunk, len(indices), rekeyed=False)
             indices = np.arange(len(indices))
         request = _pack((read, layers, indices, keys, slots is not None))
         worker = self._idle.pop()
