@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from pixelpipe.storage.errors import FetchError, is_machine_fault
+from pixelpipe.storage.terminal import escape, printable
 
 UNNAMED = "without a __key__"
 
@@ -42,7 +43,8 @@ class Failure:
 
     def explained(self, source: str) -> Exception:
         """The error, of its own type, saying where it happened."""
-        note = f"in sample {self.name} of {source}"
+        note = printable(f"in sample {self.name} of {source}")
+        escape(self.error, lines=True)
         if hasattr(self.error, "add_note"):
             self.error.add_note(note)
         else:  # Python 3.10

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -160,7 +159,7 @@ def inside(images: Tree, boxes: Boxes, starts: Ints, sizes: Ints, depth: int = 1
 def _warn(what: str, causes: dict[str, str], fix: str, depth: int = 0) -> None:
     name, cause = next(iter(causes.items()))
     message = f"{what}, as in {name}: {cause}; {fix}. `pixelpipe check` lists them all"
-    warnings.warn(Misfits(message, causes), stacklevel=4 + depth)
+    warn(Misfits(message, causes), stacklevel=4 + depth)
 
 
 def _size(size: Ints) -> str:

@@ -22,11 +22,12 @@ from pixelpipe.sources.files.tree import TreeFiles
 from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.files import derived_paths, stamp
 from pixelpipe.storage.streams import FileSlice, read_all
-from pixelpipe.storage.terminal import warn
+from pixelpipe.storage.terminal import warn, with_printable_errors
 
 _WORTH_STORING = 1 << 20  # bytes
 
 
+@with_printable_errors
 def coco(
     images: str | os.PathLike[str],
     annotations: str | os.PathLike[str],

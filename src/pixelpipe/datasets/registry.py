@@ -12,6 +12,7 @@ from pixelpipe.datasets.dataset import Dataset, Shuffler
 from pixelpipe.datasets.options import DatasetInfo, closest
 from pixelpipe.datasets.resources import Store
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.storage.terminal import with_printable_errors
 
 _Registered = TypeVar("_Registered", bound=Dataset | type[Dataset])
 
@@ -47,6 +48,7 @@ def info(name: str) -> DatasetInfo:
     return find(name).info
 
 
+@with_printable_errors
 def load(
     name: str,
     *,

@@ -30,7 +30,7 @@ from pixelpipe.sources.files.tree import TreeFiles, TreeMembers
 from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all
-from pixelpipe.storage.terminal import warn
+from pixelpipe.storage.terminal import warn, with_printable_errors
 
 SPLIT_FOLDERS = {"detection": "ImageSets/Main/", "segmentation": "ImageSets/Segmentation/"}
 _VOID: dict[Colour, int] = {(224, 224, 192): 255}
@@ -55,6 +55,7 @@ _KINDS = frozenset(
 )
 
 
+@with_printable_errors
 def voc(
     root: str | os.PathLike[str],
     *,

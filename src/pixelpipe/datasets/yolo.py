@@ -25,11 +25,12 @@ from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.overlap import overlapped
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all
-from pixelpipe.storage.terminal import warn
+from pixelpipe.storage.terminal import warn, with_printable_errors
 
 _FORMAT = 1  # of the stored table, beside COCO's own
 
 
+@with_printable_errors
 def yolo(
     path: str | os.PathLike[str],
     *,

@@ -10,6 +10,7 @@ from typing import Any
 
 from pixelpipe.chunks.chunk import Costs
 from pixelpipe.chunks.failures import Failure
+from pixelpipe.storage.terminal import escape
 
 _log = logging.getLogger("pixelpipe")
 
@@ -48,6 +49,7 @@ class Tally:
 
     def give_up(self, why: str) -> None:
         assert self._latest is not None
+        escape(self._latest.error)
         raise RuntimeError(
             f"giving up on {self.origin} after {why}. The latest, {self._latest.name}: {self._latest.error}. "
             "`pixelpipe check` lists bad files."

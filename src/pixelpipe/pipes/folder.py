@@ -14,9 +14,10 @@ from pixelpipe.sources.files.labelling import check_categories
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.palette import PaletteLike
 from pixelpipe.sources.files.surveying import Survey
-from pixelpipe.storage.terminal import warn
+from pixelpipe.storage.terminal import warn, with_printable_errors
 
 
+@with_printable_errors
 def folder(
     path: str | os.PathLike[str],
     *,

@@ -65,7 +65,7 @@ class HubOrigin(ObjectOrigin):
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
         version = self.version()
         with _asking(self._url, self._options, self._since) as system:
-            from huggingface_hub.utils import build_hf_headers
+            from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
             web = HttpOrigin(system.url(self._url), build_hf_headers(token=system.token), hub=True)
         web.name = self.name

@@ -25,6 +25,7 @@ from pixelpipe.storage.names import base_name, redact
 from pixelpipe.storage.openers import Opener
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.terminal import with_printable_errors
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ _THREADS = 16
 _HASHED = 64 << 20  # bytes of local shards that take no time worth saving
 
 
+@with_printable_errors
 def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
     """The samples of the shards that a node gives, and what their index says."""
     archives, index = Archives(node, _STAGE), Index([])
