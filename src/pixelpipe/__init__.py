@@ -6,7 +6,7 @@ from pixelpipe.chunks.padding import collate_padded
 from pixelpipe.datasets.coco import coco
 from pixelpipe.datasets.voc import voc
 from pixelpipe.datasets.yolo import yolo
-from pixelpipe.deploy import Predictor, export
+from pixelpipe.deploy import Predictor, export, read
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
 from pixelpipe.pipes.folder import folder
@@ -35,6 +35,7 @@ __all__ = [
     "formats",
     "mix",
     "parquet",
+    "read",
     "show",
     "transforms",
     "urls",

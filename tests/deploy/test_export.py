@@ -10,7 +10,7 @@ from torch import nn
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from tests.deploy.support import ANY_SIZE, PREPARE, SIZES, load
+from tests.deploy.support import ANY_SIZE, PREPARE, SIZES, load, loaded
 from tests.transforms.cases import FLOAT, assert_same, encoded, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
@@ -18,8 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
 
 def test_a_predictor_decodes_transforms_and_runs_the_model(model):
     images = [textured(*size) for size in SIZES]
-    expected = model.eval()(torch.stack([PREPARE(image) for image in images]))
-    assert_same(pp.Predictor(PREPARE, model)([encoded(image, "PNG") for image in images]), expected)
+    files = [encoded(image, "PNG") for image in images]
+    assert_same(pp.Predictor(PREPARE, model.eval())(files), model(torch.stack(loaded(files, PREPARE))))
 
 
 def test_a_predictor_keeps_the_transforms_own_decoder():
@@ -129,15 +129,20 @@ def test_files_that_decode_load_after_importing_pixelpipe(model, tmp_path):
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
-def test_the_operator_keeps_the_schema_that_saved_files_name():
+def test_the_operators_keep_the_schemas_that_saved_files_name():
+    schema = "pixelpipe::read_images(Tensor[] files, str recipe) -> Tensor[]"
+    assert str(torch.ops.pixelpipe.read_images.default._schema) == schema
     schema = "pixelpipe::decode_image(Tensor data, str? color, bool exif) -> Tensor"
     assert str(torch.ops.pixelpipe.decode_image.default._schema) == schema
 
 
 @pytest.mark.parametrize("name", ["saved.pt", "saved.pt2"])
-def test_a_saved_file_carries_its_format_version(name, tmp_path):
-    with zipfile.ZipFile(pp.export(FLOAT, tmp_path / name)) as archive:
-        assert [archive.read(member) for member in archive.namelist() if member.endswith("pixelpipe-format")] == [b"1"]
+@pytest.mark.parametrize(("module", "version"), [(FLOAT, b"1"), (pp.Predictor(PREPARE, nn.Identity()), b"2")])
+def test_a_saved_file_carries_its_format_version(name, module, version, tmp_path):
+    with zipfile.ZipFile(pp.export(module, tmp_path / name)) as archive:
+        assert [archive.read(member) for member in archive.namelist() if member.endswith("pixelpipe-format")] == [
+            version
+        ]
 
 
 @pytest.mark.parametrize("version", [(3, 13, 0), (3, 14, 0)])

@@ -1,11 +1,10 @@
 """A module as it is without its decoding, which leaves nothing in it that only pixelpipe can run."""
 
-import copy
-
 from torch import Tensor, nn
 
 from pixelpipe.deploy.models import WithModel
-from pixelpipe.deploy.predictor import Predictor, decodes
+from pixelpipe.deploy.predictor import Predictor
+from pixelpipe.deploy.steps import replacing
 from pixelpipe.transforms.containers import Identity
 from pixelpipe.transforms.decode import DecodeImage
 
@@ -34,12 +33,4 @@ class DecodedPredictor(WithModel):
 
 def without_decoding(module: nn.Module) -> nn.Module:
     """A module that shares its weights with this one, which is not changed. Random transforms keep their keys."""
-    if isinstance(module, Predictor):
-        return DecodedPredictor(module)
-    if isinstance(module, DecodeImage):
-        return Identity()
-    if not decodes(module):
-        return module
-    twin = copy.copy(module)
-    twin._modules = {name: part if part is None else without_decoding(part) for name, part in module._modules.items()}
-    return twin
+    return replacing(module, {Predictor: DecodedPredictor, DecodeImage: lambda _: Identity()})

@@ -6,8 +6,6 @@ import re
 import torch
 from torch import Tensor, nn
 
-from pixelpipe.transforms.aliases import is_scripting
-
 _LIST = re.compile(r"\s*(typing\.|collections\.abc\.)?(list|List|Sequence)\b")
 
 
@@ -25,14 +23,19 @@ def takes_list(model: nn.Module) -> bool:
         return False
 
 
-def stacked(images: list[Tensor]) -> Tensor:
+def is_detector(model: nn.Module) -> bool:
+    """Whether it is one of torchvision's detectors. Scripted, those return (losses, detections) in place of the
+    detections, and may resize an image to one pixel less."""
+    return hasattr(model, "eager_outputs")
+
+
+def check_alike(images: list[Tensor]) -> None:
     for image in images[1:]:
         if image.shape != images[0].shape:
             raise ValueError(
-                f"the transform gave shapes {list(images[0].shape)} and {list(image.shape)}, which make no batch: "
-                "end it with T.CenterCrop, or pass one file at a time"
+                f"the images have the shapes {list(images[0].shape)} and {list(image.shape)}, which make no batch: "
+                "resize them in the transform and end it with T.CenterCrop, or pass one file at a time"
             )
-    return torch.stack(images)
 
 
 class WithModel(nn.Module):
@@ -46,8 +49,7 @@ class WithModel(nn.Module):
     def _hold(self, model: nn.Module, stack: bool) -> None:
         self.model = model
         self.stack = stack
-        # Scripted, torchvision's detectors return (losses, detections) where they otherwise return the detections.
-        self.pairs = hasattr(model, "eager_outputs")
+        self.pairs = is_detector(model)
         # Follows .to() and map_location, so that saved code can still tell where the model is.
         weights = next(model.parameters(), torch.empty(0))
         self.place = nn.Buffer(torch.zeros(1, device=weights.device), persistent=False)
@@ -55,10 +57,12 @@ class WithModel(nn.Module):
     # With no return type, TorchScript infers the model's. It compiles only the branches that the constants choose.
     def _predict(self, images: list[Tensor]):  # type: ignore[no-untyped-def]
         if self.stack:
-            return self.model(stacked(images).to(self.place.device))
+            check_alike(images)
+            batch = images[0][None] if len(images) == 1 else torch.stack(images)
+            return self.model(batch.to(self.place.device))
         else:
             results = self.model([image.to(self.place.device) for image in images])
-            if self.pairs and is_scripting():
+            if self.pairs and isinstance(results, tuple):
                 return results[1]
             else:
                 return results

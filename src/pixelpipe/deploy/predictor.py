@@ -1,34 +1,92 @@
 """Decoding, a transform and a model as one module."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+import pixelpipe.deploy.operators  # noqa: F401 (it defines read_images)
 from pixelpipe.deploy.models import WithModel, takes_list
+from pixelpipe.deploy.reading import Reader, reader_for, streams_of
+from pixelpipe.deploy.steps import decodes
+from pixelpipe.deploy.tracing import trace
+from pixelpipe.transforms.aliases import is_scripting
 from pixelpipe.transforms.containers import Compose, adopt
-from pixelpipe.transforms.decode import DecodeImage
-
-
-def decodes(module: nn.Module) -> bool:
-    return any(isinstance(part, DecodeImage) for part in module.modules())
+from pixelpipe.transforms.decode import DecodeImage, shared_options
 
 
 class Predictor(WithModel):
-    """Takes a list of files' bytes, each a 1-D uint8 tensor, and returns what `model` makes of them as one batch.
+    """A module from image files to predictions: it decodes, applies `transform`, and calls `model` on the batch.
 
-    Images are decoded as RGB and upright, unless `transform` starts with a `T.DecodeImage` of its own.
+    It takes a list of files' bytes, each a 1-D uint8 tensor. Until it is saved, it also takes what `pp.read` does.
+    The pixels are those that a pipe gives, and only what the transform keeps is decoded. Images are RGB and upright,
+    unless `transform` starts with a `T.DecodeImage` of its own. `draft` decodes large JPEGs at a reduced scale.
+
+    With `stack=False` the model gets a list of images, which may differ in size. That is the default for a model whose
+    `forward` is annotated to take a list, as those of torchvision's detectors are.
+
+        pp.export(pp.Predictor(transform, model), "model.pt")
     """
 
-    def __init__(self, transform: Callable[..., Any], model: nn.Module, *, stack: bool | None = None) -> None:
+    __constants__ = (*WithModel.__constants__, "has_recipe", "has_tail")
+    draft = False  # for those that 0.1.0 pickled
+    has_recipe = has_tail = False  # only a frozen one has them
+
+    def __init__(
+        self, transform: Callable[..., Any], model: nn.Module, *, draft: bool = False, stack: bool | None = None
+    ) -> None:
         super().__init__()
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be an nn.Module, but is a {type(model).__name__}")
         steps = adopt(transform)
         self.transform = steps if decodes(steps) else Compose([DecodeImage(), steps])
+        self.draft = bool(draft)
         self._hold(model, not takes_list(model) if stack is None else bool(stack))
 
     def forward(self, files: list[Tensor]):  # type: ignore[no-untyped-def]
-        if isinstance(files, Tensor) or len(files) == 0:
+        if not isinstance(files, (list, tuple)) or len(files) == 0:
             raise ValueError("a Predictor takes a list of one or more files' bytes: for one file, pass [data]")
-        return self._predict([self.transform(data) for data in files])
+        if self.has_recipe:
+            images = torch.ops.pixelpipe.read_images(files, self.recipe)
+            if self.has_tail:
+                images = [self.tail(image) for image in images]
+            return self._predict(images)
+        elif is_scripting():
+            return self._predict([self.transform(data) for data in files])
+        else:
+            return self._forward_live(files)
+
+    def _forward_live(self, files: list[Any]) -> Any:
+        """With the transform as it is now."""
+        if torch.compiler.is_compiling():
+            frozen = self if torch.compiler.is_dynamo_compiling() else self._frozen()
+            return frozen(files) if frozen.has_recipe else self._predict([self.transform(data) for data in files])
+        if not self.stack:
+            return self._predict(self._reader().each(streams_of(files)))
+        return self.model(self._reader().batch(streams_of(files)).to(self.place.device))
+
+    def _reader(self) -> Reader:
+        return reader_for(self.transform, shared_options("RGB", True, self.draft))
+
+    def _frozen(self) -> "Predictor":
+        """A twin that runs a recipe, which needs no Python, and then whatever of the transform is not in that."""
+        reader = self._reader()
+        if self.has_recipe or reader.takes_bytes:
+            return self
+        traced, twin = trace(reader), copy.copy(self)
+        twin._modules = dict(self._modules)
+        twin.recipe, twin.has_recipe = traced.recipe, True
+        if traced.tail is not None:
+            twin.tail, twin.has_tail = traced.tail, True
+        return twin
+
+    def _to_compare(self) -> "Predictor":
+        """What a saved file should equal: this module, unless the file leaves more steps to torch, whose pixels
+        differ from the core's by a level."""
+        reader = self._reader()
+        return self if reader.takes_bytes or trace(reader).exact else self._frozen()
+
+    def __prepare_scriptable__(self) -> "Predictor":
+        return self._frozen()

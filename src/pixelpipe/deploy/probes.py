@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 from torch import nn
 
-from pixelpipe.deploy.predictor import Predictor, decodes
+from pixelpipe.deploy.predictor import Predictor
+from pixelpipe.deploy.steps import decodes
 from pixelpipe.transforms.decode import DecodeImage
 from pixelpipe.transforms.functional import to_image, to_tensor
 

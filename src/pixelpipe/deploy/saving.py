@@ -13,12 +13,12 @@ from torch import nn
 
 from pixelpipe.deploy import onnx, probes
 from pixelpipe.deploy.decoded import without_decoding
-from pixelpipe.deploy.predictor import decodes
+from pixelpipe.deploy.models import is_detector
+from pixelpipe.deploy.predictor import Predictor
 from pixelpipe.deploy.programs import traced
+from pixelpipe.deploy.steps import decodes, replacing
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import adopt
-
-_FORMAT = {"pixelpipe-format": "1"}  # an extra file in the archive
 
 
 def export(
@@ -45,11 +45,13 @@ def export(
             raise ValueError("ONNX cannot decode image files: pass decode=False, for a file that takes decoded images")
         onnx.require()
     inputs = probes.candidates(module, decode) if example is None else [[example]]
-    module = module if decode else without_decoding(module)
+    module = replacing(module, {Predictor: Predictor._to_compare}) if decode else without_decoding(module)
     with _evaluating(module), torch.no_grad(), warnings.catch_warnings():
         # The suffix has asked for TorchScript, and the file is checked.
         warnings.filterwarnings("ignore", r"`torch\.jit.* is (deprecated|not supported in Python)")
         warnings.filterwarnings("ignore", r".* always returns a \(Losses, Detections\) tuple")
+        if path.suffix == ".pt":  # scripted, these differ from themselves, so that is what the file is held to
+            module = replacing(module, {type(part): torch.jit.script for part in module.modules() if is_detector(part)})
         cases = _expectations(module, inputs)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -112,13 +114,16 @@ def _expectations(module: nn.Module, candidates: list[list[Any]]) -> list[tuple[
 
 def _save(module: nn.Module, path: Path, inpt: Any, result: Any) -> Callable[[Any, Any], None]:
     """Writes the file, and returns a function of an input and the module's result that raises if the file's differs."""
+    # The oldest version that can load the file: 2 has added the operator read_images.
+    notes = {"pixelpipe-format": "2" if any(isinstance(part, Predictor) for part in module.modules()) else "1"}
     if path.suffix == ".onnx":
-        return onnx.save(module, path, inpt, result, _FORMAT)
+        return onnx.save(module, path, inpt, result, notes)
+    module = replacing(module, {Predictor: Predictor._frozen})
     if path.suffix == ".pt":
-        torch.jit.save(torch.jit.script(module), path, _extra_files=_FORMAT)
+        torch.jit.save(torch.jit.script(module), path, _extra_files=notes)
         loaded = torch.jit.load(path)  # type: ignore[no-untyped-call]
     else:
-        torch.export.save(traced(module, inpt), path, extra_files=_FORMAT)
+        torch.export.save(traced(module, inpt), path, extra_files=notes)
         loaded = torch.export.load(path).module()
     return lambda inpt, expected: torch.testing.assert_close(
         _seeded(loaded, inpt), expected, rtol=1e-3, atol=1e-4, equal_nan=True

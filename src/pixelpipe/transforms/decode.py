@@ -1,5 +1,9 @@
 """Decoding as a torch operator, so that a saved file can start from an image file's bytes."""
 
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
 import torch
 from torch import Tensor
 
@@ -9,18 +13,31 @@ from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 
-# Saved files name this operator, so its schema can only ever gain arguments with defaults.
-_OPERATOR = "pixelpipe::decode_image"
-torch.library.define(_OPERATOR, "(Tensor data, str? color, bool exif) -> Tensor")
+# The same options each time, since they remember what has been warned of.
+shared_options = functools.cache(DecodeOptions)
+
+
+def define(name: str, schema: str, function: Callable[..., Any], shapes: Callable[..., Any]) -> None:
+    """Defines an operator. Saved files name it, so its schema can only ever gain arguments with defaults."""
+    if not hasattr(torch.ops.pixelpipe, name):  # it is there if the C++ library has been loaded
+        torch.library.define(f"pixelpipe::{name}", schema)
+        torch.library.impl(f"pixelpipe::{name}", "default", function)
+        torch.library.register_fake(f"pixelpipe::{name}", shapes)
+
+
+def bytes_in(data: Tensor, who: str) -> bytes:
+    if not isinstance(data, Tensor):
+        raise TypeError(f"{who} must be a file's bytes, but is a {type(data).__name__}")
+    if data.dtype != torch.uint8 or data.dim() != 1:
+        raise ValueError(
+            f"{who} must be a file's bytes as 1-D uint8, not {data.dtype} of shape {list(data.shape)}: "
+            "use torch.from_numpy(numpy.fromfile(path, 'uint8')), or leave decoding out if the image is decoded already"
+        )
+    return data.cpu().numpy().tobytes()
 
 
 def _decode(data: Tensor, color: str | None, exif: bool) -> Tensor:
-    if data.dtype != torch.uint8 or data.dim() != 1:
-        raise ValueError(
-            f"DecodeImage takes a file's bytes as 1-D uint8, not {data.dtype} of shape {list(data.shape)}: "
-            "use torch.from_numpy(numpy.fromfile(path, 'uint8')), or leave it out if the image is decoded already"
-        )
-    return decode_tensor(data.cpu().numpy().tobytes(), DecodeOptions(color, exif)).to(data.device)
+    return decode_tensor(bytes_in(data, "the input of DecodeImage"), shared_options(color, exif)).to(data.device)
 
 
 def _decoded_shape(data: Tensor, color: str | None, exif: bool) -> Tensor:
@@ -29,24 +46,30 @@ def _decoded_shape(data: Tensor, color: str | None, exif: bool) -> Tensor:
     return data.new_empty([CHANNELS[color] or context.new_dynamic_size(min=1, max=4), height, width])
 
 
-torch.library.impl(_OPERATOR, "default", _decode)
-torch.library.register_fake(_OPERATOR, _decoded_shape)
+define("decode_image", "(Tensor data, str? color, bool exif) -> Tensor", _decode, _decoded_shape)
 
 
 class DecodeImage(Transform):
-    """A 1-D uint8 tensor of a file's bytes to a uint8 C×H×W image, with the pixels that a pipe would give."""
+    """Decodes a file's bytes, as a 1-D uint8 tensor, to a uint8 C×H×W image with the pixels that a pipe would give.
 
-    def __init__(self, color: str | None = "RGB", exif: bool = True) -> None:
+    The arguments are those of `Pipe.decode`. `draft` counts only where decoding is fused with a resize: at the start
+    of the transform of `pp.read` or of a Predictor.
+    """
+
+    _added: ClassVar[dict[str, Any]] = {"draft": False}
+
+    def __init__(self, color: str | None = "RGB", exif: bool = True, draft: bool = False) -> None:
         super().__init__()
         self.color = DecodeOptions(color).color
         self.exif = bool(exif)
+        self.draft = bool(draft)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         data = canvas.image
         if isinstance(data, Tensor):
             canvas.image = torch.ops.pixelpipe.decode_image(data, self.color, self.exif)
         elif isinstance(data, (bytes, bytearray, memoryview)) or hasattr(data, "read"):
-            canvas.image = decode_tensor(data, DecodeOptions(self.color, self.exif))
+            canvas.image = decode_tensor(data, shared_options(self.color, self.exif))
         else:
             raise TypeError(
                 f"DecodeImage takes a file's bytes, or a 1-D uint8 tensor of them, not a {type(data).__name__}"

@@ -1,0 +1,170 @@
+"""`pp.read`: from files to tensors, with no pipe."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelpipe.chunks.buffers import Destination
+from pixelpipe.deploy.models import check_alike
+from pixelpipe.deploy.steps import after, decodes, steps_of
+from pixelpipe.deploy.threads import in_parts
+from pixelpipe.fields import IMAGE
+from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.decode import decode_tensor
+from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.program import Ints
+from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
+from pixelpipe.storage.terminal import printable
+from pixelpipe.transforms import draws
+from pixelpipe.transforms.base import Transform
+from pixelpipe.transforms.containers import Identity, adopt
+from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options
+from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.runner import Run, each_value
+
+_KINDS = {IMAGE: "image"}
+_APART = Destination()  # an array for each image
+
+
+def read(
+    source: Any,
+    transform: Callable[..., Any] | None = None,
+    *,
+    color: str | None = "auto",
+    exif: bool = True,
+    draft: bool = False,
+    bits: int | None = 8,
+) -> Any:
+    """Decodes and transforms an image file to a C×H×W tensor, or a list of files to an N×C×H×W batch.
+
+    A file is a local path, bytes, a 1-D uint8 tensor or an open binary file. The pixels are those that a pipe gives,
+    and only what `transform` keeps is decoded. A list is read on several cores. The other arguments are those of
+    `Pipe.decode`. A random transform draws from torch's global generator.
+
+        batch = pp.read(["cat.jpg", "dog.png"], T.Compose([T.Resize(256), T.CenterCrop(224)]))
+    """
+    options = shared_options(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
+    reader = reader_for(transform, options)
+    if not isinstance(source, (list, tuple)):
+        return reader.each([_stream_of(source, "the image")])[0]
+    if not source:
+        raise ValueError("the list of files is empty, and a batch needs at least one")
+    return reader.batch(streams_of(source))
+
+
+def streams_of(files: Sequence[Any]) -> list[FileSlice | MemoryStream]:
+    """Errors call a file by its path, or else by its place in the list."""
+    return [_stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
+
+
+def _stream_of(source: Any, place: str) -> FileSlice | MemoryStream:
+    if isinstance(source, (str, os.PathLike)):
+        return FileSlice(os.path.expanduser(os.fsdecode(source)))
+    if isinstance(source, np.ndarray):
+        source = torch.tensor(source)
+    if isinstance(source, Tensor):
+        return MemoryStream(bytes_in(source, place), place)
+    if isinstance(source, (bytes, bytearray, memoryview)) or hasattr(source, "read"):
+        return MemoryStream(read_all(source), place)
+    raise TypeError(
+        f"{place} must be a path, bytes or an open file, but is a {type(source).__name__}: "
+        "for an image that is decoded already, call the transform itself"
+    )
+
+
+class Reader:
+    """Decoding and a transform, split as a pipe splits them. It never changes, so threads may share it.
+
+    A `T.DecodeImage` at the start of `transform` takes the place of `options`.
+    """
+
+    def __init__(self, transform: Transform, options: DecodeOptions) -> None:
+        first = steps_of(transform)[0]
+        if type(first) is DecodeImage:
+            options = shared_options(first.color, first.exif, first.draft or options.draft)
+            transform = after(transform, 1)
+        self.transform, self.options = transform, options
+        self.fusion = Fusion(transform)
+        self.takes_bytes = decodes(transform)
+        self._is_random = transform._is_random()
+
+    def each(self, files: Sequence[Any], destination: Destination = _APART) -> list[Any]:
+        """What the transform makes of each file: an image or, from `T.Views`, a dict of them."""
+        keys = np.array([draws.fresh_key() if self._is_random else 0 for _ in files], np.int64)
+        rows = np.arange(len(files))
+        samples = in_parts(len(files), lambda part: self._read(files[part], keys[part], rows[part], destination))
+        return [sample.get(IMAGE, sample) for sample in samples]
+
+    def batch(self, files: Sequence[Any]) -> Any:
+        destination = Destination(rows=len(files))
+
+        def joined(field: str, images: list[Tensor]) -> Tensor:
+            check_alike(images)
+            array = destination.written(field)
+            return torch.stack(images) if array is None else torch.from_numpy(array).view(images[0].dtype)
+
+        images = self.each(files, destination)
+        if not isinstance(images[0], dict):
+            return joined(IMAGE, images)
+        return {name: joined(name, [views[name] for views in images]) for name in images[0]}
+
+    def _read(self, files: Sequence[Any], keys: Ints, rows: Ints, destination: Destination) -> list[dict[str, Any]]:
+        if self.takes_bytes or self.options.bits is None:
+            return [self.fusion.apply({IMAGE: self._whole(file)}, key) for file, key in zip(files, keys, strict=True)]
+        batch = ImageBatch(files, self.options)
+        raise_first(batch.errors)
+        run = Run(self.fusion, _KINDS, {IMAGE: batch}, keys)
+        if run.groups:  # they differ in channels
+            parts = [slice(row, row + 1) for row in range(len(files))]
+            return [self._read(files[part], keys[part], rows[part], destination)[0] for part in parts]
+        for row in sorted(run.errors):
+            raise ValueError(f"cannot transform {printable(files[row].name)}: {run.errors[row]}")
+        made = run.make(_APART if run.split.tail else destination, rows, lambda _: True)
+        raise_first(batch.errors)
+        columns = {field: each_value(images) for field, images in made.items() if images is not None}
+        samples = [{field: images[row] for field, images in columns.items()} for row in range(len(files))]
+        return list(map(run.split.finish, samples, keys.tolist())) if run.split.tail else samples
+
+    def _whole(self, file: Any) -> Tensor:
+        if self.takes_bytes:
+            return torch.tensor(np.frombuffer(read_all(file), np.uint8))
+        return decode_tensor(file, self.options)
+
+
+def raise_first(errors: dict[int, Exception]) -> None:
+    if errors:
+        try:
+            raise errors[min(errors)]
+        finally:
+            errors.clear()  # or the error's traceback would lead back to it, and keep the files until a collection
+
+
+class _Identified:
+    """A key for a transform, which differs once a container in it has been given other steps."""
+
+    def __init__(self, transform: Any) -> None:
+        self.transform = transform
+        self._parts = steps_of(transform) if isinstance(transform, Transform) else [transform]
+
+    def __hash__(self) -> int:
+        return id(self.transform)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.transform is other.transform and list(map(id, self._parts)) == list(map(id, other._parts))
+
+
+@functools.lru_cache(16)
+def _reader(key: _Identified, options: DecodeOptions) -> Reader:
+    return Reader(Identity() if key.transform is None else adopt(key.transform), options)
+
+
+def reader_for(transform: Any, options: DecodeOptions) -> Reader:
+    """The last few are kept, since making one costs as much as reading an image."""
+    return _reader(_Identified(transform), options)
