@@ -2,9 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-CORE := pyproject.toml CMakeLists.txt $(shell find native -type f)
+CORE := pyproject.toml CMakeLists.txt $(shell find native -type f -not -path "native/torch/*")
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test cpp lint bench clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/demo.py $(if $(value DATA),"$$DATA")
@@ -12,12 +12,18 @@ demo: $(VENV)/.package
 test: $(VENV)/.test $(VENV)/.package
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
+# The C++ library and its example, against the libtorch in Python's torch. `make test` tests them once they are built.
+cpp: $(VENV)/.test
+	cmake -S native/torch -B build/torch --log-level=WARNING \
+		-DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import torch; print(torch.utils.cmake_prefix_path)')"
+	cmake --build build/torch --parallel $$(getconf _NPROCESSORS_ONLN)
+
 lint: $(VENV)/.lint $(VENV)/.package
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find native -name '*.cpp' -o -name '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
+	find native examples -name '*.cpp' -o -name '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
 
 bench: $(VENV)/.bench $(VENV)/.package
 	$(BIN)/python -m benchmarks $(if $(value DATA),"$$DATA")
