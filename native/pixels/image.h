@@ -83,12 +83,14 @@ class Workspace {
   void trim(size_t kept_bytes) {
     for (Canvas& canvas : canvases_) canvas.trim(kept_bytes);
     for (Canvas& canvas : spare) canvas.trim(kept_bytes);
+    if (floats.capacity() * sizeof(float) > kept_bytes) floats.release();
     if (temporary_.capacity() > kept_bytes) temporary_.release();
   }
 
   Taps across, down;
   LaneTaps lanes;
-  Canvas spare[2];  // for use within one step
+  Scratch<float> floats;  // of an image that is to have 16-bit floats
+  Canvas spare[2];        // for use within one step
 
  private:
   Canvas canvases_[2];

@@ -60,14 +60,14 @@ void lean_towards_pillow(const Image& in, const Image& out, const Axis& x, const
 
 }  // namespace
 
-void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool mirrored, Workspace& workspace) {
+void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool mirrored, Workspace& workspace,
+            FloatWriter* writer) {
   Image out = workspace.next(image, window.width, window.height);
   out.mirrored = mirrored;
   prepare(image, x, y, window, mirrored, workspace);
-  resize_planes(image, out, workspace);
-  if (x.antialias && x.interpolation >= Interpolation::kBicubic && pillow_goes_down_first(x, y)) {
-    lean_towards_pillow(image, out, x, y, window, workspace);
-  }
+  const bool leans = x.antialias && x.interpolation >= Interpolation::kBicubic && pillow_goes_down_first(x, y);
+  resize_planes(image, out, workspace, leans ? nullptr : writer);
+  if (leans) lean_towards_pillow(image, out, x, y, window, workspace);
   image = out;
 }
 

@@ -2,6 +2,7 @@
 // Each step replaces `image` by its result. Arguments are trusted: run/plan.cpp checks them.
 #pragma once
 
+#include "pixels/floats.h"
 #include "pixels/image.h"
 
 namespace pixelpipe::pixels {
@@ -36,8 +37,10 @@ void permute(Image& image, const int* order);
 
 // resize.cpp
 
-// `image` holds the sources of `window`. With `mirrored`, the result is stored right to left.
-void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool mirrored, Workspace& workspace);
+// `image` holds the sources of `window`. With `mirrored`, the result is stored right to left. A `writer`
+// may be given the rows as they are made.
+void resize(Image& image, const Axis& x, const Axis& y, const Rect& window, bool mirrored, Workspace& workspace,
+            FloatWriter* writer);
 
 // warp.cpp
 

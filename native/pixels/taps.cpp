@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/simd.h"
+
 namespace pixelpipe::pixels {
 namespace {
 
@@ -35,6 +37,14 @@ double lanczos(double x) {
   const double third = sine_of_half_turns(x * (1.0 / 3));
   return x < 3 ? third * third * (3 - 4 * third * third) * 3 / (kPi * kPi * x * x) : 0;
 }
+
+// A value for each of two neighbouring outputs.
+using Doubles = double __attribute__((vector_size(16)));
+using Bits = int64_t __attribute__((vector_size(16)));
+using Ints = int32_t __attribute__((vector_size(8)));
+
+Doubles magnitude(Doubles x) { return Doubles(Bits(x) & INT64_MAX); }
+Doubles greater(Doubles a, Doubles b) { return a > b ? a : b; }
 
 class Filter {
  public:
@@ -81,6 +91,29 @@ class Filter {
     }
   }
 
+  // The same for outputs `output` and `output + step`, as weights[2 k] and weights[2 k + 1], with zeros up to `taps`.
+  void weigh_two(int output, int step, const Span* spans, int taps, double* weights, double* spare) const {
+    if (!axis_.antialias || axis_.interpolation != Interpolation::kBilinear ||
+        std::min(spans[0].size, spans[1].size) == 1) {
+      for (int side = 0; side < 2; ++side) {
+        weigh(output + side * step, spans[side], spare);
+        for (int k = 0; k < taps; ++k) weights[2 * k + side] = k < spans[side].size ? spare[k] : 0;
+      }
+      return;
+    }
+    // The usual filter is worth doing without a branch, as the number of taps changes from one output to the next.
+    const Doubles middle = {centre(output), centre(output + step)}, zero = {};
+    const Doubles end = {1.0 * spans[0].end(), 1.0 * spans[1].end()};
+    Doubles input = {1.0 * spans[0].first, 1.0 * spans[1].first}, total = {};
+    for (int k = 0; k < taps; ++k, input += 1) {
+      const Doubles weight = greater(1 - magnitude((input - middle + 0.5) * inverse_), zero);
+      const Doubles inside = Doubles(Bits(weight) & Bits(input < end));
+      store(weights + 2 * k, inside);
+      total += inside;
+    }
+    for (int k = 0; k < taps; ++k) store(weights + 2 * k, load<Doubles>(weights + 2 * k) / total);
+  }
+
  private:
   double centre(int output) const { return axis_.origin + scale_ * (output + 0.5); }
 
@@ -118,17 +151,28 @@ void Taps::compute(const Axis& axis, Span window) {
   const bool whole = axis.outputs / 4 <= window.size + 1024;
   const Span weighed = whole ? Span{0, axis.outputs} : window;
   const Filter filter(axis);
-  const size_t pitch = filter.max_taps();
-  exact_.resize(weighed.size * pitch);
-  spans_.resize(weighed.size);
-  double largest = 0;
-  for (int i = 0; i < weighed.size; ++i) {
-    double* exact = &exact_[i * pitch];
-    spans_[i] = filter.span(weighed.first + i);
-    filter.weigh(weighed.first + i, spans_[i], exact);
-    for (int k = 0; k < spans_[i].size; ++k) largest = std::max(largest, exact[k]);
+  // Outputs are weighed two at a time, and an odd one out is weighed twice.
+  const int count = (weighed.size + 1) / 2 * 2;
+  spans_.resize(count);
+  int taps = 0;
+  for (int i = 0; i < count; ++i) {
+    spans_[i] = filter.span(weighed.first + std::min(i, weighed.size - 1));
+    taps = std::max(taps, spans_[i].size);
   }
+  const size_t pitch = taps;
+  exact_.resize((count + 1) * pitch);
+  Doubles most = {};
+  for (int i = 0; i < count; i += 2) {
+    double* const exact = &exact_[i * pitch];
+    filter.weigh_two(weighed.first + i, i + 1 < weighed.size, &spans_[i], taps, exact, &exact_[count * pitch]);
+    for (int k = 0; k < taps; ++k) most = greater(most, load<Doubles>(exact + 2 * k));
+  }
+  const double largest = std::max(most[0], most[1]);
   for (precision = 1; precision < kMaxPrecision && largest * (2 << precision) + 0.5 < 32768;) ++precision;
+
+  const double worst = round(count, taps);
+  const double pillow = static_cast<double>(filter.max_taps()) / (2 << kPillowPrecision);
+  error = !whole ? 1 : worst == 0 ? 0 : 255 * (worst / (1 << precision) + pillow);
 
   const Span sources = axis.sources(window);
   const int skipped = window.first - weighed.first;
@@ -136,30 +180,35 @@ void Taps::compute(const Axis& axis, Span window) {
   width = 0;
   for (int i = 0; i < outputs; ++i) width = std::max(width, spans_[skipped + i].size);
   first.resize(outputs);
-  weights.assign(static_cast<size_t>(outputs) * width, 0);
-  const double unit = 1 << precision;
-  double worst = 0;
-  for (int i = 0; i < weighed.size; ++i) {
-    const Span span = spans_[i];
-    const double* exact = &exact_[i * pitch];
-    int16_t* kept = nullptr;
-    if (i >= skipped && i - skipped < outputs) {
-      const int start = std::min(span.first, sources.end() - width);
-      first[i - skipped] = start - sources.first;
-      kept = &weights[static_cast<size_t>(i - skipped) * width + (span.first - start)];
-    }
-    double net = 0, gross = 0;
-    for (int k = 0; k < span.size; ++k) {
-      const double scaled = exact[k] * unit;
-      const int rounded = static_cast<int>(scaled + std::copysign(0.5, scaled));
-      if (kept) kept[k] = static_cast<int16_t>(rounded);
-      net += rounded - scaled;
-      gross += std::abs(rounded - scaled);
-    }
-    worst = std::max(worst, (gross + std::abs(net)) / 2);  // all the errors of one sign
+  // The zeros after an output's weights may run into the next one's, which are written later.
+  weights.assign(static_cast<size_t>(outputs + 1) * width, 0);
+  for (int i = 0; i < outputs; ++i) {
+    const int own = skipped + i, start = std::min(spans_[own].first, sources.end() - width);
+    first[i] = start - sources.first;
+    const int* const from = &rounded_[own / 2 * 2 * pitch + own % 2];
+    int16_t* const to = &weights[static_cast<size_t>(i) * width + (spans_[own].first - start)];
+    for (int k = 0; k < width; ++k) to[k] = static_cast<int16_t>(from[2 * k]);
   }
-  const double pillow = static_cast<double>(pitch) / (2 << kPillowPrecision);
-  error = !whole ? 1 : worst == 0 ? 0 : 255 * (worst / unit + pillow);
+}
+
+double Taps::round(int count, int taps) {
+  rounded_.resize(static_cast<size_t>(count) * taps);
+  const double unit = 1 << precision;
+  Doubles worst = {};
+  for (size_t at = 0; at < rounded_.size();) {
+    Doubles net = {}, gross = {};
+    for (int k = 0; k < taps; ++k, at += 2) {
+      const Doubles scaled = load<Doubles>(&exact_[at]) * unit;
+      const Doubles half = Doubles((Bits(scaled) & INT64_MIN) | Bits(Doubles{0.5, 0.5}));
+      const Ints rounded = __builtin_convertvector(scaled + half, Ints);
+      store(&rounded_[at], rounded);
+      const Doubles change = __builtin_convertvector(rounded, Doubles) - scaled;
+      net += change;
+      gross += magnitude(change);
+    }
+    worst = greater(worst, (gross + magnitude(net)) / 2);  // all the errors of one sign
+  }
+  return std::max(worst[0], worst[1]);
 }
 
 void Taps::reverse_inputs(int inputs) {

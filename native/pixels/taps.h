@@ -48,7 +48,11 @@ struct Taps {
   void reverse_outputs();
 
  private:
-  std::vector<double> exact_;
+  // Rounds the weights of `count` outputs, and returns the most by which that can move a sum of ones.
+  double round(int count, int taps);
+
+  std::vector<double> exact_;  // [output / 2][tap][output % 2]
+  std::vector<int> rounded_;   // the same
   std::vector<Span> spans_;
 };
 

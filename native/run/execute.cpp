@@ -14,13 +14,21 @@ using pixels::Workspace;
 // A batch of larger images would only push the decoder's tables out of the cache before anyone read it.
 constexpr size_t kBypassFrom = 64 * 64;
 
+Rect shown_by(const Action& action) {
+  const Rect& wanted = action.wanted;
+  return {action.rect.left + wanted.left, action.rect.top + wanted.top, wanted.width, wanted.height};
+}
+
+// Whether a crop or a pad shows just the pixels that it is given.
+bool shows_all(const Action& action) {
+  const Rect shown = shown_by(action), &needed = action.needed;
+  return needed.left == shown.left && needed.top == shown.top && needed.width == shown.width &&
+         needed.height == shown.height;
+}
+
 void show(const Action& action, Image& image, Workspace& workspace) {
-  const Rect &wanted = action.wanted, &needed = action.needed;
-  const Rect shown{action.rect.left + wanted.left, action.rect.top + wanted.top, wanted.width, wanted.height};
-  if (needed.left == shown.left && needed.top == shown.top && needed.width == shown.width &&
-      needed.height == shown.height) {
-    return;
-  }
+  if (shows_all(action)) return;
+  const Rect shown = shown_by(action), &needed = action.needed;
   if (action.edge != pixels::Edge::kConstant) {
     return continue_edges(image, needed, action.in.width, action.in.height, shown, action.edge, workspace);
   }
@@ -39,13 +47,21 @@ bool is_mirrored_next(const Action* action, const Action* end) {
   return mirrored;
 }
 
-void apply(const Action& action, const Action* end, Image& image, Workspace& workspace) {
+// Whether a resize's pixels, as it stores them, are the program's last.
+bool is_final(const Action* action, const Action* end) {
+  return std::all_of(action + 1, end, [](const Action& next) {
+    return next.kind == Kind::kHflip || (next.kind == Kind::kCrop && shows_all(next));
+  });
+}
+
+void apply(const Action& action, const Action* end, Image& image, Workspace& workspace, pixels::FloatWriter* writer) {
   switch (action.kind) {
     case Kind::kCrop:
     case Kind::kPad:
       return show(action, image, workspace);
     case Kind::kResize:
-      return resize(image, action.x, action.y, action.wanted, is_mirrored_next(&action, end), workspace);
+      return resize(image, action.x, action.y, action.wanted, is_mirrored_next(&action, end), workspace,
+                    is_final(&action, end) ? writer : nullptr);
     case Kind::kHflip:
       return image.flip_across();
     case Kind::kVflip:
@@ -100,25 +116,21 @@ void write_levels(Image& image, uint8_t* to, Workspace& workspace) {
 }  // namespace
 
 void execute(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
+  const size_t area = static_cast<size_t>(output.width) * output.height, count = output.channels * area;
+  float* const planes =
+      plan.half ? workspace.floats.reserve(count + 2 * pixels::kSlack) : static_cast<float*>(output.data);
+  pixels::FloatWriter writer(plan.conversions, planes, area, !plan.half && area > kBypassFrom);
   for (const Action& action : plan.actions) {
-    apply(action, plan.actions.data() + plan.actions.size(), image, workspace);
+    apply(action, plan.actions.data() + plan.actions.size(), image, workspace, output.is_float ? &writer : nullptr);
     // An action that cannot work on a part has made all of its output.
     if (image.width != action.wanted.width || image.height != action.wanted.height) image.crop(action.wanted);
   }
   if (!output.is_float) return write_levels(image, static_cast<uint8_t*>(output.data), workspace);
 
   settle(image, workspace);
-  image.separate();
-  const size_t count = image.channels * image.area();
-  float* planes = plan.half ? workspace.temporary<float>(count) : static_cast<float*>(output.data);
-  const pixels::Kernels& kernel = pixels::kernels();
-  const bool bypass = !plan.half && image.area() > kBypassFrom;
-  for (int c = 0; c < image.channels; ++c) {
-    kernel.convert(image.data[c], plan.conversions[c], planes + c * image.area(), image.area(), bypass);
-  }
-  if (bypass) kernel.finish_writes();
+  writer.finish(image);
   for (const Action& action : plan.float_actions) apply_on_floats(plan, action, planes, image.channels);
-  if (plan.half) kernel.to_halves(planes, *plan.half, static_cast<uint16_t*>(output.data), count);
+  if (plan.half) pixels::kernels().to_halves(planes, *plan.half, static_cast<uint16_t*>(output.data), count);
 }
 
 }  // namespace pixelpipe::run
