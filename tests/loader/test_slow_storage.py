@@ -27,8 +27,7 @@ def test_slow_storage(seen):
         fast, slow = seen[name]["fast"], seen[name]["slow"]
         assert slow["digest"] == fast["digest"], name
         assert slow["waiting"] >= 8, name
-        pieces = 3 if name == "unfused" else 1
-        assert count <= slow["opens"] == fast["opens"] <= max(count, pieces), name
+        assert slow["opens"] == fast["opens"] == count, name
     assert seen["one worker"] == {"calls": 1, "threads": 2}
     assert seen["fork"] == 0
     assert seen["errors"] == [errno.EIO] * 3
