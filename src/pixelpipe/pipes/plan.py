@@ -18,6 +18,7 @@ from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
 from pixelpipe.stages.base import Stage, UserStage
 from pixelpipe.stages.branches import Branches, Tag
+from pixelpipe.stages.cache import Remembered
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.sequence import Run, needed_by
@@ -82,9 +83,14 @@ def decoding_of(node: Node) -> Stage | bool:
     for stage in node.stages:
         if isinstance(stage, Decode):
             state = stage.fuses or stage
-        elif state is True and stage.reads_image:
+        elif state is True and stage.reads_image and not _is_mapped_after(stage):
             state = stage
     return state
+
+
+def _is_mapped_after(stage: Stage) -> bool:
+    """Images in the cache take no more memory than files. The user's code may make ones that it cannot hold."""
+    return isinstance(stage, Remembered) and not stage.has_foreign_code
 
 
 def _pruned(node: Node, wanted: Wanted) -> Node:
