@@ -13,12 +13,14 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 KEY, IMAGE, LABEL = "__key__", "image", "label"
 ORIGINAL_SIZE, TO_ORIGINAL = "original_size", "to_original"  # what `record=True` adds
 PER_OBJECT = ("boxes", "masks", "keypoints", "labels", "iscrowd", "area", "difficult", "truncated")
 KINDS = ("image", "map", "segmentation", "boxes", "masks", "keypoints", "object", "value")
+_COMPARED = 10_000  # names that are compared with a misspelt one, which takes about a second
 
 # The functions here are scripted, and TorchScript cannot read a module's constants.
 
@@ -63,10 +65,11 @@ def checked_kinds(kinds: Mapping[str, Any]) -> dict[str, str]:
     return dict(kinds)
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence to end an error with, or nothing if no known name is close."""
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    spelled = {one.lower(): one for one in islice(known, _COMPARED)}
+    close = difflib.get_close_matches(name.lower(), spelled, 1, likeness)
+    return f" Did you mean {spelled[close[0]]!r}?" if close else ""
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,15 @@ def test_a_palette_may_renumber_grey_masks_and_names_what_it_lacks(tmp_path):
         load(tmp_path, files, palette=[0, 0])
 
 
+def test_targets_and_depth_maps_move_with_their_image(tmp_path):
+    low, depth = noise(11, 17, 3), noise(11, 17).astype(np.uint16) * 200
+    files = {"low/1.png": png(low), "high/1.png": png(low.repeat(4, 0).repeat(4, 1)), "depth/1.png": png(depth)}
+    pipe = pp.folder(write_tree(tmp_path, files) / "low", paired={"target": "high", "depth": tmp_path / "depth"})
+    sample = pipe.transform(T.Compose([T.CenterCrop((7, 9)), T.RandomHorizontalFlip(1)]))[0]
+    assert sample["target"][:, ::4, ::4].equal(sample["image"])
+    assert sample["depth"].squeeze().tolist() == depth[2:9, 4:13][:, ::-1].tolist()
+
+
 def test_folders_stay_classes_beside_targets_and_beside_masks_only_if_named(tmp_path):
     files = pairs(stems=("cat/1", "dog/1"))
     assert [sample["label"] for sample in load(tmp_path, files, categories=["dog", "cat"])] == [1, 0]

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
+
+from pixelpipe.fields import did_you_mean
+from pixelpipe.formats.text import lines
 
 _IMMUTABLE = "cannot change {!r}, since a DatasetConfig is immutable; make another with DatasetConfig(config, ...)"
 
 
 def closest(word: object, choices: Iterable[object]) -> str:
     """The end of an error: the choice most like `word`, then all of them."""
-    shown = {str(choice).lower(): repr(choice) for choice in choices}
-    best = difflib.get_close_matches(str(word).lower(), shown, n=1, cutoff=0.4)
-    listed = f"Choose from {', '.join(shown.values())}."
-    return f"Did you mean {shown[best[0]]}? {listed}" if best else listed
+    choices = list(choices)
+    hint = did_you_mean(str(word), map(str, choices), likeness=0.4)
+    return f"{hint} Choose from {', '.join(map(repr, choices))}.".lstrip()
 
 
 class DatasetConfig(Mapping[str, Any]):
@@ -122,6 +123,5 @@ def category_names(categories: Sequence[str] | int | str | os.PathLike[str]) -> 
     if isinstance(categories, int):
         return tuple(map(str, range(categories)))
     if isinstance(categories, str | os.PathLike):
-        lines = Path(categories).expanduser().read_text(encoding="utf-8-sig").splitlines()
-        return tuple(line.strip() for line in lines if line.strip())
+        return tuple(lines(Path(categories).expanduser().read_bytes(), os.fspath(categories)))
     return tuple(categories)
