@@ -120,3 +120,17 @@ def test_a_bad_file_costs_only_its_own_sample():
 def test_labels_alone_decode_nothing(monkeypatch):
     monkeypatch.setattr(ImageBatch, "__init__", lambda *_, **__: pytest.fail("an image was opened"))
     assert shapes().mosaic(48).column("label").tolist() == list(range(12))
+
+
+def test_a_later_resize_samples_masks_as_torchvision_does_and_so_may_add_a_pixel():
+    """Its "nearest" rounds down, which moves an edge by up to one pixel. The mosaic's own half pixel is scaled too."""
+    for sample in samples_of(shapes().mosaic(64).transform(T.Resize(58))):
+        for box, mask in zip(sample["boxes"], sample["masks"], strict=True):
+            assert not mask.any() or (extent(mask) - box).abs().max() <= 1 + 0.5 * 58 / 64
+
+
+def test_pil_images_and_floats_make_the_same_mosaic(photos):
+    fused = samples_of(pp.folder(photos).take(4).mosaic(48))
+    for pipe in (pp.folder(photos, decoder="pil"), pp.folder(photos).map(torch.Tensor.float, field="image")):
+        for ours, other in zip(fused, samples_of(pipe.take(4).mosaic(48)), strict=True):
+            assert (ours["image"].float() - other["image"].float()).abs().max() <= 1.5

@@ -40,9 +40,7 @@ def fill_fault(name: str, fill: list[float] | None, dtype: torch.dtype) -> str:
 
 def mode_for(kind: str, mode: str, dtype: torch.dtype) -> str:
     """How a field is interpolated when the image is by `mode`."""
-    if (
-        mode == "centred"
-    ):  # bilinear, with masks sampled at their pixels' centres, so that they stay nearest their boxes
+    if mode == "centred":  # masks are sampled at their pixels' centres, which keeps them nearest their boxes
         return "bilinear" if kind in ["image", "map"] and dtype != torch.bool else "nearest-exact"
     if kind == "image" or mode == "nearest-exact":
         return mode
