@@ -35,6 +35,8 @@ def parse():
     add("--seconds", type=float, default=2, help="the length of a round; a setting is tried for half (default: 2)")
     add("--rounds", type=int, default=3, help="turns for each contender (default: 3)")
     add("--only", nargs="+", choices=CONTENDERS, metavar="NAME", help=", ".join(CONTENDERS))
+    add("--release", type=Path, metavar="TREE", help="also run the built pixelpipe in TREE or TREE/src, as `release`")
+    add("--scratch", type=Path, metavar="FOLDER", help="keep the files that are made from these images, for later runs")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     options = parser.parse_args()
     if sys.platform != "linux":
@@ -46,6 +48,11 @@ def parse():
         parser.error("--rounds and --batch-size must be at least 1")
     if not options.folder.is_dir():
         parser.error(f"{options.folder} is not a folder")
+    if options.release:
+        places = [place.resolve() for place in (options.release / "src", options.release)]
+        options.release = next((place for place in places if any(place.glob("pixelpipe/image/_core*.so"))), None)
+        if not options.release:
+            parser.error("--release must hold a built pixelpipe: make one with `pip install --no-deps -t TREE SOURCE`")
     if "all" in options.recipe:
         options.recipe = [name for name in RECIPES if name != "coco" or options.coco]
     if "coco" in options.recipe and not options.coco:
@@ -71,11 +78,12 @@ def table(case, result):
             f"{level[0]:,.0f}",
             f"{ours['images_per_s'] / row['images_per_s']:.2f}×" if ours and row is not ours else "",
         )
-    if "ratio" in result:
-        low, high = min(result["round_ratios"]), max(result["round_ratios"])
-        shown.caption = (
-            f"{result['ratio']:.2f}× {result['fastest_peer']}, the fastest (rounds: {low:.2f} to {high:.2f})"
-        )
+    leads = [(result, f"{result['fastest_peer']}, the fastest")] if "ratio" in result else []
+    leads += [(result["against_release"], "the release")] if "against_release" in result else []
+    shown.caption = "; ".join(
+        f"{lead['ratio']:.2f}× {whom} (rounds: {min(lead['round_ratios']):.2f} to {max(lead['round_ratios']):.2f})"
+        for lead, whom in leads
+    )
     return shown
 
 
@@ -83,9 +91,18 @@ def main():
     options = parse()
     # Idle thread pools would spin on the pinned cores, and cannot be forked.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NO_ALBUMENTATIONS_UPDATE="1")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(options.scratch or temporary).resolve()
+        scratch.mkdir(parents=True, exist_ok=True)
         cases = [
-            Case(name, cores, size, (options.coco if name == "coco" else options.folder).resolve(), Path(scratch))
+            Case(
+                name,
+                cores,
+                size,
+                (options.coco if name == "coco" else options.folder).resolve(),
+                scratch,
+                options.release,
+            )
             for name in options.recipe
             for cores in options.cores
             for size in options.batch_size or [RECIPES[name].batch_size]
@@ -97,10 +114,13 @@ def main():
                 trials[name] = in_fresh_process(compare.tune, name, entered, options.seconds / 2)
         if absent := {peer for case in cases for peer in case.recipe.peers} - set(trials):
             print(f"left out or not installed: {', '.join(sorted(absent))}", file=sys.stderr)
-        report = compare.machine(trials) | {"command": " ".join(["python -m benchmarks", *sys.argv[1:]]), "cases": []}
+        report = in_fresh_process(compare.machine, list(trials)) | {
+            "command": " ".join(["python -m benchmarks", *sys.argv[1:]]),
+            "cases": [],
+        }
         print(report["cpu"], *(f"{name} {version}" for name, version in report["versions"].items()), sep=", ")
         for case in cases:
-            tried = {name: trials[name][case] for name in compare.entrants(case, options.only)}
+            tried = {name: trials[name][case] for name in trials if case in trials[name]}
             report["cases"].append(compare.race(case, tried, options.seconds, options.rounds))
             Console(width=120).print(table(case, report["cases"][-1]))
             if options.json:

@@ -16,7 +16,7 @@ _RATE = itemgetter("images_per_s")
 
 
 def entrants(case, only=None):
-    names = ("pixelpipe", *case.recipe.peers)
+    names = ("pixelpipe", *["release"] * bool(case.release), *case.recipe.peers)
     return [name for name in names if contenders.is_installed(name) and (not only or name in only)]
 
 
@@ -32,7 +32,13 @@ def tune(name, cases, seconds):
         _say(f"tuning {name}: {case}")
         for setting in module.settings(case):
             with Runner(name, case, setting) as runner:
-                runner.run(_WARM_UP, 2, watch_memory=True)
+                try:
+                    runner.run(_WARM_UP, 2, watch_memory=True)
+                except RuntimeError as error:
+                    if name != "release":
+                        raise
+                    _say(f"the release cannot run it: {str(error).splitlines()[-1]}")
+                    break
                 trial = runner.run(seconds, watch_memory=True)
             rate, megabytes = trial["images"] / trial["seconds"], (runner.peak_pss - baseline) / 1e6
             trials.setdefault(case, []).append({"setting": setting, "images_per_s": rate, "peak_mb": megabytes})
@@ -41,8 +47,10 @@ def tune(name, cases, seconds):
 
 def race(case, trials, seconds, rounds):
     """Each contender's result at its best setting. `trials` is what `tune` found for this case, by contender."""
+    import torch  # noqa: F401
+
     _say(f"measuring: {case}")
-    for name in trials:
+    for name in trials.keys() - {"pixelpipe"}:  # which would keep the release from being imported
         contenders.load(name)  # once, for every process that is forked from this one
     entries = [(name, trial, []) for name, trial in _finalists(trials)]
     with contextlib.ExitStack() as stack:
@@ -69,7 +77,7 @@ def race(case, trials, seconds, rounds):
 
 def _finalists(trials):
     """Each contender's best setting. Trials are short and noisy, so also any other that may be the fastest peer."""
-    top = max((_RATE(trial) for name, tried in trials.items() if name != "pixelpipe" for trial in tried), default=0)
+    top = max((_RATE(trial) for name in trials.keys() - contenders.OURS for trial in trials[name]), default=0)
     for name, tried in trials.items():
         best = max(tried, key=_RATE)
         yield from ((name, trial) for trial in tried if trial is best or _RATE(trial) > 0.85 * top)
@@ -81,14 +89,20 @@ def _totals(rounds):
 
 
 def _lead(results):
-    rates = {name: result["images_per_s"] for name, result in results.items() if name != "pixelpipe"}
-    if not rates or "pixelpipe" not in results:
-        return {}
-    fastest = max(rates, key=rates.get)
-    pairs = zip(results["pixelpipe"]["rounds"], results[fastest]["rounds"], strict=True)
+    peers = [name for name in results if name not in contenders.OURS]
+    lead = {}
+    if peers and "pixelpipe" in results:
+        fastest = max(peers, key=lambda name: _RATE(results[name]))
+        lead |= {"fastest_peer": fastest, **_ratio(results["pixelpipe"], results[fastest])}
+    if results.keys() >= set(contenders.OURS):
+        lead["against_release"] = _ratio(results["pixelpipe"], results["release"])
+    return lead
+
+
+def _ratio(ours, theirs):
+    pairs = zip(ours["rounds"], theirs["rounds"], strict=True)
     return {
-        "fastest_peer": fastest,
-        "ratio": results["pixelpipe"]["images_per_s"] / rates[fastest],
+        "ratio": _RATE(ours) / _RATE(theirs),
         "round_ratios": [a["images"] / a["seconds"] * b["seconds"] / b["images"] for a, b in pairs],
     }
 

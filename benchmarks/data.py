@@ -8,6 +8,8 @@ from __future__ import annotations
 import itertools
 import json
 
+from benchmarks import formats
+
 _PHOTOS, _TILE, _GRID = 8, (504, 378), 8  # 4032×3024, as phones take them
 
 
@@ -16,13 +18,15 @@ def prepare(cases):
     import pixelpipe as pp
 
     for case in cases:
-        if case.recipe.data in ("folder", "photos") and not (case.scratch / "folder.json").exists():
+        if case.recipe.data in ("folder", "photos", *formats.KINDS) and not (case.scratch / "folder.json").exists():
             samples = pp.folder(case.folder)
             samples = samples.select("__key__", *(["label"] if samples.categories else []))
             listed = [(str(case.folder / sample["__key__"]), sample.get("label", 0)) for sample in samples]
             (case.scratch / "folder.json").write_text(json.dumps(listed))
         if case.recipe.data == "photos" and not (case.scratch / "photos").exists():
             _make_photos(case.scratch)
+        if case.recipe.data in formats.KINDS:
+            formats.prepare(case)
 
 
 def _make_photos(scratch):

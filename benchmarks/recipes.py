@@ -26,7 +26,7 @@ class Recipe:
 
 
 RECIPES = {
-    "train": Recipe("ImageNet training", (*TORCHVISION, "albumentations", "dali")),
+    "train": Recipe("ImageNet training", (*TORCHVISION, "albumentations", "dali", "turboloader")),
     "eval": Recipe("ImageNet evaluation", (*TORCHVISION, "albumentations", "dali"), shuffle=False),
     "trivialaugment": Recipe("TrivialAugmentWide", TORCHVISION),
     "randaugment": Recipe("RandAugment and RandomErasing", TORCHVISION),
@@ -39,6 +39,12 @@ RECIPES = {
         "A CIFAR10 script as it is", ("torchvision-pil",), "arrays", (3, 32, 32), 256, unchanged=True
     ),
     "coco": Recipe("COCO detection", TORCHVISION, "coco", (3, 640, 640), 16),
+    "png": Recipe("PNG photos, training", (*TORCHVISION, "albumentations", "dali"), "png"),
+    "progressive": Recipe(
+        "Progressive JPEG, training", (*TORCHVISION, "albumentations", "dali", "turboloader"), "progressive"
+    ),
+    "webp": Recipe("WebP, training", (*TORCHVISION, "albumentations", "dali"), "webp"),
+    "scenes": Recipe("2048×1024 PNGs with masks", (*TORCHVISION, "albumentations"), "scenes", (3, 512, 1024), 4),
     "photos": Recipe("12 MP photos, evaluation", ("pillow-draft",), "photos", batch_size=8, shuffle=False),
     "photos-train": Recipe("12 MP photos, training", ("pillow-draft",), "photos", batch_size=8),
 }
@@ -53,6 +59,7 @@ class Case:
     batch_size: int
     folder: Path
     scratch: Path
+    release: Path | None = None  # the folder that holds another version's package
 
     @property
     def recipe(self):
@@ -68,6 +75,8 @@ def uint8_steps(T, name, blur=None):
         return [T.Resize(256), T.CenterCrop(224)]
     if name == "cifar":
         return [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()]
+    if name == "scenes":
+        return [T.RandomCrop((512, 1024)), T.RandomHorizontalFlip()]
     if name == "mnist":
         return []
     if name == "coco":

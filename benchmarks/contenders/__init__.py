@@ -12,12 +12,15 @@ import importlib.util
 # name: (module here, the package that it needs)
 CONTENDERS = {
     "pixelpipe": ("ours", "pixelpipe"),
+    "release": ("release", "pixelpipe"),
     "torchvision-pil": ("torchvision_pil", "torchvision"),
     "torchvision-tensor": ("torchvision_tensor", "torchvision"),
     "albumentations": ("albumentations_opencv", "albumentations"),
     "dali": ("dali_cpu", "nvidia.dali"),
+    "turboloader": ("turboloader_tar", "turboloader"),
     "pillow-draft": ("pillow_draft", "torchvision"),
 }
+OURS = ("pixelpipe", "release")  # the others are peers
 
 
 def is_installed(name):

@@ -13,8 +13,21 @@ def read(path):
     return cv2.imread(path, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
 
 
+def segmentation(case):
+    steps = [A.RandomCrop(*case.recipe.shape[1:]), A.HorizontalFlip(), A.Normalize(*case.recipe.normalization)]
+    chain = A.Compose([*steps, ToTensorV2()])
+
+    def load(image, mask):
+        result = chain(image=read(image), mask=cv2.imread(mask, cv2.IMREAD_UNCHANGED))
+        return result["image"], result["mask"]
+
+    return stock.Pairs(case, load)
+
+
 def batches(case, workers):
     cv2.setNumThreads(0)
+    if case.recipe.data == "scenes":
+        return stock.load(case, segmentation(case), workers)
     steps = [A.RandomResizedCrop((224, 224)), A.HorizontalFlip()]
     if case.name == "eval":
         steps = [A.SmallestMaxSize(256), A.CenterCrop(224, 224)]

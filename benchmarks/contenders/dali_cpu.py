@@ -15,7 +15,7 @@ def recipe(case):
     paths, labels = zip(*data.files(case), strict=True)
     encoded, labels = fn.readers.file(files=list(paths), labels=list(labels), random_shuffle=case.recipe.shuffle)
     options = {"device": "cpu", "output_type": types.RGB, "adjust_orientation": False}
-    if case.name == "train":
+    if case.name != "eval":
         images = fn.decoders.image_random_crop(
             encoded, random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3], num_attempts=10, **options
         )
@@ -25,7 +25,7 @@ def recipe(case):
         images = fn.decoders.image_crop(encoded, crop_h=side, crop_w=side, **options)
     images = fn.resize(images, size=[224, 224], interp_type=types.INTERP_LINEAR, antialias=True)
     mean, std = ([255 * value for value in values] for values in case.recipe.normalization)
-    mirror = fn.random.coin_flip() if case.name == "train" else 0
+    mirror = fn.random.coin_flip() if case.name != "eval" else 0
     return fn.crop_mirror_normalize(images, mean=mean, std=std, mirror=mirror, output_layout="CHW"), labels
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import torch
 
 import pixelpipe as pp
-from benchmarks import data
+from benchmarks import data, formats
 from benchmarks.recipes import float_steps, uint8_steps
 from pixelpipe import transforms as T
+
+_TARGETS = ("segmentation", "label", "boxes")
 
 
 def settings(case):
@@ -22,6 +24,12 @@ def pipe(case, at_least):
         source = pp.coco(*data.coco_paths(case.folder), exif=False).select("image", "boxes", "labels")
     elif case.recipe.data == "photos":
         source = pp.folder(case.scratch / "photos", exif=False, draft=True)
+    elif case.recipe.data == "scenes":
+        source = pp.folder(
+            case.scratch / "scenes/images", paired={"segmentation": case.scratch / "scenes/masks"}, exif=False
+        )
+    elif case.recipe.data in formats.COPIES:
+        source = pp.folder(case.scratch / case.recipe.data, exif=False)
     else:
         source = pp.folder(case.folder, exif=False)
     if len(source) < at_least:
@@ -47,4 +55,4 @@ def batches(case, workers, samples=50_000):
     views = ("view1", "view2") if case.recipe.views == 2 else ("image",)
     while True:
         for batch in loader:
-            yield *(batch[view] for view in views), batch.get("label", batch.get("boxes"))
+            yield *(batch[view] for view in views), next((batch[name] for name in _TARGETS if name in batch), None)

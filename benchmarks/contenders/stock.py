@@ -30,6 +30,19 @@ class Files:
         return *(self.transform(image) for _ in range(self.views)), label
 
 
+class Pairs:
+    """`load` makes a sample of the paths of an image and its mask."""
+
+    def __init__(self, case, load):
+        self.files, self.load = data.files(case), load
+
+    def __len__(self):
+        return len(self.files)
+
+    def __getitem__(self, index):
+        return self.load(*self.files[index])
+
+
 def load(case, dataset, workers, collate_fn=None):
     """One endless epoch, so that no time goes on starting workers again."""
 

@@ -28,7 +28,23 @@ def to_float(case):
     return [transforms.ToTensor(), *float_steps(transforms, case.name, inplace=True)]
 
 
+def segmentation(case):
+    finish = transforms.Compose(to_float(case))
+
+    def load(image, mask):
+        image, mask = read(image), Image.open(mask)
+        top, left, height, width = transforms.RandomCrop.get_params(image, case.recipe.shape[1:])
+        image, mask = (one.crop((left, top, left + width, top + height)) for one in (image, mask))
+        if random.random() < 0.5:
+            image, mask = (one.transpose(Image.Transpose.FLIP_LEFT_RIGHT) for one in (image, mask))
+        return finish(image), transforms.functional.pil_to_tensor(mask)[0]
+
+    return stock.Pairs(case, load)
+
+
 def batches(case, workers):
+    if case.recipe.data == "scenes":
+        return stock.load(case, segmentation(case), workers)
     if case.recipe.unchanged:
         return stock.load(case, unchanged.dataset(case), workers)
     if case.recipe.data == "coco":

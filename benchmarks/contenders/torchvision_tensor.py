@@ -46,7 +46,14 @@ class Detection:
         return default_collate(images), targets
 
 
+def segmentation(case):
+    transform = chain(case)
+    return stock.Pairs(case, lambda image, mask: transform(read(image), tv_tensors.Mask(io.decode_image(mask)[0])))
+
+
 def batches(case, workers):
+    if case.recipe.data == "scenes":
+        return stock.load(case, segmentation(case), workers)
     if case.recipe.data == "coco":
         return stock.load(case, Detection(case, read, chain(case)), workers, Detection.collate)
     return stock.load(case, stock.Files(case, read, chain(case)), workers)

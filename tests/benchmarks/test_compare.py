@@ -74,3 +74,18 @@ def test_the_gil_probe_tells_python_from_native_work(tmp_path):
         shares.append(held / (count * each))
     assert shares[0] > 0.8
     assert shares[1] < 0.2
+
+
+@pytest.mark.parametrize("name", ["pixelpipe", *RECIPES["scenes"].peers])
+def test_every_contender_keeps_a_scene_and_its_mask_together(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    classes = np.random.default_rng(0).integers(0, 19, (65, 130), np.uint8).repeat(8, 0).repeat(8, 1)
+    pair = [tmp_path / f"scenes/{part}/0.png" for part in ("images", "masks")]
+    for path, image in zip(pair, (Image.fromarray(classes * 10).convert("RGB"), Image.fromarray(classes)), strict=True):
+        path.parent.mkdir(parents=True)
+        image.save(path)
+    (tmp_path / "scenes.json").write_text(json.dumps([list(map(str, pair))]))
+    images, masks = first_batch(name, Case("scenes", 1, 4, tmp_path, tmp_path))
+    (mean, *_), (deviation, *_) = RECIPES["scenes"].normalization
+    assert masks.shape == (4, 512, 1024)
+    assert torch.equal(((images[:, 0] * deviation + mean) * 25.5).round().byte(), masks)
