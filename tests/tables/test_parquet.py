@@ -171,12 +171,20 @@ def test_a_file_with_no_footer_is_named_with_the_cause(tmp_path, change, cause):
 def test_a_column_of_the_wrong_type_is_named(tmp_path):
     with pytest.raises(ValueError, match=r"a.parquet, column 'image', row 0 and on: it holds integers"):
         pp.parquet(written(tmp_path / "a.parquet", {"image": [1]}))
+    with pytest.raises(ValueError, match=r"'a cat' in .*a.parquet, column 'image', row 0 is taken for a path"):
+        pp.parquet(written(tmp_path / "a.parquet", {"image": ["a cat"]}))[0]
     columns = [pa.array([1], "int8"), [2], [None], ["cat"]]
     paths = [written(tmp_path / f"{number}.parquet", {"label": column}) for number, column in enumerate(columns)]
     assert [sample["label"] for sample in pp.parquet(paths[:3])] == [1, 2, None]
     assert [sample["label"] for sample in pp.parquet(paths[2::-1])] == [None, 2, 1]
     with pytest.raises(ValueError, match=r"3.parquet, column 'label', row 0 and on: it holds text, .* integers"):
         pp.parquet(paths)
+
+
+def test_a_file_whose_images_are_all_null_may_come_first(tmp_path):
+    written(tmp_path / "0.parquet", {"image": [None]})
+    written(tmp_path / "1.parquet", {"image": [{"bytes": picture(0), "path": "a.jpg"}]})
+    assert keys_of(pp.Loader(pp.parquet(tmp_path), 2, on_error="skip")) == ["1/0"]
 
 
 def test_files_whose_class_names_differ_are_refused(hf, tmp_path):
@@ -203,12 +211,14 @@ def test_other_columns_keep_their_values(tmp_path, monkeypatch, room):
     plain = {"id": [b"\0", None], "tags": [["a"], []], "meta": [{"x": 1}, None], "ok": [True, False], "n": [1, None]}
     columns = {
         **plain,
+        "map": pa.array([[("a", 1)], []], pa.map_(pa.string(), pa.int8())),
         "kind": pa.array(["x", "y"]).dictionary_encode(),
         "score": pa.array([0.5, None], "float32"),
         "vector": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
     }
     pipe = pp.parquet(written(tmp_path / "a.parquet", columns, row_group_size=1))
     assert {field: [sample[field] for sample in pipe] for field in [*plain, "kind"]} == {**plain, "kind": ["x", "y"]}
+    assert pipe[0]["map"] == [("a", 1)]
     (batch,) = pp.Loader(pipe.select("score", "vector"), 2)
     torch.testing.assert_close(batch["score"], torch.tensor([0.5, np.nan]), equal_nan=True)
     torch.testing.assert_close(batch["vector"], torch.tensor([[1.0, 2], [3, 4]]))
@@ -248,7 +258,7 @@ def test_boxes_that_look_like_corners_get_a_warning_and_a_bad_one_is_named(tmp_p
         pipe[25]
 
 
-@pytest.mark.parametrize("column", ["image", "struct", "file_name"])
+@pytest.mark.parametrize("column", ["image", "struct", "file_name", "nested"])
 def test_a_path_in_a_file_is_opened_only_inside_its_folder(tmp_path, column):
     (tmp_path / "data/images").mkdir(parents=True)
     for path in ("data/images/a.jpg", "secret.jpg"):
@@ -257,7 +267,9 @@ def test_a_path_in_a_file_is_opened_only_inside_its_folder(tmp_path, column):
     inside = ["images/a.jpg", "images\\a.jpg", str(tmp_path / "data/images/a.jpg")]
     paths = [*inside, "../secret.jpg", str(tmp_path / "secret.jpg"), "link/secret.jpg"]
     columns = {"image": [{"bytes": None, "path": path} for path in paths]} if column == "struct" else {column: paths}
+    columns = {column: [[{"bytes": None, "path": path}] for path in paths]} if column == "nested" else columns
     pipe = pp.parquet(written(tmp_path / "data/a.parquet", columns))
+    pipe = pipe.map(lambda sample: {"image": sample[column][0]}).decode() if column == "nested" else pipe
     pipe = pipe.map(dict).rename(image=column).decode() if column == "file_name" else pipe
     assert all(
         torch.equal(sample["image"], pp.Pipe([{"image": picture(0)}]).decode()[0]["image"]) for sample in pipe[:3]

@@ -92,7 +92,8 @@ class Footer:
     def chunks(self, leaf: str) -> list[Any]:
         """Each row group's part of a column, or of a struct's field such as `image.bytes`."""
         schema, groups = self.metadata.schema, range(self.metadata.num_row_groups)
-        numbers = [n for n in range(len(schema)) if f"{schema.column(n).path}.".startswith(f"{leaf}.")]
+        paths = [schema.column(number).path for number in range(len(schema))]
+        numbers = [paths.index(leaf)] if leaf in paths else [n for n, p in enumerate(paths) if p.startswith(f"{leaf}.")]
         return [self.metadata.row_group(group).column(number) for group in groups for number in numbers]
 
     def unpacked_size(self, leaf: str) -> int:

@@ -39,4 +39,6 @@ def file_named(name: str | os.PathLike[str]) -> str:
             f"{text!r}{where} leads out of that file's folder, so it is not opened: "
             "if you trust the data, make the path yourself with .map"
         )
+    if not os.path.isfile(path):
+        raise ValueError(f"{text!r:.200}{where} is taken for a path, but there is no such file in {folder}")
     return path

@@ -62,12 +62,15 @@ class ParquetFile(Part):
         if form not in self._cells:
             with self._lock, _parsing:
                 if form not in self._cells:
-                    is_stored = isinstance(form, Stored)
-                    self._cells[form] = Cells([self._located(form)]) if is_stored else self._read(form)
+                    self._cells[form] = self._read(form, Footer.of(self._file))
         return self._cells[form]
 
-    def _read(self, form: Form) -> Cells:
-        arrays, size, found = [], 0, (array for _, array in batches(self._file, Footer.of(self._file), form.leaf))
+    def _read(self, form: Form, footer: Footer) -> Cells:
+        if not footer.chunks(form.leaf):  # a column of nothing but nulls was written without its struct
+            return Cells([arrow().nulls(footer.metadata.num_rows)], form.prepare)
+        if isinstance(form, Stored):
+            return Cells([self._located(form, footer)])
+        arrays, size, found = [], 0, (array for _, array in batches(self._file, footer, form.leaf))
         for array in found:
             arrays.append(array)
             if (size := size + array.nbytes) > self._room:
@@ -76,20 +79,20 @@ class ParquetFile(Part):
             arrays = [arrow().concat_arrays(arrays)]  # a row group is often only a hundred rows
         return Cells(arrays, form.prepare)
 
-    def _located(self, form: Form) -> Located:
+    def _located(self, form: Form, footer: Footer) -> Located:
         file, suffix = self._file.file, f".{digest(form.leaf)[:8]}"
         if self.entry is not None:
             places = [self.entry.with_suffix(f"{suffix}.index")]
         else:
             places = derived_paths(file, f"{suffix}.index") if isinstance(file, str) else []
-        if places and (located := self._from_store(form, places)) is not None:
+        if places and (located := self._from_store(form, footer, places)) is not None:
             return located
         with scratch_file() as scratch:
-            table = locate_values(self._file, Footer.of(self._file), form.leaf, lambda: scratch)
+            table = locate_values(self._file, footer, form.leaf, lambda: scratch)
             scratch.flush()
             return Located(file, table["offsets"], table["sizes"], Held.of(scratch) if scratch.tell() else b"")
 
-    def _from_store(self, form: Form, places: list[Path]) -> Located | None:
+    def _from_store(self, form: Form, footer: Footer, places: list[Path]) -> Located | None:
         """None if there is nowhere to write."""
         file, copies = self._file.file, [place.with_suffix(".values") for place in places]
         status = os.stat(file if isinstance(file, str) else file.fileno())
@@ -103,7 +106,7 @@ class ParquetFile(Part):
                 def unpacked() -> IO[bytes]:
                     return stack.enter_context(atomic_write(copies[-1]))
 
-                return locate_values(self._file, Footer.of(self._file), form.leaf, unpacked)
+                return locate_values(self._file, footer, form.leaf, unpacked)
 
         try:
             for _ in range(2):

@@ -22,7 +22,7 @@ from pixelpipe.storage.paths import DataPath, file_named
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice
 
-_PATH = re.compile(rf"\S*[/\\]\S*|.*\.(?:{'|'.join(IMAGE_EXTENSIONS)})", re.IGNORECASE | re.DOTALL)
+_PATH = re.compile(rf"[^\s/\\]*[/\\]\S*|.*\.(?:{'|'.join(IMAGE_EXTENSIONS)})", re.IGNORECASE | re.DOTALL)
 
 
 class Form:
@@ -109,6 +109,27 @@ class Texts(Form):
         if part.source is not None and (self._paths or _PATH.fullmatch(text)):
             return DataPath.of(text, part.source, rows.where(self.column, item))
         return text
+
+
+class Nested(Form):
+    """Lists and structs that hold text, some of which may be paths."""
+
+    def values(self, rows: Rows) -> list[Any]:
+        found = zip(super().values(rows), rows.parts, strict=True)
+        return [
+            value if part.source is None else _tied(value, part.source, rows.where(self.column, item))
+            for item, (value, part) in enumerate(found)
+        ]
+
+
+def _tied(value: Any, source: str, where: str, is_path: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _tied(inner, source, where, key == "path") for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_tied(inner, source, where) for inner in value]
+    return (
+        DataPath.of(value, source, where) if isinstance(value, str) and (is_path or _PATH.fullmatch(value)) else value
+    )
 
 
 class Partition(Form):

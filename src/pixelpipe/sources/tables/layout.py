@@ -16,7 +16,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.fields import IMAGE, LABEL, Schema
 from pixelpipe.formats.parquet import TableError, arrow
 from pixelpipe.order.keys import Ints
-from pixelpipe.sources.tables.forms import Form, Numbers, Stored, Tensors, Texts
+from pixelpipe.sources.tables.forms import Form, Nested, Numbers, Stored, Tensors, Texts
 from pixelpipe.sources.tables.objects import Annotations
 from pixelpipe.sources.tables.rows import Rows
 
@@ -94,8 +94,11 @@ def sort_of(type: Any) -> str:
         return f"lists of {sort_of(type.value_type)}"
     if types.is_struct(type):
         return f"structs of {', '.join(sorted(f'{field.name} ({sort_of(field.type)})' for field in type))}"
-    words = {"binary": "bytes", "string": "text", "int": "integers", "float": "floats", "double": "floats"}
-    return next((sort for word, sort in words.items() if word in str(type)), str(type))
+    if types.is_integer(type) or types.is_floating(type):
+        return "integers" if types.is_integer(type) else "floats"
+    if match := re.fullmatch(r"(?:large_|fixed_size_)?(binary|string)(?:_view|\[\d+\])?", str(type)):
+        return "bytes" if match[1] == "binary" else "text"
+    return str(type)
 
 
 def number_type(type: Any) -> np.dtype[Any] | None:
@@ -120,7 +123,7 @@ def _form(schema: Any, field: Any, feature: Any, name: str, box_format: str | No
         return Stored(column, True, feature_type(feature) in (None, "Image"), "path" in sort)
     if sort == "text" or (sort == "null" and pictured):
         return Texts(column, pictured)
-    if column == IMAGE and not sort.startswith("lists"):
+    if column == IMAGE and not sort.startswith(("lists of lists", "lists of structs", "lists of bytes")):
         raise TableError(
             f"{name}, column {column!r}, row 0 and on: it holds {sort}, but an image must be bytes, a path, or a "
             "struct of bytes and path. Write the table with another name for that column"
@@ -135,7 +138,7 @@ def _form(schema: Any, field: Any, feature: Any, name: str, box_format: str | No
     shaped = fixed or re.fullmatch(r"Array\dD", feature_type(feature) or "")
     if shaped and (dtype := number_type(inner)) is not None:
         return Tensors(column, inner.to_pandas_dtype() if column == IMAGE else dtype)
-    return Form(column)
+    return Nested(column) if re.search(r"\btext\b", sort) else Form(column)
 
 
 def _members(type: Any, taken: Sequence[str]) -> dict[str, tuple[str, Any]]:

@@ -103,6 +103,8 @@ def read_footers(
             first, expected, layout = footer.name, schema, layout_of(schema, footer.name, box_format)
         elif not schema.equals(expected, check_metadata=True):
             _compare(footer.name, schema, first, expected)
+            if not (filled := _filled(expected, schema)).equals(expected):
+                expected, layout = filled, layout_of(filled, footer.name, box_format)
         unpacked = sum(footer.unpacked_size(form.leaf) for form in layout.forms if isinstance(form, Stored))
         listed.append(Listed(name, footer.metadata.num_rows, footer.size, footer.digest, unpacked))
     partitions = [form for form in _partitions([file.name for file in listed]) if form.column not in layout.fields]
@@ -159,6 +161,14 @@ def _compare(name: str, schema: Any, first: str, expected: Any) -> None:
     names, first_names = categories_of(features_of(schema)), categories_of(features_of(expected))
     if names and first_names and names != first_names:
         raise TableError(f"{name} has other class names than {first}, so its labels mean something else: read it apart")
+
+
+def _filled(schema: Any, other: Any) -> Any:
+    """With the other's type for each column that has none."""
+    for place, field in enumerate(schema):
+        if sort_of(field.type).count("null") > sort_of(other.field(field.name).type).count("null"):
+            schema = schema.set(place, other.field(field.name))
+    return schema
 
 
 def _alike(one: str, other: str) -> bool:
