@@ -69,7 +69,14 @@ def test_names_kinds_and_types_come_back(tmp_path, server, remote):  # noqa: F81
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return write_data(tmp_path_factory.mktemp("data"))
+    root = write_data(tmp_path_factory.mktemp("data"))
+    for folder in ("high", "masks"):
+        (root / folder).mkdir()
+    for path in (root / "voc/JPEGImages").iterdir():
+        image = Image.open(path)
+        image.resize((2 * image.width, 2 * image.height)).save(root / "high" / path.name)
+        image.quantize(5).save(root / "masks" / path.name)
+    return root
 
 
 @pytest.mark.parametrize(
@@ -79,12 +86,16 @@ def data(tmp_path_factory):
         lambda root: pp.folder(root / "photos").decode(bits=None),
         lambda root: pp.coco(root / "photos", root / "coco.json"),
         lambda root: pp.voc(root / "voc"),
+        lambda root: pp.folder(
+            root / "voc/JPEGImages", paired={"target": root / "high", "segmentation": root / "masks"}
+        ),
     ],
 )
 def test_sources_come_back_with_their_options(data, tmp_path, read):
     source, found = read(data), packed(read(data), tmp_path)
     assert_same_samples(found, source)
     assert found.categories == source.categories
+    assert_same_samples(*(each.transform(T.CenterCrop(7)) for each in (found, source)))
 
 
 def test_an_option_that_is_given_overrules_the_recorded_one(data, tmp_path):
@@ -125,6 +136,15 @@ def test_annotations_by_their_members_names_are_arrays_as_before(data, tmp_path)
     new = packed(pp.coco(data / "photos", data / "coco.json").take(len(old)), tmp_path)
     names = {"boxes": "boxes.npy", "masks": "masks.npy", "labels": "labels.npy"}
     assert_same_samples(*(pipe.rename(**names).select(*names) for pipe in (new, old)))
+    assert_same_samples(*(pipe.rename(**names).select(*names) for pipe in (pp.webdataset(tmp_path / "0.tar"), old)))
+
+
+def test_real_yolo_sets_come_back(real_data, tmp_path):
+    for name in ("crops", "flowers"):
+        source = pp.yolo(real_data / "yolo" / name)
+        assert_same_samples(packed(source, tmp_path), source)
+        size = sum(path.stat().st_size for path in (real_data / "yolo" / name).glob("train/*/*"))
+        assert (tmp_path / "0.tar").stat().st_size <= 1.2 * size
 
 
 def test_real_annotations_take_little_more_room_than_their_files(real_data, tmp_path):

@@ -1,11 +1,18 @@
 """Instance masks that are not drawn yet."""
 
+import json
 from typing import Any
 
 import torch
 
 from pixelpipe.chunks.values import Deferred
+from pixelpipe.formats.outlines import Outlines, outline_of
+from pixelpipe.image.errors import blaming, name_of
 from pixelpipe.image.planes import Undrawn
+from pixelpipe.storage.streams import read_all
+
+EXTENSION = "outlines"  # in a shard
+_VERSION = 1
 
 
 class Outlined(Deferred):
@@ -19,6 +26,22 @@ class Outlined(Deferred):
     def __reduce__(self) -> tuple[Any, ...]:
         outlines, objects, height, width = self.masks  # one image must not bring the whole table along
         return Outlined, (Undrawn(outlines.part(objects), range(len(objects)), height, width),)
+
+    def encoded(self) -> bytes:
+        """JSON, with each object's shape as COCO writes it."""
+        outlines, objects, height, width = self.masks
+        record = {"version": _VERSION, "size": [height, width], "objects": list(map(outlines.segmentation, objects))}
+        return json.dumps(record, separators=(",", ":")).encode()
+
+    @staticmethod
+    def parse(stream: Any) -> "Outlined":
+        data = read_all(stream)
+        with blaming(name_of(stream)):
+            record = json.loads(data)
+            if record["version"] != _VERSION:
+                raise ValueError(f"it has version {record['version']}, but this pixelpipe reads {_VERSION}: upgrade it")
+            outlines = Outlines.of(list(map(outline_of, record["objects"])))
+            return Outlined(Undrawn(outlines, range(len(record["objects"])), *map(int, record["size"])))
 
     def resolve(self) -> torch.Tensor:
         return torch.from_numpy(self.masks.draw())

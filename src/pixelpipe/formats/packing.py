@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 VERSION = 1
+MASKS = ("masks.npy.gz", "masks.outlines")
 _TYPE = re.compile(r"tensor|(?:tensor|number) (?:bool|u?int(?:8|16|32|64)|float(?:16|32|64))")
 
 

@@ -13,8 +13,11 @@ import numpy as np
 import PIL.Image
 import torch
 
+from pixelpipe.chunks import outlined
+from pixelpipe.chunks.outlined import Outlined
 from pixelpipe.chunks.values import EncodedImage, FileBytes, resolve, settle
 from pixelpipe.fields import IMAGE, LABEL, Schema
+from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.packing import Member, Packing
 from pixelpipe.formats.webdataset import DECODED, decoded_as
 from pixelpipe.image.errors import DecodeError, name_of
@@ -83,7 +86,7 @@ class Packer:
 def _settled(value: Any) -> Any:
     """A value as far as it must be worked out: a file that gives it stays a file."""
     value = settle(value)
-    return value if isinstance(value, FileBytes | EncodedImage) else resolve(value)
+    return value if isinstance(value, FileBytes | EncodedImage | Outlined) else resolve(value)
 
 
 def _lost_type(extension: str, value: Any) -> str | None:
@@ -108,6 +111,8 @@ def _encode(field: str, kind: str, value: Any) -> tuple[str, bytes]:
     rest, _, last = field.rpartition(".")
     if isinstance(value, FileBytes | EncodedImage | bytes | bytearray | memoryview) or hasattr(value, "read"):
         return _original(field, kind, value)
+    if isinstance(value, Outlined):
+        return f"{rest if last == outlined.EXTENSION else field}.{outlined.EXTENSION}", value.encoded()
     if last == "gz":
         extension, data = _encode(rest, kind, value)
         return f"{extension}.gz", gzip.compress(data, mtime=0)
@@ -120,7 +125,7 @@ def _encode(field: str, kind: str, value: Any) -> tuple[str, bytes]:
         picture.save(file, extension)
         stem = rest if last in IMAGE_EXTENSIONS else "" if field == IMAGE else field
         return f"{stem}.{extension}".lstrip("."), file.getvalue()
-    if kind == "masks" and isinstance(value, np.ndarray) and last != "npy":  # nearly all zeros
+    if kind == "masks" and isinstance(value, np.ndarray) and last != "npy" and value.nbytes < memory_limit(0):
         return f"{field}.npy.gz", gzip.compress(_serialize("npy", value), 6, mtime=0)
     return _plain_member(field, value)
 

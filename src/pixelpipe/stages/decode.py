@@ -11,6 +11,7 @@ import numpy as np
 import PIL.Image
 import torch
 
+from pixelpipe.chunks import outlined
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Arrays, Column, Objects
 from pixelpipe.chunks.context import Context, Wanted
@@ -150,6 +151,8 @@ class Decode(Stage):
             return Pending(self._unpack, stream, kind, rest)
         if self._is_picture(kind, last):
             return EncodedImage(stream, self, kind if kind in _PICTURED else "image")
+        if last == outlined.EXTENSION:
+            return Pending(outlined.Outlined.parse, stream)
         if last == "npy":
             return _ArrayFile(stream, self)
         return Computed(_decode_other, stream, last) if last in DECODED else FileBytes(stream, extension)

@@ -15,7 +15,7 @@ from pixelpipe.chunks.columns import MISSING, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.values import Computed, SampleView
 from pixelpipe.fields import Schema
-from pixelpipe.formats.packing import Member, Packing
+from pixelpipe.formats.packing import MASKS, Member, Packing
 from pixelpipe.stages.rename import Rename
 
 Aliases = Mapping[str, Member]  # by the name that a field would have without its index
@@ -50,8 +50,13 @@ def restoring(schema: Schema, packing: Packing) -> tuple[Rename | None, Aliases]
     casts = {name: partial(_as_written, member.type) for name, member in changed.items() if member.type}
     stage = _Recast(schema, {field: ";".join(old) for field, old in names.items()}, kinds, casts) if names else None
     aliases = {name: member for name, member in changed.items() if name != member.field}
-    dense = {f"{each.field}.npy": each for name, each in aliases.items() if name.endswith((".npy.gz", ".outlines"))}
-    return stage, dense | aliases
+    return stage, _as_dense(members) | aliases
+
+
+def _as_dense(members: Aliases) -> dict[str, Member]:
+    """0.1.0 wrote masks as `masks.npy`."""
+    written = [members[name] for name in MASKS if name in members]
+    return {"masks.npy": written[0]} if written and "masks.npy" not in members else {}
 
 
 def as_stored(schema: Schema, aliases: Aliases, asked: Iterable[Any]) -> tuple[Rename | None, Aliases]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pixelpipe.formats.packing import Packing
+from pixelpipe.formats.packing import MASKS, Member, Packing
 from pixelpipe.formats.shard_index import Index, is_index_name, parse_index, parse_stats
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Share, Source, Stream
@@ -77,6 +77,10 @@ def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
             check_bytes(stream, shard, hashed)
     if not len(shards):
         raise ValueError(f"{archives.describe()} has no samples: a member needs a name like KEY.jpg")
+    if index.packing is None and (masks := (shards.info.schema.names or frozenset()).intersection(MASKS)):
+        index = index._replace(
+            packing=Packing({name: Member(name) for name in masks})
+        )  # so that "masks.npy" finds them
     return shards, index
 
 
