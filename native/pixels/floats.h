@@ -12,8 +12,12 @@ class FloatWriter {
   FloatWriter(const Conversion* conversions, float* planes, size_t area, bool bypass)
       : kernels_(kernels()), conversions_(conversions), planes_(planes), area_(area), bypass_(bypass) {}
 
+  // Says that rows and planes begin this many values apart, with gaps between them.
+  void spread(size_t row_step, size_t plane_step) { row_step_ = row_step, plane_step_ = plane_step; }
+
   // `image` is contiguous and not mirrored, and its first `ready` pixels are final.
   void write(const Image& image, size_t ready) {
+    if (row_step_) return write_rows(image, ready / image.width);
     for (int c = 0; c < image.channels; ++c) {
       float* const plane = planes_ + c * area_;
       // Only whole cache lines bypass the cache, so the last one waits for the next turn.
@@ -32,12 +36,23 @@ class FloatWriter {
   }
 
  private:
+  void write_rows(const Image& image, size_t ready) {
+    for (int c = 0; c < image.channels; ++c) {
+      const uint8_t* const levels = image.data[image.planes == 1 ? 0 : c];
+      for (size_t& y = done_[c]; y < ready; ++y) {
+        float* const row = planes_ + c * plane_step_ + y * row_step_;
+        kernels_.convert(levels + y * image.width, conversions_[c], row, image.width, bypass_);
+      }
+    }
+  }
+
   const Kernels& kernels_;
   const Conversion* conversions_;
   float* planes_;
   size_t area_;
   bool bypass_;
-  size_t done_[kMaxChannels] = {};
+  size_t row_step_ = 0, plane_step_ = 0;
+  size_t done_[kMaxChannels] = {};  // pixels, or rows if they are spread
 };
 
 }  // namespace pixelpipe::pixels

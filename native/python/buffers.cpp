@@ -46,14 +46,25 @@ run::Step step_in(const nb::tuple& fields, size_t rows) {
 }
 
 run::Output output_in(nb::handle array, int axes, Buffers& held) {
-  const Buffer& buffer = held.emplace_back(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE | PyBUF_FORMAT);
+  // One image may be the corner of a larger one, but a batch is contiguous.
+  const int layout = axes == 3 ? PyBUF_STRIDES : PyBUF_C_CONTIGUOUS;
+  const Buffer& buffer = held.emplace_back(array, layout | PyBUF_WRITABLE | PyBUF_FORMAT);
   const bool is_half = buffer.type() == 'e' || buffer.type() == 'H';  // NumPy has no bfloat16
   if (buffer.ndim != axes || (buffer.type() != 'B' && buffer.type() != 'f' && !is_half) ||
       reinterpret_cast<uintptr_t>(buffer.buf) % buffer.itemsize) {
     throw std::invalid_argument("an output must be an aligned uint8 or float array with " + to_string(axes) + " axes");
   }
   const Py_ssize_t* shape = buffer.shape + axes - 3;
-  return {buffer.buf, buffer.type() != 'B', shape[0], shape[1], shape[2], is_half};
+  run::Output output{buffer.buf, buffer.type() != 'B', shape[0], shape[1], shape[2], is_half};
+  if (PyBuffer_IsContiguous(&buffer, 'C')) return output;
+  const Py_ssize_t *strides = buffer.strides, size = buffer.itemsize;
+  if (strides[2] != size || strides[1] < shape[2] * size || strides[0] < shape[1] * strides[1] || strides[1] % size ||
+      strides[0] % size) {
+    throw std::invalid_argument("an output must be contiguous, or the corner of a contiguous array");
+  }
+  output.row_step = strides[1] / size;
+  output.plane_step = strides[0] / size;
+  return output;
 }
 
 std::vector<run::Output> outputs_in(nb::handle out, size_t rows, Buffers& held) {

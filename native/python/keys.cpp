@@ -1,5 +1,7 @@
 #include "python/keys.h"
 
+#include <cmath>
+
 #include "pixels/keys.h"
 #include "python/buffers.h"
 
@@ -26,6 +28,29 @@ void define_keys(nb::module_& module) {
       for (size_t i = 0; i < keys.size(); ++i) *out++ = pixels::unit(pixels::fold(keys[i], first + j));
     }
     return draws;
+  });
+
+  module.def("rectangles", [=](nb::handle array, nb::handle areas, double least, double most, double low, double high,
+                               nb::handle max_first, nb::handle max_second) {
+    const Integers keys(array, "keys");
+    const Py_ssize_t count = keys.size();
+    const std::vector<double> whole = numbers_in(areas, "areas", count);
+    const std::vector<double> limits[] = {numbers_in(max_first, "limits", count),
+                                          numbers_in(max_second, "limits", count)};
+    nb::object sides = empty(nb::make_tuple(2, count));
+    auto* out = static_cast<double*>(Buffer(sides, PyBUF_WRITABLE).buf);
+    for (Py_ssize_t i = 0; i < count; ++i) {
+      out[i] = out[count + i] = 0;
+      for (uint64_t turn = 0; turn < 10 && out[i] == 0; ++turn) {
+        const double area = whole[i] * (pixels::unit(pixels::fold(keys[i], 2 + turn)) * (most - least) + least);
+        const double aspect = std::exp(pixels::unit(pixels::fold(keys[i], 12 + turn)) * (high - low) + low);
+        const double first = std::nearbyint(std::sqrt(area / aspect)),
+                     second = std::nearbyint(std::sqrt(area * aspect));
+        if (first <= limits[0][i] && second <= limits[1][i] && first * second > 0)
+          out[i] = first, out[count + i] = second;
+      }
+    }
+    return sides;
   });
 }
 

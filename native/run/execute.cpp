@@ -103,13 +103,27 @@ void apply_on_floats(const Plan& plan, const Action& action, float* planes, int 
   }
 }
 
-void write_levels(Image& image, uint8_t* to, Workspace& workspace) {
+void write_levels(Image& image, const Output& output, Workspace& workspace) {
   if (image.mirrored || image.width < 256) settle(image, workspace);
   image.separate();
-  const bool gapless = image.stride == image.width;
+  const bool gapless = image.stride == image.width && !output.row_step;
   const size_t length = gapless ? image.area() : image.width;
   for (int c = 0; c < image.channels; ++c) {
-    for (int y = 0; y < (gapless ? 1 : image.height); ++y, to += length) std::memcpy(to, image.plane(c).row(y), length);
+    uint8_t* to = static_cast<uint8_t*>(output.data) + c * (output.row_step ? output.plane_step : image.area());
+    for (int y = 0; y < (gapless ? 1 : image.height); ++y, to += output.row_step ? output.row_step : length) {
+      std::memcpy(to, image.plane(c).row(y), length);
+    }
+  }
+}
+
+// Hands contiguous floats to `write(from, the place in the output, count)`, as far as each run of the output goes.
+template <typename Write>
+void in_runs(const float* planes, const Output& output, Write write) {
+  if (!output.row_step) return write(planes, 0, output.channels * output.height * output.width);
+  for (int64_t c = 0; c < output.channels; ++c) {
+    for (int64_t y = 0; y < output.height; ++y, planes += output.width) {
+      write(planes, c * output.plane_step + y * output.row_step, output.width);
+    }
   }
 }
 
@@ -117,20 +131,27 @@ void write_levels(Image& image, uint8_t* to, Workspace& workspace) {
 
 void execute(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
   const size_t area = static_cast<size_t>(output.width) * output.height, count = output.channels * area;
+  const bool direct = !plan.half && (!output.row_step || plan.float_actions.empty());
   float* const planes =
-      plan.half ? workspace.floats.reserve(count + 2 * pixels::kSlack) : static_cast<float*>(output.data);
-  pixels::FloatWriter writer(plan.conversions, planes, area, !plan.half && area > kBypassFrom);
+      direct ? static_cast<float*>(output.data) : workspace.floats.reserve(count + 2 * pixels::kSlack);
+  pixels::FloatWriter writer(plan.conversions, planes, area, direct && area > kBypassFrom);
+  if (direct) writer.spread(output.row_step, output.plane_step);
   for (const Action& action : plan.actions) {
     apply(action, plan.actions.data() + plan.actions.size(), image, workspace, output.is_float ? &writer : nullptr);
     // An action that cannot work on a part has made all of its output.
     if (image.width != action.wanted.width || image.height != action.wanted.height) image.crop(action.wanted);
   }
-  if (!output.is_float) return write_levels(image, static_cast<uint8_t*>(output.data), workspace);
+  if (!output.is_float) return write_levels(image, output, workspace);
 
   settle(image, workspace);
   writer.finish(image);
   for (const Action& action : plan.float_actions) apply_on_floats(plan, action, planes, image.channels);
-  if (plan.half) pixels::kernels().to_halves(planes, *plan.half, static_cast<uint16_t*>(output.data), count);
+  if (direct) return;
+  in_runs(planes, output, [&](const float* from, size_t place, size_t length) {
+    if (plan.half)
+      return pixels::kernels().to_halves(from, *plan.half, static_cast<uint16_t*>(output.data) + place, length);
+    std::memcpy(static_cast<float*>(output.data) + place, from, length * sizeof(float));
+  });
 }
 
 }  // namespace pixelpipe::run

@@ -34,12 +34,14 @@ struct Program {
   std::vector<Step> steps;
 };
 
-// Where one image goes: contiguous planes of uint8 or floats. Null for an image that is not wanted.
+// Where one image goes: planes of uint8 or floats. Null for an image that is not wanted.
 struct Output {
   void* data = nullptr;
   bool is_float = false;
   int64_t channels = 0, height = 0, width = 0;
   bool is_half = false;  // the floats have 16 bits
+  // For the corner of a padded image: the values from one row to the next, and from one plane to the next. Else 0.
+  size_t row_step = 0, plane_step = 0;
 };
 
 struct Job {

@@ -86,3 +86,8 @@ def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
 
 def uniforms(keys: NDArray[np.int64], first: int, count: int, /) -> NDArray[np.float64]:
     """count×N: row j is `unit(fold(keys, first + j))`."""
+
+def rectangles(
+    keys: NDArray[np.int64], areas: Any, least: float, most: float, low: float, high: float, first: Any, second: Any, /
+) -> NDArray[np.float64]:
+    """2×N: `transforms.draws.rectangle`, with the logarithm of the ratio between `low` and `high`."""

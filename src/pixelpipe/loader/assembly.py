@@ -45,6 +45,7 @@ class Assembler:
     threads: Threads
     make: Make
     plan: Plan
+    piece_size: int
     pool: BufferPool
     on_error: str
     never_empty: bool  # a rank that skipped a whole batch would leave the others waiting
@@ -76,7 +77,7 @@ class Assembler:
     def start(self, job: Job) -> Future[Made]:
         """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
         size = len(job.indices)
-        count = -(-size // self.plan.piece_size)
+        count = -(-size // self.piece_size)
         padding = self._padding
         rows = size if self.collate_fn is None or padding else 0
         context = Context(Destination(self.pool, rows, padding.multiple if padding else 0), self.threads.cancel)

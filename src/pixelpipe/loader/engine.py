@@ -24,6 +24,7 @@ from pixelpipe.loader.threads import Threads
 from pixelpipe.loader.workers import Workers
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.node import Node
+from pixelpipe.sources.reading import CHUNK
 
 
 class Engine:
@@ -60,7 +61,9 @@ class Engine:
     def run(self, schedule: Schedule, start: Progress, tally: Tally) -> Generator[tuple[Job, Made], None, None]:
         workers, indexed, place = self.workers.number(), self._node.indexed, schedule.place
         # Enough batches under way that each worker has a piece, with one to spare.
-        pieces = -(-schedule.choice.batch_size // self.plan.piece_size)
+        # Pieces are for sharing a batch out. A lone worker takes larger ones, and so runs less Python for each image.
+        piece_size = self.plan.piece_size * (2 if workers <= 1 and self.plan.piece_size == CHUNK else 1)
+        pieces = -(-schedule.choice.batch_size // piece_size)
         depth = max(2, self.workers.ahead or 0, -(-(workers + 1) // pieces))
         delivery = self._delivery.begin(self.plan.conversion, keyed=schedule.edition > 1)
         pool = self._pool = self._pool or BufferPool(pinned=delivery.pins)
@@ -74,7 +77,7 @@ class Engine:
                 make = processes.make
                 stack.callback(self._return_processes, processes)
             assembler = Assembler(
-                threads, make, self.plan, pool, self.on_error, place.world > 1, self._collate_fn, delivery
+                threads, make, self.plan, piece_size, pool, self.on_error, place.world > 1, self._collate_fn, delivery
             )
             if indexed:
                 jobs = self._indexed_jobs(stack, schedule, start, depth)

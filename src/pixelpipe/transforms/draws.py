@@ -71,10 +71,8 @@ def split(keys: Column) -> list[Column]:
     return list(keys.reshape(-1, 1)) if is_scripting() else list(_array(keys)[:, None])
 
 
-def _counters(first: int, count: int) -> Column:
-    if is_scripting():
-        return torch.arange(first, first + count)[:, None]
-    return np.array(range(first, first + count))[:, None]  # np.arange lets go of the GIL
+def _counters(first: int, count: int) -> Tensor:
+    return torch.arange(first, first + count)[:, None]
 
 
 def block(keys: Column, first: int, count: int) -> Column:
@@ -121,6 +119,13 @@ def ranks(draws: list[Column]) -> list[Column]:
     return places
 
 
+def _rectangles(keys: Column, sizes: list[Column], bounds: list[float]) -> tuple[Column, Column]:
+    """The same draws in one native call, since NumPy would take thirty."""
+    areas, first, second = (size if isinstance(size, np.ndarray) else np.array([size], np.float64) for size in sizes)
+    sides = _core.rectangles(keys, areas, bounds[0], bounds[1], bounds[2], bounds[3], first, second)
+    return sides[0], sides[1]
+
+
 def rectangle(
     keys: Column, areas: Column, scale: list[float], ratio: list[float], max_first: Column, max_second: Column
 ) -> tuple[Column, Column]:
@@ -128,23 +133,15 @@ def rectangle(
 
     The share of the area is uniform in `scale`, and the second side over the first is log-uniform in `ratio`.
     """
+    log_ratio = [math.log(ratio[0]), math.log(ratio[1])]
+    if not is_scripting():
+        return _rectangles(_array(keys), [areas, max_first, max_second], scale + log_ratio)
+    area, aspect = areas * between(block(keys, 2, 10), scale), C.exp(between(block(keys, 12, 10), log_ratio))
+    first, second = C.rounded(C.sqrt(area / aspect)), C.rounded(C.sqrt(area * aspect))
+    fits = (first <= max_first) & (second <= max_second) & (first * second > 0)
     # A try's number and sides are packed into one float, so that a minimum finds the first that fits.
     radix = 16777216.0
-    none = 16 * radix * radix
-    best = C.column(none)
-    log_ratio = [math.log(ratio[0]), math.log(ratio[1])]
-    # NumPy lets go of the GIL above 500 elements, and a busy training loop then keeps it for milliseconds.
-    rows = 10 if is_scripting() else max(500 // max(len(_array(keys)), 1), 1)
-    for start in range(0, 10, rows):
-        count = min(rows, 10 - start)
-        area = areas * between(block(keys, 2 + start, count), scale)
-        aspect = C.exp(between(block(keys, 12 + start, count), log_ratio))
-        first, second = C.rounded(C.sqrt(area / aspect)), C.rounded(C.sqrt(area * aspect))
-        fits = (first <= max_first) & (second <= max_second) & (first * second > 0)
-        packed = (_counters(start, count) * radix + first) * radix + second
-        best = C.minimum(best, C.least(C.where(fits, packed, none)))
-        if not C.any_of(best == none):
-            break
+    best = C.least(C.where(fits, (_counters(0, 10) * radix + first) * radix + second, 16 * radix * radix))
     return best // radix % radix, best % radix
 
 
