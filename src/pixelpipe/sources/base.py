@@ -16,7 +16,7 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
-from pixelpipe.order.keys import Ints
+from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import Order
 
 D = TypeVar("D", bound="Described")
@@ -116,6 +116,12 @@ class Share:
     endless: bool = False  # whether the reader would start over at the end, so that a part of it may do so by itself
     mix: bool = False  # whether joined streams take turns, in small blocks
     by_shard: bool = True  # whether a subset's samples are sorted by shard before they are shuffled
+    salt: int | None = None  # the reader's own key, where a `.shuffle(seed)` has put a fixed one in its place
+
+    @property
+    def draws(self) -> int:
+        """The key of the samples' random draws. They change with every pass, even where the order does not."""
+        return self.key if self.salt is None else derive(self.key, "salt", self.salt)
 
 
 class Stream(Described):

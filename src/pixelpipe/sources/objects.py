@@ -91,7 +91,7 @@ class Items(Stream):
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         size = share.window * _SHUFFLED_PER_WINDOW if share.shuffle else _READ_AHEAD if share.run_ahead else 1
-        items = self.start(share.key)
+        items = self.start(share.draws)
         try:
             ours = islice(items, share.rank, None, share.world)
             for number in count():

@@ -85,7 +85,7 @@ def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[
         places = np.arange(start, min(start + SMALL_BLOCK, len(ours)))
         positions = share.rank + places * share.world
         opened.prefetch(np.array(order.needed(positions), np.int64))
-        chunk = opened.read(ours[places], fold(derive(share.key, "held"), positions), Context(wanted=node.run.needed))
+        chunk = opened.read(ours[places], fold(derive(share.draws, "held"), positions), Context(wanted=node.run.needed))
         return AlreadyRead(source.info.name, chunk, len(places))
 
     with source.open() as opened:
@@ -94,7 +94,7 @@ def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[
 
 
 def block_keys(share: Share, block: int, indices: Ints) -> Ints:
-    return fold(derive(share.key, "samples", share.rank, block), indices)
+    return fold(derive(share.draws, "samples", share.rank, block), indices)
 
 
 def chunks(node: Node, share: Share) -> Generator[Chunk, None, None]:

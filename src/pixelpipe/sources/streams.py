@@ -104,7 +104,7 @@ class Shuffled(Stream):
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         if not share.shuffle:
-            share = replace(share, shuffle=True, key=derive(self._seed, "shuffle"))
+            share = replace(share, shuffle=True, key=derive(self._seed, "shuffle"), salt=share.draws)
         yield from blocks_of(self.nodes[0], share)
 
     def _info(self) -> Info:
