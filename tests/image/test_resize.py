@@ -59,12 +59,14 @@ def test_bilinear_is_within_a_level_of_both_even_where_sums_fall_halfway():
 
 
 @needs_pillow_13
-def test_bicubic_is_within_a_level_of_torch_and_on_average_a_tenth_of_pillow():
+def test_bicubic_is_within_a_level_of_torch_and_as_close_to_pillow_as_that_allows():
+    """Where an overshoot is clipped between the passes, torch and Pillow are up to 9 levels apart on these images."""
     for source, size in [*SIZES, *np.random.default_rng(2).integers(20, 120, (150, 2, 2)).tolist()]:
-        image = textured(*source) // 2 + 64
-        ours = resized(image, size, "bicubic")
-        assert gap(ours, by_torch(image, size, "bicubic")).max() <= 1, (source, size)
-        assert gap(ours, by_pillow(image, size, "bicubic")).mean() < 0.1, (source, size)
+        image = textured(*source)
+        ours, torchs, pillows = (resize(image, size, "bicubic") for resize in (resized, by_torch, by_pillow))
+        assert gap(ours, torchs).max() <= 1, (source, size)
+        assert (gap(ours, pillows) - gap(torchs, pillows)).max() <= 1, (source, size)
+        assert gap(ours, pillows).mean() < 0.03, (source, size)
 
 
 @needs_pillow_13
