@@ -147,7 +147,7 @@ def has_size(value: Picture, size: list[int]) -> bool:
 def strays(canvas: Canvas) -> list[str]:
     """The fields of no declared kind that had the image's size, and were left behind when it moved."""
     names: list[str] = []
-    if len(canvas.rasters.size_before) == 0:
+    if len(canvas.rasters.size_before) == 0 or canvas.viewed:
         return names
     for name, value in canvas.fields.items():
         undeclared = isinstance(name, str) and name not in canvas.declared and name != "to_original"

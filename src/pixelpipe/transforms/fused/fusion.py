@@ -193,12 +193,14 @@ class Split:
         """Runs the tail on a sample that the head has made."""
         if not self._views:
             return self._shared.finish(sample, self.declared, key)
-        sample = dict(sample)
+        names = {view: {self.name(view, field): field for field in (*self.fields, VISIBLE)} for view in self._views}
+        shared = {name: value for name, value in sample.items() if not any(name in own for own in names.values())}
+        result = dict(shared)
         for view, chain in self._views.items():
-            names = {self.name(view, field): field for field in (*self.fields, VISIBLE)}
-            own = chain.finish(sample | {names[n]: sample.pop(n) for n in names if n in sample}, self.declared, key)
-            sample |= {name: own[field] for name, field in names.items() if field in self.fields}
-        return sample
+            own = shared | {field: sample[name] for name, field in names[view].items() if name in sample}
+            own = chain.finish(own, self.declared, key)
+            result |= {name: own[field] for name, field in names[view].items() if field != VISIBLE}
+        return result
 
 
 class Fusion:
