@@ -158,7 +158,7 @@ CASES = [
     Case(T.RandomInvert()),
     Case(T.RandomIoUCrop()),
     Case(T.RandomOrder([T.Pad((4, 0, 0, 2)), T.RandomVerticalFlip(0.8), T.RandomInvert()])),
-    Case(T.RandomPerspective(), fuses=False, pil_error=6),
+    Case(T.RandomPerspective(), pil_error=6),
     Case(T.RandomPhotometricDistort(), one_step=False, pil_error=3),
     Case(T.RandomPosterize(3)),
     Case(T.RandomResize(20, 60)),

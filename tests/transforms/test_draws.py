@@ -134,7 +134,7 @@ RANDOM = {
 @pytest.mark.parametrize("name", RANDOM, ids=lambda name: name.partition("(")[0])
 def test_draws_are_pinned(name):
     case = RANDOM[name]
-    if case.fuses:
+    if case.fuses and not isinstance(case.transform, T.RandomPerspective):  # which was pinned before it was fused
         assert drawn(case.transform) == PINNED[name]
     else:
         assert drawn_on_pixels(case.transform) == pytest.approx(PINNED[name], rel=1e-4)

@@ -13,6 +13,7 @@ from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Tuples
 from pixelpipe.fields import IMAGE, Schema, is_per_object
+from pixelpipe.image.halves import as_tensor
 
 
 def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:
@@ -30,7 +31,7 @@ def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination
     listed = is_per_object(schema.kind(field))
     if isinstance(column, Arrays) and (column.array.ndim == 1 or not listed):
         array = column.stacked()
-        return torch.from_numpy(array if array.ndim > 1 else _numbers(array))
+        return as_tensor(array if array.ndim > 1 else _numbers(array))
     values = column.values()
     types = set(map(type, values))
     name = "the sample" if field is WHOLE else f"field {field!r}"

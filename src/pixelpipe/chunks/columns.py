@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.chunks.values import Deferred
+from pixelpipe.image.halves import as_tensor
 from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints
 
@@ -127,7 +128,7 @@ class Arrays(Column):
         array = self.array
         if array.ndim > 1:
             rows = map(array.__getitem__, self.rows.tolist())
-            return [torch.from_numpy(row if self.owned else np.array(row, order="C")) for row in rows]
+            return [as_tensor(row if self.owned else np.array(row, order="C")) for row in rows]
         narrow = array.dtype.kind == "f" and array.itemsize < 8  # Python's floats would be batched as float64
         values: list[Any] = list(array[self.rows]) if narrow else array[self.rows].tolist()
         return values

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from pixelpipe.image import _core
+from pixelpipe.image.halves import HALVES
 
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -33,20 +35,21 @@ class Program:
     """Steps with the meaning that `torchvision.transforms.v2.functional` gives them on uint8 tensors.
 
     Every numeric argument is a scalar or an array with a value per image. Arrays are kept, not copied, and their
-    values are checked when the program runs. `heights`, `widths`, `channels` and `is_float` describe the images after
-    the steps so far; the arrays are replaced, never changed in place. New steps apply to the rows of `mask`.
+    values are checked when the program runs. `heights`, `widths`, `channels`, `is_float` and `half` describe the images
+    after the steps so far; arrays are replaced, never changed in place. New steps apply to the rows of `mask`.
 
     An operation that changes only values needs no method here: `program.hue(0.1)` is `program.add("hue", 0.1)`.
     `refuse` is told why the core cannot run a step, and by default raises.
     """
 
-    __slots__ = ("channels", "heights", "is_float", "mask", "refuse", "source_channels", "steps", "widths")
+    __slots__ = ("channels", "half", "heights", "is_float", "mask", "refuse", "source_channels", "steps", "widths")
 
     def __init__(self, heights: Ints, widths: Ints, channels: int, refuse: Callable[[str], None] = _raise) -> None:
         self.heights = np.asanyarray(heights, np.int64)
         self.widths = np.asanyarray(widths, np.int64)
         self.channels = self.source_channels = int(channels)
         self.is_float = False
+        self.half: torch.dtype | None = None
         self.steps: list[Step] = []
         self.mask: Mask | None = None
         self.refuse = refuse
@@ -72,6 +75,7 @@ class Program:
         """A fork: steps added to either leave the other alone."""
         fork = Program(self.heights, self.widths, self.source_channels, self.refuse)
         fork.channels, fork.is_float, fork.steps, fork.mask = self.channels, self.is_float, self.steps.copy(), self.mask
+        fork.half = self.half
         return fork
 
     def add(self, name: str, *arguments: Argument, constants: tuple[float, ...] = ()) -> None:
@@ -157,22 +161,30 @@ class Program:
         width: Argument,
         value: Sequence[float] | None,
         keys: Ints | None = None,
+        flat: bool = False,
     ) -> None:
         """A `value` of None is standard normal noise: element i of the C×H×W patch is
-        `sqrt(-2 log(1 - unit(fold(key, 2i)))) * cos(2 pi unit(fold(key, 2i + 1)))`, to float32's precision."""
+        `sqrt(-2 log(1 - unit(fold(key, 2i)))) * cos(2 pi unit(fold(key, 2i + 1)))`, to float32's precision. A `flat`
+        patch has element c in all of channel c."""
         if value is not None:
             self.add("erase", top, left, height, width, constants=self._per_channel("value", value))
         elif keys is None:
             raise ValueError("erasing with noise needs keys, one for each image")
         else:
             # In halves, since arguments travel as float64.
-            self.add("noise", top, left, height, width, keys >> 32, keys & 0xFFFFFFFF)
+            self.add("noise", top, left, height, width, keys >> 32, keys & 0xFFFFFFFF, flat)
 
     def to_float(self, scale: float = 1.0) -> None:
         """To float32, times `scale`. Only normalize, erase and flips may follow."""
         self._require_all_rows()
         self.add("to_float", scale)
         self.is_float = True
+
+    def to_half(self, dtype: torch.dtype) -> None:
+        """From float32 to float16 or bfloat16. A normalize that follows rounds as arithmetic in that type does."""
+        self._require_all_rows()
+        self.add("to_half", list(HALVES).index(dtype))
+        self.half = dtype
 
     def normalize(self, mean: Sequence[float], std: Sequence[float]) -> None:
         self._require_all_rows()

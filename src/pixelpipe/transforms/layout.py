@@ -107,6 +107,22 @@ def inverse(matrix: list[Column]) -> list[Column]:
     return [term / area for term in terms]
 
 
+def perspective(corners: list[Column], right: Column, bottom: Column) -> list[Column]:
+    """The matrix that shows the rectangle from (0, 0) to (right, bottom) within four corners: x and y of each,
+    clockwise from the top left. Where they give none, as when three lie on a line, it changes nothing."""
+    x0, y0, x1, y1, x2, y2, x3, y3 = corners
+    # The way there from the unit square, times `scale`. Whole corners keep it exact, so a zero is a zero.
+    scale = (x1 - x2) * (y3 - y2) - (x3 - x2) * (y1 - y2)
+    g = (x0 - x1 + x2 - x3) * (y3 - y2) - (x3 - x2) * (y0 - y1 + y2 - y3)
+    h = (x1 - x2) * (y0 - y1 + y2 - y3) - (x0 - x1 + x2 - x3) * (y1 - y2)
+    a, b = (x1 - x0) * scale + g * x1, (x3 - x0) * scale + h * x3
+    d, e = (y1 - y0) * scale + g * y1, (y3 - y0) * scale + h * y3
+    sound = (scale * (scale + g) * (scale + h) * (scale + g + h) * right * bottom != 0) & (a * e != b * d)
+    across, down = C.where(sound, scale * right, 1.0), C.where(sound, scale * bottom, 1.0)
+    forward = [a / across, b / down, x0, d / across, e / down, y0, g / across, h / down]
+    return inverse([C.where(sound, term, 1.0 if i in [0, 4] else 0.0) for i, term in enumerate(forward)])
+
+
 def enlarged(matrix: list[Column], scale: Column) -> list[Column]:
     """The same warp, for an image that is `scale` times as large."""
     a, b, c, d, e, f = matrix[:6]

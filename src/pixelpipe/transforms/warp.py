@@ -12,7 +12,6 @@ from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import filters, inputs
-from pixelpipe.transforms.functional.tensor.warp import homography
 from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
@@ -84,8 +83,6 @@ class RandomAffine(Warping):
 class RandomPerspective(Warping):
     """With probability `p`, moves each corner inwards by up to `distortion_scale` of half the image."""
 
-    _unfused = NO_KERNEL
-
     def __init__(
         self, distortion_scale: float = 0.5, p: float = 0.5, interpolation: Mode = "bilinear", fill: Fill = 0
     ) -> None:
@@ -94,15 +91,16 @@ class RandomPerspective(Warping):
         self.p = arguments.probability(p)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        height, width = inputs.get_size(canvas.image)
-        if C.real(draws.uniform(keys)) >= self.p or min(height, width) < 2:
-            return
-        reach = [int(side // 2 * self.distortion_scale) + 1 for side in [width, height]]
-        steps = [C.whole(draws.below(draw, reach[i % 2])) for i, draw in enumerate(draws.uniforms(keys, 8, 1))]
-        corners = [[0, 0], [width - 1, 0], [width - 1, height - 1], [0, height - 1]]
-        moved = [[abs(corners[i][axis] - steps[2 * i + axis]) for axis in range(2)] for i in range(4)]
-        matrix = [C.column(term) for term in homography(moved, corners)]
-        canvas.affine(matrix, height, width, self.interpolation, self.fill, self.mask_fill)
+        height, width = canvas.size()
+        if canvas.begin((draws.uniform(keys) < self.p) & (C.minimum(height, width) > 1)):
+            sides = [width * 1.0, height * 1.0]
+            corners: list[Column] = []
+            for i, draw in enumerate(draws.uniforms(keys, 8, 1)):
+                step = draws.below(draw, C.floor(sides[i % 2] // 2 * self.distortion_scale) + 1)
+                corners.append(sides[i % 2] - 1 - step if i in [2, 4, 5, 7] else step)
+            matrix = layout.perspective(corners, sides[0] - 1, sides[1] - 1)
+            canvas.affine(matrix, height, width, self.interpolation, self.fill, self.mask_fill)
+            canvas.end()
 
 
 class ElasticTransform(Warping):

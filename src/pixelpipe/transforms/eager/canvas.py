@@ -71,6 +71,10 @@ class Canvas:
     def channels(self) -> int:
         return inputs.get_num_channels(self.image)
 
+    def is_batch(self) -> bool:
+        image = self.image
+        return isinstance(image, Tensor) and image.dim() > 3
+
     def white(self) -> float:
         image = self.image
         return white(image.dtype) if isinstance(image, Tensor) else 255.0
@@ -146,14 +150,23 @@ class Canvas:
             self.fields[name] = color.grayscale_to_rgb(self.fields[name])
 
     def erase(
-        self, top: Value, left: Value, height: Value, width: Value, value: list[float] | None, keys: Column
+        self,
+        top: Value,
+        left: Value,
+        height: Value,
+        width: Value,
+        value: list[float] | None,
+        keys: Column,
+        flat: bool = False,
     ) -> None:
-        """A `value` of None is normal noise."""
+        """A `value` of None is normal noise, which has one value for each channel if it is `flat`."""
         y, x, rows, columns = C.whole(top), C.whole(left), C.whole(height), C.whole(width)
         for name in self.images():
             image, s = convert.to_image(self.fields[name]), self.rasters.scale(name)
             if value is None:
-                patch = draws.normal_field(keys, [image.shape[-3], rows * s, columns * s], image.device)
+                patch = draws.normal_field(
+                    keys, [image.shape[-3], 1 if flat else rows * s, 1 if flat else columns * s], image.device
+                )
                 patch = patch if image.is_floating_point() else patch.long()
             else:
                 patch = channel_values("value", value, image)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pixelpipe.image.halves import HALVES
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.rasters import BatchRasters, Track
@@ -42,6 +43,9 @@ class BatchCanvas(Canvas):
 
     def channels(self) -> int:
         return self.program.channels
+
+    def is_batch(self) -> bool:
+        return False
 
     def white(self) -> float:
         return 255.0
@@ -86,11 +90,13 @@ class BatchCanvas(Canvas):
         for track in self._images():
             track.program.to_rgb()
 
-    def erase(self, top: Any, left: Any, height: Any, width: Any, value: list[float] | None, keys: Any) -> None:
+    def erase(
+        self, top: Any, left: Any, height: Any, width: Any, value: list[float] | None, keys: Any, flat: bool = False
+    ) -> None:
         self.rasters.moved |= len(self._all_images) > 1  # so that their sizes are held to the first's
         for track in self._images():
             y, x, rows, columns = track.scaled(top, left, height, width)
-            track.program.erase(y, x, rows, columns, value, keys)
+            track.program.erase(y, x, rows, columns, value, keys, flat)
 
     def to_image(self) -> None:
         pass
@@ -101,11 +107,14 @@ class BatchCanvas(Canvas):
     def to_dtype(self, dtype: torch.dtype, scale: bool) -> None:
         for track in self._images():
             program = track.program
-            if dtype == (torch.float32 if program.is_float else torch.uint8):
+            if dtype == (program.half or (torch.float32 if program.is_float else torch.uint8)):
                 continue
-            if dtype != torch.float32:
-                program.refuse(f"converts to {dtype}, and the native core only from uint8 to float32")
-            program.to_float(1 / 255 if scale else 1.0)
+            if program.half or not (dtype == torch.float32 or dtype in HALVES):
+                program.refuse(f"converts to {dtype}, and the native core only from uint8 to float32 to 16-bit floats")
+            if not program.is_float:
+                program.to_float(1 / 255 if scale else 1.0)
+            if dtype in HALVES:
+                program.to_half(dtype)
 
     def normalize(self, mean: list[float], std: list[float]) -> None:
         for track in self._images():

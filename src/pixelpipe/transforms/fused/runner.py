@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from pixelpipe.fields import ORIGINAL_SIZE, TO_ORIGINAL
 from pixelpipe.image import ids
 from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.halves import HALVES, as_tensor
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Ints, Program
 from pixelpipe.transforms import layout
@@ -139,7 +140,7 @@ class Run:
             for track in canvas.rasters.tracks:
                 name = self.split.name(view, track.layer.name)
                 out = self._plan(name, track, picks, memory, slots, jobs, copies) if wants(name) else None
-                made[name] = list(map(torch.from_numpy, out)) if isinstance(out, list) else out
+                made[name] = list(map(as_tensor, out)) if isinstance(out, list) else out
             for name in annotations.fields:
                 if name in self._kinds or self.split.tail:
                     made[self.split.name(view, name)] = annotations.results(name, picks)
@@ -181,6 +182,7 @@ class Run:
                 shapes[row] = shapes[row] if pick is None else (len(pick), *shapes[row][1:])
             alike = kind != "masks" and len(set(shapes)) == 1 and math.prod(shapes[0]) > 0
         final_type = np.dtype(np.float32) if program.is_float else DTYPES[track.cast]
+        final_type = HALVES[program.half] if program.half else final_type
         final = memory.batch(name, shapes[0], final_type, slots) if alike else None
         final = final or [memory.empty(shape, final_type) for shape in shapes]
 
@@ -190,6 +192,10 @@ class Run:
             leading, own = ((channels,), np.dtype(np.uint8)) if in_bytes else ((), DTYPES[dtype])
             out = [memory.empty((*leading, *shape), own) for shape in shapes]
             copies.append((final, out, in_bytes))
+        elif program.half:
+            out = (
+                (final[0].view(np.uint16), final[1]) if isinstance(final, tuple) else [a.view(np.uint16) for a in final]
+            )
         elif in_bytes:
             out = (final[0][:, None], final[1]) if isinstance(final, tuple) else [array[None] for array in final]
         jobs[field].append((program, out) if from_bytes else (program, _each(out), picks))
@@ -207,7 +213,7 @@ def _each(made: Made) -> list[NDArray[Any]]:
 
 def each_value(made: Made) -> list[Any]:
     """A result of `make` as a value for each row."""
-    return list(map(torch.from_numpy, _each(made))) if isinstance(made, tuple) else made
+    return list(map(as_tensor, _each(made))) if isinstance(made, tuple) else made
 
 
 def _picked(values: Sequence[Any] | Any, pick: list[int] | None) -> Any:
