@@ -163,7 +163,7 @@ def test_foreign_callables_get_the_image_alone():
     image = textured()
     chain = T.Compose([v2.CenterCrop(9), lambda image: image // 2, T.ToTensor()])
     assert_same(chain({"image": image, "label": 3}), {"image": FLOAT(image[:, 4:13, 1:10] // 2), "label": 3})
-    with pytest.raises(ValueError, match=r"CenterCrop .* cannot move the sample's boxes .* T\.Lambda"):
+    with pytest.raises(ValueError, match=r"<lambda> .* cannot move the sample's boxes .* T\.Lambda"):
         chain(annotated())
 
 

@@ -25,7 +25,8 @@ def test_arguments_and_defaults_are_torchvisions(name):
         named = [p for p in parameters if p.name not in ("args", "kwargs")]
         return [(p.name, p.kind, getattr(p.default, "value", p.default)) for p in named]
 
-    assert described(T) == described(v2)
+    assert described(T)[: len(described(v2))] == described(v2)
+    assert all(default is not inspect.Parameter.empty for *_, default in described(T)[len(described(v2)) :])
 
 
 def wrapped(sample):

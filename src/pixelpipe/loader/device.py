@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 
+from pixelpipe.fields import IMAGE, LABEL
 from pixelpipe.loader.tensors import on_tensors
 from pixelpipe.pipes.plan import Conversion
 from pixelpipe.transforms import draws
+from pixelpipe.transforms.adapters.conversion import for_batches
 from pixelpipe.transforms.fused import fusion
 
 
@@ -32,6 +34,7 @@ class Delivery:
         self.device = device
         self._conversion: Conversion | None = None
         self._batch_transform = batch_transform
+        self._counterpart = for_batches(batch_transform)
         self._cuda = device is not None and device.type == "cuda"
         self._pin = pin_memory and device is None and torch.cuda.is_available()
         self._idle = device is None and batch_transform is None and not self._pin
@@ -131,12 +134,15 @@ class Delivery:
 
     def _transform(self, batch: Any, key: int) -> Any:
         transform = self._batch_transform
+        is_pair = isinstance(batch, tuple) and len(batch) == 2 and all(isinstance(part, torch.Tensor) for part in batch)
+        if self._counterpart is not None and (is_pair or (isinstance(batch, dict) and {IMAGE, LABEL} <= batch.keys())):
+            transform = self._counterpart
         if not type(transform).__module__.startswith("pixelpipe."):
             with draws.keyed(key) if self._keyed else nullcontext():
                 return transform(batch)
         if isinstance(batch, dict):
             return fusion.apply(transform, batch, key)
-        if isinstance(batch, tuple) and len(batch) == 2 and all(isinstance(part, torch.Tensor) for part in batch):
+        if is_pair:
             result = fusion.apply(transform, {"image": batch[0], "label": batch[1]}, key)
             return result["image"], result["label"]
         raise TypeError(

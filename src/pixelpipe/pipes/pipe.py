@@ -26,7 +26,7 @@ from pixelpipe.pipes.building import extended
 from pixelpipe.pipes.caching import cached
 from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.explaining import explain
-from pixelpipe.pipes.plan import Plan
+from pixelpipe.pipes.plan import Plan, transforms_in
 from pixelpipe.sources.base import Share, Source, Stream
 from pixelpipe.sources.gather import Concatenated, Selected
 from pixelpipe.sources.groups import Grouped
@@ -76,7 +76,7 @@ class Pipe(IterableDataset[Any]):
         else:
             self._node = Node.of(source_of(data))
             self._categories = self._node.info.categories
-            self._places = sum(isinstance(stage, Transform) for stage in self._node.stages)  # keys taken so far
+            self._places = 0  # the number of random stages so far
             self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
             self._packing: Packing | None = None  # of shards that are not decoded yet
@@ -476,7 +476,8 @@ class Pipe(IterableDataset[Any]):
         return iterate(self._plan.node, Share(key=self._key()), resolved=False)
 
     def _key(self) -> int:
-        return int(torch.randint(2**63 - 1, (), device="cpu")) if self._places else 0
+        is_random = self._places or any(transforms_in(self._node))  # a dataset brings its own
+        return int(torch.randint(2**63 - 1, (), device="cpu")) if is_random else 0
 
     def _of(self, node: Node) -> Pipe:
         pipe = copy(self)

@@ -3,7 +3,10 @@
 Each is an `nn.Module` that takes a tensor, a PIL image or a sample, moves annotations with the image, and scripts.
 """
 
+import sys
+
 from pixelpipe.transforms import functional
+from pixelpipe.transforms.adapters import conversion as _conversion
 from pixelpipe.transforms.auto_augment import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from pixelpipe.transforms.boxes import (
     ClampBoundingBoxes,
@@ -59,6 +62,13 @@ from pixelpipe.transforms.mixing import CutMix, MixUp
 from pixelpipe.transforms.policies import AutoAugmentPolicy
 from pixelpipe.transforms.resizing import RandomResize, RandomResizedCrop, RandomShortestSize, Resize, ScaleJitter
 from pixelpipe.transforms.warp import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
+
+# Saved transforms name the module `convert`, so it stays. The function takes its place here, and carries its classes
+# for code that says `pixelpipe.transforms.convert.Normalize`.
+convert = _conversion.convert
+vars(convert).update(
+    {name: kind for name, kind in vars(sys.modules[ToDtype.__module__]).items() if isinstance(kind, type)}
+)
 
 __all__ = [
     "JPEG",
@@ -130,5 +140,6 @@ __all__ = [
     "ToTensor",
     "TrivialAugmentWide",
     "Views",
+    "convert",
     "functional",
 ]

@@ -38,7 +38,7 @@ def overrides(transform: Any, method: str) -> bool:
 class Transform(nn.Module):
     # Why it is not fused. It must say if its `_run` touches the canvas's pixels itself.
     _unfused: ClassVar[str | None] = None
-    # Attributes that are newer than some saved transforms, with the false values that mean the old behaviour.
+    # Attributes that are newer than some saved transforms, with the values that mean the old behaviour.
     _added: ClassVar[dict[str, Any]] = {}
     _unwraps: ClassVar[bool] = False  # whether it leaves plain tensors in place of `tv_tensors`
 
@@ -144,7 +144,8 @@ class Transform(nn.Module):
 
     def extra_repr(self) -> str:
         names = [name for name in inspect.signature(type(self).__init__).parameters if name in vars(self)]
-        shown = {name: getattr(self, name) for name in names if name not in self._added or getattr(self, name)}
+        shown = {name: getattr(self, name) for name in names}
+        shown = {name: value for name, value in shown.items() if name not in self._added or value != self._added[name]}
         if getattr(self, "mask_fill", 0):
             shown["fill"] = {"image": self.fill, "segmentation": self.mask_fill}
         return ", ".join(f"{name}={value!r}" for name, value in shown.items())

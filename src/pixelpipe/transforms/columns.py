@@ -126,6 +126,10 @@ def exp(value: Column) -> Column:
     return torch.exp(value) if is_scripting() else np.exp(value)
 
 
+def log(value: Column) -> Column:
+    return torch.log(value) if is_scripting() else np.log(value)
+
+
 def cos_sin(degrees: Column) -> tuple[Column, Column]:
     radians = degrees * (math.pi / 180)
     if is_scripting():

@@ -9,6 +9,8 @@ from torch import nn
 
 from pixelpipe.fields import checked_kinds, is_per_object, kind_of
 from pixelpipe.transforms import arguments, draws
+from pixelpipe.transforms.adapters.recognition import Group
+from pixelpipe.transforms.adapters.translation import Translation
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.base import Transform, overrides
 from pixelpipe.transforms.eager.annotations import has_entries
@@ -17,7 +19,23 @@ from pixelpipe.transforms.foreign import Foreign, Scripted, Subclassed
 
 
 def adopt(transform: Any) -> Transform:
-    """Any callable as a transform."""
+    """Any callable as a transform. One of another library's is converted, as far as it can be."""
+    return built(transform) if isinstance(transform, Transform) else _adopt_all([transform], False)[0]
+
+
+def _adopt_all(transforms: Sequence[Any], ordered: bool) -> list[Transform]:
+    translation = Translation(asked=False)
+    found = translation.of_all(transforms, ordered)
+    translation.warn()
+    return [built(transform) for transform in found]
+
+
+def built(transform: Any) -> Transform:
+    """The transform for what a `Translation` gave."""
+    if isinstance(transform, Group):
+        kind = {kind.__name__: kind for kind in (Compose, RandomApply, RandomChoice, RandomOrder)}[transform.kind]
+        members = [built(member) for member in transform.members]
+        return kind(members, *transform.arguments) if members else Identity()
     # `_run` would bypass the methods of a user's subclass.
     if (
         isinstance(transform, Transform)
@@ -27,10 +45,6 @@ def adopt(transform: Any) -> Transform:
         return Subclassed(transform)
     if isinstance(transform, Transform) and not overrides(transform, "forward"):
         return transform
-    if type(transform) is nn.Sequential:
-        return Compose(transform) if len(transform) else Identity()
-    if type(transform) is nn.Identity:
-        return Identity()
     if isinstance(transform, torch.jit.ScriptModule) and hasattr(transform, "forward_sample"):
         return Scripted(transform)
     if isinstance(transform, type):
@@ -57,7 +71,7 @@ class _Container(Transform):
         super().__init__()
         if not isinstance(transforms, Iterable):
             raise TypeError(f"transforms must be a list, but is {transforms!r}: put it in [brackets]")
-        self.transforms: Any = nn.ModuleList(map(adopt, transforms))
+        self.transforms: Any = nn.ModuleList(_adopt_all(list(transforms), isinstance(self, Compose)))
         if not self.transforms:
             raise ValueError("transforms is empty: give at least one, such as T.Identity()")
         ordered = isinstance(self, (Compose, RandomApply))

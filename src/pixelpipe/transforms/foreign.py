@@ -9,6 +9,7 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe.fields import kind_of
+from pixelpipe.transforms.adapters.recognition import descends_from
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script, declaring
 from pixelpipe.transforms.eager.annotations import VISIBLE
@@ -23,15 +24,22 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _call(function: Callable[..., Any], image: Any) -> Any:
-    if not any(kind.__module__.startswith("albumentations.") for kind in type(function).__mro__):
-        return function(image)
-    # Albumentations takes an H×W×C array by keyword, and returns a dict.
-    array = image.permute(1, 2, 0).numpy() if isinstance(image, torch.Tensor) else image
-    result = function(image=np.array(array, order="C"))["image"]
-    if isinstance(image, Image.Image) and result.dtype == np.uint8:
+def as_array(image: Any) -> Any:
+    """An H×W×C copy, as Albumentations takes it."""
+    return np.array(image.permute(1, 2, 0).numpy() if isinstance(image, torch.Tensor) else image, order="C")
+
+
+def from_array(result: Any, before: Any) -> Any:
+    """What Albumentations made of an image, in the form that the image had."""
+    if isinstance(before, Image.Image) and result.dtype == np.uint8:
         return convert.to_pil_image(result)
-    return result if isinstance(image, np.ndarray) else convert.to_image(result)
+    return result if isinstance(before, np.ndarray) else convert.to_image(result)
+
+
+def _call(function: Callable[..., Any], image: Any) -> Any:
+    if descends_from("albumentations", function):
+        return from_array(function(image=as_array(image))["image"], image)
+    return function(image)
 
 
 class Foreign(Transform):
@@ -50,7 +58,10 @@ class Foreign(Transform):
             "wrap it in T.Lambda if it moves no pixel, or give it the whole sample with T.SampleLambda",
         )
         image: Picture = canvas.image
-        canvas.image = self.function(image) if is_scripting() else _call(self.function, image)
+        canvas.image = self.function(image) if is_scripting() else self._called(image)
+
+    def _called(self, image: Any) -> Any:
+        return _call(self.function, image)
 
     def __prepare_scriptable__(self) -> "Foreign":
         if not isinstance(self.function, nn.Module):
@@ -59,6 +70,34 @@ class Foreign(Transform):
 
     def __repr__(self) -> str:
         return repr(self.function)
+
+
+class OnPillow(Foreign):
+    """A callable in a chain that was written for PIL images. It gets one in place of a uint8 tensor.
+
+    Such chains can be written for tensors too, and nothing in them says so. That code fails on a PIL image for want of
+    a method or an operator, and then gets the tensor.
+    """
+
+    def _called(self, image: Any) -> Any:
+        images = image if isinstance(image, tuple) else [image]
+        if not all(isinstance(each, torch.Tensor) and each.dtype == torch.uint8 and each.dim() == 3 for each in images):
+            return self.function(image)
+        if not all(len(each) in (1, 3) and each.is_cpu for each in images):
+            return self.function(image)
+        try:
+            result = self.function(_each(convert.to_pil_image, image))
+        except (TypeError, AttributeError):
+            return self.function(image)
+        return _each(_from_pillow, result)
+
+
+def _each(function: Callable[[Any], Any], images: Any) -> Any:
+    return tuple(map(function, images)) if type(images) is tuple else function(images)
+
+
+def _from_pillow(image: Any) -> Any:
+    return convert.to_image(image) if isinstance(image, Image.Image) and image.mode in ("L", "RGB") else image
 
 
 class Scripted(RandomTransform):

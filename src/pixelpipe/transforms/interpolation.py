@@ -39,3 +39,8 @@ def mode_name(mode: Mode, warp: bool = False) -> str:
     if name not in allowed:
         raise ValueError(f"interpolation is {name}, but must be an InterpolationMode or one of {', '.join(allowed)}")
     return "nearest" if warp and name == "nearest-exact" else str(name)
+
+
+def as_in_pillow(name: str) -> str:
+    """The mode in which a tensor is warped as Pillow warps a PIL image, with its cubic and its sharp rim."""
+    return f"pillow-{name}" if name in ("bilinear", "bicubic") else name

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,10 +16,9 @@ from pixelpipe.transforms.functional import convert, geometry, inputs
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
 
 
-class _Mixing(RandomTransform):
-    """`labels_getter` names the labels' field, or picks it from the batch's dict."""
-
+class Mixing(RandomTransform):
     _unfused = NO_KERNEL
+    _added: ClassVar[dict[str, Any]] = {"label_smoothing": 0.0, "p": 1.0}
 
     def __init__(
         self,
@@ -27,8 +26,12 @@ class _Mixing(RandomTransform):
         alpha: float = 1.0,
         num_classes: int | None = None,
         labels_getter: str | Callable[[dict[str, Any]], Any] = "default",
+        label_smoothing: float = 0.0,
+        p: float = 1.0,
     ) -> None:
         super().__init__()
+        self.label_smoothing = arguments.number("label_smoothing", label_smoothing, 0, 1)
+        self.p = arguments.probability(p)
         self.alpha = arguments.positive("alpha", alpha)
         self.num_classes = None if num_classes is None else arguments.integer("num_classes", num_classes, 1)
         if not (isinstance(labels_getter, str) or callable(labels_getter)):
@@ -71,7 +74,8 @@ class _Mixing(RandomTransform):
             )
         return torch.nn.functional.one_hot(labels.long(), classes).float()
 
-    def _run(self, canvas: Canvas, keys: Column) -> None:
+    def _labels(self, canvas: Canvas) -> tuple[str, Tensor]:
+        """Checks the batch, and gives the name of its labels and those as N×classes floats."""
         canvas.refuse("Mixing images", "drop that field first", True)
         canvas.check()
         images, fields = convert.to_image(canvas.image), canvas.fields
@@ -81,29 +85,46 @@ class _Mixing(RandomTransform):
                 "pass them as Loader(batch_transform=...)"
             )
         name = self._label_field(fields)
-        labels = self._one_hot(torch.as_tensor(fields[name]), len(images))
-        share = drawn = draws.dirichlet(draws.child(keys, 0), self.alpha, 2)[0]
-        for field in canvas.images():
-            mixed, share = self._mix(convert.to_image(fields[field]), canvas.rasters.scale(field), drawn, keys)
-            fields[field] = mixed
-        fields[name] = labels * share + labels.roll(1, 0) * (1 - share)
+        return name, self._one_hot(torch.as_tensor(fields[name]), len(images))
 
-    def __prepare_scriptable__(self) -> "_Mixing":
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        fields = canvas.fields
+        name, labels = self._labels(canvas)
+        if C.real(draws.uniform(keys, 3)) < self.p:
+            share = drawn = draws.dirichlet(draws.child(keys, 0), self.alpha, 2)[0]
+            for field in canvas.images():
+                mixed, share = self._mix(convert.to_image(fields[field]), canvas.rasters.scale(field), drawn, keys)
+                fields[field] = mixed
+            labels = labels * share + labels.roll(1, 0) * (1 - share)
+        fields[name] = labels * (1 - self.label_smoothing) + self.label_smoothing / labels.shape[1]
+
+    def __prepare_scriptable__(self) -> "Mixing":
         if callable(self.labels_getter):
             raise cannot_script("A labels_getter that is not a field's name", "is Python code")
         return self
 
 
-class MixUp(_Mixing):
-    """Blends images and labels by a share drawn from Beta(alpha, alpha). Labels become N×`num_classes` floats."""
+class MixUp(Mixing):
+    """Blends each image of a batch, and its label, with the one before it. Labels become N×`num_classes` floats.
+
+    Args:
+        alpha: an image's own share is drawn from Beta(alpha, alpha), once for the batch.
+        num_classes: needed unless the labels are N×classes already.
+        labels_getter: the name of the labels' field, or a function that picks them from the batch's dict.
+        label_smoothing: the share of each label that is spread evenly over all classes.
+        p: the probability that a batch is mixed. If it is not, its labels are still smoothed floats.
+    """
 
     def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
         values = as_float(images)
         return rounded_like(values.roll(1, 0).lerp_(values, share), images), share
 
 
-class CutMix(_Mixing):
-    """Pastes a rectangle from another image, and blends the labels by area. They become N×`num_classes` floats."""
+class CutMix(Mixing):
+    """Pastes into each image of a batch a rectangle from the one before it, and blends their labels by area.
+
+    The arguments are those of `MixUp`.
+    """
 
     def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
         height, width = [side // scale for side in inputs.get_size(images)]

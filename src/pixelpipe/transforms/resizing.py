@@ -11,7 +11,7 @@ from pixelpipe.transforms.functional import resizing
 from pixelpipe.transforms.interpolation import Mode, mode_name
 
 
-class _Resizing(RandomTransform):
+class Resizing(RandomTransform):
     def __init__(self, interpolation: Mode, antialias: bool | None) -> None:
         super().__init__()
         self.interpolation = mode_name(interpolation)
@@ -23,7 +23,7 @@ class _Resizing(RandomTransform):
         canvas.resize(height, width, self.interpolation, self.antialias)
 
 
-class Resize(_Resizing):
+class Resize(Resizing):
     """To (height, width), or so that the shorter side is `size` and the longer at most `max_size`."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Resize(_Resizing):
         canvas.resize(height, width, self.interpolation, self.antialias)
 
 
-class RandomResizedCrop(_Resizing):
+class RandomResizedCrop(Resizing):
     """Cuts out a share `scale` of the area, whose width over height is within `ratio`, and resizes it to `size`.
 
     If ten tries do not fit, it takes the largest centred crop that `ratio` allows.
@@ -80,7 +80,7 @@ class RandomResizedCrop(_Resizing):
         canvas.resize(self.size[0], self.size[1], self.interpolation, self.antialias)
 
 
-class RandomResize(_Resizing):
+class RandomResize(Resizing):
     """Makes the shorter side a whole number from `min_size` up to, but not including, `max_size`."""
 
     def __init__(
@@ -97,7 +97,7 @@ class RandomResize(_Resizing):
         canvas.resize(rows * side // short, columns * side // short, self.interpolation, self.antialias)
 
 
-class RandomShortestSize(_Resizing):
+class RandomShortestSize(Resizing):
     """Makes the shorter side one of `min_size`, or less if the longer would exceed `max_size`."""
 
     def __init__(
@@ -120,7 +120,7 @@ class RandomShortestSize(_Resizing):
         self._scale(canvas, factor)
 
 
-class ScaleJitter(_Resizing):
+class ScaleJitter(Resizing):
     """Fits the image into `target_size`, (width, height) as in torchvision, times a factor within `scale_range`."""
 
     def __init__(

@@ -1,0 +1,71 @@
+"""Hugging Face's image processors, as transforms that give one image's `pixel_values`."""
+
+from typing import Any
+
+import torch
+
+from pixelpipe.transforms.adapters.crops import FlooredCenterCrop
+from pixelpipe.transforms.adapters.recognition import Group, NoCounterpart, name_in
+from pixelpipe.transforms.arguments import floats
+from pixelpipe.transforms.base import Transform
+from pixelpipe.transforms.color import RGB
+from pixelpipe.transforms.convert import Normalize, ToDtype, ToImage
+from pixelpipe.transforms.interpolation import mode_name
+from pixelpipe.transforms.resizing import Resize
+
+# DINOv2 uses BiT's processor; ResNet and RegNet use ConvNeXt's; Swin and MAE use ViT's.
+_PROCESSORS = {
+    f"{model}ImageProcessor{variant}"
+    for model in ("ViT", "DeiT", "CLIP", "Siglip", "Bit", "ConvNext")
+    for variant in ("", "Pil", "Fast")
+}
+_SQUASHED_FROM = 384  # ConvNeXt's processor does not crop at this size or above
+
+
+def counterpart(processor: Any) -> Group | None:
+    name = name_in("transformers.models", processor)
+    if name not in _PROCESSORS:
+        return None
+    if getattr(processor, "do_pad", None):
+        raise NoCounterpart("it pads, with do_pad=True")
+    on_tensors = any(
+        kind.__name__ in ("TorchvisionBackend", "BaseImageProcessorFast") for kind in type(processor).__mro__
+    )
+    steps: list[Transform] = [RGB()] if getattr(processor, "do_convert_rgb", None) else []
+    if on_tensors:
+        steps.append(ToImage())
+    if processor.do_resize:
+        steps += _resizing(processor, name.startswith("ConvNext"), on_tensors)
+    if getattr(processor, "do_center_crop", None):
+        crop = _given(processor.crop_size)
+        steps.append(FlooredCenterCrop([crop["height"], crop["width"]], on_tensors))
+    return Group("Compose", steps + _scaling(processor))
+
+
+def _given(size: Any) -> dict[str, int]:
+    return {name: side for name, side in dict(size).items() if side is not None}
+
+
+def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Transform]:
+    mode = mode_name("bilinear" if processor.resample is None else processor.resample)
+    mode = "nearest-exact" if mode == "nearest" else mode
+    size = _given(processor.size)
+    if size.keys() == {"height", "width"}:
+        return [Resize([size["height"], size["width"]], mode)]
+    if size.keys() != {"shortest_edge"}:
+        raise NoCounterpart(f"its size is {size}, not a height and a width or a shortest_edge")
+    side = size["shortest_edge"]
+    if not is_convnext:
+        return [Resize(side, mode)]
+    if side >= _SQUASHED_FROM:
+        return [Resize([side, side], mode)]
+    return [Resize(int(side / processor.crop_pct), mode), FlooredCenterCrop([side, side], on_tensors)]
+
+
+def _scaling(processor: Any) -> list[Transform]:
+    if not (processor.do_rescale or processor.do_normalize):
+        return [ToImage()]
+    factor = processor.rescale_factor if processor.do_rescale else 1.0
+    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+    shift, spread = ([value / factor for value in floats("image_mean and image_std", each)] for each in (mean, std))
+    return [ToDtype(torch.float32), Normalize(shift, spread)]
