@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import reprlib
 from array import array
@@ -52,6 +53,16 @@ class Coco:
 
 def read_coco(data: bytes, name: str) -> Table:
     """What `Coco.of` takes. Anything that would lose or mislabel an object is a ValueError that names the record."""
+    collecting = gc.isenabled()
+    gc.disable()  # it would go through millions of records again and again, and find no garbage
+    try:
+        return _read(data, name)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _read(data: bytes, name: str) -> Table:
     try:
         document = json.loads(data, object_hook=_compact)
     except (ValueError, RecursionError) as error:
@@ -139,7 +150,7 @@ def _get(
 ) -> _Value:
     """A field of a record. If it is missing, null or empty, it is `default`, where there is one."""
     value = record.get(field)
-    if default is not None and value in (None, "", []):
+    if default is not None and not value and value != 0:
         return default  # type: ignore[no-any-return]
     if value is None:
         raise ValueError(f"{_which(kind, record)} lacks its {field!r}, which must be {expected}")

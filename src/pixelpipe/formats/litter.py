@@ -25,6 +25,10 @@ def is_litter(name: str) -> bool:
     return name[:1] == "." or name in _NAMES
 
 
+def without_litter(names: list[str]) -> list[str]:
+    return [name for name in names if name[:1] != "." and name not in _NAMES]
+
+
 def is_mac_metadata(path: str) -> bool:
     """Whether an archive's member only describes another. It is left out even where hidden files are not."""
     return _MAC_METADATA.search(path) is not None

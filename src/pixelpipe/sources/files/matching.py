@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +18,7 @@ MISSING, SEVERAL = -1, -2
 SPLIT = re.compile(
     r"(\w+[-_ ])?(?P<kind>train(ing)?|val(id|idation)?|test(ing)?|eval|dev)([-_ ]?(\d+|set|data|images|imgs))?", re.I
 )
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _FEW = 8  # files with one stem, above which they are looked up by their folders and not compared one by one
 
 Parts = tuple[str, ...]  # of a path, last first
@@ -43,7 +46,9 @@ class _Hashed:
     def spans(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
         """Where in `rows` those that may equal each text start and end."""
         hashes = np.fromiter(map(hash, texts), np.int64, len(texts))
-        return np.searchsorted(self._sorted, hashes), np.searchsorted(self._sorted, hashes, "right")
+        order, (starts, ends) = np.argsort(hashes), np.empty((2, len(texts)), np.int64)  # in order, they stay in cache
+        starts[order], ends[order] = (np.searchsorted(self._sorted, hashes[order], side) for side in _SIDES)
+        return starts, ends
 
 
 class Finder:
@@ -62,16 +67,16 @@ class Finder:
     def find(self, wanted: Sequence[str]) -> Ints:
         """The row of each name, or MISSING, or SEVERAL."""
         rows = self._sole(self._exact, wanted)
-        known = np.flatnonzero(rows >= 0).tolist()
-        rows[[at for at, name in zip(known, self.names[rows[known]], strict=True) if name != wanted[at]]] = MISSING
+        known = np.flatnonzero(rows >= 0)
+        if (found := self.names[rows[known]]) != wanted:  # two names may share a hash
+            rows[[at for at, name in zip(known.tolist(), found, strict=True) if name != wanted[at]]] = MISSING
         if not (rest := np.flatnonzero(rows < 0).tolist()) or not len(self.names):
             return rows
-        sole = self._sole(self._stems, [folded(wanted[at]) for at in rest])  # bare ids, the commonest by far
-        for at, row, name in zip(rest, sole.tolist(), self.names[np.maximum(sole, 0)], strict=True):
-            if row >= 0 and stem(name) == wanted[at] and "." not in wanted[at]:
-                rows[at] = row
-            else:
-                fits = self.fits(wanted[at])
+        loose = [wanted[at] for at in rest]
+        rows[rest] = sole = self._sole(self._stems, [folded(name) for name in loose])  # bare ids, the commonest by far
+        for at, name, row, key in zip(rest, loose, sole.tolist(), self.names[np.maximum(sole, 0)], strict=True):
+            if row < 0 or "." in name or key.rpartition("/")[2].rpartition(".")[0] != name:
+                fits = self.fits(name)
                 rows[at] = fits[0] if len(fits) == 1 else SEVERAL if fits else MISSING
         return rows
 
@@ -101,11 +106,7 @@ class Finder:
 
     @cached_property
     def _stems(self) -> _Hashed:
-        return _Hashed(self._folded_stems())
-
-    def _folded_stems(self) -> Iterator[str]:
-        for block in self.names.blocks():
-            yield from map(stem, composed("\0".join(block)).casefold().split("\0"))
+        return _Hashed(chain.from_iterable(map(_folded_stems, self.names.blocks())))
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -150,6 +151,12 @@ class Finder:
         if wanted[0] != present[0] or (all(splits) and splits[0].isdisjoint(splits[1])):
             return False
         return self._folders.isdisjoint(set(wanted[1:]) - set(present))
+
+
+def _folded_stems(names: list[str]) -> list[str]:
+    text = composed("\0".join(names)).casefold()
+    bases = [name.rpartition("/")[2] for name in text.split("\0")] if "/" in text else text.split("\0")
+    return [base.rpartition(".")[0] or base for base in bases]
 
 
 def _parts(name: str) -> Parts:

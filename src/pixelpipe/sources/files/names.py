@@ -14,6 +14,7 @@ from pixelpipe.sources.base import digest
 from pixelpipe.storage.ranges import Paths, Ranges
 
 BLOCK = 16384  # names that are Python's strings at one time
+_MANY = 2048  # names, above which NumPy gathers them faster than slices do
 
 
 class Names:
@@ -33,7 +34,12 @@ class Names:
         return len(self._starts) - 1
 
     def __getitem__(self, rows: Ints) -> list[str]:
-        text, spans = self._text, zip(self._starts[rows].tolist(), self._starts[rows + 1].tolist(), strict=True)
+        starts, ends = self._starts[rows], self._starts[rows + 1]
+        if len(rows) > _MANY:
+            lengths = ends - starts
+            places = np.repeat(ends - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+            return _split(np.frombuffer(self._text, np.uint8)[places].tobytes())
+        text, spans = self._text, zip(starts.tolist(), ends.tolist(), strict=True)
         return _split(b"".join([text[start:end] for start, end in spans]))
 
     def __iter__(self) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from pixelpipe.formats.litter import is_litter
+from pixelpipe.formats.litter import is_litter, without_litter
 from pixelpipe.sources.files.matching import SPLIT
 from pixelpipe.storage.overlap import overlapped
 from pixelpipe.storage.progress import progress
@@ -55,19 +55,16 @@ class Walk:
                 level = below
 
     def _entries(self, visit: _Visit) -> tuple[list[str], list[tuple[str, bool]]]:
-        files, folders = [], []
+        files, others = [], []
         with os.scandir(os.path.join(self.root, *visit.folder)) as entries:
             for entry in entries:
-                if is_litter(name := entry.name):
-                    continue
                 if entry.is_file(follow_symlinks=False):
-                    files.append(name)
-                elif os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
-                    folders.append((name, entry.is_symlink()))
-                elif entry.is_symlink():
-                    files.append(name)
-        files.sort()
-        return files, sorted(folders)
+                    files.append(entry.name)
+                elif not is_litter(entry.name):
+                    others.append(entry)
+        folders = {entry.name: entry.is_symlink() for entry in others if _is_folder(entry)}
+        files += (entry.name for entry in others if entry.is_symlink() and entry.name not in folders)
+        return sorted(without_litter(files)), sorted(folders.items())
 
     def _follows(self, outer: _Visit, inner: _Visit, is_link: bool) -> bool:
         real, path = inner.trail[-1], os.path.join(self.root, *inner.folder)
@@ -98,3 +95,7 @@ class Walk:
 
     def _doubt(self, doubt: str) -> None:
         self.doubts = self.doubts or [doubt]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()  # the latter raises for a link to itself
