@@ -11,9 +11,10 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from pixelpipe.image.batch import CancelFlag, ImageBatch
+from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions
 from pixelpipe.image.errors import DecodeError
+from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.streams import FileSlice, MemoryStream
 from tests.image.support import encoded, gap, pillow, program_for, run, run_batch, textured
 
@@ -198,9 +199,9 @@ def test_an_empty_batch_does_nothing():
 
 @pytest.mark.parametrize("data", [JPEG, BMP], ids=["jpeg", "bmp"])
 def test_a_cancelled_batch_raises(data):
-    cancel = CancelFlag()
+    cancel = Cancellation()
     batch = ImageBatch([data], RGB, cancel)
-    cancel.set()
+    cancel.cancel()
     with pytest.raises(CancelledError):
         as_they_are(batch)
     with pytest.raises(CancelledError):
@@ -208,7 +209,7 @@ def test_a_cancelled_batch_raises(data):
 
 
 def test_another_thread_can_cancel_a_run_that_has_begun():
-    cancel = CancelFlag()
+    cancel = Cancellation()
     batch = ImageBatch([encoded(textured(600, 800))] * 20_000, RGB, cancel)
     program, out = program_for(batch), np.zeros((20_000, 3, 1, 1), np.uint8)
     program.resize(1, 1, "bilinear", True)
@@ -216,7 +217,7 @@ def test_another_thread_can_cancel_a_run_that_has_begun():
     def cancel_once_begun():
         while not out[0].any():
             pass
-        cancel.set()
+        cancel.cancel()
 
     threading.Thread(target=cancel_once_begun, daemon=True).start()
     with pytest.raises(CancelledError):

@@ -1,3 +1,4 @@
+import io
 import json
 from collections import Counter
 from itertools import islice
@@ -74,7 +75,21 @@ def test_going_on_through_remote_shards_fetches_each_once_and_resumes_without_th
     server.requests.clear()
     assert [x for batch in second for x in batch["cls"].tolist()] == list(range(360, 400))
     assert server.gets() < len(COUNTS) / 3
-    del first, second
+
+
+def test_going_on_sifts_each_item_once_and_the_stream_is_closed_with_the_loader():
+    def files():
+        try:
+            yield from ({"file": io.StringIO(str(x))} for x in range(999))
+        finally:
+            closed.append(True)
+
+    closed, pipe = [], pp.Pipe(files).map(lambda sample: int(sample["file"].read())).filter(lambda x: x % 2)
+    loader = pp.Loader(pipe, 5, steps_per_epoch=2, num_workers=2)
+    assert [x for _ in range(5) for x in numbers(loader)] == list(range(1, 100, 2))
+    assert not closed
+    del loader
+    assert closed
 
 
 def test_a_stream_starts_anew_where_its_ranks_change_between_epochs():

@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pixelpipe.chunks.buffers import Destination
-from pixelpipe.image.batch import CancelFlag
 from pixelpipe.order.keys import Ints
+from pixelpipe.storage.cancel import Cancellation
 
 Wanted = frozenset[str] | None  # None is every field
 
 
 class Context(NamedTuple):
     """Only the `wanted` fields will be looked at afterwards, so others need not be made. Finished images go to
-    `destination`. Once `cancel` is set, nobody waits for the result."""
+    `destination`. Once `cancel` is cancelled, nobody waits for the result."""
 
     destination: Destination = Destination()
-    cancel: CancelFlag | None = None
+    cancel: Cancellation | None = None
     wanted: Wanted = None
 
     def wants(self, field: str) -> bool:

@@ -14,14 +14,14 @@ from pixelpipe.image.errors import DecodeError, name_of, undecodable
 from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
 from pixelpipe.image.program import Ints, Program
+from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, read_all
 from pixelpipe.storage.terminal import warn
 
-__all__ = ["CancelFlag", "ImageBatch", "Out"]
+__all__ = ["ImageBatch", "Out"]
 
-CancelFlag: TypeAlias = _core.CancelFlag
 # A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
 Out: TypeAlias = tuple[NDArray[Any], Ints] | list[NDArray[Any] | None]
 
@@ -48,7 +48,7 @@ class ImageBatch:
         self,
         sources: Ranges | Sequence[Any],
         options: DecodeOptions,
-        cancel: CancelFlag | None = None,
+        cancel: Cancellation | None = None,
         *,
         masks: bool = False,
     ) -> None:
@@ -73,7 +73,7 @@ class ImageBatch:
         self._compare_with_records()
 
     @classmethod
-    def from_array(cls, array: NDArray[np.uint8], rows: Ints, cancel: CancelFlag | None = None) -> ImageBatch:
+    def from_array(cls, array: NDArray[np.uint8], rows: Ints, cancel: Cancellation | None = None) -> ImageBatch:
         """The given rows of a uint8 M×C×H×W array of any strides."""
         batch = cls.__new__(cls)
         batch._start((), _FOR_ARRAYS, cancel, 0)
@@ -87,7 +87,7 @@ class ImageBatch:
     def run(self, jobs: Sequence[tuple[Program, Out]]) -> None:
         """Writes what each program makes of each image to its output. A file is decoded once for all the jobs.
 
-        An image that a job does not fit gets a ValueError in `errors`. The cancel flag raises CancelledError.
+        An image that a job does not fit gets a ValueError in `errors`. Cancelling raises CancelledError.
         """
         reading.take_turn()
         native_jobs = [(program.source_channels, program.steps, out) for program, out in jobs]
@@ -113,7 +113,7 @@ class ImageBatch:
         self,
         sources: Ranges | Sequence[Any],
         options: DecodeOptions,
-        cancel: CancelFlag | None,
+        cancel: Cancellation | None,
         limit: int,
         masks: bool = False,
     ) -> None:
@@ -123,7 +123,8 @@ class ImageBatch:
         self._opened: dict[int, Opened] = {}
         self._masks = masks
         channels = -1 if masks else CHANNELS[options.color]
-        self._native = _core.Batch(channels, bool(options.exif), bool(options.draft) and not masks, limit, cancel)
+        flag = None if cancel is None else cancel.flag(_core.CancelFlag)
+        self._native = _core.Batch(channels, bool(options.exif), bool(options.draft) and not masks, limit, flag)
 
     def _read_shapes(self) -> None:
         shapes = np.frombuffer(self._native.shapes(), np.int64).reshape(3, -1)
@@ -156,7 +157,7 @@ class ImageBatch:
             return None
 
     def _open(self, row: int, is_last: bool) -> tuple[Opened, int]:
-        if self._cancel is not None and self._cancel.is_set():
+        if self._cancel is not None and self._cancel.cancelled:
             raise CancelledError
         source = self._sources[row]
         data = source if type(source) is bytes else self._native.content(row, is_last)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
@@ -12,13 +11,13 @@ from typing import Any
 from pixelpipe.chunks.buffers import BufferPool
 from pixelpipe.loader.agreement import in_step
 from pixelpipe.loader.assembly import Assembler, Made, Make
-from pixelpipe.loader.blocks import Blocks
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job
 from pixelpipe.loader.processes import Processes
 from pixelpipe.loader.schedule import Schedule
+from pixelpipe.loader.sifting import Crew
 from pixelpipe.loader.state import Progress
-from pixelpipe.loader.streams import StreamPlan
+from pixelpipe.loader.streams import Streams
 from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.threads import Threads
 from pixelpipe.loader.workers import Workers
@@ -47,10 +46,10 @@ class Engine:
         self._collate_fn = collate_fn
         self._pool: BufferPool | None = None
         self._processes: Processes | None = None
-        self._blocks: dict[int, Blocks] = {}  # by process, since a fork has none of its threads
+        self._streams = Streams()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_pool": None, "_processes": None, "_blocks": {}}
+        return self.__dict__ | {"_pool": None, "_processes": None, "_streams": Streams()}
 
     def describe(self, batch_size: int) -> list[str]:
         lines = [f"Loader: batches of {batch_size}, by {self.workers.describe()}"]
@@ -82,7 +81,7 @@ class Engine:
             if indexed:
                 jobs = self._indexed_jobs(stack, schedule, start, depth)
             else:
-                jobs = self._stream_jobs(StreamPlan(self.plan.sifting, schedule, start, assembler, tally, workers + 1))
+                jobs = self._streams.jobs(Crew(assembler, tally, workers + 1), schedule, start)
             stack.callback(threads.stop)
             ahead = threads.ahead(_started(jobs, assembler), depth, may_block=not indexed)
             batches: Iterator[tuple[Job, Made]] = stack.enter_context(closing(ahead))
@@ -111,19 +110,6 @@ class Engine:
                 stacklevel=4,
             )
         return schedule.jobs(layout, start.epoch, depth)
-
-    def _stream_jobs(self, plan: StreamPlan) -> Generator[Job, None, None]:
-        with ExitStack() as stack:
-            if (blocks := self._blocks.pop(os.getpid(), None)) is not None:
-                stack.callback(blocks.close)
-            if blocks is None or not blocks.holds(plan.schedule, plan.cursor):
-                stack.close()
-                blocks = stack.enter_context(closing(Blocks(plan.node, plan.schedule, plan.start.epoch, plan.cursor)))
-            for job in plan.jobs(blocks):
-                if job.last and plan.schedule.since is not None:
-                    stack.pop_all()
-                    self._blocks[os.getpid()] = blocks
-                yield job
 
     def _borrow_processes(self, count: int, pool: BufferPool) -> Processes | None:
         if not self.workers.in_processes:

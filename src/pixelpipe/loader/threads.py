@@ -18,8 +18,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from pixelpipe.image.batch import CancelFlag
 from pixelpipe.image.reading import Turns, storage_is_slow
+from pixelpipe.storage.cancel import Cancellation
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Threads:
     def __init__(
         self, workers: int, prepare: Callable[[], None], timeout: float | None = None, downloads: bool = False
     ) -> None:
-        self.cancel = CancelFlag()
+        self.cancel = Cancellation()
         self.stopped = False
         self._workers = workers
         self._prepare = prepare
@@ -139,7 +139,7 @@ class Threads:
     def stop(self) -> None:
         if not self.stopped and self._owner == os.getpid():
             self.stopped = True
-            self.cancel.set()
+            self.cancel.cancel()
             self._permits.put(False)
             for _ in range(2 * self._workers):  # also for spares, which may be starting now
                 self._tasks.put(None)
@@ -154,7 +154,7 @@ class Threads:
             _running.discard(self)
 
     def _start(self, name: str, target: Callable[[], None]) -> None:
-        thread = threading.Thread(target=target, name=f"pixelpipe-{name}", daemon=True)
+        thread = threading.Thread(target=self.cancel.applied()(target), name=f"pixelpipe-{name}", daemon=True)
         thread.start()
         self._threads.append(thread)
 

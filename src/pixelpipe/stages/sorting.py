@@ -11,8 +11,9 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.mapped import Mapped
 from pixelpipe.chunks.outlined import Outlined
 from pixelpipe.chunks.values import EncodedImage, resolve, settle
-from pixelpipe.image.batch import CancelFlag, ImageBatch
+from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
+from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.transforms.eager.samples import holds_typed, kind_of_type, kinds_by_type
 from pixelpipe.transforms.fused import forms
@@ -61,7 +62,7 @@ def sort(chunk: Chunk, kinds: dict[str, str], declared: dict[str, str], opaque: 
     return dict(groups)
 
 
-def opened(kind: str, form: Hashable, column: Column, cancel: CancelFlag | None) -> Any:
+def opened(kind: str, form: Hashable, column: Column, cancel: Cancellation | None) -> Any:
     """A column of one form, as `Run` takes it."""
     if kind == "object":
         return column

@@ -1,4 +1,4 @@
-"""Stopping a transfer from another thread, also through code that knows nothing of it."""
+"""Stopping transfers, waits and the native core from another thread, also through code that knows nothing of it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar
 
 from pixelpipe.storage.errors import CancelledError
+
+
+class Flag(Protocol):
+    def set(self) -> None: ...
+
+
+F = TypeVar("F", bound=Flag)
 
 
 class Cancellation:
@@ -16,9 +24,23 @@ class Cancellation:
     def __init__(self) -> None:
         self._event = threading.Event()
         self._interrupts: list[Callable[[], object]] = []
+        self._flags: dict[type, Any] = {}
+
+    @property
+    def cancelled(self) -> bool:
+        return self._event.is_set()
+
+    def flag(self, kind: type[F]) -> F:
+        """A flag of this kind that `cancel` sets, for code that cannot call Python."""
+        flag: F = self._flags.get(kind) or self._flags.setdefault(kind, kind())
+        if self.cancelled:
+            flag.set()
+        return flag
 
     def cancel(self) -> None:
         self._event.set()
+        for flag in self._flags.copy().values():
+            flag.set()
         for interrupt in self._interrupts.copy():
             with suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
                 interrupt()

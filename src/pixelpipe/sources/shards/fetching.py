@@ -5,21 +5,16 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
-from pixelpipe.storage.cancel import Cancellation
+from pixelpipe.storage.cancel import Cancellation, interruptible, pause
 from pixelpipe.storage.errors import CancelledError
 
 T = TypeVar("T")
 
 _THREADS = 8  # a whole window waits for the server only once
 _JOIN_SECONDS = 1.0  # a thread that is connecting cannot be interrupted, and is left to time out
-_POLL_SECONDS = 0.05
-
-
-class Flag(Protocol):
-    def is_set(self) -> bool: ...
 
 
 class _Fetch(Generic[T]):
@@ -53,16 +48,16 @@ class Fetcher(Generic[T]):
                 before[number].cancellation.cancel()
             self._staff()
 
-    def get(self, numbers: Iterable[int], cancel: Flag | None = None) -> list[T]:
-        """Wait for these, which go to the front of the queue, or until `cancel` is set."""
-        with self._changed:
+    def get(self, numbers: Iterable[int]) -> list[T]:
+        """Wait for these, which go to the front of the queue, unless the caller's work is cancelled."""
+        with interruptible(self._wake), self._changed:
             jobs = {number: self._jobs.get(number) or self._new(number) for number in numbers}
             self._jobs = jobs | self._jobs
             for job in jobs.values():
                 job.waiters += 1
             try:
                 self._staff()
-                return [self._result(job, cancel) for job in jobs.values()]
+                return [self._result(job) for job in jobs.values()]
             finally:
                 for job in jobs.values():
                     job.waiters -= 1
@@ -79,9 +74,14 @@ class Fetcher(Generic[T]):
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _result(self, job: _Fetch[T], cancel: Flag | None) -> T:
-        while not (job.done or self._closed or (cancel is not None and cancel.is_set())):
-            self._changed.wait(None if cancel is None else _POLL_SECONDS)
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _result(self, job: _Fetch[T]) -> T:
+        while not (job.done or self._closed):
+            pause()
+            self._changed.wait()
         if job.result is None:
             raise job.error or CancelledError("the iteration has ended")
         return job.result

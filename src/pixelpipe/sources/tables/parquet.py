@@ -77,12 +77,12 @@ class ParquetFiles(Source):
         owners = self._edges.searchsorted(indices, side="right") - 1
         numbers, places = owners.tolist(), (indices - self._edges[owners]).tolist()
         forms = self._forms = self._layout.wanted(context)
-        files = self._files(list(dict.fromkeys(numbers)), forms, context)
+        files = self._files(list(dict.fromkeys(numbers)), forms)
         parts = [files[number] for number in numbers]
         columns: Columns = {KEY: Objects([f"{part.key}/{row}" for part, row in zip(parts, places, strict=True)])}
         return self._layout.read(Rows(parts, places), columns, keys, context)
 
-    def _files(self, numbers: list[int], forms: Sequence[Form], context: Context) -> dict[int, ParquetFile]:
+    def _files(self, numbers: list[int], forms: Sequence[Form]) -> dict[int, ParquetFile]:
         if self._fetcher is not None:
             if coming := self._coming:
                 self._coming = []
@@ -97,7 +97,7 @@ class ParquetFiles(Source):
             fetcher.want(missing)
             with progress("Preparing Parquet files", len(missing)) as advance:
                 for number in missing:
-                    kept[number] = fetcher.get([number], context.cancel)[0]
+                    kept[number] = fetcher.get([number])[0]
                     advance(1)
             self._kept = kept if self._keeps else {number: kept[number] for number in numbers[-2:]}
         return kept

@@ -9,9 +9,10 @@ from PIL import Image
 
 from pixelpipe.fields import TO_ORIGINAL, is_spatial, kind_of, of_kind
 from pixelpipe.image import planes
-from pixelpipe.image.batch import CancelFlag, ImageBatch
+from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import PlaneBatch, Undrawn
+from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.transforms.eager.annotations import shape_fault
 from pixelpipe.transforms.eager.samples import kind_of_type
 
@@ -112,7 +113,7 @@ def form_of_sample(
     return Slow("its boxes and keypoints differ in number") if len(counts) > 1 else tuple(found)
 
 
-def opened(kind: str, form: Hashable, values: Sequence[Any], cancel: CancelFlag | None = None) -> Any:
+def opened(kind: str, form: Hashable, values: Sequence[Any], cancel: Cancellation | None = None) -> Any:
     """Values of one form, as `Run` takes them."""
     if isinstance(form, DecodeOptions):
         return ImageBatch([file.source for file in values], form, cancel, masks=kind == "segmentation")
