@@ -5,6 +5,7 @@ import torch
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.chunks.padding import Padding
 from tests.samples import MEAN, STD
 
 
@@ -23,6 +24,7 @@ def by_hand(samples, multiple=1, fill=0):
     "steps",
     [
         [T.Resize(30)],
+        [T.Resize(300), T.ToTensor()],
         [T.Resize((30, 33))],
         [T.RandomResize(20, 70), T.ToTensor(), T.Normalize(MEAN, STD)],
         [T.Resize(30), T.ToTensor(), T.RandomErasing(1), T.RandomHorizontalFlip()],
@@ -60,3 +62,16 @@ def test_segmentations_are_padded_and_objects_stay_lists():
     (batch,) = pp.Loader(pp.Pipe(samples).declare(mask="segmentation"), 2, collate_fn=collate)
     assert batch["mask"].tolist() == [[[1, 1, 1], [1, 1, 1], [255] * 3], [[1, 255, 255]] * 3]
     assert [len(boxes) for boxes in batch["boxes"]] == [0, 1]
+
+
+def test_the_core_writes_into_the_padded_batch(photos, monkeypatch):
+    places, original = [], Padding._padded
+
+    def padded(self, field, images, *rest):
+        places.extend(image.data_ptr() for image in images)
+        return original(self, field, images, *rest)
+
+    monkeypatch.setattr(Padding, "_padded", padded)
+    pipe = pp.folder(photos).take(9).transform(T.Compose([T.Resize(30), T.ToTensor()]))
+    (batch,) = pp.Loader(pipe, 9, collate_fn=partial(pp.collate_padded, multiple=8))
+    assert places == [image.data_ptr() for image in batch["image"]]

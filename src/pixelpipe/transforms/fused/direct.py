@@ -20,6 +20,9 @@ from pixelpipe.transforms.fused.runner import Run, each_value
 class _Fresh:
     """New memory. Results of one shape are rows of one array."""
 
+    def padded(self, *_: Any) -> None:
+        return None
+
     def batch(self, field: str, shape: tuple[int, ...], dtype: DTypeLike, slots: Ints) -> tuple[Any, Ints]:
         return np.empty((len(slots), *shape), dtype), slots
 

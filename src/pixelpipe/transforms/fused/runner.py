@@ -31,10 +31,13 @@ _IDENTITY = np.eye(3, dtype=np.float32)
 
 
 class Memory(Protocol):
-    """Where results are written."""
+    """Where results are written. Images of different sizes may go into the corners of one `padded` array."""
 
     def batch(self, field: str, shape: tuple[int, ...], dtype: DTypeLike, slots: Ints) -> tuple[Any, Ints] | None: ...
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
+    def padded(
+        self, field: str, channels: int, heights: list[int], widths: list[int], dtype: DTypeLike, slots: Ints
+    ) -> list[NDArray[Any]] | None: ...
 
 
 class Run:
@@ -183,7 +186,9 @@ class Run:
             alike = kind != "masks" and len(set(shapes)) == 1 and math.prod(shapes[0]) > 0
         final_type = np.dtype(np.float32) if program.is_float else DTYPES[track.cast]
         final_type = HALVES[program.half] if program.half else final_type
-        final = memory.batch(name, shapes[0], final_type, slots) if alike else None
+        pads = from_bytes and kind == "image"
+        final: Made | None = memory.padded(name, shapes[0][0], heights, widths, final_type, slots) if pads else None
+        final = final or (memory.batch(name, shapes[0], final_type, slots) if alike else None)
         final = final or [memory.empty(shape, final_type) for shape in shapes]
 
         out: Any = final
