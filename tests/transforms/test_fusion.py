@@ -14,7 +14,7 @@ from pixelpipe.image.options import DecodeOptions
 from pixelpipe.transforms.fused import fusion
 from pixelpipe.transforms.fused.fusion import Fusion
 from pixelpipe.transforms.fused.runner import Run
-from tests.samples import MEAN, ONE_LEVEL, STD, write_folder
+from tests.samples import MEAN, STD, write_folder
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, run_fused, textured
 
 CROP, NORMALIZE = T.RandomResizedCrop(24), T.Normalize(MEAN, STD)
@@ -33,14 +33,17 @@ RECIPES = {
 }
 
 
-def check_against_unfused(transform, samples, error):
-    keys = list(range(-5, len(samples) - 5))
+def errors_against_unfused(transform, samples):
+    """For each image, how many levels its values are from the unfused one's. All other fields must be equal."""
+    keys, errors = list(range(-5, len(samples) - 5)), []
+    level = 1 / 255 / (torch.tensor(STD)[:, None, None] if NORMALIZE in transform.modules() else 1)
     for sample, key, result in zip(samples, keys, run_fused(transform, samples, keys), strict=True):
         expected = fusion.apply(transform, sample, key)
         assert result.keys() == expected.keys()
         for name in expected.keys() & {"image", "view1", "view2"}:
-            assert error(result.pop(name) - expected.pop(name)) <= ONE_LEVEL
+            errors.append((result.pop(name) - expected.pop(name)).abs() / level)
         assert_same(result, expected)
+    return errors
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -48,8 +51,12 @@ def test_common_recipes_are_fused_end_to_end(name):
     assert (Fusion(RECIPES[name]).tail, Fusion(RECIPES[name]).reason) == ([], None)
     samples = [annotated(40 + seed, 70 - seed, seed=seed, objects=seed % 5) for seed in range(30)]
     samples = [{"image": sample["image"]} for sample in samples] if name == "simclr" else samples
-    error = torch.mean if name in ("trivial", "rand", "simclr") else torch.max  # thresholds magnify one level
-    check_against_unfused(RECIPES[name], samples, lambda difference: error(difference.abs()))
+    errors = errors_against_unfused(RECIPES[name], samples)
+    assert sum(error.mean() for error in errors) / len(errors) < 0.04
+    # Equalizing or a strong jitter magnifies the one level by which a few resized pixels differ.
+    largest, share = (8, 0.02) if name in ("trivial", "rand", "simclr") else (1, 0)
+    assert max(error.max() for error in errors) <= largest + 0.001
+    assert max((error > 1.001).float().mean() for error in errors) <= share
 
 
 @pytest.mark.parametrize(("degrees", "scale", "shear"), [(90, 1, 0), (0, 0.5, 0), (0, 1, math.degrees(math.atan(0.2)))])
@@ -104,7 +111,7 @@ def test_a_chain_is_fused_as_far_as_it_can_be(steps, tail, reason):
     assert plan.tail == tail
     assert reason in plan.reason
     samples = [{"image": textured(40, 50, seed=seed)} for seed in range(8)]
-    check_against_unfused(T.Compose(steps), samples, lambda difference: difference.abs().max())
+    assert max(error.max() for error in errors_against_unfused(T.Compose(steps), samples)) <= 1.001
 
 
 def test_a_failure_leaves_the_annotations_as_they_were():
