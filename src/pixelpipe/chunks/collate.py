@@ -14,14 +14,29 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Tuples
 from pixelpipe.fields import IMAGE, Schema, is_per_object
 from pixelpipe.image.halves import as_tensor
+from pixelpipe.transforms.eager.samples import kinds_by_type
 
 
 def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:
     """A dict of fields; for samples that are tuples or lists, a tuple of them."""
+    schema = schema.declaring(_typed_objects(chunk, schema)) if schema.opaque and len(chunk) else schema
     if isinstance(whole := chunk.columns.get(WHOLE), Tuples):  # any other column only names the samples
         return _field(WHOLE, whole, chunk, schema, destination)
     batch = {field: _field(field, column, chunk, schema, destination) for field, column in chunk.columns.items()}
     return batch.get(WHOLE, batch)
+
+
+def _typed_objects(chunk: Chunk, schema: Schema) -> dict[str, str]:
+    """The fields that hold `tv_tensors` with an entry for each object, in every sample."""
+    columns = {name: column for name, column in chunk.columns.items() if isinstance(column, Objects)}
+    found: dict[str, str] = {}
+    for row in range(len(chunk)):
+        sample = {name: column[row] for name, column in columns.items() if column[row] is not MISSING}
+        kinds = kinds_by_type(sample, schema.declared)
+        found = {name: kind for name, kind in kinds.items() if is_per_object(kind) and (row == 0 or name in found)}
+        if not found:
+            break
+    return found
 
 
 def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination: Destination) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from dataclasses import dataclass
 
 import torch
@@ -12,11 +13,20 @@ from pixelpipe.storage.terminal import escape, printable
 UNNAMED = "without a __key__"
 
 _NEVER_THE_SAMPLE = (FetchError, ConnectionError, ImportError, torch.OutOfMemoryError)
+# Our transforms never raise these on purpose.
+_BUGS = (AssertionError, AttributeError, NameError, ZeroDivisionError)
+
+
+def _is_our_bug(error: BaseException) -> bool:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)] if type(error) in _BUGS else []
+    return bool(frames) and str(frames[-1].f_globals.get("__name__")).startswith("pixelpipe.transforms.")
 
 
 def blames_sample(error: BaseException) -> bool:
-    """False for a lack of network, memory, descriptors or a package, also where another error wraps it. Skipping a
-    sample for one of those would lose good data."""
+    """False for a lack of network, memory, descriptors or a package, also where another error wraps it, and for a
+    bug in our own transforms. Skipping a sample for one of those would lose good data."""
+    if _is_our_bug(error):
+        return False
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, _NEVER_THE_SAMPLE) or is_machine_fault(cause):

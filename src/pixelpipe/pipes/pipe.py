@@ -256,17 +256,19 @@ class Pipe(IterableDataset[Any]):
         pipe = self._naming(*kinds)
         return pipe._then(Declare(pipe._schema, kinds))
 
-    def transform(self, transform: Callable[..., Any]) -> Pipe:
+    def transform(self, transform: Callable[..., Any], record: bool = False) -> Pipe:
         """Apply a transform to each sample's images, and move its boxes, masks and keypoints with them.
 
             pipe.transform(T.Compose([T.RandomResizedCrop(224), T.RandomHorizontalFlip()]))
 
         Args:
             transform: one of ours, torchvision's, timm's or Albumentations', or a function of an image.
+            record: whether to add `original_size`, the image's height and width before it, and `to_original`, a 3×3
+                matrix that takes (x, y, 1) from the result to that image.
         """
         if not callable(transform):
             raise TypeError(f".transform takes one transform, not {transform!r}: join several with T.Compose([...])")
-        return self._then(Transform(self._schema, [transform], self._places, self._calls + 1), draws=True)
+        return self._then(Transform(self._schema, [transform], self._places, self._calls + 1, bool(record)), draws=True)
 
     def map(self, fn: Callable[..., Any], field: str | None = None, rng: bool = False) -> Pipe:
         """Replace each sample, or one of its fields, by what a function makes of it.
