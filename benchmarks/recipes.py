@@ -19,6 +19,7 @@ class Recipe:
     views: int = 1
     shuffle: bool = True
     unchanged: bool = False  # every loader is given the same torchvision dataset
+    cached: bool = False  # pixelpipe reads from a warm `.cache()`
 
     @property
     def normalization(self):
@@ -44,6 +45,12 @@ RECIPES = {
         "Progressive JPEG, training", (*TORCHVISION, "albumentations", "dali", "turboloader"), "progressive"
     ),
     "webp": Recipe("WebP, training", (*TORCHVISION, "albumentations", "dali"), "webp"),
+    "cached": Recipe(
+        "JPEG from .cache(), training", (*TORCHVISION, "albumentations", "dali", "turboloader"), cached=True
+    ),
+    "cached-webp": Recipe(
+        "WebP from .cache(), training", (*TORCHVISION, "albumentations", "dali"), "webp", cached=True
+    ),
     "scenes": Recipe("2048×1024 PNGs with masks", (*TORCHVISION, "albumentations"), "scenes", (3, 512, 1024), 4),
     "photos": Recipe("12 MP photos, evaluation", ("pillow-draft",), "photos", batch_size=8, shuffle=False),
     "photos-train": Recipe("12 MP photos, training", ("pillow-draft",), "photos", batch_size=8),

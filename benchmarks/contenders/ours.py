@@ -32,6 +32,10 @@ def pipe(case, at_least):
         source = pp.folder(case.scratch / case.recipe.data, exif=False)
     else:
         source = pp.folder(case.folder, exif=False)
+    if case.recipe.cached:
+        source = source.cache(case.scratch / "cache")
+        for _ in source:
+            pass
     if len(source) < at_least:
         source = source.subset(np.tile(np.arange(len(source)), -(-at_least // len(source))))
     chain = T.Compose([*uint8_steps(T, case.name), T.ToDtype(torch.float32, scale=True), *float_steps(T, case.name)])

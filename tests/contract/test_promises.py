@@ -54,7 +54,16 @@ def kept(m, n, other):
     return m.then(pipe, [number for number in m.numbers if label_of(number) != n % 3], indexed=False)
 
 
+def cached(m, n, other):
+    try:
+        return m.then(m.pipe.cache(key=n))
+    except ValueError as error:
+        assert "which is random" in str(error)
+        return m
+
+
 STAGES = [
+    cached,
     take,
     subset,
     rejoined,

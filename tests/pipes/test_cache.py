@@ -1,6 +1,7 @@
 """`.cache()`: the same samples as with no cache, each made once, and never an old one."""
 
 import functools
+import json
 import os
 import pickle
 import resource
@@ -158,6 +159,41 @@ def test_annotations_stay_with_their_pixels(folder, before, entries):
     check(functools.partial(build, shift=9), folder, 4 if before else 0)
 
 
+@pytest.mark.filterwarnings("ignore:the annotations of")
+@pytest.mark.parametrize("before", [None, T.Resize(30)], ids=["files", "resized"])
+def test_outlines_are_keyed_undrawn_and_a_recorded_size_is_still_checked(root, folder, before):
+    def build(cache, right=30, height=40):
+        image = {"id": 1, "file_name": "class0/0.jpg", "height": height, "width": 57}
+        outline = {"id": 1, "image_id": 1, "category_id": 1, "segmentation": [[2, 2, right, 5, 20, 35]]}
+        content = {"images": [image], "annotations": [outline], "categories": [{"id": 1, "name": "a"}]}
+        (path := root.parent / "coco.json").write_text(json.dumps(content))
+        data = pp.coco(root, path)
+        return cache(data.transform(before) if before else data).transform(T.RandomCrop(25))
+
+    check(build, folder, 1)
+    check(functools.partial(build, right=50), folder, 1 if before else 0)
+    with pytest.raises(ValueError, match=r"0\.jpg"):
+        epoch(build(lambda pipe: pipe.cache(folder), height=45))
+
+
+@pytest.mark.parametrize(("before", "entries"), [(None, 2), (T.Resize(8), 1)], ids=["files", "resized"])
+def test_masks_in_colours_are_kept_as_classes_for_each_palette(tmp_path, folder, before, entries):
+    colours = [(255, 0, 0), (0, 0, 255)]
+    for name, pixels in (
+        ("images", textured(9, 7).transpose(1, 2, 0)),
+        ("masks", np.uint8(colours)[textured(9, 7)[0] % 2]),
+    ):
+        (tmp_path / name).mkdir()
+        Image.fromarray(pixels).save(tmp_path / name / "a.png")
+
+    def build(cache, palette=colours):
+        data = pp.folder(tmp_path / "images", paired={"segmentation": tmp_path / "masks"}, palette=palette)
+        return cache(data.transform(before) if before else data)
+
+    check(build, folder, entries)
+    check(functools.partial(build, palette=colours[::-1]), folder, 1)
+
+
 def test_a_mask_that_is_declared_after_the_cache_keeps_its_class_ids(folder):
     mask = Image.fromarray(textured(9, 7, 1)[0] % 5).convert("P")
     mask.putpalette(bytes(range(255, 0, -1)))
@@ -213,6 +249,7 @@ def test_what_the_user_does_to_a_sample_does_not_reach_the_cache(root, folder):
         (lambda data: data.transform(AUGMENT), "RandomResizedCrop, which is random"),
         (lambda data: data + data.transform(T.RandomCrop(4)), "RandomCrop, which is random"),
         (lambda data: data.map(T.RandomCrop(4), field="image"), "RandomCrop, which is random"),
+        (lambda data: data.mosaic(16), "mosaic, which is random"),
         (lambda data: data.map(max, field="label", rng=True), "rng=True, which is random"),
         (lambda data: data.map(dict), r"dict in \.map\(dict\) change. Pass key="),
         (lambda data: data.transform(T.Lambda(abs)), "abs in .transform change. Pass key="),

@@ -38,7 +38,8 @@ class Kept(Deferred):
 
     def file(self) -> EncodedImage | None:
         """What it was decoded from, for a later stage that wants that decoded in another way."""
-        return None if self.lookup.files is None else self.lookup.files[self.row]
+        file = None if self.lookup.files is None else self.lookup.files[self.row]
+        return file if isinstance(file, EncodedImage) else None
 
 
 class Mapped(Kept):

@@ -9,6 +9,7 @@ from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import Stage, UserStage
 from pixelpipe.stages.cache import Cache
 from pixelpipe.stages.filter import Filter
+from pixelpipe.stages.remembered import Remembered
 from pixelpipe.stages.transform import Transform
 
 
@@ -16,7 +17,7 @@ def extended(node: Node, stage: Stage) -> Node:
     """Consecutive transforms become one, and a stage on a field that they leave alone goes before them."""
     stages, place = node.stages, final_transform(node.stages)
     if place is None:
-        return Node(node.source, (*stages, _after_cache(stage, uncached(stages))))
+        return Node(node.source, _after_cache(stages, stage))
     before, last, trailing = stages[:place], stages[place], stages[place + 1 :]
     assert isinstance(last, Transform)
     if isinstance(stage, Transform):
@@ -36,16 +37,28 @@ def uncached(stages: Sequence[Stage]) -> tuple[Stage, ...]:
     return tuple(stages)
 
 
-def _after_cache(stage: Stage, stages: Sequence[Stage]) -> Stage:
-    """A transform draws what it would if no cache stood between it and the one before."""
-    if not isinstance(stage, Transform) or (place := final_transform(stages)) is None:
-        return stage
-    last = stages[place]
+def _after_cache(stages: Sequence[Stage], stage: Stage) -> tuple[Stage, ...]:
+    """A transform draws and records what it would if no cache stood between it and the one before."""
+    plain = uncached(stages)
+    if not isinstance(stage, Transform) or (place := final_transform(plain)) is None:
+        return (*stages, stage)
+    last = plain[place]
     assert isinstance(last, Transform)
     stage = stage.continuing(last)
-    if all(_may_precede(between, last, ()) for between in stages[place + 1 :]):
+    if all(_may_precede(between, last, ()) for between in plain[place + 1 :]):
         stage.number = last.number
-    return stage
+        if stage.record and not last.record:
+            stages = _recording(stages, last)
+    return (*stages, stage)
+
+
+def _recording(stages: Sequence[Stage], transform: Transform) -> list[Stage]:
+    for place, stage in enumerate(stages):
+        if isinstance(stage, Remembered) and transform in stage.stages:
+            recording = Transform(transform.schema, transform.transforms, transform.place, transform.number, True)
+            inner = [recording if each is transform else each for each in stage.stages]
+            return [*stages[:place], Remembered(inner, stage.store, stage.key), *stages[place + 1 :]]
+    raise ValueError("record=True cannot see through this .cache(): pass it to the .transform before the cache as well")
 
 
 def final_transform(stages: Sequence[Stage]) -> int | None:

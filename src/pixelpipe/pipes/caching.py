@@ -16,10 +16,11 @@ from pixelpipe.sources.node import Node
 from pixelpipe.sources.objects import PLAIN, Indexable
 from pixelpipe.sources.streams import Prefix
 from pixelpipe.stages.base import Stage
-from pixelpipe.stages.cache import Cache, Remembered
+from pixelpipe.stages.cache import Cache
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.flat_map import FlatMap
 from pixelpipe.stages.map import Map
+from pixelpipe.stages.remembered import Remembered
 from pixelpipe.stages.select import ToTuple
 from pixelpipe.stages.signature import Signature, names_in
 from pixelpipe.stages.transform import Transform
@@ -103,7 +104,11 @@ class _Positions(Indexable):
 
 
 def _is_costly(stage: Stage) -> bool:
-    return isinstance(stage, Transform) or (isinstance(stage, Map) and stage.field not in (KEY, LABEL))
+    """The functions by which our datasets make their fields are not: they leave files unread and masks undrawn."""
+    if isinstance(stage, Map):
+        is_datasets = str(getattr(stage.fn, "__module__", "")).startswith("pixelpipe.datasets.")
+        return stage.field not in (KEY, LABEL) and not is_datasets
+    return isinstance(stage, Transform)
 
 
 def _is_dataset(source: Source | Stream) -> bool:
@@ -126,10 +131,12 @@ def _random_in(node: Node) -> Iterator[str]:
         yield from _random_in(inner)
     if isinstance(node.source, Mosaic):
         yield ".mosaic"
+    if isinstance(node.source, Mosaic):
+        yield ".mosaic"
     if isinstance(node.source, Indexable):
         yield from Signature(getattr(node.source.data, "transform", None)).random
     for stage in node.stages:
         if isinstance(stage, Map) and stage.place is not None:
             yield f"{stage.text} with rng=True"
-        elif isinstance(stage, Map | FlatMap | Transform):
+        elif _is_costly(stage) or isinstance(stage, FlatMap):
             yield from Signature(stage).random

@@ -15,7 +15,8 @@ from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import chunks
 from pixelpipe.sources.workers import alone
 from pixelpipe.stages.base import Stage
-from pixelpipe.stages.cache import Cache, Remembered
+from pixelpipe.stages.cache import Cache
+from pixelpipe.stages.remembered import Remembered
 from pixelpipe.stages.transform import Transform
 
 _PROBED = 8  # samples, spread over an indexed pipe

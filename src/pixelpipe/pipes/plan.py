@@ -18,8 +18,8 @@ from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
 from pixelpipe.stages.base import Stage, UserStage
 from pixelpipe.stages.branches import Branches, Tag
-from pixelpipe.stages.cache import Remembered
 from pixelpipe.stages.decode import Decode
+from pixelpipe.stages.remembered import Remembered
 from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.sequence import Run, needed_by
 from pixelpipe.stages.transform import Transform

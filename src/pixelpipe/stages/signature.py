@@ -15,13 +15,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from pixelpipe.chunks.packing import flatten
 from pixelpipe.stages.base import Stage
+from pixelpipe.stages.transform import Transform as TransformStage
 from pixelpipe.transforms.base import Transform
 
 _CONSTANTS = (type(None), bool, int, float, str, bytes, PurePath, enum.Enum, torch.dtype, np.dtype, np.generic, range)
-# These say where a stage stands, or follow from its other attributes, or change as it runs.
-_LEFT_OUT = frozenset({"identity", "number", "place", "schema", "_after", "text", "fusion", "transforms", "warned"})
-_LEFT_OUT |= {"_within", "_kinds", "_looked_at"}
+# These say where a stage stands, or follow from its other attributes.
+_OF_EVERY_STAGE = frozenset({"identity", "number", "place", "schema", "_after", "text"})
 _OF_EVERY_MODULE = frozenset(vars(nn.Module())) - {"_modules", "_buffers", "_parameters"}
 _NAMED_RANDOM = re.compile(r"\bRandom[A-Z]\w*(?=\()")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -46,18 +47,19 @@ class Signature:
             return self._of(sorted(map(self._of, value)))
         if isinstance(value, dict):
             return self._of(list(value.items()))
-        if isinstance(value, torch.Tensor | np.ndarray):
-            return f"{value.dtype}{tuple(value.shape)}{_digest(repr(value.tolist()).encode())}"
+        if type(value) is torch.Tensor or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
+            tree, arrays = flatten(value.cpu() if isinstance(value, torch.Tensor) else value)
+            return _digest(b"".join([tree, *map(bytes, arrays)]))
         if isinstance(value, type) and issubclass(value, torch.Tensor):  # as in ToDtype({tv_tensors.Mask: ...})
             return _name(value)
-        if isinstance(value, types.FunctionType) and _is_ours(value):
+        if isinstance(value, types.FunctionType) and is_ours(value):
             return _name(value)
-        if isinstance(value, functools.partial) and _is_ours(value.func):
+        if isinstance(value, types.MethodType) and is_ours(value):
+            return self._of([value.__func__, value.__self__])
+        if isinstance(value, functools.partial) and is_ours(value.func):
             return self._of([value.func, value.args, value.keywords])
-        if _is_ours(type(value)) or type(value) is nn.ModuleList:
-            left_out = _LEFT_OUT if isinstance(value, Stage) else _OF_EVERY_MODULE | {"warned"}
-            attributes = {name: item for name, item in _attributes(value).items() if name not in left_out}
-            text = _name(type(value)) + self._of(sorted(attributes.items()))
+        if is_ours(type(value)) or type(value) is nn.ModuleList:
+            text = _name(type(value)) + self._of(sorted(_settings(value).items()))
         else:
             self.foreign.append(value)
             self.random += random_names(value)
@@ -71,7 +73,7 @@ def random_names(transform: Any) -> list[str]:
     return [] if isinstance(transform, types.MethodType) else _NAMED_RANDOM.findall(repr(transform))
 
 
-def _is_ours(thing: Any) -> bool:
+def is_ours(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("pixelpipe.")
 
 
@@ -79,11 +81,19 @@ def _name(thing: Any) -> str:
     return str(getattr(thing, "__qualname__", ""))  # a script is `__main__` in one process and `__mp_main__` in another
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def _settings(value: Any) -> dict[str, Any]:
+    """The attributes of one of our objects, less those that change as it runs."""
+    if isinstance(value, TransformStage):
+        return {"chain": value.chain, "record": value.record}
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
-    return getattr(value, "__dict__", {}) | {name: getattr(value, name, None) for name in slots if name[:2] != "__"}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
+    kind, left_out = type(value), _OF_EVERY_STAGE if isinstance(value, Stage) else _OF_EVERY_MODULE
+    slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if name[:2] != "__"]
+    return {
+        name: getattr(value, name, None)
+        for name in [*getattr(value, "__dict__", ()), *slots]
+        if name not in left_out and not isinstance(getattr(kind, name, None), functools.cached_property)
+    }
 
 
 def _digest(data: bytes) -> str:
@@ -100,7 +110,7 @@ def _of_code(code: Any) -> str:
     if isinstance(code, types.CodeType):
         inner = [_of_code(item) if isinstance(item, types.CodeType) else _constants(item) for item in code.co_consts]
         return _digest(code.co_code + repr([inner, code.co_names]).encode())
-    if isinstance(code, nn.Module):
+    if isinstance(code, nn.Module) or (dataclasses.is_dataclass(code) and not isinstance(code, type)):
         return _name(type(code)) + _ADDRESS.sub("", repr(code))
     return _name(code) or _name(type(code))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,16 @@ from pixelpipe.chunks.columns import MISSING, Column
 from pixelpipe.chunks.failures import blames_sample
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.mapped import Kept
+from pixelpipe.chunks.outlined import Outlined
 from pixelpipe.chunks.packing import UnpackableError, flatten
-from pixelpipe.chunks.values import Decoding, Deferred, EncodedImage, FileBytes, settle
+from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, FileBytes, settle
 from pixelpipe.formats.zip import InflatingStream
 from pixelpipe.image import _core
 from pixelpipe.image.reading import streams_of
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, fold
+from pixelpipe.stages.base import UserStage
+from pixelpipe.stages.signature import Signature, is_ours
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, read_all
 
@@ -33,15 +37,13 @@ def hashed(*parts: Any) -> Ints:
     return np.frombuffer(digest.digest(), np.int64, 2)
 
 
-def identities(
-    column: Column, label: str, describe: Callable[[Decoding], str], paths: bool = False
-) -> tuple[Ints, dict[int, Exception]]:
+def identities(column: Column, label: str, paths: bool = False) -> tuple[Ints, dict[int, Exception]]:
     """N×2 numbers, to be added to those of other columns, and why some rows have none. A missing value gives zeros.
 
-    Equal values give the same numbers under one `label`, whatever kind of column holds them. `describe` says what a
-    decoding does. With `paths`, text that names a file changes with that file.
+    Equal values give the same numbers under one `label`, whatever kind of column holds them. With `paths`, text that
+    names a file changes with that file.
     """
-    walk = _Walk(describe, paths)
+    walk = _Walk(paths)
     if isinstance(column, Files):
         files, errors = _of_files(column.ranges)
         tree, _ = flatten(column[0], walk.stand_in)
@@ -62,28 +64,39 @@ def identities(
         owners += [row] * (len(walk.files) - len(owners))
     if owners:
         rows = np.array(owners)
-        files, failed = _of_files(Ranges.of(walk.files))
+        files, failed = _of_files(walk.ranges())
         errors |= {owners[number]: error for number, error in failed.items() if number not in walk.optional}
         places = span(0, len(rows)) - np.searchsorted(rows, rows)  # among its row's files
         np.add.at(found, rows, fold(files, fold(found[rows], places[:, None])))
     return found, errors
 
 
+def is_from_file(value: Any) -> bool:
+    """Whether it is a call of our own code on a file, such as a palette's on a mask, or on the result of one."""
+    if not isinstance(value, Computed) or not is_ours(value.fn) or isinstance(value.fn, UserStage):
+        return False
+    return hasattr(value.value, "read") or is_from_file(value.value)
+
+
 class _Walk:
     """Stands in for deferred values and streams, and collects the files in them."""
 
-    def __init__(self, describe: Callable[[Decoding], str], paths: bool) -> None:
+    def __init__(self, paths: bool) -> None:
         self.files: list[tuple[Any, int, int]] = []
         self.optional: set[int] = set()
-        self._describe, self._paths = describe, paths
-        self._described: dict[int, str] = {}
+        self._paths = paths
+        self._recorded: dict[int, Any] = {}
+        self._described: dict[Any, str] = {}
 
     def stand_in(self, value: Any) -> Any:
+        if is_from_file(value):
+            return "made", self._describe(value.fn), Signature(value.arguments).text, self.stand_in(value.value)
         value = settle(value)
         if isinstance(value, EncodedImage):
-            if id(value.decoding) not in self._described:
-                self._described[id(value.decoding)] = self._describe(value.decoding)
-            return "image", self._described[id(value.decoding)], value.kind, self._file(value.source)
+            return "image", self._describe(value.decoding), value.kind, self._file(value.source)
+        if isinstance(value, Outlined):
+            outlines, objects, height, width = value.masks
+            return "outlines", outlines.part(objects).table(), int(height), int(width)
         if isinstance(value, FileBytes):
             return "bytes", value.extension, self._file(value.stream)
         if isinstance(value, Kept):
@@ -94,12 +107,19 @@ class _Walk:
             return "stream", self._file(value)
         return self._unknown(value)
 
+    def _describe(self, code: Any) -> str:
+        if code not in self._described:
+            self._described[code] = Signature(code).text
+        return self._described[code]
+
     @staticmethod
     def _unknown(value: Any) -> Any:
         flatten(value)  # which raises, unless it is what a pending call gave
         return value
 
     def _file(self, source: Any) -> None:
+        if hasattr(source, "recorded"):
+            self._recorded[len(self.files)] = source.recorded
         source = source.packed if isinstance(source, InflatingStream) else source
         if isinstance(source, FileSlice):
             return self.files.append((source.file, source.offset, source.size))
@@ -109,6 +129,12 @@ class _Walk:
         self.files.append((read_all(source), 0, -1))
         if position is not None:
             source.seek(position)
+
+    def ranges(self) -> Ranges:
+        recorded = np.zeros((len(self.files), 2), np.int64)
+        for number, size in self._recorded.items():
+            recorded[number] = size
+        return replace(Ranges.of(self.files), recorded=recorded)
 
     def add_paths(self, value: Any) -> None:
         for path in _texts(value) if self._paths else ():
@@ -129,10 +155,8 @@ def _of_files(ranges: Ranges) -> tuple[Ints, dict[int, Exception]]:
     """By its stamp for a file that has a path, and otherwise by its content."""
     found = np.frombuffer(_core.identify(ranges), np.int64).reshape(-1, 2)
     errors: dict[int, Exception] = {}
-    if np.count_nonzero(found[:, 0]) == len(found):
-        return found, errors
-    rows = np.flatnonzero(found[:, 0] == 0)
-    for row, stream in zip(rows.tolist(), streams_of(ranges.take(rows)), strict=True):
+    rows = [row for row, half in enumerate(found[:, 0].tolist()) if not half]
+    for row, stream in zip(rows, streams_of(ranges.take(np.array(rows))) if rows else (), strict=True):
         try:
             if isinstance(stream, FileSlice) and isinstance(stream.file, str):
                 raise FileNotFoundError(stream.name)
@@ -141,4 +165,6 @@ def _of_files(ranges: Ranges) -> tuple[Ints, dict[int, Exception]]:
             if not blames_sample(error):
                 raise
             errors[row] = error
+    if ranges.recorded is not None:  # only decoding holds an image against the size that its annotations are for
+        found[:, 1] += (ranges.recorded[:, 0] << 32) + ranges.recorded[:, 1]
     return found, errors
