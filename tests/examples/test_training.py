@@ -1,9 +1,12 @@
+import importlib
 import json
 import re
 
+import numpy as np
 import torch
+from PIL import Image
 
-from tests.launch import torchrun
+from tests.launch import ROOT, torchrun
 
 
 def test_the_ddp_example_validates_exactly_and_resumes_on_fewer_ranks(tmp_path):
@@ -16,6 +19,25 @@ def test_the_ddp_example_validates_exactly_and_resumes_on_fewer_ranks(tmp_path):
     assert run(2, 2) == [("0", "101"), ("1", "101")]
     assert torch.load(tmp_path / "saved.pt")["loader"]["epoch"] == 2
     assert run(1, 3) == [("2", "101")]
+
+
+def test_the_buckets_example_gives_each_image_its_caption_size_and_crop(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    example = importlib.import_module("aspect_buckets")
+    y, x = np.mgrid[:200, :200]
+    sizes = {f"{n}.png": size for n, size in enumerate([(100, 200), (120, 120), (190, 90), (96, 170)] * 3)}
+    for name, (height, width) in sizes.items():  # each pixel holds its own row and column
+        Image.fromarray(np.stack([y, x, x * 0], -1).astype(np.uint8)[:height, :width]).save(tmp_path / name)
+    (tmp_path / "metadata.jsonl").write_text("\n".join(json.dumps({"file_name": name, "text": name}) for name in sizes))
+    batches = list(example.loader(tmp_path, 64, 3))
+    assert sorted(text for batch in batches for text in batch["text"]) == sorted(sizes)
+    assert len({batch["image"].shape for batch in batches}) >= 3
+    for batch in batches:
+        for text, image, ids in zip(batch["text"], batch["image"], example.time_ids(batch), strict=True):
+            assert (tuple(ids[:2].tolist()), tuple(ids[4:].tolist())) == (sizes[text], image.shape[1:])
+            scale = max(ids[4:] / ids[:2])
+            assert torch.allclose((image[:2, 0, 0] + 1) * 127.5 * scale, ids[2:4], atol=1)
+    assert np.isfinite(example.train(tmp_path, 64, 3, epochs=1))
 
 
 def test_lightning_shards_once_and_resumes_within_an_epoch_at_its_last_step_and_after_it(tmp_path):
