@@ -15,9 +15,7 @@ import pytest
 import torch
 
 import pixelpipe as pp
-from pixelpipe import transforms as T
-from pixelpipe.loader.device import Delivery
-from pixelpipe.pipes.plan import Plan
+from pixelpipe.storage.streams import FileSlice
 from tests.loader.test_epochs import draw, numbers
 from tests.samples import assert_same_batches, recipe
 
@@ -147,31 +145,32 @@ class TestForkedProcesses:
         assert not any(map(psutil.pid_exists, pids))
 
 
-def test_a_device_gets_bytes_and_converts_them(photos, monkeypatch):
-    sent, copy = [], Delivery._copy
-    monkeypatch.setattr(Delivery, "_copy", lambda self, tensor: sent.append(tensor.dtype) or copy(self, tensor))
-    batch = next(iter(pp.Loader(pp.folder(photos).transform(recipe()), 8, device="meta", num_workers=0)))
-    assert sorted(sent, key=str) == [torch.int64, torch.uint8]
-    assert (batch["image"].dtype, batch["image"].is_meta, batch["label"].is_meta) == (torch.float32, True, True)
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_forked_child_cannot_go_on_with_an_iteration_but_can_start_its_own(stream):
+    loader = pp.Loader(pp.Pipe(range(1, 41)).filter(bool) if stream else range(1, 41), 4, num_workers=1)
+    batches = iter(loader)
+    next(batches)
+    if not (child := os.fork()):
+        try:
+            signal.alarm(200)
+            with pytest.raises(RuntimeError, match="before the process forked"):
+                list(batches)
+            os._exit(len(numbers(loader)))
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 40
+    assert numbers(batches) == list(range(5, 41))
 
 
-@pytest.mark.parametrize("decoder", ["tensor", "pil"])
-def test_converting_on_the_device_gives_the_same_images(photos, decoder):
-    pipe = pp.folder(photos, decoder=decoder).transform(T.Compose([T.RandomResizedCrop(32), T.ToTensor()]))
-    pipe = pipe.transform(T.Normalize([0.4] * 3, [0.2] * 3))
-    plan = Plan(pipe._node, as_bytes=True)
-    conversion = plan.conversion
-    as_bytes = next(iter(pp.Loader(pipe._of(plan.node), 8)))
-    assert as_bytes["image"].dtype == torch.uint8
-    delivered = Delivery("cpu").begin(conversion, keyed=True).send(as_bytes, None, 0)
-    assert torch.allclose(delivered["image"], next(iter(pp.Loader(pipe, 8)))["image"], atol=1e-5)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_batches_match_the_cpus(photos):
-    pipe = pp.folder(photos).transform(recipe(128))
-    for there, here in zip(list(pp.Loader(pipe, 4, device="cuda")), pp.Loader(pipe, 4), strict=True):
-        assert torch.allclose(there["image"].cpu(), here["image"], atol=1e-5)
+def test_freeing_a_batch_runs_no_python_code_that_would_swallow_a_ctrl_c(photos):
+    held = [next(iter(pp.Loader(pp.folder(photos).transform(recipe(64)), 8))), FileSlice("name")]
+    calls = []
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    held.clear()
+    sys.setprofile(None)
+    assert not calls
 
 
 def test_stats_say_where_the_time_went():

@@ -12,6 +12,7 @@ from pixelpipe import transforms as T
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.transforms.fused import fusion
+from pixelpipe.transforms.fused.endings import split_endings
 from pixelpipe.transforms.fused.fusion import Fusion
 from pixelpipe.transforms.fused.runner import Run
 from tests.samples import MEAN, STD, write_folder
@@ -128,18 +129,21 @@ def test_foreign_code_is_not_keyed():
     assert not fusion.is_keyed(T.Lambda(torch.clone))
 
 
-@pytest.mark.parametrize("name", ["train", "evaluation", "cifar"])
+@pytest.mark.parametrize("name", ["train", "evaluation", "cifar", "rand"])
 def test_the_conversion_splits_off_without_changing_the_result(name):
-    first, second = fusion.split_conversion(RECIPES[name])
+    first, endings = split_endings(T.Compose([RECIPES[name]]))
     sample = {"image": textured(40, 50)}
     half = fusion.apply(first, sample, 3)["image"]
     assert half.dtype == torch.uint8
-    assert_same(second(half[None])[0], fusion.apply(RECIPES[name], sample, 3)["image"])
+    assert_same(
+        endings["image"](half[None], np.array([3]))[0], fusion.apply(T.Compose([RECIPES[name]]), sample, 3)["image"]
+    )
 
 
-@pytest.mark.parametrize("transform", [RECIPES["rand"], RECIPES["simclr"], NORMALIZE, CROP, T.Identity(), torch.clone])
+@pytest.mark.parametrize("transform", [T.Compose([T.ToTensor(), CROP]), NORMALIZE, CROP, T.Identity(), torch.clone])
 def test_other_endings_do_not_split(transform):
-    assert fusion.split_conversion(transform) == (transform, None)
+    whole = T.Compose([transform])
+    assert split_endings(whole) == (whole, {})
 
 
 def test_a_loader_mixes_batches(tmp_path):

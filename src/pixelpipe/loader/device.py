@@ -11,7 +11,7 @@ import torch
 
 from pixelpipe.fields import IMAGE, LABEL
 from pixelpipe.loader.tensors import on_tensors
-from pixelpipe.pipes.plan import Conversion
+from pixelpipe.pipes.conversion import Conversion
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.adapters.conversion import for_batches
 from pixelpipe.transforms.fused import fusion
@@ -95,7 +95,7 @@ class Delivery:
             try:
                 sent = batch if self.device is None else on_tensors(batch, self._copy)
                 if self._conversion is not None:
-                    sent = self._conversion(sent)
+                    sent = self._conversion(sent, keys)
                 if self._batch_transform is not None:
                     self._follow_consumer()  # it may read what the training step writes, such as weights
                     sent = self._transform(sent, key)

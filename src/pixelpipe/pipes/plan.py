@@ -5,22 +5,18 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
-
-from torch import nn
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.fields import IMAGE
 from pixelpipe.order.keys import Ints
+from pixelpipe.pipes.conversion import without_conversion
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
-from pixelpipe.stages.base import Stage, UserStage
+from pixelpipe.stages.base import Stage
 from pixelpipe.stages.branches import Branches, Tag
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.remembered import Remembered
-from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.sequence import Run, needed_by
 from pixelpipe.stages.transform import Transform
 
@@ -35,7 +31,7 @@ class Plan:
     def __init__(self, node: Node, as_bytes: bool = False) -> None:
         self.schema = node.info.schema
         self.pruned = _pruned(node, None)
-        whole, self.conversion = _without_conversion(self.pruned) if as_bytes else (self.pruned, None)
+        whole, self.conversion = without_conversion(self.pruned) if as_bytes else (self.pruned, None)
         self.node = _hoisted(whole)
         cut = self.node.sifted_by
         self.finishing = Node(self.node.source, self.node.stages[cut:])
@@ -126,34 +122,3 @@ def _hoisted(node: Node) -> Node:
 
 def _first_costly(stages: Sequence[Stage], start: int) -> int:
     return next((place for place in range(start, len(stages)) if stages[place].reads_image), len(stages))
-
-
-def _without_conversion(node: Node) -> tuple[Node, Conversion | None]:
-    """Takes a final conversion to normalised floats off, so that bytes are what is sent to a device."""
-    where: Any = IMAGE
-    for place in reversed(range(node.sifted_by, len(node.stages))):
-        stage = node.stages[place]
-        if isinstance(stage, Transform):
-            head, module = stage.without_conversion()
-            stages = (*node.stages[:place], head, *node.stages[place + 1 :])
-            return (node, None) if module is None else (Node(node.source, stages), Conversion(module, where))
-        if isinstance(stage, ToTuple) and stage.names.count(IMAGE) == 1:
-            where = stage.names.index(IMAGE)
-        elif not (
-            (type(stage) is Select and IMAGE in stage.names) or (isinstance(stage, UserStage) and not stage.reads_image)
-        ):
-            break
-    return node, None
-
-
-class Conversion:
-    """Applies `module` to the part of a batch that has this name, or this place in a tuple."""
-
-    def __init__(self, module: nn.Module, where: str | int) -> None:
-        self._module = module
-        self._where = where
-
-    def __call__(self, batch: Any) -> Any:
-        if isinstance(batch, tuple):
-            return tuple(self._module(part) if place == self._where else part for place, part in enumerate(batch))
-        return {**batch, self._where: self._module(batch[self._where])}

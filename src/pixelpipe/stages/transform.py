@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Objects
@@ -25,6 +24,7 @@ from pixelpipe.transforms.eager import samples
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.foreign import Subclassed
 from pixelpipe.transforms.fused import fusion
+from pixelpipe.transforms.fused.endings import Ending, split_endings
 from pixelpipe.transforms.fused.forms import Slow, changed_fields
 from pixelpipe.transforms.fused.runner import Run
 
@@ -66,13 +66,12 @@ class Transform(Stage):
         gap = [Identity() for _ in earlier.transforms]
         return Transform(self.schema, [*gap, *self.transforms], earlier.place, self.number, self.record)
 
-    def without_conversion(self) -> tuple[Transform, nn.Module | None]:
-        """Itself up to the final conversion of `image` to floats, and that conversion."""
-        usual = self._images == [IMAGE] or IMAGE in (self.schema.names or ())
-        head, conversion = fusion.split_conversion(self.chain) if usual and not self.has_views else (None, None)
-        if head is None or conversion is None or self._images[0] != IMAGE:
-            return self, None
-        return Transform(self.schema, list(head.transforms), self.place, self.number, self.record), conversion
+    def without_endings(self) -> tuple[Transform, dict[str, Ending]]:
+        """Itself up to the final conversion to floats of `image`, or of each view, and the steps from there on."""
+        if self._images[0] != IMAGE or not (self._images == [IMAGE] or IMAGE in (self.schema.names or ())):
+            return self, {}
+        head, endings = split_endings(self.chain)
+        return Transform(self.schema, list(head.transforms), self.place, self.number, self.record), endings
 
     @property
     def reads_image(self) -> bool:

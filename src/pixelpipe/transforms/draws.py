@@ -157,8 +157,16 @@ def normal_field(key: Column, shape: list[int], device: torch.device) -> Tensor:
     for side in shape:
         count *= side
     draws = uniform_field(key, count, device)
-    noise = torch.sqrt(torch.log(1 - draws[0::2]) * -2) * torch.cos(draws[1::2] * (2 * math.pi))
-    return noise.float().reshape(shape).to(device)
+    return _normal(draws[0::2], draws[1::2]).reshape(shape).to(device)
+
+
+def normals(keys: Tensor, places: Tensor) -> Tensor:
+    """For each key, the element at this place of its flattened `normal_field`."""
+    return _normal(_unit_tensor(_fold_tensor(keys, 2 * places)), _unit_tensor(_fold_tensor(keys, 2 * places + 1)))
+
+
+def _normal(first: Tensor, second: Tensor) -> Tensor:
+    return (torch.sqrt(torch.log(1 - first) * -2) * torch.cos(second * (2 * math.pi))).float()
 
 
 def _log_gamma(key: Column, shape: float) -> float:

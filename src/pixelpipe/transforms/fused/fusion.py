@@ -6,17 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from pixelpipe.fields import IMAGE, ORIGINAL_SIZE, TO_ORIGINAL, is_per_object, of_kind
 from pixelpipe.image.program import Program
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import Transform, declaring, overrides
-from pixelpipe.transforms.containers import Compose, Identity, Views, adopt, view_field
-from pixelpipe.transforms.convert import Normalize, ToDtype, ToImage, ToPureTensor, ToTensor
+from pixelpipe.transforms.containers import Compose, Views, adopt, view_field
 from pixelpipe.transforms.decode import DecodeImage
 from pixelpipe.transforms.eager.annotations import VISIBLE
-from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.eager.samples import Opened, kinds_by_type, wrapped_like
 from pixelpipe.transforms.foreign import Foreign, Lambda, Subclassed
 from pixelpipe.transforms.functional import inputs
@@ -62,39 +59,6 @@ def apply(
 def is_keyed(transform: Any) -> bool:
     """False if it holds foreign code, whose randomness no key controls."""
     return not any(isinstance(module, (Foreign, Lambda)) for module in adopt(transform).modules())
-
-
-class _ForOthers(Transform):
-    """A conversion of every image but the first."""
-
-    def __init__(self, conversion: Transform) -> None:
-        super().__init__()
-        self.conversion = conversion
-
-    def _run(self, canvas: Canvas, keys: Any) -> None:
-        canvas.to_image()
-        canvas.spares_first = True
-        self.conversion._run(canvas, keys)
-        canvas.spares_first = False
-
-
-def split_conversion(transform: Any) -> tuple[Any, nn.Module | None]:
-    """Takes the first image's final conversion to float, and a Normalize after it, off `transform`. Its draws stay."""
-    root = adopt(transform)
-    steps = [step for step in _steps(root) if not isinstance(step.transform, (Identity, ToImage, ToPureTensor))]
-    ending = steps[-2:] if steps and isinstance(steps[-1].transform, Normalize) else steps[-1:]
-    first = ending[0].transform if ending else None
-    to_float = isinstance(first, ToDtype) and first.mask_dtype is None and first.dtype and first.dtype.is_floating_point
-    if not (to_float or isinstance(first, ToTensor)):
-        return transform, None
-
-    def without(module: Transform, path: tuple[int, ...]) -> Transform:
-        if isinstance(module, Compose):
-            children = [without(child, (*path, index)) for index, child in enumerate(module.transforms)]
-            return Compose(children, module.declare)
-        return _ForOthers(module) if any(path == step.path for step in ending) else module
-
-    return without(root, ()), Compose([step.transform for step in ending])
 
 
 def _obstacle(transform: Transform) -> str | None:
