@@ -17,7 +17,7 @@ import torch
 
 import pixelpipe as pp
 from benchmarks.runner import in_fresh_process
-from benchmarks.shards import BATCH, ROUNDS, loader, recipe, report
+from benchmarks.shards import BATCH, MEAN, ROUNDS, STD, loader, report
 
 FILES, CLASSES = 4, 100
 
@@ -48,12 +48,15 @@ def lay_out(source, scratch, count):
 
 
 def theirs(dataset):
-    from torchvision.transforms import v2
+    """With torchvision's first API, which has less overhead on PIL images than v2."""
+    from torchvision import transforms as v1
 
-    transform = recipe(v2, v2.ToImage())
+    steps = [v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD, inplace=True)]
+    transform = v1.Compose(steps)
 
     def apply(rows):
-        return {"image": [transform(image.convert("RGB")) for image in rows["image"]], "label": rows["label"]}
+        images = (image if image.mode == "RGB" else image.convert("RGB") for image in rows["image"])
+        return {"image": list(map(transform, images)), "label": rows["label"]}
 
     return torch.utils.data.DataLoader(dataset.with_transform(apply), BATCH, shuffle=True)
 

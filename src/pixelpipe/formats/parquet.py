@@ -48,6 +48,11 @@ def footer_bytes(name: str, size: int, last: Callable[[int], bytes]) -> bytes:
     return tail[-length:] if length <= len(tail) else last(length)
 
 
+def local_footer(file: FileSlice) -> bytes:
+    size = file.length()
+    return footer_bytes(file.name, size, lambda count: FileSlice(file.file, size - count, count, file.name).getvalue())
+
+
 def _not_parquet(tail: bytes, size: int) -> str:
     if tail.startswith(b"version https://git-lfs"):
         return "is a Git LFS pointer: run git lfs pull"
@@ -82,12 +87,7 @@ class Footer:
 
     @staticmethod
     def of(file: FileSlice) -> Footer:
-        size = file.length()
-
-        def last(count: int) -> bytes:
-            return FileSlice(file.file, size - count, count, file.name).getvalue()
-
-        return Footer.parse(file.name, size, footer_bytes(file.name, size, last))
+        return Footer.parse(file.name, file.length(), local_footer(file))
 
     def chunks(self, leaf: str) -> list[Any]:
         """Each row group's part of a column, or of a struct's field such as `image.bytes`."""
@@ -119,7 +119,8 @@ def batches(file: FileSlice, footer: Footer, leaf: str) -> Iterator[tuple[int, A
     if claimed > room:
         raise too_large
     reader = arrow("pyarrow.parquet").ParquetFile(
-        FileSlice(file.file, 0, footer.size, footer.name),
+        # Pages that came through Python would stay with each thread's allocator, and need the GIL.
+        arrow().OSFile(os.fsencode(file.file) if isinstance(file.file, str) else f"/dev/fd/{file.file.fileno()}"),
         metadata=footer.metadata,
         pre_buffer=False,
         buffer_size=1 << 20,

@@ -23,12 +23,12 @@ from pixelpipe.storage.ranges import Container
 from pixelpipe.storage.streams import FileSlice, StampedPath
 
 _FORMAT = 1
-_parsing = threading.BoundedSemaphore(2)  # each holds a page, which may be a hundred images
+_parsing = threading.Lock()  # one column at a time, since a page may hold a hundred images
 
 
 def _after_fork() -> None:
     global _parsing
-    _parsing = threading.BoundedSemaphore(2)
+    _parsing = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -47,7 +47,6 @@ class ParquetFile(Part):
         self._room = room
         self.entry = entry
         self._cells: dict[Form, Cells] = {}
-        self._lock = threading.Lock()
 
     def has(self, forms: Iterable[Form]) -> bool:
         return all(form in self._cells for form in forms if form.leaf)
@@ -60,9 +59,10 @@ class ParquetFile(Part):
 
     def cells(self, form: Form) -> Cells:
         if form not in self._cells:
-            with self._lock, _parsing:
+            with _parsing:
                 if form not in self._cells:
                     self._cells[form] = self._read(form, Footer.of(self._file))
+                    arrow().default_memory_pool().release_unused()  # or each thread would keep its largest pages
         return self._cells[form]
 
     def _read(self, form: Form, footer: Footer) -> Cells:

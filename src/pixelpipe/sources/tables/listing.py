@@ -5,13 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from pixelpipe.formats.parquet import Footer, TableError, footer_bytes
+from pixelpipe.formats.parquet import Footer, TableError, footer_bytes, local_footer
 from pixelpipe.sources.tables.forms import Partition, Stored
 from pixelpipe.sources.tables.layout import Layout, categories_of, features_of, layout_of, sort_of
 from pixelpipe.storage.cache import CachedStream, FileCache
@@ -124,23 +125,26 @@ def _partitions(names: list[str]) -> Iterator[Partition]:
 
 
 def _footers(names: Expansion | list[str], opener: Opener, cache: FileCache | None) -> Iterator[tuple[str, Footer]]:
-    def read(number: int) -> tuple[str, Footer]:
+    def fetch(number: int) -> tuple[str, Callable[[], Footer]]:
+        """Parsing is left to one thread, since Arrow sets memory aside for each."""
         name = guarded(names[number])
         if isinstance(stream := opener.open(name), FileSlice):
             if not os.path.isfile(str(stream.file)):
                 raise FileNotFoundError(f"there is no Parquet file {name!r}: check the name, or the pattern's range")
-            return str(stream.file), Footer.of(stream)
+            return str(stream.file), partial(Footer.parse, stream.name, stream.length(), local_footer(stream))
         tail = TailOrigin(stream.origin, partial(footer_bytes, stream.name))
         try:
-            return name, with_local(RemoteStream(tail) if cache is None else CachedStream(cache, tail), _parse)
-        except TableError as error:
+            footer = with_local(RemoteStream(tail) if cache is None else CachedStream(cache, tail), _parse)
+        except TableError as error:  # no copy of it is left in the cache
             raise FetchError(str(error)) from None
+        return name, lambda: footer
 
     with ThreadPoolExecutor(_THREADS, "pixelpipe-footers") as pool, progress("Reading footers", len(names)) as advance:
-        yield read(0)  # alone, so that a wrong name or token is told once
-        for start in range(1, len(names), 2 * _THREADS):  # a few at a time, so that memory does not grow
-            for found in pool.map(read, range(start, min(start + 2 * _THREADS, len(names)))):
-                yield found
+        # The first alone, so that a wrong name or token is told once; then a few at a time, so memory does not grow.
+        edges = [0, *range(1, len(names), 2 * _THREADS), len(names)]
+        for start, end in pairwise(edges):
+            for name, parse in pool.map(fetch, range(start, end)):
+                yield name, parse()
                 advance(1)
 
 
