@@ -25,6 +25,7 @@ CHAINS = {
     "evaluation": PREPARE,
     "bicubic": T.Compose([T.Resize(30, "bicubic", max_size=41), T.Pad((-1, 2, 3, 0), fill=(1, 2, 3)), T.Grayscale()]),
     "half": T.Compose([T.Resize((20, 24)), T.ToDtype(torch.float16, scale=True)]),
+    "bfloat16": T.Compose([T.Letterbox((20, 24), 114), FLOAT, T.ToDtype(torch.bfloat16)]),
     "with a tail": T.Compose([T.Resize(21), FLOAT, T.CenterCrop(20)]),
 }
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -65,8 +66,8 @@ def test_a_predictor_that_0_1_0_saved_runs_in_cpp(tmp_path):
 def test_recipes_mean_the_same_in_cpp_as_in_python(tmp_path):
     chains = [*CHAINS.values(), T.DecodeImage(None), T.DecodeImage("RGBA", False), T.DecodeImage("L")]
     recipes = [pp.Predictor(chain, nn.Identity())._frozen().recipe for chain in chains]
-    for name, function in FUNCTIONS.items():  # each decides how far a crop is moved
-        operands = " ".join(["%3", "%5", "2.5"][: getattr(function, "nin", 3)]) if name != "sqrt" else "%0"
+    for name in FUNCTIONS:  # each decides how far a crop is moved
+        operands = " ".join(["%3", "%5", "2.5"][: getattr(getattr(np, name), "nin", 3)]) if name != "sqrt" else "%0"
         lines = ["subtract 67.0 %0", "divide %2 2.0", "subtract %1 64.0", "divide %4 4.0", f"{name} {operands}"]
         values = "".join(f"value {line}\n" for line in [*lines, "multiply %6 4.0", "floor %7", "remainder %8 7.0"])
         recipes.append(f"recipe 1\ndecode RGB 1 0\n{values}step crop 1.0 %9 0.0 4.0 4.0 ;\noutput uint8 3 4.0 4.0")

@@ -99,13 +99,35 @@ def test_views_give_a_batch_each():
     assert_same(views, {"small": pp.read(FILES, T.Resize((4, 4))), "large": pp.read(FILES, PREPARE)})
 
 
-def test_a_transform_that_is_changed_is_read_again():
+@pytest.mark.parametrize("calls", [1, 40])
+def test_a_transform_that_is_changed_is_read_again(calls):
+    def shapes():
+        return {pp.read(FILES[5], chain).shape for _ in range(calls)}
+
     chain = T.Compose([T.Resize((4, 4))])
-    assert pp.read(FILES[0], chain).shape == (3, 4, 4)
-    chain.transforms[0].size = [5, 6]
-    assert pp.read(FILES[0], chain).shape == (3, 5, 6)
+    assert shapes() == {(3, 4, 4)}
+    chain.transforms[0].size[1] = 6
+    assert shapes() == {(3, 4, 6)}
     chain.transforms.append(T.Grayscale())
-    assert pp.read(FILES[0], chain).shape == (1, 5, 6)
+    assert shapes() == {(1, 4, 6)}
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_pixels_stay_the_same_once_a_transform_has_been_traced(name):
+    chain = T.Compose([CHAINS[name]])
+    assert_same([pp.read(data, chain) for data in MORE * 5], loaded(MORE, chain) * 5)
+    assert_same(pp.read(MORE[:1] * 2, chain), pp.read(MORE[:1], chain).repeat(2, 1, 1, 1))
+
+
+def test_other_libraries_evaluation_transforms_are_saved_whole():
+    import timm.data
+    from torchvision.models import ResNet18_Weights
+
+    modes = [timm.data.create_transform(32, crop_mode=mode) for mode in ("center", "squash", "border")]
+    for theirs in (*modes, ResNet18_Weights.DEFAULT.transforms(crop_size=32, resize_size=37)):
+        frozen = pp.Predictor(theirs, nn.Identity())._frozen()
+        assert not frozen.has_tail, theirs
+        assert_same(frozen(FILES), torch.stack(loaded(FILES, theirs)))
 
 
 def test_errors_say_which_file_and_what_to_do(tmp_path):

@@ -7,19 +7,36 @@ of operations that gives those sizes for any image, with no Python.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-# Only those whose results are the same on every machine. native/torch/recipe.cpp has them too.
+# By NumPy's names, on one number each. Their results are the same on every machine, and in native/torch/recipe.cpp.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    name: getattr(np, name)
-    for name in (
-        *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "minimum", "maximum"),
-        *("negative", "absolute", "sqrt", "floor", "ceil", "trunc", "rint", "where"),
-        *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
-    )
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "minimum": min,
+    "maximum": max,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "negative": operator.neg,
+    "absolute": abs,
+    "sqrt": math.sqrt,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "trunc": math.trunc,
+    "rint": round,
+    "where": lambda truth, chosen, otherwise: chosen if truth else otherwise,
 }
 _ON_TRUTHS = {"bitwise_and": "minimum", "logical_and": "minimum", "bitwise_or": "maximum", "logical_or": "maximum"}
 

@@ -75,7 +75,7 @@ class Predictor(WithModel):
         reader = self._reader()
         if self.has_recipe or reader.takes_bytes:
             return self
-        traced, twin = trace(reader), copy.copy(self)
+        traced, twin = trace(reader.fusion, reader.options), copy.copy(self)
         twin._modules = dict(self._modules)
         twin.recipe, twin.has_recipe = traced.recipe, True
         if traced.tail is not None:
@@ -86,7 +86,7 @@ class Predictor(WithModel):
         """What a saved file should equal: this module, unless the file leaves more steps to torch, whose pixels
         differ from the core's by a level."""
         reader = self._reader()
-        return self if reader.takes_bytes or trace(reader).exact else self._frozen()
+        return self if reader.takes_bytes or trace(reader.fusion, reader.options).exact else self._frozen()
 
     def __prepare_scriptable__(self) -> "Predictor":
         return self._frozen()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ from torch import Tensor
 
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.deploy.models import check_alike
+from pixelpipe.deploy.recipe import Recipe, parse
 from pixelpipe.deploy.steps import after, decodes, steps_of
 from pixelpipe.deploy.threads import in_parts
+from pixelpipe.deploy.tracing import trace
 from pixelpipe.fields import IMAGE
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import decode_tensor
+from pixelpipe.image.errors import raise_first
+from pixelpipe.image.halves import as_tensor
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.program import Ints
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
@@ -29,6 +34,7 @@ from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options
 from pixelpipe.transforms.fused.fusion import Fusion
 from pixelpipe.transforms.fused.runner import Run, each_value
 
+_CALLS_BEFORE_TRACING = 32
 _KINDS = {IMAGE: "image"}
 _APART = Destination()  # an array for each image
 
@@ -80,7 +86,7 @@ def _stream_of(source: Any, place: str) -> FileSlice | MemoryStream:
 
 
 class Reader:
-    """Decoding and a transform, split as a pipe splits them. It never changes, so threads may share it.
+    """Decoding and a transform, split as a pipe splits them. Threads may share it.
 
     A `T.DecodeImage` at the start of `transform` takes the place of `options`.
     """
@@ -90,13 +96,35 @@ class Reader:
         if type(first) is DecodeImage:
             options = shared_options(first.color, first.exif, first.draft or options.draft)
             transform = after(transform, 1)
-        self.transform, self.options = transform, options
+        self.options = options
         self.fusion = Fusion(transform)
         self.takes_bytes = decodes(transform)
         self._is_random = transform._is_random()
+        self._calls = 0
+        self._traced: tuple[Recipe, list[tuple[dict[str, Any], str, Any]]] | None = None
+
+    def _recipe(self) -> Recipe | None:
+        """Planning one image with NumPy takes a fifth as long as decoding it. So a transform that is used again and
+        again is traced, if it can be, and its recipe serves for as long as its attributes stay the same."""
+        self._calls += 1
+        if self._calls == _CALLS_BEFORE_TRACING and self.options.bits and not self.takes_bytes:
+            traced = trace(self.fusion, self.options)
+            if traced.tail is None:
+                owners = map(vars, steps_of(self.fusion.transform))
+                held = [(own, name, deepcopy(own[name])) for own in owners for name in own if name[0] != "_"]
+                self._traced = parse(traced.recipe), held
+        if (found := self._traced) is None:
+            return None
+        for own, name, value in found[1]:
+            if own[name] != value:
+                self._calls, self._traced = 0, None
+                return None
+        return found[0]
 
     def each(self, files: Sequence[Any], destination: Destination = _APART) -> list[Any]:
         """What the transform makes of each file: an image or, from `T.Views`, a dict of them."""
+        if len(files) == 1 and (recipe := self._recipe()) is not None:
+            return [recipe.make(files[0])]
         keys = np.array([draws.fresh_key() if self._is_random else 0 for _ in files], np.int64)
         rows = np.arange(len(files))
         samples = in_parts(len(files), lambda part: self._read(files[part], keys[part], rows[part], destination))
@@ -107,8 +135,9 @@ class Reader:
 
         def joined(field: str, images: list[Tensor]) -> Tensor:
             check_alike(images)
-            array = destination.written(field)
-            return torch.stack(images) if array is None else torch.from_numpy(array).view(images[0].dtype)
+            if (array := destination.written(field)) is not None:
+                return as_tensor(array)
+            return images[0][None] if len(images) == 1 else torch.stack(images)
 
         images = self.each(files, destination)
         if not isinstance(images[0], dict):
@@ -136,14 +165,6 @@ class Reader:
         if self.takes_bytes:
             return torch.tensor(np.frombuffer(read_all(file), np.uint8))
         return decode_tensor(file, self.options)
-
-
-def raise_first(errors: dict[int, Exception]) -> None:
-    if errors:
-        try:
-            raise errors[min(errors)]
-        finally:
-            errors.clear()  # or the error's traceback would lead back to it, and keep the files until a collection
 
 
 class _Identified:

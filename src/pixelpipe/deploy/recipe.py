@@ -18,10 +18,15 @@ import numpy as np
 import torch
 
 from pixelpipe.deploy.formulas import FUNCTIONS, Sheet, text_of
+from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.errors import raise_first
+from pixelpipe.image.halves import BFLOAT16, as_tensor
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.program import Program
+from pixelpipe.storage.terminal import printable
+from pixelpipe.transforms import layout
 
-_TYPES = {name: getattr(torch, name) for name in ("uint8", "float32", "float16", "bfloat16")}
+_TYPES: dict[str, Any] = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfloat16": BFLOAT16}
 
 
 def write(options: DecodeOptions, sheet: Sheet, program: Program) -> str:
@@ -31,8 +36,7 @@ def write(options: DecodeOptions, sheet: Sheet, program: Program) -> str:
     for name, mask, arguments, constants in program.steps:
         operands = (1 if mask is None else mask, *arguments)
         lines.append(("step", name, *map(text_of, operands), ";", *map(text_of, constants)))
-    halves = [("float16", "bfloat16")[int(step[2][0])] for step in program.steps if step[0] == "to_half"]
-    dtype = halves[0] if halves else "float32" if program.is_float else "uint8"
+    dtype = str(program.half or ("float32" if program.is_float else "uint8")).removeprefix("torch.")
     lines.append(("output", dtype, program.channels, text_of(program.heights), text_of(program.widths)))
     return "\n".join(" ".join(map(str, line)) for line in lines)
 
@@ -44,7 +48,6 @@ class Recipe:
         self._numbers: dict[str, Any] = {}
         self._formulas: list[tuple[str, Any, list[str]]] = []
         self._steps: list[tuple[str, list[str], tuple[float, ...]]] = []
-        self.program = functools.lru_cache(1024)(self._program)  # a server's images come in few sizes
         line, *lines = text.split("\n")
         try:
             if line != "recipe 1":
@@ -67,7 +70,8 @@ class Recipe:
             end = words.index(";")
             self._steps.append((name, self._operands(words[:end]), tuple(map(float, words[end + 1 :]))))
         elif kind == "output":
-            self.dtype: torch.dtype = _TYPES[name]
+            self._array_type = _TYPES[name]
+            self.dtype: torch.dtype = getattr(torch, name)
             self.channels, self._sides = int(words[0]), self._operands(words[1:])
         else:
             raise ValueError(kind)
@@ -76,7 +80,7 @@ class Recipe:
         self._numbers |= {word: float(word) for word in words if word[0] != "%"}
         return list(words)
 
-    def _program(self, height: int, width: int, channels: int) -> tuple[Program, tuple[int, int, int]]:
+    def program(self, height: int, width: int, channels: int) -> tuple[Program, tuple[int, int, int]]:
         """The program for one image, and the shape of its result."""
         values = {**self._numbers, "%0": float(height), "%1": float(width)}
         for result, function, operands in self._formulas:
@@ -86,6 +90,24 @@ class Recipe:
             if values[applies]:
                 program.steps.append((name, None, tuple(values[argument] for argument in arguments), constants))
         return program, (self.channels or channels, int(values[self._sides[0]]), int(values[self._sides[1]]))
+
+    def make(self, file: Any) -> torch.Tensor:
+        """Decodes and transforms one file."""
+        batch = ImageBatch([file], self.options)
+        raise_first(batch.errors)
+        height, width = batch.heights.item(), batch.widths.item()
+        try:
+            program, shape = self.program(height, width, batch.channels.item())
+            fits = min(shape) > 0 and shape[1] * shape[2] <= max(layout.most_pixels(), height * width)
+        except ZeroDivisionError:
+            fits = False
+        if not fits:
+            name = printable(file.name)
+            raise ValueError(f"cannot transform {name}: at {width}×{height} pixels, it would become empty or too large")
+        image = np.empty(shape, self._array_type)
+        batch.run([(program, [image.view(np.uint16) if self._array_type is BFLOAT16 else image])])
+        raise_first(batch.errors)
+        return as_tensor(image)
 
 
 parse = functools.lru_cache(64)(Recipe)

@@ -9,7 +9,6 @@ import numpy as np
 
 from pixelpipe.deploy import recipe
 from pixelpipe.deploy.formulas import NoFormula, Sheet
-from pixelpipe.deploy.reading import Reader
 from pixelpipe.deploy.steps import after, steps_of
 from pixelpipe.fields import IMAGE
 from pixelpipe.image.options import CHANNELS, DecodeOptions
@@ -31,16 +30,16 @@ class Traced(NamedTuple):
     exact: bool
 
 
-def trace(reader: Reader) -> Traced:
+def trace(fusion: Fusion, options: DecodeOptions) -> Traced:
     """The recipe ends before the first step that is random, has no native kernel, or has no formula."""
-    steps, color = steps_of(reader.transform), reader.options.color
+    steps, color = steps_of(fusion.transform), options.color
     layers = (Layer(IMAGE, "image", CHANNELS[color]),)
-    fused = len(reader.fusion.split(layers).head) if color else 0
+    fused = len(fusion.split(layers).head) if color else 0
     count = len(list(itertools.takewhile(lambda step: not step._is_random(), steps[:fused])))
-    while (text := _recipe(steps[:count], layers, reader.options)) is None:
+    while (text := _recipe(steps[:count], layers, options)) is None:
         count -= 1
     is_whole = all(isinstance(step, Identity) for step in steps[count:])
-    return Traced(text, None if is_whole else after(reader.transform, count), bool(color) and count == fused)
+    return Traced(text, None if is_whole else after(fusion.transform, count), bool(color) and count == fused)
 
 
 def _recipe(steps: list[Transform], layers: tuple[Layer], options: DecodeOptions) -> str | None:
@@ -57,9 +56,9 @@ def _recipe(steps: list[Transform], layers: tuple[Layer], options: DecodeOptions
     for height, width in itertools.product(_SIDES, repeat=2):
         try:
             expected = fusion.programs(np.zeros(1, np.int64), np.array([height]), np.array([width]), channels)[IMAGE]
-        except ValueError:  # too small for a step, which the core finds too
+            program, shape = recipe.parse(text).program(height, width, channels)
+        except (ValueError, ZeroDivisionError):  # too small for a step, which the core finds too
             continue
-        program, shape = recipe.parse(text).program(height, width, channels)
         if _steps(program) != _steps(expected) or shape[1:] != (expected.heights[0], expected.widths[0]):
             return None
     return text

@@ -22,6 +22,15 @@ def name_of(source: object) -> str:
     return str(getattr(source, "name", "an image in memory"))
 
 
+def raise_first(errors: dict[int, Exception]) -> None:
+    """Raises the error of the first row that has one."""
+    if errors:
+        try:
+            raise errors[min(errors)]
+        finally:
+            errors.clear()  # or its traceback would lead back to it, and keep the files in memory until a collection
+
+
 def raise_if_environmental(error: Exception) -> None:
     """Raises an error that says nothing about the file: a lack of memory, of descriptors or of a package."""
     if is_machine_fault(error) or isinstance(error, ImportError):
