@@ -1,6 +1,5 @@
 """`pixelpipe::read_images`, the operator that runs a recipe. native/torch defines the same one for C++."""
 
-
 import torch
 from torch import Tensor
 

@@ -37,7 +37,9 @@ def export(
     path = Path(path).expanduser()
     if path.suffix not in (".pt", ".pt2", ".onnx"):
         raise ValueError(f"{path} must end in .pt, for TorchScript, in .pt2, for a torch.export program, or in .onnx")
-    module = module if isinstance(module, nn.Module) else adopt(module)
+    # Traced, torchvision's own transforms fail, or are right for one size only.
+    converts = path.suffix != ".pt" and type(module).__module__.startswith("torchvision.transforms")
+    module = module if isinstance(module, nn.Module) and not converts else adopt(module)
     if path.suffix != ".pt":
         _refuse_random(module, path.suffix)
     if path.suffix == ".onnx":
