@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "pixels/picking_avx512.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -27,6 +28,7 @@ void map_planes(Image& image, Workspace& workspace, TableFor table_for) {
   const Image out = workspace.next(image);
   for (int c = 0; c < image.planes; ++c) {
     const Table table = table_for(image.data[c], image.area());
+    if (look_up_at_once(image.data[c], table.data(), out.data[c], image.area())) continue;
     kernels().look_up(image.data[c], table.data(), out.data[c], image.area());
   }
   image = out;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "pixels/picking_avx512.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -15,8 +16,8 @@ bool lands_inside(const double* m, int column, int row, const ConstPlane& source
   return to_x >= 0 && to_x < source.width && to_y >= 0 && to_y < source.height;
 }
 
-// Gives the image the border that its kernel reads, and describes the planes to that kernel.
-void prepare(Image& image, const Warp& map, ConstPlane* in, Workspace& workspace) {
+// Gives the image the border that its kernel reads.
+void add_border(Image& image, const Warp& map, Workspace& workspace) {
   const int width = image.width, height = image.height, border = map.is_cubic() ? kCubicBorder : 1;
   const Rect bordered{-border, -border, width + 2 * border, height + 2 * border};
   if (map.fill) separate_for(image, map.fill);
@@ -29,6 +30,12 @@ void prepare(Image& image, const Warp& map, ConstPlane* in, Workspace& workspace
     }
     surround(image, border, border, bordered.width, bordered.height, outside, workspace);
   }
+}
+
+// Describes the planes inside that border to the kernel.
+void describe(const Image& image, const Warp& map, ConstPlane* in, Workspace& workspace) {
+  const int border = map.is_cubic() ? kCubicBorder : 1, width = image.width - 2 * border,
+            height = image.height - 2 * border;
   const bool bilinear = map.sampling != Sampling::kNearest && !map.is_cubic();
   const size_t paired_area = bilinear ? image.area() - image.stride : 0;
   const std::ptrdiff_t corner = border * (image.stride + 1);
@@ -104,9 +111,15 @@ WarpRow first_row(const Warp& map, int source_width, int source_height) {
 void warp(Image& image, const Warp& map, Workspace& workspace) {
   WarpRow row = first_row(map, image.width, image.height);
   const float top = row.row;
-  ConstPlane in[kMaxChannels];
-  prepare(image, map, in, workspace);
+  add_border(image, map, workspace);
   const Image out = workspace.next(image, map.width, map.height);
+  const bool upright = map.sampling == Sampling::kBilinear && !row.perspective && row.x[1] == 0 && row.y[0] == 0;
+  if (upright && warp_upright(image, row, map.fill, out, workspace)) {
+    image = out;
+    return;
+  }
+  ConstPlane in[kMaxChannels];
+  describe(image, map, in, workspace);
   for (int y = 0; y < map.height; ++y) {
     row.row = static_cast<float>(y) + top;
     if (map.is_pillows()) {

@@ -95,7 +95,12 @@ struct Case {
           {1.0 * height, 1.0 * width, whole(0, 4), real(-1, 1), real(-1, 1), real(-9, 40), real(-1, 1), real(-1, 1),
            real(-9, 40)},
           fills);
-      if (random.between(0, 1)) arguments.back().insert(arguments.back().end(), {real(-0.02, 0.02), real(-0.1, 0.1)});
+      std::vector<double>& values = arguments.back();
+      if (const int form = random.between(0, 2); form == 1) {
+        values.insert(values.end(), {real(-0.02, 0.02), real(-0.1, 0.1)});
+      } else if (form == 2) {  // bilinear, and it only scales and shifts
+        values[2] = 1, values[3] *= 5, values[4] = values[6] = 0;
+      }
     } else if (kind == "blur") {
       add(kind, {2 * whole(0, 15) + 1, 2 * whole(0, 15) + 1, real(0.1, 6), real(0.1, 6)});
     } else if (kind == "permute") {
