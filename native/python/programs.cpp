@@ -97,6 +97,24 @@ nb::list move_planes(const nb::list& steps, const nb::list& fields) {
   return failures;
 }
 
+nb::list regions(const nb::list& steps, const nb::list& sizes, const nb::list& out_sizes) {
+  if (out_sizes.size() != sizes.size()) throw std::invalid_argument("each plane needs the size of its output");
+  const run::Program program = program_in(1, steps, sizes.size());
+  nb::list found;
+  for (size_t row = 0; row < sizes.size(); ++row) {
+    run::Planes planes;
+    planes.height = nb::cast<int>(sizes[row][0]), planes.width = nb::cast<int>(sizes[row][1]);
+    planes.out_height = nb::cast<int>(out_sizes[row][0]), planes.out_width = nb::cast<int>(out_sizes[row][1]);
+    Rect region{0, 0, 1, 1};
+    try {
+      region = run::region_read(program, row, planes);
+    } catch (const std::invalid_argument&) {  // move_planes will say why
+    }
+    found.append(nb::make_tuple(region.top, region.left, region.bottom(), region.right()));
+  }
+  return found;
+}
+
 }  // namespace
 
 void define_programs(nb::module_& module) {
@@ -108,6 +126,7 @@ void define_programs(nb::module_& module) {
     }
     return table;
   });
+  module.def("regions", &regions);
   module.def("move_planes", &move_planes);
 }
 

@@ -87,17 +87,26 @@ void run_as(const Plan& plan, const Rect& region, const Planes& planes) {
   nearest ? look_up<T>(plan, region, planes) : interpolate<T>(plan, region, planes);
 }
 
-}  // namespace
-
-void move_planes(const Program& program, size_t row, const Planes& planes) {
+Rect trace(Plan& plan, const Program& program, size_t row, const Planes& planes) {
   for (const Step& step : program.steps) {
     if (step.operation->kind > Kind::kAffine) refuse("%s is only for images", step.operation->name);
   }
   if (planes.width < 1 || planes.height < 1) refuse("a plane is %d×%d", planes.height, planes.width);
-  Plan plan;
   plan.build(program, row, {{planes.width, planes.height}, 1, 1},
              {planes.out, false, 1, planes.out_height, planes.out_width});
-  const Rect region = plan.trace(1);
+  return plan.trace(1);
+}
+
+}  // namespace
+
+Rect region_read(const Program& program, size_t row, const Planes& planes) {
+  Plan plan;
+  return trace(plan, program, row, planes);
+}
+
+void move_planes(const Program& program, size_t row, const Planes& planes) {
+  Plan plan;
+  const Rect region = trace(plan, program, row, planes);
   if (planes.data.empty() && planes.outlines.empty()) return;
   switch (planes.type) {
     case '?':

@@ -18,7 +18,10 @@ struct Planes {
   int out_width = 0, out_height = 0;
 };
 
-// Runs row `row` of a program for one channel. Throws std::invalid_argument if the two do not fit.
+// The part of the planes that `move_planes` reads.
+Rect region_read(const Program& program, size_t row, const Planes& planes);
+
+// Runs row `row` of a program for one channel. Both throw std::invalid_argument if the two do not fit.
 void move_planes(const Program& program, size_t row, const Planes& planes);
 
 }  // namespace pixelpipe::run

@@ -13,7 +13,7 @@ import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.image import planes
 from pixelpipe.stages import decode as decoding
-from tests.image.support import encoded, textured
+from tests.image.support import encoded, exif_of, textured
 from tests.pipes.test_fusing import batches, one_by_one
 from tests.samples import ONE_LEVEL
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same
@@ -51,6 +51,27 @@ def test_every_file_of_a_sample_is_decoded_and_moved_by_the_core(monkeypatch, on
         assert_same(sample["mask"], wanted["mask"])
         for name in ("image", "high", "depth"):
             torch.testing.assert_close(sample[name], wanted[name], rtol=0, atol=ONE_LEVEL)
+
+
+def test_map_files_are_decoded_by_region_as_they_are_stored(monkeypatch):
+    rows, upside_down = [], exif_of(3)
+    for channels, kind, depth in [
+        (1, "PNG", 257),
+        (1, "PNG", 31),
+        (1, "PNG", 1),
+        (3, "PNG", 1),
+        (4, "PNG", 1),
+        (3, "JPEG", 1),
+    ]:
+        values = textured(40, 50, channels) * (np.uint16(depth) if depth > 1 else 1)
+        rows.append({"image": encoded(textured(40, 50)), "depth": encoded(values, kind, exif=upside_down)})
+    data = pp.Pipe(rows).declare(depth="map").decode()
+    views = T.Views(a=T.Compose(STEPS, {"depth": "map"}), b=T.CenterCrop(9))
+    expected = one_by_one(data, views)
+    monkeypatch.setattr(decoding, "decode_tensor", lambda *_: pytest.fail("a file was decoded whole"))
+    for sample, wanted in zip(drawn(data.transform(views)), expected, strict=True):
+        assert_same(sample["depth_b"], wanted["depth_b"])
+        assert (sample["depth_a"].int() - wanted["depth_a"].int()).abs().max() <= 1
 
 
 def test_a_mask_of_another_size_fails_its_own_sample():

@@ -81,6 +81,9 @@ def move_planes(steps: list[Any], fields: list[Any], /) -> list[tuple[int, str]]
     A field is None, (out, planes, indices of those to move) or (out, outlines, height, width). Arrays are P×H×W.
     """
 
+def regions(steps: list[Any], sizes: list[Any], out_sizes: list[Any], /) -> list[tuple[int, int, int, int]]:
+    """For planes of each (height, width): the top, left, bottom and right of what `move_planes` would read."""
+
 def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
     """`order.keys.fold` for N keys, in one call."""
 

@@ -60,7 +60,7 @@ class PlaneBatch:
         for program, outputs, picks in jobs:
             fields = [self._field(row, out, picks[row] if picks else None) for row, out in enumerate(outputs)]
             for row, reason in _core.move_planes(program.steps, fields):
-                self.errors[row] = ValueError(reason)
+                self.errors.setdefault(row, ValueError(reason))
 
     def _field(self, row: int, out: NDArray[Any], picks: list[int] | None) -> tuple[Any, ...] | None:
         value = self.values[row]
@@ -75,6 +75,6 @@ class PlaneBatch:
                 self.errors[row] = error
                 return None
             return out, shapes, value.height, value.width
-        planes = np.require(value if picks is None or value.ndim == 3 else value[picks], requirements="CA")
+        planes = np.require(value if picks is None or value.ndim == 3 else value[picks], requirements=["C", "A"])
         places = list(range(len(out))) if picks is None or value.ndim != 3 else picks
         return out, planes.reshape(-1, *planes.shape[-2:]), places

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, Arrays, Column, Objects, Ragged
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.mapped import Mapped
 from pixelpipe.chunks.outlined import Outlined
 from pixelpipe.chunks.values import EncodedImage, resolve, settle
+from pixelpipe.image import maps
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.storage.cancel import Cancellation
@@ -82,6 +85,8 @@ def _options(kind: str, file: Files | EncodedImage) -> DecodeOptions | None:
         return None
     if kind == "segmentation":
         return MASK_FILES
+    if kind == "map" and isinstance(file, EncodedImage) and isinstance(file.source, MemoryStream):
+        return maps.options_for(file.source.getvalue(), file.decoding.options.exif)
     return file.decoding.options if kind == "image" and file.decoding.fuses else None
 
 
@@ -95,12 +100,12 @@ def _prepared(value: Any, kind: str) -> Any:
     value = settle(value)
     if isinstance(value, Mapped | Outlined) and kind != "object":
         return value
-    if not (isinstance(value, EncodedImage) and _options(kind, value)):
+    if not (isinstance(value, EncodedImage) and (kind == "map" or _options(kind, value))):
         return resolve(value)
-    if isinstance(value.source, REREADABLE):
-        return value
-    stream = MemoryStream(read_all(value.source), getattr(value.source, "name", "a stream"))
-    return EncodedImage(stream, value.decoding, kind)
+    if not isinstance(value.source, MemoryStream if kind == "map" else REREADABLE):  # a map's header decides its form
+        stream = MemoryStream(read_all(value.source), getattr(value.source, "name", "a stream"))
+        value = EncodedImage(stream, value.decoding, kind)
+    return value if _options(kind, value) else value.resolve()
 
 
 def _taken(kind: str, value: Any) -> Any:
@@ -127,7 +132,7 @@ def _form_of_column(name: str, kind: str, column: Column) -> Hashable | None:
         return _options(kind, column) or Slow(f"{name} is not decoded")
     if isinstance(column, Arrays):
         return forms.form_of_array(name, kind, column.array.shape[1:], column.array.dtype)
-    if isinstance(column, Ragged) and hasattr(column.items, "dtype") and kind != "image":
+    if isinstance(column, Ragged) and isinstance(column.items, np.ndarray) and kind != "image":
         return forms.form_of_array(name, kind, (0, *column.items.shape[1:]), column.items.dtype)
     if isinstance(column, Objects) and column.types == {Mapped}:
         found = {

@@ -90,7 +90,8 @@ class ToPILImage(Transform):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         for name in canvas.images():
-            canvas.fields[name] = convert.to_pil_image(canvas.fields[name], self.mode)
+            picture: Any = convert.to_pil_image(canvas.fields[name], self.mode)
+            canvas.fields[name] = picture
 
     def __prepare_scriptable__(self) -> "ToPILImage":
         raise cannot_script("T.ToPILImage", "produces a PIL image")

@@ -201,7 +201,7 @@ class Annotations:
 
     def write(self, name: str, parts: list[Column]) -> None:
         values = torch.stack(parts, -1)
-        self.fields[name] = values.unflatten(-1, [3, 3]) if name == "to_original" else values
+        self.fields[name] = torch.unflatten(values, -1, [3, 3]) if name == "to_original" else values
 
     def spread(self, values: list[Column], name: str) -> list[float]:
         """Each sample's `values`, in the form that lines up with the columns of a field."""

@@ -121,7 +121,7 @@ class Opened:
         self._nested.append((name, type(value), list(items)))
 
     def close(self, wraps: bool) -> dict[Any, Any]:
-        fields = self.canvas.fields
+        fields: dict[Any, Any] = self.canvas.fields
         if VISIBLE in fields and VISIBLE not in self._flat:
             del fields[VISIBLE]
         if self.canvas.viewed:

@@ -10,6 +10,7 @@ from PIL import Image
 from pixelpipe.fields import TO_ORIGINAL, is_spatial, kind_of, of_kind
 from pixelpipe.image import planes
 from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.maps import DeepMaps
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import PlaneBatch, Undrawn
 from pixelpipe.storage.cancel import Cancellation
@@ -22,7 +23,8 @@ _MOST_CHANNELS = 4
 
 
 class File(NamedTuple):
-    """An image, or a segmentation with the options `MASK_FILES`, as bytes, a `FileSlice` or a `MemoryStream`."""
+    """Bytes, a `FileSlice` or a `MemoryStream`. The options are `MASK_FILES` for a segmentation, and those that
+    `maps.options_for` gave for a map."""
 
     source: Any
     options: DecodeOptions
@@ -51,7 +53,7 @@ def as_array(kind: str, value: Any) -> Any:
     elif isinstance(value, Image.Image) and kind == "segmentation" and value.mode != "1":
         value = np.asarray(value)
     elif isinstance(value, np.ndarray) and kind == "image":
-        return [value]  # it is H×W×C, for ToImage to convert
+        return Slow("an image is a NumPy array, not a tensor")
     elif (
         kind == "boxes"
         and isinstance(value, list)
@@ -71,8 +73,8 @@ def form_of(name: str, kind: str, value: Any) -> Hashable:
         return Undrawn
     if isinstance(value, np.ndarray):
         return form_of_array(name, kind, value.shape, value.dtype)
-    if kind == "image" and isinstance(value, list):
-        return Slow(f"{name} is not a tensor")
+    if isinstance(value, Slow):
+        return value
     found = "a PIL image" if isinstance(value, Image.Image) else f"a {type(value).__name__} that the core cannot take"
     return Slow(f"{name} is {found}")
 
@@ -115,6 +117,8 @@ def form_of_sample(
 
 def opened(kind: str, form: Hashable, values: Sequence[Any], cancel: Cancellation | None = None) -> Any:
     """Values of one form, as `Run` takes them."""
+    if isinstance(form, DecodeOptions) and form.bits is None:
+        return DeepMaps([file.source for file in values], form.exif, cancel)
     if isinstance(form, DecodeOptions):
         return ImageBatch([file.source for file in values], form, cancel, masks=kind == "segmentation")
     if isinstance(form, int):

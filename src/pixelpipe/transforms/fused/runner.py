@@ -1,7 +1,7 @@
 """The one runner of fused transforms: from opened fields to finished ones. It knows nothing of pipes."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -156,8 +156,8 @@ class Run:
                 batch.run(jobs[name])
                 self.errors |= batch.errors
         for final, temporaries, in_bytes in copies:
-            for out, values in zip(_each(final), temporaries, strict=True):
-                np.copyto(out, ids.joined(values) if in_bytes else values, casting="unsafe")
+            for place, values in zip(_each(final), temporaries, strict=True):
+                np.copyto(place, ids.joined(values) if in_bytes else values, casting="unsafe")
         if self._records:
             made[ORIGINAL_SIZE] = np.array([self.heights, self.widths]).T.copy(), np.arange(len(slots))
         return made
@@ -221,7 +221,7 @@ def each_value(made: Made) -> list[Any]:
     return list(map(as_tensor, _each(made))) if isinstance(made, tuple) else made
 
 
-def _picked(values: Sequence[Any] | Any, pick: list[int] | None) -> Any:
+def _picked(values: Any, pick: list[int] | None) -> Any:
     if pick is None or not has_entries(values):
         return values
     if isinstance(values, (list, tuple)):
