@@ -76,3 +76,10 @@ def test_mappings_lists_and_nested_tuples_are_batched_like_dicts_and_pairs():
 @pytest.mark.parametrize("build", [lambda pipe: pipe, lambda pipe: pipe.map(dict)])
 def test_float32_stays_float32(build):
     assert next(iter(pp.Loader(build(pp.Pipe({"y": torch.zeros(4)})), 2)))["y"].dtype == torch.float32
+
+
+def test_an_object_with_the_backgrounds_label_is_pointed_out(recwarn):
+    pp.collate_detection([{"image": None, "labels": torch.tensor([2, 1])}, {"image": None}])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="label 0.*background"):
+        pp.collate_detection([{"image": None, "labels": torch.tensor([2, 0])}])

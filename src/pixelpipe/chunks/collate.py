@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -122,6 +123,16 @@ def _same(traits: list[Any], what: str, name: str, chunk: Chunk, advice: str = "
 
 
 def collate_detection(samples: Sequence[dict[str, Any]]) -> tuple[list[Any], list[dict[str, Any]]]:
-    """The `(images, targets)` lists that torchvision's detection models take. A target is the rest of its sample."""
+    """The `(images, targets)` lists that torchvision's detection models take. A target is the rest of its sample.
+
+    Those models take label 0 for the background, so an object with that label gets a warning.
+    """
+    labels = (sample.get("labels") for sample in samples)
+    if any(isinstance(own, torch.Tensor) and own.ndim == 1 and 0 in own.tolist() for own in labels):
+        warnings.warn(
+            "an object has the label 0, which torchvision's detectors take for the background, and so never find; "
+            "for them, add 1 with .map(lambda labels: labels + 1, field='labels')",
+            stacklevel=1,
+        )
     targets = [{field: value for field, value in sample.items() if field != IMAGE} for sample in samples]
     return [sample[IMAGE] for sample in samples], targets
