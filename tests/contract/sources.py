@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import tarfile
 import zipfile
 
@@ -72,6 +73,7 @@ class Files:
             label = (root / "labels" / name_of(number)).with_suffix(".txt")
             label.parent.mkdir(parents=True, exist_ok=True)
             label.write_text(f"{label_of(number)} 0.5 0.5 0.5 0.5\n")
+        shutil.copytree(root / "images", root / "targets")
         for path in root.glob(f"{root.name}-*"):
             server.put(path.name, path.read_bytes())
 
@@ -91,10 +93,13 @@ ENCODED = {
     "coco": lambda f: (
         pp.coco(f.root / "images", f.root / "coco.json").rename(label="image_id").map(label_of, field="label")
     ),
-    "yolo": lambda f: pp.yolo(f.root, categories=["a", "b", "c"]).rename(label="labels").map(int, field="label"),
+    "yolo": lambda f: (
+        pp.yolo(f.root / "images", categories=["a", "b", "c"]).rename(label="labels").map(int, field="label")
+    ),
     "metadata": lambda f: pp.folder(
         f.root / "images", metadata=pd.DataFrame({"file_name": map(name_of, NUMBERS), "label": f.labels})
     ),
+    "paired": lambda f: pp.folder(f.root / "images", paired={"target": f.root / "targets"}),
     "cached": lambda f: pp.folder(f.root / "images").cache(f.root / ".decoded"),
     "frame of paths": lambda f: pp.Pipe(
         pd.DataFrame({"image": [str(f.root / "images" / name_of(n)) for n in NUMBERS], "label": f.labels})
