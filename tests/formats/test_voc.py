@@ -12,6 +12,7 @@ CLEAN = voc_xml(("chèvre", 3, 1, 9, 8, "<difficult>1</difficult>"))
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("è", "e\u0300").encode(),
         f'\r\n<?xml version="1.0" encoding="ISO-8859-1"?>{CLEAN}'.encode("latin1"),
         CLEAN.replace("<annotation>", '<annotation xmlns="urn:tool" verified="yes">').encode(),
         f'<?xml version="1.0" encoding="GB2312"?>{CLEAN}'.encode("gb2312"),

@@ -1,3 +1,4 @@
+import sys
 import unicodedata
 
 import pytest
@@ -79,7 +80,8 @@ def test_a_list_may_be_parted_by_spaces(load):
 
 def test_a_column_for_each_class_gives_one_label(load):
     text = "filename, spot, fine, mold\n1.jpg, 0, 0, 1\n2.jpg, 1.0, 0.0, 0.0\n"
-    assert (load(text).categories, listed(load(text))) == (["spot", "fine", "mold"], [("1.jpg", 2), ("2.jpg", 0)])
+    assert (load(text).categories, listed(load(text))) == (["fine", "mold", "spot"], [("1.jpg", 1), ("2.jpg", 2)])
+    assert listed(load(text.replace("\n", ",note\n"))) == listed(load(text))
     assert listed(load(text, categories=["mold", "spot"])) == [("1.jpg", 0), ("2.jpg", 1)]
     with pytest.raises(ValueError, match=r"line 4.*\['spot', 'mold'\].*metadata="):
         load(text + "unlisted.jpg, 1, 0, 1\n")
@@ -104,6 +106,11 @@ def test_whole_numbers_are_the_labels_themselves(load):
     assert len(load(text).categories) == 11
     assert listed(load(text, categories=list("abcdefghijk"))) == [("1.jpg", 10), ("2.jpg", 2)]
     assert listed(load(text, categories=["2", "10"])) == [("1.jpg", 1), ("2.jpg", 0)]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the csv module refuses the byte")
+def test_a_zero_byte_after_a_name_shifts_no_class(load):
+    assert load(CLEAN.replace("cat", "cat\0")).categories == ["cat", "dog"]
 
 
 def test_categories_fix_the_labels(load):

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import pandas as pd
 import pytest
@@ -113,10 +114,15 @@ def test_objects_become_boxes(load):
     assert (pipe.categories, pipe[1]["boxes"].shape) == (["cat", "dog"], (0, 4))
 
 
-def test_a_missing_number_is_nan_and_one_in_doubt_is_pointed_out(load):
-    assert math.isnan(load("file,kg,x\n1.jpg,,a\n2.jpg,3,b\n")[0]["kg"])
-    with pytest.warns(UserWarning, match="line 3: '1,234' is not a plain number"):
-        assert load("file;kg\n1.jpg;5\n2.jpg;1,234\n")[1]["kg"] == "1,234"
+@pytest.mark.parametrize(("text", "value"), [("−2.5", -2.5), ("２", 2), ("1234,5", 1234.5), ("", math.nan)])
+def test_numbers_are_read_as_people_write_them(load, text, value):
+    assert load(f"file;kg;x\n1.jpg;5;a\n2.jpg;{text};b\n")[1]["kg"] == pytest.approx(value, nan_ok=True)
+
+
+@pytest.mark.parametrize("text", ["1,234", "1.234", "$3", "(3)", "#DIV/0!"])
+def test_a_number_in_doubt_stays_text_and_is_pointed_out(load, text):
+    with pytest.warns(UserWarning, match=f"line 3: '{re.escape(text)}' is not a plain number"):
+        assert load(f"file;kg\n1.jpg;5\n2.jpg;{text}\n")[1]["kg"] == text
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def test_a_mask_that_ignores_the_photos_orientation_is_pointed_out(tmp_path):
 )
 def test_a_palette_turns_colours_into_classes(tmp_path, palette, names):
     files = pairs(make=lambda ids: png(np.array(COLOURS, np.uint8)[ids]))
-    files["classes.csv"] = "name;r;g;b\r\na;0;0;0\r\nb b; 128; 64; 128\r\nc;128;64;129\r\n"
+    files["classes.csv"] = 'Classes, 2024\r\nname;r;g;b\r\n"a";"0";"0";"0"\r\nb b; 128; 64; 128\r\nc;128;64;129\r\n'
     pipe = load(tmp_path, files, palette=palette)
     assert (masks_of(pickle.loads(pickle.dumps(pipe))), pipe.categories) == (EXPECTED, names)
     flipped = pipe.transform(T.RandomHorizontalFlip(1))[0]["segmentation"]

@@ -16,7 +16,7 @@ from pixelpipe.datasets.catalog import listed_categories
 from pixelpipe.datasets.files import ByName, Streams, ragged
 from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.formats.label_map import Colour, read_label_map
-from pixelpipe.formats.spelling import doubts_about_classes
+from pixelpipe.formats.spelling import composed, doubts_about_classes
 from pixelpipe.formats.voc import Voc, read_voc
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.fallback import Opened
@@ -223,7 +223,7 @@ class VocTree:
             return {**columns, "segmentation": self.files.streams(masks)}
 
         groups = [record.objects for record in self.records(ids)]
-        labels = {name: label for label, name in enumerate(categories)}
+        labels = {composed(name): label for label, name in enumerate(categories)}
         for name, objects in zip(ids, groups, strict=True):
             for unknown in (one.name for one in objects if one.name not in labels):
                 raise ValueError(f"{self.annotations[name]} has the class {unknown!r}. {closest(unknown, categories)}")

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from pixelpipe.formats.sheet import LABEL_WORDS, Choice, Sheet, cell, position, read_sheet, word
-
-_MARKS = {"": False, "0": False, "0.0": False, "0,0": False, "false": False}
-_MARKS |= {"1": True, "1.0": True, "1,0": True, "true": True}
 
 Labels = Iterator[tuple[int, str, str]]  # line, file and label
 
@@ -30,8 +28,10 @@ def read_labels(
     if len(usual or others) == 1:
         return _in_one_column(sheet, (usual or others)[0]), None
     columns = [cell(header, place) or place for place in others]
-    if header and others and all(cell(cells, place).lower() in _MARKS for _, cells in sheet.head for place in others):
-        return _one_hot(sheet, others), list(map(str, columns))
+    marked = [place for place in others if all(_mark(cell(cells, place)) is not None for _, cells in sheet.head)]
+    if header and (len(marked) > 2 or (marked and marked == others)):
+        classes = sorted(cell(header, place) for place in marked)
+        return _one_hot(sheet, marked), sorted(classes, key=int) if all(map(str.isdecimal, classes)) else classes
     raise ValueError(f"any of the columns {columns} of {name} could hold the labels: choose with label_column=")
 
 
@@ -51,16 +51,25 @@ def _in_one_column(sheet: Sheet, label: int) -> Labels:
         yield line, file, value
 
 
+@lru_cache(64)
+def _mark(text: str) -> bool | None:
+    """None for a cell that is neither yes nor no."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".") or 0))
+    except ValueError:
+        return {"false": False, "true": True}.get(text.lower())
+
+
 def _one_hot(sheet: Sheet, places: list[int]) -> Labels:
     for line, cells in sheet.rows:
         sheet.refuse_extra_cells(line, cells)
         file = cell(cells, sheet.file)
-        marked = [place for place in places if _MARKS.get(cell(cells, place).lower()) is not False]
+        marked = [place for place in places if _mark(cell(cells, place)) is not False]
         if len(marked) != 1:
             raise ValueError(
                 f"{sheet.name}, line {line}: {file!r} is in the classes {[cell(sheet.header, p) for p in marked]}, but "
                 "labels= gives each image one; for any number, use metadata= with a list of columns as label_column="
             )
-        if cells[marked[0]].lower() not in _MARKS:
+        if _mark(cells[marked[0]]) is None:
             raise ValueError(f"{sheet.name}, line {line}: {cells[marked[0]]!r} is neither 0 nor 1")
         yield line, file, cell(sheet.header, marked[0])

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,8 +23,8 @@ from pixelpipe.formats.text import decoded
 FILE_COLUMN = "file_name"  # as on the Hugging Face Hub
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?inf", re.I)
-_LOOKS_NUMERIC = re.compile(r"[-+−]?[0-9]+([., \xa0'][0-9]+)+|[-+−]?(0|[1-9][0-9]{0,17})")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_LOOKS_NUMERIC = re.compile(r"(?!0\d+$)\W{0,2}\d[\d., ']*\W{0,2}")  # as $5, 1 234,5 and (3) do
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[,.][0-9]{3}")
 _ABSENT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 IsFile = Callable[[str], bool]
@@ -77,7 +78,18 @@ def from_columns(
         raise ValueError(f"{name} has no column {place}: its columns are {header}")
     files = ["" if file is None else str(file).strip() for file in columns[header[place]]]
     others = {field: _typed(values) for field, values in columns.items() if field != header[place]}
-    return Metadata(name, files, others, header, lines)
+    table = Metadata(name, files, others, header, lines)
+    for title, values in others.items():
+        if isinstance(values, list) and str in (kinds := set(map(type, values))) and kinds & {int, float}:
+            _doubt_number(table, title, next(row for row, value in enumerate(values) if isinstance(value, str)), values)
+    return table
+
+
+def _doubt_number(table: Metadata, title: str, row: int, values: list[Any]) -> None:
+    table.doubts.append(
+        f"{table.where(row)}: {values[row]!r} is not a plain number, so the column {title!r} is not read as numbers; "
+        "write them like 1234.5"
+    )
 
 
 def _json_records(data: bytes, name: str) -> tuple[list[int] | None, list[dict[str, Any]]]:
@@ -139,32 +151,36 @@ def _from_csv(data: bytes, name: str, is_file: IsFile, file_column: Choice) -> M
     table = Metadata(name, texts[sheet.file], {}, header, lines)
     for place, title in enumerate(header):
         if title and place != sheet.file:
-            table.columns[title] = _typed(_parsed(texts[place], title, table))
+            table.columns[title] = _typed(_parsed(texts[place], title, table, sheet.delimiter))
     return table
 
 
-def _parsed(texts: list[str], title: str, table: Metadata) -> list[Any]:
+def _parsed(texts: list[str], title: str, table: Metadata, delimiter: str) -> list[Any]:
     """Cells as numbers, truth values or lists, if all of a column's are. Numbers such as 007 stay text."""
-    distinct = {text for text in set(texts) if text.lower() not in _ABSENT}
-    values: dict[str, Any] = {}
-    if all(map(_INTEGER.fullmatch, distinct)):
-        values = {text: int(text) for text in distinct}
-    elif all(map(_DECIMAL.fullmatch, distinct)):
-        values = {text: float(text) for text in distinct}
-    elif all(_DECIMAL.fullmatch(text.replace(",", ".")) and "." not in text for text in distinct):
-        if not all(_THOUSANDS.fullmatch(text) for text in distinct if "," in text):
-            values = {text: float(text.replace(",", ".")) for text in distinct}
-    elif all(text.lower() in ("true", "false") for text in distinct):
-        values = {text: text.lower() == "true" for text in distinct}
-    elif all(text[0] + text[-1] == "[]" for text in distinct):
+    present = (text for text in set(texts) if text.lower() not in _ABSENT)
+    plain = {text: unicodedata.normalize("NFKC", text).replace("−", "-") for text in present}
+    if (convert := _converter(set(plain.values()), delimiter)) is not None:
+        values = {text: convert(form) for text, form in plain.items()}
+        return list(map(values.get, texts)) if values else texts
+    if all(text[0] + text[-1] == "[]" for text in plain):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return [ast.literal_eval(text or "[]") for text in texts]  # as pandas writes lists; it runs nothing
-    if values:
-        return list(map(values.get, texts))
-    if 2 * sum(map(bool, map(_LOOKS_NUMERIC.fullmatch, distinct))) > len(distinct):
-        row = next(row for row, text in enumerate(texts) if text in distinct and not _DECIMAL.fullmatch(text))
-        table.doubts.append(
-            f"{table.where(row)}: {texts[row]!r} is not a plain number, so all of the column {title!r} is read as "
-            "text; write numbers like 1234.5"
-        )
+    if 2 * sum(map(bool, map(_LOOKS_NUMERIC.fullmatch, plain.values()))) >= len(plain):
+        odd = {text for text, form in plain.items() if not _DECIMAL.fullmatch(form) or _THOUSANDS.fullmatch(form)}
+        odd = {text for text in odd if not _DECIMAL.fullmatch(text)} or odd
+        _doubt_number(table, title, next(row for row, text in enumerate(texts) if text in odd), texts)
     return texts
+
+
+def _converter(cells: set[str], delimiter: str) -> Callable[[str], Any] | None:
+    """1,234 may be either of two numbers, and so may 1.234 where semicolons part the cells."""
+    if all(map(_INTEGER.fullmatch, cells)):
+        return int
+    if all(text.lower() in ("true", "false") for text in cells):
+        return lambda text: text.lower() == "true"
+    in_doubt = all(_INTEGER.fullmatch(text) or _THOUSANDS.fullmatch(text) for text in cells)
+    if all(map(_DECIMAL.fullmatch, cells)):
+        return None if in_doubt and delimiter == ";" else float
+    if not in_doubt and all("." not in text and _DECIMAL.fullmatch(text.replace(",", ".")) for text in cells):
+        return lambda text: float(text.replace(",", "."))
+    return None

@@ -143,6 +143,8 @@ def _find_delimiter(data: bytes, name: str, is_file: Callable[[str], bool]) -> t
         if any(counts):
             delimiter = choices[counts.index(max(counts))]
             return delimiter, heads[delimiter]
+        if any(all(len(cells) > 1 for _, cells in head) for head in heads.values()):
+            break  # it is a table, but of something else
     found = f"line {last[0][0]} is {last[0][1]}" if (last := heads[","][:2][-1:]) else "it is empty"
     raise ValueError(f"{name} has no row with both one of the folder's images and another value: {found}")
 

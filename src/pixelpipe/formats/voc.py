@@ -7,6 +7,8 @@ import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from pixelpipe.formats.spelling import composed
+
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf-?(?:8|16))([\w.-]+)""", re.I)
 _FLAGS = {"": False, "0": False, "false": False, "none": False, "unspecified": False, "1": True, "true": True}
 
@@ -52,7 +54,7 @@ def _as_declared(data: bytes) -> bytes | str:
 
 
 def _object(element: ElementTree.Element, number: int) -> VocObject:
-    name = _text(element, "name")
+    name = composed(_text(element, "name"))
     try:
         if not name:
             raise ValueError("it has no <name>; give it one, or remove it")

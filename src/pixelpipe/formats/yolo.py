@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,8 +33,8 @@ class YoloConfig:
 def read_config(data: bytes, name: str) -> YoloConfig:
     """Paths come as they are written, but with forward slashes."""
     if name.lower().endswith(".data"):
-        pairs = (line.partition("=") for line in lines(data, name) if not line.startswith("#"))
-        settings = {key.strip(): value.strip() for key, _, value in pairs}
+        pairs = (re.split(r"(?:^|\s)[#;]", line)[0].partition("=") for line in lines(data, name))
+        settings = {key.strip(): value.strip().strip("\"'") for key, _, value in pairs}
     else:
         settings = _load_yaml(data, name)
     settings = {key.lower(): value for key, value in settings.items() if value not in _NULL}

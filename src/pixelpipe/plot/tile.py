@@ -29,7 +29,8 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def colour(number: int) -> tuple[int, int, int]:
     """A bright colour that is far from those of the numbers near this one."""
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(number * 0.381966 % 1, 0.8, 1))
+    shade = [(0.8, 1.0), (1.0, 0.8), (0.5, 1.0)][number % 3]  # hues come round again after 13, 34 or 55 numbers
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(number * 0.381966 % 1, *shade))
     return red, green, blue
 
 

@@ -105,7 +105,7 @@ def _as_table(samples: Samples) -> Table:
         "rows": tree.members.astype(np.uint32),
         "labels": np.array(() if samples.labels is None else samples.labels, np.int32),
         "depth": np.array([len(tree.top)], np.int64),
-        "categories": pack_names(samples.categories or ()),
+        "categories": pack_names(name.replace("\0", "") for name in samples.categories or ()),
         "doubts": pack_names([*tree.doubts, *samples.doubts]),
         "fingerprint": pack_names([digest(tree.names.fingerprint(), samples.labels)]),
     }

@@ -54,7 +54,7 @@ def check_categories(categories: Sequence[str] | Mapping[str, int]) -> list[str]
             raise ValueError(f"categories= must map {len(categories)} names to the labels 0 to {len(categories) - 1}")
         categories = sorted(categories, key=categories.__getitem__)
     names = [str(name) for name in categories]
-    if repeated := [name for name, count in Counter(map(composed, names)).items() if count > 1]:
+    if repeated := [name for name, count in Counter(map(composed, names)).items() if count > 1 and name != "N/A"]:
         raise ValueError(f"categories= has {repeated[0]!r} more than once: give each class one place")
     return names
 

@@ -160,7 +160,7 @@ def _folded_stems(names: list[str]) -> list[str]:
 
 
 def _parts(name: str) -> Parts:
-    return tuple(part for part in reversed(folded(name).split("/")) if part not in ("", ".")) or ("",)
+    return tuple(part for part in reversed(folded(name).strip().split("/")) if part not in ("", ".")) or ("",)
 
 
 def annotated_rows(wanted: Sequence[str], present: Names, where: str) -> Ints:
