@@ -17,8 +17,7 @@ from pixelpipe.pipes.shards import urls, webdataset
 from pixelpipe.pipes.writer import write_shards
 from pixelpipe.plot import show
 from pixelpipe.storage.errors import FetchError
-
-__version__ = "0.1.0"
+from pixelpipe.version import __version__ as __version__
 
 __all__ = [
     "DecodeError",

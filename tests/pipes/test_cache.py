@@ -194,6 +194,17 @@ def test_masks_in_colours_are_kept_as_classes_for_each_palette(tmp_path, folder,
     check(functools.partial(build, palette=colours[::-1]), folder, 1)
 
 
+def test_a_later_transform_records_the_way_back_through_the_cache(root, folder):
+    def build(cache):
+        return cache(pp.folder(root).transform(T.Resize(20))).transform(T.RandomCrop(8), record=True)
+
+    (expected, _), *others = epoch(build(lambda pipe: pipe)), *(epoch(build(lambda p: p.cache(folder))) for _ in "12")
+    for samples, _ in others:
+        for sample, plain in zip(samples, expected, strict=True):
+            assert same(sample["image"], plain["image"]) and same(sample["original_size"], plain["original_size"])
+            torch.testing.assert_close(sample["to_original"], plain["to_original"])
+
+
 def test_a_mask_that_is_declared_after_the_cache_keeps_its_class_ids(folder):
     mask = Image.fromarray(textured(9, 7, 1)[0] % 5).convert("P")
     mask.putpalette(bytes(range(255, 0, -1)))

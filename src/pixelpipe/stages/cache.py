@@ -72,14 +72,15 @@ class Cache(Keeping):
         lookup = Lookup(keys, files)
         values, missing = self._find(lookup, unknown)
         wanted = [row for row in missing if row not in unknown]
-        if wanted and self.store.is_full and not _drafts(files):
+        must_be_whole = bool(wanted) and _drafts(files)
+        if wanted and self.store.is_full and not must_be_whole:
             chunk.costs.slowed(LEFT_OUT, len(wanted))
         elif wanted:
             for some in _decoded(files.take(np.array(wanted)), context):
                 made = {wanted[number]: value for number, value in some.items()}
                 kept = self._keep(made, lookup, chunk)
                 for row, value in made.items():
-                    if row in kept or _drafts(files):
+                    if row in kept or must_be_whole or not self.store.is_full:
                         values[row] = kept.get(row) or Kept(value, lookup, row)
         if left := [row for row in missing if values[row] is MISSING]:
             for row, file in zip(left, files.take(np.array(left)), strict=True):

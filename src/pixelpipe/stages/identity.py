@@ -117,18 +117,21 @@ class _Walk:
         flatten(value)  # which raises, unless it is what a pending call gave
         return value
 
-    def _file(self, source: Any) -> None:
+    def _file(self, source: Any) -> str:
+        """Notes a file, and gives what stands for it in a tree."""
         if hasattr(source, "recorded"):
             self._recorded[len(self.files)] = source.recorded
         source = source.packed if isinstance(source, InflatingStream) else source
         if isinstance(source, FileSlice):
-            return self.files.append((source.file, source.offset, source.size))
+            self.files.append((source.file, source.offset, source.size))
+            return "file"
         if hasattr(source, "seekable") and not source.seekable():
             raise UnpackableError("it holds a stream that can be read only once")
         position = source.tell() if hasattr(source, "tell") and not hasattr(source, "getvalue") else None
         self.files.append((read_all(source), 0, -1))
         if position is not None:
             source.seek(position)
+        return "file"
 
     def ranges(self) -> Ranges:
         recorded = np.zeros((len(self.files), 2), np.int64)

@@ -12,7 +12,6 @@ from typing import Any
 import PIL
 import torch
 
-import pixelpipe
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING
 from pixelpipe.chunks.mapped import Lookup
@@ -21,6 +20,7 @@ from pixelpipe.fields import Schema
 from pixelpipe.image.store import Entry, Store
 from pixelpipe.stages.base import Stage
 from pixelpipe.storage.terminal import warn
+from pixelpipe.version import __version__
 
 _STORED, LEFT_OUT = "decoded, and kept in the cache", "decoded, and not kept in the cache"
 
@@ -30,7 +30,7 @@ class Keeping(Stage):
         super().__init__(schema, text)
         self.store = store
         self.key = key
-        self._salt = ascii([pixelpipe.__version__, PIL.__version__, key])
+        self._salt = ascii([__version__, PIL.__version__, key])
         self._warned = False
 
     def _find(self, lookup: Lookup, unknown: dict[int, Exception]) -> tuple[list[Any], list[int]]:
