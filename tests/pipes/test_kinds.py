@@ -135,7 +135,7 @@ def test_tv_tensors_move_and_are_batched_by_their_kinds():
     assert "moves: img (image), mask (segmentation), b (boxes)" in plain.map(typed).transform(transform).explain()
 
 
-@pytest.mark.parametrize("first", [FLIP], ids=["fused"])
+@pytest.mark.parametrize("first", [FLIP, T.JPEG(90)], ids=["fused", "unfused"])
 @pytest.mark.parametrize("name", ["mask.png", "depth"])
 def test_an_undeclared_field_of_the_images_size_gets_one_warning(first, name):
     data = pp.Pipe([{"image": row["image"], name: row[name.partition(".")[0]]} for row in files(2) * 9]).decode()
@@ -181,6 +181,8 @@ def test_a_sample_lambda_runs_even_if_only_its_own_field_is_kept(photos):
 def test_explain_says_which_fields_move():
     pipe = pp.Pipe([{**row, "label": 1} for row in files(2)]).declare(**KINDS).decode().transform(T.Compose(STEPS))
     assert "moves: image, high (image), mask (segmentation), depth (map)\n    does not move: label" in pipe.explain()
+    recoloured = pp.Pipe(files(2)).declare(**KINDS).decode().transform(T.Compose([T.RandomInvert(), T.JPEG(50)]))
+    assert "changes: image, high (image)\n    does not move: mask, depth" in recoloured.explain()
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from pixelpipe.sources.reading import chunks
 from pixelpipe.sources.workers import alone
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.cache import Cache
+from pixelpipe.stages.describing import describe
 from pixelpipe.stages.remembered import Remembered
 from pixelpipe.stages.transform import Transform
 
@@ -66,8 +67,8 @@ def _stage_lines(stage: Stage, earlier: Sequence[Stage], later: Sequence[Stage],
         decoding = decoding_of(before)
         blocker = decoding if isinstance(decoding, Stage) else None
         is_cached = any(isinstance(other, Cache) for other in earlier)
-        notes = stage.explain(
-            _probe(before), decoding is True and not is_cached, None if is_cached else blocker, wanted
+        notes = describe(
+            stage, _probe(before), decoding is True and not is_cached, None if is_cached else blocker, wanted
         )
     return [f"  {stage.text}", *(f"    {note}" for note in notes)]
 

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Objects
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, resolve
+from pixelpipe.chunks.values import Computed, resolve
 from pixelpipe.fields import IMAGE, KEY, LABEL, ORIGINAL_SIZE, PER_OBJECT, TO_ORIGINAL, Schema
-from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.options import DecodeOptions
 from pixelpipe.order.keys import Ints
 from pixelpipe.stages import sorting
 from pixelpipe.stages.base import Stage, fail_without
-from pixelpipe.stages.decode import Decode, as_kind
+from pixelpipe.stages.decode import as_kind
+from pixelpipe.stages.strays import warn_of_strays
 from pixelpipe.transforms import Compose, Identity, SampleLambda, Views, draws
 from pixelpipe.transforms.containers import view_field
 from pixelpipe.transforms.eager import samples
@@ -101,7 +98,9 @@ class Transform(Stage):
         return not self._within.is_inert(field) or (self.has_views and field not in (KEY, LABEL))
 
     def run(self, chunk: Chunk, context: Context) -> None:
-        groups = self._sort(chunk, context.wanted)
+        groups = self.sort(chunk, context.wanted)
+        if groups and self.fusion.moves and not self._looked_at.issuperset(chunk.columns):
+            self._look_for_strays(chunk, context)
         if len(groups) > 1:
             return self._in_groups(chunk, groups.values(), context)
         for form in groups:
@@ -111,7 +110,8 @@ class Transform(Stage):
             else:
                 self._fused(chunk, form, context)
 
-    def _sort(self, chunk: Chunk, wanted: Wanted) -> dict[sorting.Form, Sequence[int]]:
+    def sort(self, chunk: Chunk, wanted: Wanted) -> dict[sorting.Form, Sequence[int]]:
+        """The rows that can share a run. Rows without an image fail, and pixels that are not wanted are dropped."""
         names = tuple(chunk.columns)
         if names not in self._kinds:
             self._kinds[names] = changed_fields(names, self.fusion.declared)
@@ -148,20 +148,18 @@ class Transform(Stage):
             raise TypeError(f"{self.text} needs dicts, but the sample is a {type(sample).__name__}: make one with .map")
         return self.fusion.apply(self._resolved(sample), key)
 
-    def _start(self, chunk: Chunk, form: sorting.Form, context: Context) -> Run:
+    def start(self, chunk: Chunk, form: sorting.Form, context: Context) -> Run:
         fields = {name: sorting.opened(kind, own, chunk.columns[name], context.cancel) for name, kind, own in form}
         return Run(self.fusion, {name: kind for name, kind, _ in form}, fields, self._keys(chunk))
 
     def _fused(self, chunk: Chunk, form: sorting.Form, context: Context) -> None:
-        run = self._start(chunk, form, context)
+        run = self.start(chunk, form, context)
         if run.errors:  # the rest are opened again, so that nothing is drawn or allocated for these
             chunk.fail(run.errors)
             return self.run(chunk, context)
         if run.groups:
             return self._in_groups(chunk, run.groups, context)
         split = run.split
-        if split.moves and not self._looked_at.issuperset(chunk.columns):
-            self._warn_of_strays(chunk, run, context)
         typed = [name for name, _, _ in form if self._within.kind(name) == "value" and name != TO_ORIGINAL]
         if typed:
             rows = zip(*(chunk.columns[name] for name in typed), strict=True)
@@ -184,76 +182,20 @@ class Transform(Stage):
         typed = sample.pop(_TYPED, {})
         return self.fusion.rewrapped(split.finish(self._resolved(sample), key) if split.tail else sample, typed)
 
-    def _warn_of_strays(self, chunk: Chunk, run: Run, context: Context) -> None:
-        """Looks at the first value of each field that stays where it is. Of a file, it reads only the header."""
-        size = [int(run.heights[0]), int(run.widths[0])]
-        for name in chunk.columns.keys() - self._looked_at:
-            self._looked_at.add(name)
-            if isinstance(name, str) and name not in run.split.declared and context.wants(name):
-                value = chunk.columns[name][0]
-                if isinstance(value, EncodedImage) and isinstance(value.source, sorting.REREADABLE):
-                    file = ImageBatch([value.source], DecodeOptions(exif=value.decoding.options.exif))
-                    value = np.broadcast_to(0, (file.heights[0], file.widths[0]))
-                if samples.has_size(getattr(value, "array", value) if isinstance(value, Deferred) else value, size):
-                    samples.warn_once(self.chain, name)
-
-    def explain(self, probe: Chunk | None, decodes: bool, blocker: Stage | None, wanted: Wanted) -> list[str]:
-        """`probe` holds a few of the samples that it gets, unless they are remote. It `decodes` if they are files
-        whatever is in them, and `blocker` is the stage that ended that."""
-        whole = self.fusion.head + self.fusion.tail
-        kinds = changed_fields(sorted(self.schema.names or [IMAGE]), self.fusion.declared)
-        names: Iterable[Any] = self.schema.names or ()
-        outcomes: list[tuple[list[str], list[str], str | None]] = []
-        pillow: list[str] = []
-        if probe is not None and not (isinstance(blocker, Decode) and blocker.decoder != "tensor"):
-            for form, rows in self._sort(probe, wanted).items():
-                part, names = probe.take(np.asarray(rows)), list(probe.columns)
-                if isinstance(form, Slow):
-                    sample = part.samples()[0]
-                    found = samples.kinds_by_type(sample, self.fusion.declared) if isinstance(sample, dict) else {}
-                    kinds = changed_fields(names, self.fusion.declared | found)
-                    outcomes.append(([], whole, form.reason))
-                    continue
-                kinds, decodes = {name: kind for name, kind, _ in form}, isinstance(form[0][2], DecodeOptions)
-                for row in range(len(part)):
-                    run = self._start(part.take(np.array([row])), form, Context())
-                    if not run.errors:
-                        run.make(Context().destination, np.zeros(1, np.int64), lambda _: decodes)  # noqa: B023
-                        outcomes.append((run.split.head, run.split.tail, run.split.reason))
-                        pillow += run.through_pillow()
-        elif isinstance(blocker, Decode) and blocker.decoder != "tensor":
-            outcomes.append(([], whole, f"{blocker.text} does not give uint8 tensors"))
-        outcomes = outcomes or [(self.fusion.head, self.fusion.tail, self.fusion.reason)]
-        head, tail, reason = min(outcomes, key=lambda outcome: len(outcome[0]))
-        lines = []
-        if head:
-            lines.append(f"fused, in one native call: {', '.join(['decode'] * decodes + head)}")
-        if head and blocker is not None and not decodes:
-            lines.append(f"decoding is not fused: {blocker.text} takes the whole image first")
-        if head and pillow:
-            lines.append(f"decoded by Pillow, which is slower: {', '.join(dict.fromkeys(pillow))} files")
-        if tail:
-            some = " for some samples" if any(outcome[0] != head for outcome in outcomes) else ""
-            lines.append(f"not fused{some}: {', '.join(tail)} ({reason})")
-        kept = [name for name in names if name != KEY and (wanted is None or name in wanted)] or list(kinds)
-        moving = [
-            name if name == kind else f"{name} ({kind})"
-            for name, kind in kinds.items()
-            if name in kept and kind not in ("object", "value")
-        ]
-        following = [name for name in kept if kinds.get(name) == "object"]
-        still = [str(name) for name in kept if name not in kinds]
-        for label, fields in (("moves", moving), ("drops with their objects", following), ("does not move", still)):
-            if fields:
-                lines.append(f"{label}: {', '.join(fields)}")
-        if not fusion.is_keyed(self.chain):
-            lines.append(
-                "not repeatable with threads: foreign code may use global generators, which processes=True seeds"
-            )
-        return lines
+    def _look_for_strays(self, chunk: Chunk, context: Context) -> None:
+        """Once for each field. One that is dropped later gets no warning, here or from an unfused run."""
+        new = [name for name in chunk.columns.keys() - self._looked_at if isinstance(name, str)]
+        self._looked_at.update(chunk.columns)
+        names = [name for name in new if name not in self.fusion.declared and self._within.kind(name) == "value"]
+        for name in names:
+            if not context.wants(name):
+                samples.excuse(self.chain, name)
+        first = next((name for name in self._images if name in chunk.columns), None)
+        if first is not None:
+            warn_of_strays(self.chain, chunk, first, list(filter(context.wants, names)))
 
 
 def _is_call(chunk: Chunk, name: Any, wanted: Wanted) -> bool:
     column = chunk.columns[name]
-    usual = name in (KEY, LABEL) or not isinstance(column, Objects) or (wanted is not None and name not in wanted)
-    return not usual and Computed in column.types  # type: ignore[attr-defined]
+    is_kept = name not in (KEY, LABEL) and (wanted is None or name in wanted)
+    return is_kept and isinstance(column, Objects) and Computed in column.types

@@ -164,8 +164,12 @@ def stray_warning(name: str) -> str:
     )
 
 
+def excuse(owner: Any, name: str) -> None:
+    """No warning about this field will come from this transform."""
+    _WARNED.setdefault(owner, set()).add(name)
+
+
 def warn_once(owner: Any, name: str) -> None:
-    warned = _WARNED.setdefault(owner, set())
-    if name not in warned:
-        warned.add(name)
+    if name not in _WARNED.get(owner, ()):
+        excuse(owner, name)
         terminal.warn(stray_warning(name), 2)

@@ -12,17 +12,21 @@ from pixelpipe.image.program import Program
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import Transform, declaring, overrides
 from pixelpipe.transforms.containers import Compose, Views, adopt, view_field
+from pixelpipe.transforms.convert import LinearTransformation, ToPILImage
 from pixelpipe.transforms.decode import DecodeImage
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.samples import Opened, kinds_by_type, wrapped_like
-from pixelpipe.transforms.foreign import Foreign, Lambda, Subclassed
+from pixelpipe.transforms.filters import JPEG, GaussianNoise
+from pixelpipe.transforms.foreign import Foreign, Lambda, SampleLambda, Subclassed
 from pixelpipe.transforms.functional import inputs
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.rasters import BatchRasters, Layer, Track
+from pixelpipe.transforms.mixing import Mixing
 
 Ints = NDArray[np.int64]
 RASTERS = ("image", "map", "segmentation", "masks")
+_STILL = (DecodeImage, GaussianNoise, JPEG, Lambda, LinearTransformation, Mixing, SampleLambda, ToPILImage)
 _NONE = np.zeros(0, np.int64)
 
 
@@ -78,10 +82,25 @@ def canvas_for(
 ) -> BatchCanvas:
     """A canvas with no annotations, on which all of `layers` have these sizes."""
     tracks = [Track(layer, Program(heights, widths, layer.channels)) for layer in layers if layer.kind in RASTERS]
-    for track in tracks if refuse else ():
-        track.program.refuse = refuse or track.program.refuse
+    if refuse is not None:
+        for track in tracks:
+            track.program.refuse = refuse
     errors: dict[int, Exception] = {}
     return BatchCanvas(BatchRasters(tracks), BatchAnnotations({}, {}, len(heights), errors), errors)
+
+
+def _has_geometry(transform: Transform) -> bool:
+    """Whether any part of it may move pixels. Of parts that are not fused, only some are known not to."""
+    canvas = canvas_for((Layer(IMAGE, "image", 3),), _NONE, _NONE, lambda _: None)
+    for module in transform.modules():
+        if isinstance(module, Transform) and not any(
+            isinstance(child, Transform) for child in list(module.modules())[1:]
+        ):
+            if _obstacle(module) is None:
+                module._run(canvas, _NONE)
+            elif not isinstance(module, _STILL):
+                return True
+    return bool(canvas.rasters.moved)
 
 
 class _Chain:
@@ -176,6 +195,7 @@ class Fusion:
         self.declared = {**(declared or {}), **self.transform._declared()}
         self.record = record
         self.wraps = self.transform._wraps()
+        self.moves = _has_geometry(self.transform)
         self._steps = _steps(self.transform)
         self._splits: dict[tuple[Layer, ...], Split] = {}
         usual = self.split((Layer(IMAGE, "image", 3),))
