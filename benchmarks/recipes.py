@@ -32,14 +32,14 @@ RECIPES = {
     "trivialaugment": Recipe("TrivialAugmentWide", TORCHVISION),
     "randaugment": Recipe("RandAugment and RandomErasing", TORCHVISION),
     "simclr": Recipe("SimCLR, two views", (*TORCHVISION, "albumentations"), views=2),
-    "cifar": Recipe("CIFAR", ("torchvision-pil",), "arrays", (3, 32, 32), 256),
+    "cifar": Recipe("CIFAR", ("torchvision-pil", "albumentations"), "arrays", (3, 32, 32), 256),
     "mnist": Recipe("MNIST", ("torchvision-pil",), "arrays", (1, 28, 28), 256),
     "script": Recipe("A torchvision script as it is", ("torchvision-pil",), batch_size=256, unchanged=True),
     "script-timm": Recipe("A timm script as it is", ("torchvision-pil",), batch_size=256, unchanged=True),
     "script-cifar": Recipe(
         "A CIFAR10 script as it is", ("torchvision-pil",), "arrays", (3, 32, 32), 256, unchanged=True
     ),
-    "coco": Recipe("COCO detection", TORCHVISION, "coco", (3, 640, 640), 16),
+    "coco": Recipe("COCO detection", (*TORCHVISION, "albumentations"), "coco", (3, 640, 640), 16),
     "png": Recipe("PNG photos, training", (*TORCHVISION, "albumentations", "dali"), "png"),
     "progressive": Recipe(
         "Progressive JPEG, training", (*TORCHVISION, "albumentations", "dali", "turboloader"), "progressive"
