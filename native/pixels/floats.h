@@ -29,6 +29,24 @@ class FloatWriter {
     }
   }
 
+  // Rows that are whole cache lines, to be written around the cache.
+  struct Lines {
+    float* planes = nullptr;
+    size_t row_step = 0, plane_step = 0;
+    const Conversion* conversions = nullptr;
+  };
+
+  // If the rows are such, leaves all the writing to the caller. Otherwise `planes` is null.
+  Lines hand_over(const Image& image) {
+    const size_t width = image.width;
+    const Lines lines = {planes_, row_step_ ? row_step_ : width, row_step_ ? plane_step_ : area_, conversions_};
+    const size_t starts =
+        reinterpret_cast<uintptr_t>(planes_) | (width | lines.row_step | lines.plane_step) * sizeof(float);
+    if (!bypass_ || starts % 64) return {};
+    for (size_t& done : done_) done = area_;
+    return lines;
+  }
+
   // Writes what is left, for any thread to read.
   void finish(const Image& image) {
     write(image, area_);

@@ -89,8 +89,16 @@ PP_TARGET_AVX512 void resize_across(const Rows& shared, const Taps& taps, const 
   }
 }
 
-template <int kPlanes, int kSteps>
-PP_TARGET_AVX512 void resize_down(const Rows& rows, const Taps& taps, const Image& out, int y, int count) {
+// As Kernels::convert, for one cache line.
+PP_TARGET_AVX512 PP_INLINE void write_floats(__m512i levels, const Conversion& conversion, float* to) {
+  levels = _mm512_min_epi32(_mm512_max_epi32(levels, __m512i{}), _mm512_set1_epi32(255));
+  _mm512_stream_ps(to, (_mm512_cvtepi32_ps(levels) * conversion.scale - conversion.mean) / conversion.deviation);
+}
+
+// With kFloats, the row goes to `lines`, and `out` is left as it is.
+template <int kPlanes, int kSteps, bool kFloats>
+PP_TARGET_AVX512 void resize_down(const Rows& rows, const Taps& taps, const Image& out, const FloatWriter::Lines& lines,
+                                  int y, int count) {
   alignas(64) static constexpr uint8_t kOrder[64] = {0, 2,  4,  6,  16, 18, 20, 22, 32, 34, 36, 38, 48, 50, 52, 54,
                                                      8, 10, 12, 14, 24, 26, 28, 30, 40, 42, 44, 46, 56, 58, 60, 62};
   const int steps = kSteps ? kSteps : (count + 1) / 2, width = out.width;
@@ -105,8 +113,15 @@ PP_TARGET_AVX512 void resize_down(const Rows& rows, const Taps& taps, const Imag
   }
   const __m512i bits = _mm512_set1_epi32(taps.precision + 1), half = _mm512_set1_epi32(1 << taps.precision);
   uint8_t* to[kPlanes];
-  for (int c = 0; c < kPlanes; ++c) to[c] = out.data[c] + y * out.stride;
+  Conversion conversions[kPlanes];
+  for (int c = 0; c < kPlanes; ++c) {
+    to[c] = out.data[c] + y * out.stride;
+    if (kFloats) conversions[c] = lines.conversions[c];
+  }
+  float* const floats = lines.planes + y * lines.row_step;
+  const size_t plane_step = lines.plane_step;
   for (ptrdiff_t x = 0, at = 0; x < width; x += 2 * kGroup) {
+#pragma GCC unroll 3
     for (int c = 0; c < kPlanes; ++c, at += 2 * kGroup) {
       __m512i left = half, right = half;
       for (int step = 0; step < steps; ++step) {
@@ -115,16 +130,21 @@ PP_TARGET_AVX512 void resize_down(const Rows& rows, const Taps& taps, const Imag
         left = _mm512_dpwssd_epi32(left, _mm512_unpacklo_epi16(upper, lower), pairs[step]);
         right = _mm512_dpwssd_epi32(right, _mm512_unpackhi_epi16(upper, lower), pairs[step]);
       }
-      const __m512i levels = _mm512_min_epu16(
-          _mm512_packus_epi32(_mm512_srav_epi32(left, bits), _mm512_srav_epi32(right, bits)), _mm512_set1_epi16(255));
+      left = _mm512_srav_epi32(left, bits), right = _mm512_srav_epi32(right, bits);
+      if (kFloats) {
+        write_floats(left, conversions[c], floats + c * plane_step + x);
+        if (x + kGroup < width) write_floats(right, conversions[c], floats + c * plane_step + x + kGroup);
+        continue;
+      }
+      const __m512i levels = _mm512_min_epu16(_mm512_packus_epi32(left, right), _mm512_set1_epi16(255));
       store256(to[c] + x, _mm512_castsi512_si256(_mm512_permutexvar_epi8(_mm512_load_si512(kOrder), levels)));
     }
   }
 }
 
-template <int kPlanes>
+template <int kPlanes, bool kFloats>
 void resize_planes(const Rows& rows, const Image& in, const Image& out, const Workspace& workspace,
-                   FloatWriter* writer) {
+                   const FloatWriter::Lines& lines, FloatWriter* writer) {
   const Taps& down = workspace.down;
   const auto across = rows.steps == 1   ? resize_across<kPlanes, 1>
                       : rows.steps == 2 ? resize_across<kPlanes, 2>
@@ -136,10 +156,10 @@ void resize_planes(const Rows& rows, const Image& in, const Image& out, const Wo
     // Most rows of a slight reduction have a tap fewer than the widest.
     const int count =
         down.width - (down.width % 2 && down.width > 1 && down.weights[size_t{1} * (y + 1) * down.width - 1] == 0);
-    (count <= 2   ? resize_down<kPlanes, 1>
-     : count <= 4 ? resize_down<kPlanes, 2>
-                  : resize_down<kPlanes, 0>)(rows, down, out, y, count);
-    if (writer) writer->write(out, static_cast<size_t>(y + 1) * out.width);
+    (count <= 2   ? resize_down<kPlanes, 1, kFloats>
+     : count <= 4 ? resize_down<kPlanes, 2, kFloats>
+                  : resize_down<kPlanes, 0, kFloats>)(rows, down, out, lines, y, count);
+    if (writer && !kFloats) writer->write(out, static_cast<size_t>(y + 1) * out.width);
   }
 }
 
@@ -150,7 +170,10 @@ bool resize_by_rows(const Image& in, const Image& out, Workspace& workspace, Flo
   if (cpu_level() < Level::kAvx512 || std::max(across.width, down.width) > kMaxTaps || in.planes % 2 == 0) return false;
   Rows rows;
   if (!lay_out(across, in.planes, down.width, workspace, rows)) return false;
-  (in.planes == 3 ? resize_planes<3> : resize_planes<1>)(rows, in, out, workspace, writer);
+  const FloatWriter::Lines lines = writer && in.planes == 3 ? writer->hand_over(out) : FloatWriter::Lines{};
+  (lines.planes     ? resize_planes<3, true>
+   : in.planes == 3 ? resize_planes<3, false>
+                    : resize_planes<1, false>)(rows, in, out, workspace, lines, writer);
   return true;
 }
 #else

@@ -5,8 +5,8 @@
 
 namespace pixelpipe::pixels {
 
-// Resizes by the workspace's taps to the bytes that the two kernels give, and shows each row to `writer` unless that is
-// null. Does nothing and returns false below Level::kAvx512, or if the image shrinks too much.
+// Resizes by the workspace's taps to the bytes that the two kernels give, or straight to the floats of `writer`, which
+// may be null. Does nothing and returns false below Level::kAvx512, or if the image shrinks too much.
 bool resize_by_rows(const Image& in, const Image& out, Workspace& workspace, FloatWriter* writer);
 
 }  // namespace pixelpipe::pixels

@@ -8,7 +8,9 @@ from PIL import Image
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
-from tests.image.support import gap, run, textured, to_pil, to_planes
+from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.decode import DecodeOptions
+from tests.image.support import gap, program_for, run, textured, to_pil, to_planes
 
 # Up, down, one axis only, a single pixel, ratios that put sums exactly between two levels, and very many taps.
 SIZES = [
@@ -122,3 +124,26 @@ def test_only_the_kept_window_of_a_huge_resize_is_computed():
 
     expected = by_pillow(image[..., 14990:15010], (256, 128 * 20), "bilinear")[:, 16:240, 1280:1504]
     assert gap(run(image, centre_of_a_strip), expected).max() <= 1
+
+
+@pytest.mark.parametrize("offset", [0, 3])
+@pytest.mark.parametrize("width", [80, 96, 101])
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+def test_floats_written_during_a_resize_are_those_of_its_levels(interpolation, width, offset):
+    image = (textured(90, 130) > 128) * np.uint8(255)  # which bicubic overshoots
+
+    def build(program):
+        program.resize(70, width, interpolation, True)
+        program.hflip()
+
+    mean, deviation = np.float32([[0.4, 0.5, 0.6], [0.2, 0.3, 0.25]])
+    expected = (run(image, build) * np.float32(1 / 255) - mean[:, None, None]) / deviation[:, None, None]
+    batch = ImageBatch([image], DecodeOptions())
+    program = program_for(batch)
+    build(program)
+    program.to_float(1 / 255)
+    program.normalize(mean.tolist(), deviation.tolist())
+    memory = np.full(expected.size + 64, 77, np.float32)
+    start = -memory.ctypes.data % 64 // 4 + offset  # whole cache lines take another path
+    batch.run([(program, [memory[start : start + expected.size].reshape(expected.shape)])])
+    assert np.array_equal(memory, np.pad(expected.ravel(), (start, 64 - start), constant_values=77))
