@@ -30,6 +30,7 @@ from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.reading import AlreadyRead
 from pixelpipe.stages.base import Stage
+from pixelpipe.transforms.adapters.from_albumentations import use_global_generators
 
 
 class Processes:
@@ -133,6 +134,7 @@ def _serve(connection: socket.socket, plan: Plan, prepare: Callable[[int], objec
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     torch.set_num_threads(1)
     Chunk.seed_globals = True
+    use_global_generators()
     pool, parent = BufferPool(), multiprocessing.parent_process()
     assert parent is not None
     refusal = None

@@ -36,10 +36,10 @@ class Transform(Stage):
     ) -> None:
         super().__init__(schema, ".transform")
         self.number = number
-        self.transforms = tuple(transforms)
         self.place = place
         self.record = record
         self.chain = Compose(list(transforms))
+        self.transforms = tuple(self.chain.transforms)  # as converted, so that joining does not warn of them again
         self.fusion = fusion.Fusion(self.chain, schema.declared, record)
         self._own_kinds = {name: kind for name, kind in self.chain._declared().items() if name != VISIBLE}
         self._within = schema.declaring(self._own_kinds)

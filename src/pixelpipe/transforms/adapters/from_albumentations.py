@@ -167,8 +167,8 @@ def _with_objects(fields: dict[str, Any], declared: dict[str, str], kept: Tensor
     return {name: taken(name, values) for name, values in fields.items()}
 
 
-def share_generators(generator: np.random.Generator) -> None:
-    """Makes every pipeline in this process draw from `generator` and from `random`'s global state.
+def use_global_generators() -> None:
+    """Makes every pipeline in this process draw from the global generators of NumPy and `random`.
 
     A worker process calls this, since it gets a copy of the generators that are inside the user's datasets and
     functions, and would repeat the other workers' draws.
@@ -178,6 +178,7 @@ def share_generators(generator: np.random.Generator) -> None:
     kinds = [library.BaseCompose, library.BasicTransform]
     for kind in kinds:
         kinds += kind.__subclasses__()
+    generators = np.random.Generator(np.random.get_bit_generator()), random.random.__self__  # type: ignore[attr-defined]
     for found in gc.get_referrers(*set(kinds)):
         if type(found) in kinds and hasattr(found, "py_random"):
-            found.set_random_state(generator, random)
+            found.set_random_state(*generators)

@@ -82,7 +82,7 @@ class _Policy(RandomTransform):
         amount = C.where(action == 9, amount * canvas.white() / 255, amount)
         for number, name in self.recolorings.items():
             if canvas.begin(action == number):
-                canvas.adjust(name, [amount])
+                canvas.adjust(name, [amount * (action == number)])
                 canvas.end()
 
     def _move(self, canvas: Canvas, action: Column, amount: Column, interpolation: str) -> None:

@@ -40,11 +40,14 @@ def box_blur(image: Tensor, sigma: float) -> Tensor:
     variance = sigma * sigma / 3
     radius = math.floor((math.sqrt(12 * variance + 1) - 1) / 2)
     part = (2 * radius + 1) * (radius * (radius + 1) / 3 - variance) / (2 * (variance - (radius + 1) ** 2))
+    # Pillow's weights are whole numbers out of 2^24, which decides how a sum halfway between two levels is rounded.
+    inner = int(16777216 / (2 * (radius + part) + 1))
+    outer = (16777216 - (2 * radius + 1) * inner) // 2
     for axis in [-1, -1, -1, -2, -2, -2]:
-        values, side = as_float(image), image.shape[axis]
+        values, side = as_float(image) if image.is_floating_point() else image.long(), image.shape[axis]
         total = torch.zeros_like(values)
         for k in range(-radius - 1, radius + 2):
             neighbours = values.index_select(axis, torch.arange(k, side + k, device=image.device).clamp(0, side - 1))
-            total = total + neighbours * (part if abs(k) > radius else 1.0)
-        image = rounded_like(total / (2 * (radius + part) + 1), image)
+            total = total + neighbours * (outer if abs(k) > radius else inner)
+        image = (total / 16777216 if image.is_floating_point() else (total + 8388608) >> 24).to(image.dtype)
     return image
