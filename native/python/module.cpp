@@ -26,8 +26,8 @@ struct CancelFlag {
 
 class Batch {
  public:
-  Batch(int channels, bool exif, bool draft, int64_t max_pixels, CancelFlag* cancel)
-      : batch_({channels, exif, draft, max_pixels, cancel ? &cancel->raised : nullptr}) {
+  Batch(int channels, bool exif, bool draft, int64_t max_pixels, CancelFlag* cancel, bool clip)
+      : batch_({channels, exif, draft, max_pixels, cancel ? &cancel->raised : nullptr, false, clip}) {
     if (channels < run::Options::kIds || channels == 2 || channels > 4)
       throw std::invalid_argument("channels must be -1, 0, 1, 3 or 4");
   }
@@ -190,8 +190,8 @@ NB_MODULE(_core, module) {
       .def("is_set", [](const CancelFlag& flag) { return flag.raised.load(); });
 
   nb::class_<Batch>(module, "Batch")
-      .def(nb::init<int, bool, bool, int64_t, CancelFlag*>(), "channels"_a, "exif"_a, "draft"_a, "max_pixels"_a,
-           "cancel"_a.none(), nb::keep_alive<1, 6>())
+      .def(nb::init<int, bool, bool, int64_t, CancelFlag*, bool>(), "channels"_a, "exif"_a, "draft"_a, "max_pixels"_a,
+           "cancel"_a.none(), "clip"_a = false, nb::keep_alive<1, 6>())
       .def("open", &Batch::open)
       .def("open_ranges", &Batch::open_ranges)
       .def("take_failures", &Batch::take_failures)

@@ -173,6 +173,7 @@ void Batch::skip(size_t row) {
 
 bool Batch::describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const {
   if (int64_t{header.width} * header.height > options_.max_pixels) return false;
+  if (options_.deep_is_foreign && header.id_bytes > 1) return false;
   source.shape = {
       {header.width, header.height}, channels_of(header, options_), options_.exif ? orientation_of(data, size) : 1};
   return true;

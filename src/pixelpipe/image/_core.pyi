@@ -18,7 +18,9 @@ class Batch:
     `channels` is 0 for as many as are stored, and -1 for the bytes of a mask's class ids.
     """
 
-    def __init__(self, channels: int, exif: bool, draft: bool, max_pixels: int, cancel: CancelFlag | None) -> None: ...
+    def __init__(
+        self, channels: int, exif: bool, draft: bool, max_pixels: int, cancel: CancelFlag | None, clip: bool = False
+    ) -> None: ...
     def open(self, sources: tuple[Any, ...], slice_type: type, /) -> list[int]:
         """Takes bytes, file slices, C×H×W arrays and None (skipped), and returns the foreign rows."""
 

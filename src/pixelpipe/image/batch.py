@@ -124,7 +124,9 @@ class ImageBatch:
         self._masks = masks
         channels = -1 if masks else CHANNELS[options.color]
         flag = None if cancel is None else cancel.flag(_core.CancelFlag)
-        self._native = _core.Batch(channels, bool(options.exif), bool(options.draft) and not masks, limit, flag)
+        self._native = _core.Batch(
+            channels, bool(options.exif), bool(options.draft) and not masks, limit, flag, options.clip
+        )
 
     def _read_shapes(self) -> None:
         shapes = np.frombuffer(self._native.shapes(), np.int64).reshape(3, -1)
@@ -166,7 +168,7 @@ class ImageBatch:
         options = self._options
         if self._masks:
             return ids.OpenedMask(data, name_of(source), options.color, options.exif), len(data)
-        return Opened(data, name_of(source), options.color, options.exif, options.warned), len(data)
+        return Opened(data, name_of(source), options.color, options.exif, options.warned, options.clip), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
         opened = self._opened.pop(row, None) or self._open(row, is_last=True)[0]

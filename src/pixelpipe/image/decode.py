@@ -29,7 +29,7 @@ def decode_tensor(source: Any, options: DecodeOptions) -> torch.Tensor:
 
 def decode_pil(source: Any, options: DecodeOptions) -> Image.Image:
     """The image loaded, converted and upright."""
-    opened = Opened(read_all(source), name_of(source), options.color, options.exif, options.warned)
+    opened = Opened(read_all(source), name_of(source), options.color, options.exif, options.warned, options.clip)
     return opened.upright(opened.converted(opened.mode))
 
 

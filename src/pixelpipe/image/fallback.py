@@ -26,16 +26,19 @@ _UPRIGHT = {
 class Opened:
     """An image whose header has been read and checked against the pixel limit.
 
-    With `warned`, the set of what has been warned of already, it warns of what 8-bit colour loses.
+    With `warned`, the set of what has been warned of already, it warns of what 8-bit colour loses. With `clip`, it
+    leaves deep samples to Pillow's `convert`.
     """
 
-    def __init__(self, data: bytes, name: str, color: str | None, exif: bool, warned: set[str] | None = None) -> None:
+    def __init__(
+        self, data: bytes, name: str, color: str | None, exif: bool, warned: set[str] | None = None, clip: bool = False
+    ) -> None:
         limit = max_pixels()
         with blaming(name):
             image = identify(data)
             check_pixels(image.height, image.width, limit)
             self.mode = color or stored_mode(image)
-        self.name, self.data, self._warned = name, data, warned
+        self.name, self.data, self._warned, self._clip = name, data, None if clip else warned, clip
         self.image = image
         self.channels = CHANNELS[color] or len(self.mode)
         self.orientation = _orientation(image, data) if exif else 1
@@ -91,7 +94,7 @@ class Opened:
         image = self.load()
         with blaming(self.name):
             if image.mode in _DEEP_MODES:
-                return _to_8_bits(image)
+                return image.convert("L") if self._clip else _to_8_bits(image)
             if image.mode == "P" and "transparency" in image.info:
                 return image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
             return image.convert("RGB") if image.mode == "LAB" else image

@@ -21,6 +21,7 @@ class DecodeOptions:
     exif: bool = True
     draft: bool = False
     bits: int | None = 8
+    clip: bool = False  # whether deep grey is clipped to 255, as torchvision's datasets do, rather than scaled
     # What has been warned of. A pipe has its own options, so each dataset gets each warning once.
     warned: set[str] = field(default_factory=set, init=False, compare=False, repr=False)
 

@@ -11,6 +11,7 @@ from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.objects import Indexable, Iterated, by_position
 from pixelpipe.sources.tables.arrow import table_source
 from pixelpipe.sources.tables.columns import Table
+from pixelpipe.sources.torchvision_datasets import node_of
 
 
 def source_of(data: Any) -> Source | Stream:
@@ -20,6 +21,8 @@ def source_of(data: Any) -> Source | Stream:
     name = f"Pipe({type(data).__name__})"
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise TypeError(f"Pipe takes samples, not the name {data!r}: use pp.folder(path) or pp.urls(pattern)")
+    if (node := node_of(data)) is not None:
+        return node
     if (table := table_source(data)) is not None:
         return table
     if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
