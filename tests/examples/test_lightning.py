@@ -1,4 +1,5 @@
 import pytest
+import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import RandomSampler
 
@@ -50,3 +51,16 @@ def test_a_run_that_max_steps_stopped_goes_on_with_the_same_batches(tmp_path, na
     first = fit(tmp_path, name, None, SAVING["each epoch"], max_steps=step)
     rest = fit(tmp_path, name, tmp_path / f"step={step}.ckpt", max_steps=9)
     assert [batch for _, batch in first + rest] == [batch for _, batch in plain(name)]
+
+
+def test_a_loader_that_lightning_cycles_or_that_a_hook_reads_moves_on_by_itself(tmp_path):
+    class Looking(Recording):
+        def on_train_epoch_end(self):
+            looked.append(torch.cat(list(extra)).tolist() + torch.cat(list(extra)).tolist())
+
+    looked, module = [], Looking(lambda batch: batch[1].tolist())
+    short, extra, same = (pp.Loader(range(20), 20, shuffle=True, num_workers=0) for _ in range(3))
+    trainer(tmp_path, max_epochs=1).fit(module, [pp.Loader(range(2), num_workers=0), short])
+    orders = [next(iter(same)).tolist() for _ in "ab"]
+    assert [batch for _, batch in module.steps] == orders
+    assert looked == [orders[0] + orders[1]]

@@ -116,6 +116,14 @@ def test_a_sampler_is_drawn_once_per_epoch():
     assert len(calls) == 2
 
 
+def test_a_sampler_may_be_changed_between_epochs():
+    sampler = data.WeightedRandomSampler([1.0, 0.0], 4)
+    loader = pp.Loader(range(2), 2, sampler=sampler, group_by=["a", "b"])
+    assert (numbers(loader), len(loader)) == ([0] * 4, 2)
+    sampler.weights = torch.tensor([0.0, 1.0])
+    assert numbers(loader) == [1] * 4
+
+
 def test_another_loaders_workers_cannot_disturb_a_draw():
     class Slow(data.Sampler):
         def __iter__(self):

@@ -23,6 +23,7 @@ class Census:
         self._rank, self._world = dist.get_rank(), dist.get_world_size()
         self._rows: list[list[int]] | None = None
         self._waited = 0.0
+        self.agreed_lanes: int | None = None
         host = socket.gethostname()
         node = derive(host, str(number("GROUP_RANK", "NODE_RANK")))
         board.write(f"rank/{self._rank}", [node, derive(host), derive(host, *sorted(cores.allowed()))])

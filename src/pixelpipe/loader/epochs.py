@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pixelpipe.loader.assembly import Made
 from pixelpipe.loader.jobs import Job
-from pixelpipe.loader.lightning import Fit
+from pixelpipe.loader.lightning import Count, Fit
 from pixelpipe.loader.state import END, Progress
 
 Batches = Generator[tuple[Job, Made], None, None]
@@ -21,7 +21,7 @@ class Epochs:
         self.just_restored = False
         self.iteration: object = None  # the one whose progress counts
         self.abandoned = 0  # iterations from this start that were left early
-        self.skew = 0  # by how many epochs Lightning's count is ahead of the data's
+        self.lightning = Count()
 
     @property
     def saved(self) -> Progress:
@@ -56,11 +56,11 @@ class Epochs:
 
     def one_behind(self, batches: Batches, start: Progress, fit: Fit) -> Batches:
         """For Lightning, reading one batch ahead: each comes with the progress that the one before it made."""
-        behind = start
+        behind, self.lightning.unsettled = start, True
         with closing(batches):
             for job, made in batches:
                 if made.size:
                     yield replace(job, after=behind, last=False), made
-                    # Only now that it trains has it settled which epoch it calls this one.
-                    behind, self.skew = job.after, fit.epoch - start.epoch
+                    behind, self.lightning.unsettled = job.after, False
+                    self.lightning.settle(fit, fit.epoch - start.epoch, followed=True)
                 del made

@@ -188,9 +188,11 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration continue from a `state_dict`. One from other data or another seed is refused."""
         self._follow_sampler()
-        progress, fit = self._scheduler.restore(state), calling_fit()
+        progress, fit = self._scheduler.restore(state), calling_fit(self)
         self._epochs.restore(progress)
-        self._epochs.skew = int(fit is not None and progress.position > 0 and fit.stopped_within(progress.epoch))
+        if fit is not None:
+            skew = int(progress.position > 0 and fit.stopped_within(progress.epoch))
+            self._epochs.lightning.settle(fit, skew, followed=False)
 
     def stats(self) -> dict[str, Any]:
         """Figures for the latest iteration on this rank. A `wait_share` near 1 means that loading is the limit."""
@@ -202,8 +204,10 @@ class Loader:
         return "\n".join([plan, *self._engine.describe(self.batch_size), *self._scheduler.describe()])
 
     def __iter__(self) -> Iterator[Any]:
-        asked_at, epochs, fit = time.perf_counter(), self._epochs, calling_fit()
+        asked_at, epochs, fit = time.perf_counter(), self._epochs, calling_fit(self)
         self._follow_sampler(fit)
+        if self._scheduler.choice.sampling is not None:
+            self._scheduler.choice.sampling.refresh()
         schedule = self._scheduler.schedule(epochs.start.epoch)
         self._scheduler.bookmarks.note(schedule, epochs.progress)
         start, together = self._scheduler.bookmarks.locate(schedule, epochs.start), schedule.place.in_company
@@ -240,13 +244,17 @@ class Loader:
         sampling, epochs = self._scheduler.choice.sampling, self._epochs
         epoch = None if sampling is None else sampling.epoch_set()
         if fit is not None:
-            if not epochs.just_restored and (state := fit.unused_state(self)) is not None:
+            if not epochs.lightning.knows(fit) and (state := fit.unused_state(self)) is not None:
                 self.load_state_dict(state)
-            epochs.skew *= fit.epoch > 0  # a new fit
-            # Reading ahead, it has not yet settled which epoch it resumes in.
-            epoch = None if fit.reads_ahead and epochs.just_restored else fit.epoch
+            epoch = None if fit.reads_ahead and epochs.just_restored else epochs.lightning.news(fit)
         if epoch is not None:
-            self._choose(max(0, epoch - epochs.skew))
+            self._choose(epoch)
+
+    def _sampler_told(self, epoch: int) -> None:
+        if (fit := calling_fit(self)) is None:
+            self.set_epoch(epoch)
+        elif not self._epochs.lightning.unsettled:
+            self._follow_sampler(fit)
 
     def _warn(self, doubts: Iterable[str]) -> None:
         if self._epochs.abandoned == 3:

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from pixelpipe.loader.lightning import calling_fit
 from pixelpipe.loader.threads import workers_paused
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.sources.base import digest
@@ -93,6 +92,11 @@ class Sampling:
                 self._noticed = layer.epoch = layer.epoch if type(layer.epoch) is _Noticed else _Noticed(layer.epoch)
                 return int(layer.epoch)
         return None
+
+    def refresh(self) -> None:
+        """Forget what was drawn, where drawing again does no harm: the user may have changed its weights since."""
+        if self._plain:
+            self._draws = {}
 
     def draw(self, seed: int, number: int) -> Draw:
         """Pass `number`. A sampler that changes as it is drawn is first taken through the passes before it."""
@@ -248,8 +252,7 @@ class OwnSampler(data.Sampler[int]):
         return int(self._loader.epoch)
 
     def set_epoch(self, epoch: int) -> None:
-        if calling_fit() is None:  # Lightning's call may come too late, so the Loader asks it instead
-            self._loader.set_epoch(epoch)
+        self._loader._sampler_told(epoch)
 
     def __iter__(self) -> Iterator[int]:
         yield from self._loader._indices()

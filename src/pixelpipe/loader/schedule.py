@@ -61,8 +61,10 @@ class Schedule:
     def length(self, source: Source, epoch: int) -> int:
         """This rank's steps in a whole epoch. A sampler that knows its length is not drawn for this."""
         sampling, rank = self.choice.sampling, self.dealt.rank
-        if sampling is None or sampling.length is None or sampling.batched or self.choice.groups is not None:
+        if sampling is None or sampling.length is None or self.choice.groups is not None:
             return self.layout(source, Progress(epoch)).steps.taken_by(rank)
+        if sampling.batched:
+            return -(-sampling.length // self.dealt.world)
         return self._steps(0, sampling.length).taken_by(rank)
 
     def layout(self, source: Source, start: Progress) -> Layout:

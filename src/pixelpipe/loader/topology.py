@@ -62,6 +62,8 @@ def default_lanes(place: Place) -> int:
     lanes = nodes if launch.world % nodes == 0 else launch.world
     if launch.nodes == 1 or (taken := census.sign()) is None:
         return lanes
+    if taken.agreed_lanes is not None:
+        return taken.agreed_lanes
     if taken.complete(_PATIENCE_FOR_LANES):
         lanes = taken.lanes
     else:
@@ -70,7 +72,8 @@ def default_lanes(place: Place) -> int:
             "node, and each node may download every shard: pass lanes= the number of nodes",
             stacklevel=2,
         )
-    return int(taken.board.agree("lanes", lanes))
+    taken.agreed_lanes = int(taken.board.agree("lanes", lanes))
+    return taken.agreed_lanes
 
 
 def default_workers() -> int:
