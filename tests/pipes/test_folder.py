@@ -201,6 +201,12 @@ def test_folders_that_may_not_be_classes_are_pointed_out(tmp_path, folders, mess
     assert len(pp.folder(tmp_path, categories=folders)) == len(folders)
 
 
+def test_a_lone_folder_beside_a_table_is_pointed_out(tmp_path):
+    assert pp.folder(make_tree(tmp_path, ["faces/1.jpg", "README.txt"])).categories == ["faces"]
+    with pytest.warns(UserWarning, match="one class 'faces'"):
+        pp.folder(make_tree(tmp_path, ["attributes.csv"]))
+
+
 def test_a_face_mask_can_be_a_class(tmp_path):
     assert pp.folder(make_tree(tmp_path, ["mask/1.jpg", "no_mask/1.jpg"])).categories == ["mask", "no_mask"]
 

@@ -1,3 +1,4 @@
+import io
 import pickle
 
 import numpy as np
@@ -18,6 +19,11 @@ PHOTO, EXPECTED = picture(), [ids.tolist() for ids in IDS]
 
 def png(values):
     return encode(Image.fromarray(values), "PNG")
+
+
+def npy(values):
+    np.save(file := io.BytesIO(), values.astype(np.int64))
+    return file.getvalue()
 
 
 def pairs(image="images/{}.jpg", mask="masks/{}.png", stems=("01", "02"), make=png):
@@ -60,6 +66,12 @@ CITYSCAPES |= {f"masks/{stem}_gtFine_{kind}.png": PHOTO for stem in CITIES for k
         (pairs(mask="images/{}_mask.png"), {"masks": "images"}),
         (pairs(mask="images/{}.png"), {"masks": "*.png"}),
         (pairs(), {"images": "."}),
+        (CITYSCAPES, {"masks": "masks/*/*TrainIds.png"}),
+        (
+            pairs("images/val/{}.jpg", "masks/valid/{}.png") | {"masks/train/01.png": PHOTO},
+            {"images": "images/val", "masks": "../../masks"},
+        ),
+        (pairs(mask="masks/{}.npy", make=npy), {}),
         ({"set.zip": zipped(under("wrapper", pairs()))}, {"images": "set.zip/images"}),
         (pairs(make=palette_mask), {}),
         (pairs(make=lambda ids: png(ids.astype(np.uint16))), {}),
@@ -87,6 +99,11 @@ def test_each_image_gets_its_own_mask(tmp_path, files, options):
 def test_a_partner_that_is_missing_or_in_doubt_is_named(tmp_path, files, message):
     with pytest.raises((FileNotFoundError, ValueError), match=message):
         load(tmp_path, files)
+
+
+def test_another_splits_masks_are_never_taken(tmp_path):
+    with pytest.raises(FileNotFoundError, match="has 'train', but no folder for the images"):
+        load(tmp_path, pairs("images/val/{}.jpg", "masks/train/{}.png"), tmp_path / "masks", "images/val")
 
 
 def test_a_mask_of_another_size_makes_a_bad_sample(tmp_path):

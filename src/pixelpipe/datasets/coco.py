@@ -12,6 +12,7 @@ import numpy as np
 
 from pixelpipe.chunks.columns import Column, Ragged
 from pixelpipe.datasets.annotated import Labelled, fit, masks_column
+from pixelpipe.datasets.files import called
 from pixelpipe.formats.coco import FORMAT, Coco, read_coco
 from pixelpipe.formats.table import stored
 from pixelpipe.pipes.pipe import Pipe
@@ -66,7 +67,7 @@ def coco(
         parsed, sizes=found.sizes, annotations=parsed.annotations | ({"boxes": found.boxes} if boxed else {})
     )
     samples = coco_samples(parsed, Recorded(TreeFiles(tree), found.real), parsed.categories)
-    return found.decoded(samples, decoder, color=color, draft=draft)
+    return found.decoded(called(samples, f"coco({os.fspath(annotations)!r})"), decoder, color=color, draft=draft)
 
 
 def open_coco(stream: Any) -> Coco:

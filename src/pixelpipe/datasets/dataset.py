@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from pixelpipe.datasets.files import called
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource, Store
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.base import Source
-from pixelpipe.sources.gather import Named
 from pixelpipe.sources.workers import alone
 from pixelpipe.stages.decode import ImageDecoder
 
@@ -74,9 +73,8 @@ class Dataset(ABC):
                 f"{type(self).__name__}._make_datapipe returned {type(pipe).__name__}, not a Pipe; "
                 "end it with `return shuffler(samples).decode(decoder)`"
             )
-        if isinstance(pipe._source, Source):
-            chosen = "".join(f", {option}={value!r}" for option, value in config.items())
-            pipe = pipe._on(Named(pipe._source, f"load({self.name!r}{chosen})"))
+        chosen = "".join(f", {option}={value!r}" for option, value in config.items())
+        pipe = called(pipe, f"load({self.name!r}{chosen})")
         return Pipe(pipe, categories=self.info.categories) if pipe.categories is None and self.info.categories else pipe
 
 

@@ -18,13 +18,14 @@ from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.litter import is_litter
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.base import Source
 from pixelpipe.sources.files.members import Members
 from pixelpipe.sources.files.tree import Tree, TreeMembers
 from pixelpipe.sources.gather import Named
 from pixelpipe.sources.node import Node
 from pixelpipe.storage.streams import FileSlice, read_all
 
-__all__ = ["ByName", "Ragged", "Streams", "lines", "open_file", "open_tree", "ragged"]
+__all__ = ["ByName", "Ragged", "Streams", "called", "lines", "open_file", "open_tree", "ragged"]
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
@@ -128,6 +129,11 @@ class ByName:
 
     def lines(self, name: str) -> list[str]:
         return lines(self.stream(name))
+
+
+def called(pipe: Pipe, name: str) -> Pipe:
+    """Errors and plans then give this name, and not the columns or the archive that the pipe is made of."""
+    return pipe._on(Named(pipe._source, name)) if isinstance(pipe._source, Source) else pipe
 
 
 def lines(stream: Any) -> list[str]:

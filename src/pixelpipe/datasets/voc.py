@@ -13,7 +13,7 @@ import numpy as np
 from pixelpipe.chunks.columns import Column, Ragged
 from pixelpipe.datasets.annotated import Labelled, clipped, fit
 from pixelpipe.datasets.catalog import listed_categories
-from pixelpipe.datasets.files import ByName, Streams, ragged
+from pixelpipe.datasets.files import ByName, Streams, called, ragged
 from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.formats.label_map import Colour, read_label_map
 from pixelpipe.formats.spelling import composed, doubts_about_classes
@@ -24,7 +24,7 @@ from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
 from pixelpipe.sources.files.names import Names
-from pixelpipe.sources.files.palette import Coloured, Palette
+from pixelpipe.sources.files.palette import Masks, Palette
 from pixelpipe.sources.files.sizes import Recorded, current_sizes
 from pixelpipe.sources.files.tree import TreeFiles, TreeMembers
 from pixelpipe.stages.decode import Decoder
@@ -102,7 +102,7 @@ def voc(
         )
         columns["segmentation"] = tree.through_palette(columns["segmentation"], names)
     samples = Pipe({**columns, "image": Recorded(TreeFiles(images), found.real)}, categories=names)
-    return found.decoded(samples, decoder, color=color, draft=draft)
+    return found.decoded(called(samples, f"voc({tree.where!r})"), decoder, color=color, draft=draft)
 
 
 class VocTree:
@@ -180,7 +180,7 @@ class VocTree:
         for name, colour in colours.items():
             if owners.setdefault(colour, name) != name:
                 raise ValueError(f"labelmap.txt in {self.where} gives {owners[colour]!r} and {name!r} one colour")
-        return Coloured(masks, Palette(_VOID | dict(zip(colours.values(), labels, strict=True))))
+        return Masks(masks, Palette(_VOID | dict(zip(colours.values(), labels, strict=True))))
 
     def _colours(self) -> dict[str, Colour]:
         if (name := f"{self.top}labelmap.txt") not in self.files or b":" not in (data := self.files.read(name)):

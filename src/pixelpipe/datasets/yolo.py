@@ -12,6 +12,7 @@ import numpy as np
 
 from pixelpipe.datasets.annotated import inside
 from pixelpipe.datasets.coco import coco_samples
+from pixelpipe.datasets.files import called
 from pixelpipe.datasets.options import category_names
 from pixelpipe.datasets.yolo_layout import Layout, Part
 from pixelpipe.formats import coco
@@ -74,7 +75,7 @@ def yolo(
     boxes = inside(part.images, parsed.annotations["boxes"], parsed.starts, parsed.sizes, depth=0)
     parsed = replace(parsed, annotations={**parsed.annotations, "boxes": boxes})
     samples = coco_samples(parsed, Recorded(TreeFiles(part.images), parsed.sizes), parsed.categories)
-    return samples.decode(decoder, color=color, exif=exif, draft=draft)
+    return called(samples, f"yolo({os.fspath(path)!r})").decode(decoder, color=color, exif=exif, draft=draft)
 
 
 def _read(part: Part, config: YoloConfig, exif: bool) -> Table:

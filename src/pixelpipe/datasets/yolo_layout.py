@@ -18,6 +18,7 @@ from pixelpipe.order.keys import Ints
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import SPLIT, annotated_rows, folded
 from pixelpipe.sources.files.tree import Tree, path_parts
+from pixelpipe.storage.terminal import warn
 
 _CONFIGS = (".yaml", ".yml", ".data")
 _IMAGE_FOLDER = re.compile(r"(.*/)(?:jpeg)?images(/.*)", re.I | re.S)
@@ -68,6 +69,8 @@ class Layout:
             entries = folder.entries() if not found and folder.is_folder() else []
             found += [folder / name for name in entries if name.lower() in _NAME_FILES or name.endswith(".names")]
         found += [self.base / part.labels.path / name for name in part.labels.names if name.endswith("/classes.txt")]
+        if given and not found:
+            warn(f"{self.base} has no file {given!r}, so its classes have no names; give categories=", stacklevel=3)
         return lines(found[0].read(), str(found[0])) if found else None
 
     def _above(self) -> list[Location]:

@@ -50,7 +50,9 @@ def read_voc(data: bytes, name: str) -> Voc:
 
 def _as_declared(data: bytes) -> bytes | str:
     """The parser itself reads no encoding with several bytes to a character but Unicode's, so not GB2312."""
-    return data.decode(match[1].decode()) if (match := _DECLARED.match(data)) else data
+    if (match := _DECLARED.match(data)) is None:
+        return data
+    return data.decode(re.sub(r"(?i)^gb(2312|k)$", "gb18030", match[1].decode()))  # Windows means the wider set
 
 
 def _object(element: ElementTree.Element, number: int) -> VocObject:

@@ -65,7 +65,7 @@ def _load_yaml(data: bytes, name: str) -> dict[str, Any]:
 
 def _texts(key: str, values: Any, expected: str) -> list[str]:
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-        raise ValueError(f"`{key}` is {reprlib.repr(values)}, not {expected}")
+        raise ValueError(f"`{key}` is {reprlib.repr(values):.100}, not {expected}")
     return [value.strip() for value in values]
 
 

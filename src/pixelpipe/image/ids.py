@@ -26,7 +26,8 @@ class OpenedMask(Opened):
         if values.ndim == 3 or image.mode == "F":
             raise undecodable(
                 self.name,
-                f"a mask holds one integer per pixel, but its mode is {image.mode}; map its values to classes",
+                f"a mask holds one integer per pixel, but its mode is {image.mode}; map its colours to classes, "
+                "as pp.folder's palette= does",
             )
         if image.mode == "1":
             values = values != 0  # Pillow's booleans hold 255

@@ -53,8 +53,8 @@ def folder(
         file_column: the table's column of file names, by header or position. It is needed only if that is not plain.
         label_column: likewise, its column of labels. With `metadata`, a list of 0/1 columns makes `label` a vector.
         paired: for each new field, the folder of files that share the images' stems. It may end in a pattern, as
-            `masks/*_road.png` does. A field whose name has `mask`, `seg` or `label` in it holds class numbers, one
-            with `depth` or `disparity` is a map, and any other is a second image.
+            `masks/*_road.png` does. A field whose name has a word such as `mask` or `seg` in it holds class numbers,
+            one with `depth` or `disparity` is a map, and any other is a second image.
         palette: turns the colours of masks into classes. It is a list of (red, green, blue) in the order of the
             classes, a dict of colours to classes or of names to colours, or a file such as CVAT's `labelmap.txt`.
         extensions: those of the files that count as images, such as `["npy"]`, in place of the usual ones.

@@ -41,7 +41,7 @@ class Samples:
 
 def partner_kind(name: str) -> str:
     """What a field of files that go with the images is taken to be, unless the user declares it."""
-    if re.search("mask|seg|label", name, re.I) and "masked" not in name:
+    if re.search("mask|seg|label|instance|annot|trimap", name, re.I) and "masked" not in name:
         return "segmentation"
     return "map" if re.search("depth|disparity", name, re.I) else "image"
 
@@ -75,8 +75,11 @@ def looks_classified(tree: Tree) -> bool:
     return len(plain) > 1 and not tree.folders.get(()) and not _splits(names, len(names))
 
 
-def by_folder(tree: Tree, path: str, categories: list[str] | None) -> Samples:
-    """A class for each folder in the root, or no labels if the images are all in the root itself."""
+def by_folder(tree: Tree, path: str, categories: list[str] | None, has_table: bool = False) -> Samples:
+    """A class for each folder in the root, or no labels if the images are all in the root itself.
+
+    If the root `has_table` that may hold labels, a lone folder is doubted whatever it is called.
+    """
     classes, filled = list(dict.fromkeys(folder[0] for folder in tree.folders if folder)), class_folders(tree)
     if not filled:
         if categories is not None:
@@ -94,7 +97,7 @@ def by_folder(tree: Tree, path: str, categories: list[str] | None) -> Samples:
         )
     doubts: list[str] = []
     if categories is None:
-        doubts += _doubts(tree, path, classes, filled)
+        doubts += _doubts(tree, path, classes, filled, has_table)
         categories, label_of = classes, {name: label for label, name in enumerate(classes)}
     elif unknown:
         raise ValueError(
@@ -125,7 +128,7 @@ def _splits(names: list[str], classes: int) -> list[str]:
     return []
 
 
-def _doubts(tree: Tree, path: str, classes: list[str], filled: list[str]) -> Iterator[str]:
+def _doubts(tree: Tree, path: str, classes: list[str], filled: list[str], has_table: bool) -> Iterator[str]:
     pictures = [name for name in filled if _PICTURES.fullmatch(name)]
     partners = [name for name in filled if _PARTNERS.fullmatch(name) and name not in pictures]
     if len(filled) == 1 and len({folder[1] for folder, rows in tree.folders.items() if folder[1:] and rows}) > 1:
@@ -133,7 +136,7 @@ def _doubts(tree: Tree, path: str, classes: list[str], filled: list[str]) -> Ite
             f"every image of {path} is in the one class {filled[0]!r}; if the classes are the folders inside it, "
             f"read {os.path.join(path, filled[0])!r}"
         )
-    elif len(filled) == 1 and pictures:
+    elif len(filled) == 1 and (pictures or has_table):
         yield (
             f"every image of {path} is in the one class {filled[0]!r}; if that is no class, name a table of labels "
             "with labels=, or give labels=False. For boxes, use pp.yolo, pp.coco or pp.voc"

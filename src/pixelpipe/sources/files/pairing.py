@@ -16,7 +16,7 @@ from pixelpipe.fields import did_you_mean
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.files.labelling import few
 from pixelpipe.sources.files.location import Location, locate
-from pixelpipe.sources.files.matching import MISSING, Finder, folded, stem
+from pixelpipe.sources.files.matching import MISSING, SPLIT, Finder, folded, stem
 from pixelpipe.sources.files.tree import Tree
 
 # Where a suffix may start: at `_mask` or `.jpg`, and at the `x4` of `0001x4`.
@@ -36,7 +36,7 @@ class Partners:
         """`given` is a folder, in the working directory, among the images or beside them. It may end in a pattern."""
         folder, pattern = os.path.split(path := os.path.expanduser(given))
         folder, pattern = (folder, pattern) if "*" in pattern else (path, "")
-        everything = _folder(field, folder, images).tree()
+        everything = _own_split(_folder(field, re.sub(r"(/\*+)+$", "", folder), images), images).tree()
         if pattern:
             matches = re.compile(fnmatch.translate(folded(pattern))).match
             tree = everything.where(bool(matches(folded(name.rpartition("/")[2]))) for name in everything.names)
@@ -150,6 +150,17 @@ def _folder(field: str, path: str, images: Location) -> Location:
             f"the folder {path!r} of the field {field!r} may be {found[0]} or {found[1]}: give its whole path"
         )
     return found[0]
+
+
+def _own_split(partners: Location, images: Location) -> Location:
+    """For `images/val`, the folder `masks` means `masks/val`, and never `masks/train`."""
+    if (own := SPLIT.fullmatch(images.name)) is None or partners.holds(images):
+        return partners
+    splits = {name: match["kind"][:3].lower() for name in partners.entries() if (match := SPLIT.fullmatch(name))}
+    same = [name for name, kind in splits.items() if kind == own["kind"][:3].lower()]
+    if splits and not same:
+        raise FileNotFoundError(f"{partners} has {few(list(splits))}, but no folder for the images in {images}")
+    return partners / images.name if images.name in same else partners / same[0] if len(same) == 1 else partners
 
 
 def _way(outer: str, inner: str) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -64,7 +64,7 @@ class Palette:
 
     def __call__(self, file: Any) -> torch.Tensor:
         if self._grey:
-            codes = decode_mask(file).numpy()
+            codes = stored_values(file).numpy()
         else:
             red, green, blue = decode_tensor(file, _AS_STORED).numpy()
             codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
@@ -102,21 +102,32 @@ class Palette:
             raise ValueError(f"palette= has {colour!r}, not a colour such as (128, 64, 128) or '#804080'") from None
 
 
-class Coloured(Column):
-    """Masks' files, which are read through a palette if they are kept."""
+class Masks(Column):
+    """Masks' files, which are `read` into class numbers if they are kept."""
 
-    def __init__(self, files: Column, palette: Palette) -> None:
+    def __init__(self, files: Column, read: Callable[[Any], torch.Tensor]) -> None:
         self._files = files
-        self._palette = palette
+        self._read = read
 
     def __len__(self) -> int:
         return len(self._files)
 
     def take(self, rows: Ints) -> Objects:
-        return Objects([Computed(self._palette, file) for file in self._files.take(rows)])
+        return Objects([Computed(self._read, file) for file in self._files.take(rows)])
 
     def values(self) -> list[Any]:
         return self.take(np.arange(len(self))).values()
+
+
+def stored_values(file: Any) -> torch.Tensor:
+    """The H×W numbers in a mask's file, which may be a NumPy array."""
+    if not name_of(file).lower().endswith(".npy"):
+        return decode_mask(file)
+    values = decode_tensor(file, DecodeOptions(None, bits=None))
+    numbers = values.to(torch.uint8 if values.element_size() == 1 and not values.is_signed() else torch.int32)
+    if len(values) > 1 or not numbers.to(values.dtype).equal(values):
+        raise undecodable(name_of(file), "a mask must hold one whole number for each pixel")
+    return numbers[0]
 
 
 def _is_number(value: Any) -> bool:

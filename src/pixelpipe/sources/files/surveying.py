@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,9 +23,11 @@ from pixelpipe.sources.files.label_table import by_table, finder_of
 from pixelpipe.sources.files.labelling import Samples, partner_kind
 from pixelpipe.sources.files.location import Location, companion
 from pixelpipe.sources.files.pairing import Partners
-from pixelpipe.sources.files.palette import Coloured, Palette
+from pixelpipe.sources.files.palette import Masks, Palette, stored_values
 from pixelpipe.sources.files.sizes import Recorded, current_sizes
 from pixelpipe.sources.files.tree import Tree, TreeFiles
+
+_TABLE = re.compile(r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|jsonl?|xml|mat|parquet|xlsx)", re.I | re.S)
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,15 @@ class Survey:
             if one.field in (KEY, IMAGE, LABEL, *samples.columns):
                 raise ValueError(f"paired= names the field {one.field!r}, which samples have already: rename it")
             samples.columns[one.field] = TreeFiles(one.of(samples.images))
-            samples.kinds[one.field] = partner_kind(one.field)
+            samples.kinds[one.field] = self._kind(one.field)
         self._compare_sizes(samples)
         if self.palette is not None:
             self._colour(samples, here)
         return samples
+
+    def _kind(self, field: str) -> str:
+        """A palette shows that the only paired files are masks, whatever their field is called."""
+        return "segmentation" if self.palette is not None and len(self.paired) == 1 else partner_kind(field)
 
     def _images(self) -> Tree:
         everything = self.location.tree(classes=not self.labels and self.metadata is None)
@@ -80,7 +87,8 @@ class Survey:
             table = self.labels, companion(self.labels, here, "labels")[1]
             return by_table(tree, self.path, table, (self.file_column, self.label_column), self.categories)
         if self.labels is None and (not self.paired or self._has_classes(tree)):
-            return labelling.by_folder(tree, self.path, self.categories)
+            has_table = len(labelling.class_folders(tree)) == 1 and any(map(_TABLE.fullmatch, here.entries()))
+            return labelling.by_folder(tree, self.path, self.categories, has_table)
         return Samples(tree, categories=self.categories)
 
     def _has_classes(self, tree: Tree) -> bool:
@@ -88,7 +96,7 @@ class Survey:
         if self.categories is not None:
             folders = set(map(composed, labelling.class_folders(tree)))
             return not folders.isdisjoint(map(composed, self.categories))
-        return "segmentation" not in map(partner_kind, self.paired) and labelling.looks_classified(tree)
+        return "segmentation" not in map(self._kind, self.paired) and labelling.looks_classified(tree)
 
     def _described(self, tree: Tree, here: Location) -> Samples:
         if isinstance(self.labels, str):
@@ -125,6 +133,8 @@ class Survey:
             kind = samples.kinds[field]
             theirs = current_sizes(tree, self.exif and kind != "segmentation", f"{field} of {images.path}")
             samples.columns[field] = Recorded(samples.columns[field], theirs)
+            if kind == "segmentation" and self.palette is None and tree.names.at(0).lower().endswith(".npy"):
+                samples.columns[field] = Masks(samples.columns[field], stored_values)
             known = sizes.all(1) & theirs.all(1)
             small, large = np.minimum(sizes, theirs), np.maximum(sizes, theirs)
             times = large[:, :1] // np.maximum(small[:, :1], 1) if kind == "image" else 1
@@ -151,5 +161,5 @@ class Survey:
         if not masks:
             raise ValueError("palette= gives the colours of masks: name their folder with paired={'segmentation': ...}")
         for field in masks:
-            samples.columns[field] = Coloured(samples.columns[field], palette)
+            samples.columns[field] = Masks(samples.columns[field], palette)
         samples.categories = samples.categories or palette.names
