@@ -61,11 +61,16 @@ def load(
     verify: bool = True,
     **options: Any,
 ) -> Pipe:
-    """A dataset as an indexed pipe of dicts. Its files are fetched into `home()` and checked, once.
+    """Loads a dataset by name, as an indexed pipe of dicts. The first time, it downloads its files into `home()`.
 
-    `root` reads an existing copy instead, as archives or extracted, and never downloads. `verify=False` accepts files
-    that are already there without their checksums. `shuffler` is applied to the pipe before anything is decoded.
-    `decoder`, `color`, `exif` and `draft` are those of `Pipe.decode`. `info(name).valid_options` lists the rest.
+        train = datasets.load("cifar10", split="train")
+
+    Args:
+        root: a folder with an existing copy, as archives or extracted. Nothing is downloaded then.
+        verify: False accepts files that are already there without checking their checksums.
+        shuffler: a function from pipe to pipe, which is applied before anything is decoded.
+        decoder, color, exif, draft: as for `Pipe.decode`.
+        options: the dataset's own, such as `split`. `info(name).valid_options` lists them.
     """
     dataset = find(name)
     return dataset.to_datapipe(
@@ -82,7 +87,7 @@ def load(
 
 
 def register(dataset: _Registered) -> _Registered:
-    """File a dataset under its name, in place of any that had it. Takes an instance, or decorates a class."""
+    """Lets `load` find a dataset by its name, replacing any other. Takes an instance, or decorates a class."""
     instance = dataset() if isinstance(dataset, type) else dataset
     if not isinstance(instance, Dataset):
         raise TypeError(f"cannot register {dataset!r}: subclass pixelpipe.datasets.utils.Dataset")
