@@ -94,10 +94,10 @@ class ParquetFiles(Source):
         with self._preparing, closing(Fetcher(self._fetch)) as fetcher:
             kept = dict(self._kept)
             missing = [number for number in numbers if not (number in kept and kept[number].has(forms))]
-            fetcher.want(missing)
+            fetcher.want(missing if self._remote else ())  # parsing is serial, so only downloads gain from threads
             with progress("Preparing Parquet files", len(missing)) as advance:
                 for number in missing:
-                    kept[number] = fetcher.get([number])[0]
+                    kept[number] = fetcher.get([number])[0] if self._remote else self._fetch(number)
                     advance(1)
             self._kept = kept if self._keeps else {number: kept[number] for number in numbers[-2:]}
         return kept
