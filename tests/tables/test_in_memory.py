@@ -39,8 +39,10 @@ def test_a_datasets_samples_are_its_own_until_they_are_decoded(dataset):
 
 def test_a_datasets_images_reach_the_core_as_ranges(dataset):
     rows = np.array([50, 3])
-    images = pp.Pipe(dataset).decode()._node.read(rows, rows, Context()).columns["image"]
-    assert type(images) is Files and images.decoding.fuses
+    for data in (dataset, part := torch.utils.data.Subset(dataset, range(COUNT)[::-1])):
+        images = pp.Pipe(data).decode()._node.read(rows, rows, Context()).columns["image"]
+        assert type(images) is Files and images.decoding.fuses
+    assert pp.Pipe(part)[3] == part[3]
 
 
 def test_a_checkpoint_over_a_dataset_read_row_by_row_resumes(dataset):
@@ -73,6 +75,7 @@ def test_formats_transforms_and_other_features_are_kept(hf, dataset, tmp_path):
         assert list(pp.Pipe(data)) == list(data)
     decoded = pp.Pipe(odd).decode()[0]
     assert torch.equal(decoded["image"], pixels(odd[0]["image"])) and isinstance(decoded["mask"], Image.Image)
+    assert isinstance(pp.Pipe(odd).decode().select("mask")[0]["mask"], Image.Image)
     assert torch.equal(pp.Pipe(odd).declare(mask="image").decode()[0]["mask"], decoded["image"])
     with pytest.raises(pp.DecodeError, match="column 'image', row 1"):
         pp.Pipe(odd).decode()[1]

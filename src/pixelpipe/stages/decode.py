@@ -18,7 +18,7 @@ from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.mapped import Kept
 from pixelpipe.chunks.values import Computed, Deferred, EncodedImage, FileBytes, NoImage, Pending, resolve, settle
-from pixelpipe.fields import IMAGE, Schema
+from pixelpipe.fields import Schema
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.webdataset import DECODED, decode_field
 from pixelpipe.image import stored
@@ -96,7 +96,7 @@ class Decode(Stage):
     def _column(self, field: str, kind: str, column: Column, chunk: Chunk) -> Column:
         pictured = kind in _PICTURED
         column = located(column) if pictured else column
-        if not pictured and IMAGE in chunk.columns and _is_datasets_own(column):
+        if not pictured and _stays(column):
             return column
         if isinstance(column, Files):
             extension = "img" if column.decoding is not None else column.extension or field
@@ -236,8 +236,8 @@ def _settled_as(held: list[Any], kind: str) -> Any:
     return _as_kind(settle(held[0]), kind)
 
 
-def _is_datasets_own(column: Column) -> bool:
-    """Whether these are a Hugging Face dataset's images. One beside `image` may be a mask, which RGB would ruin."""
+def _stays(column: Column) -> bool:
+    """Whether these are a Hugging Face dataset's images beside its `image`. They may be masks, which RGB would ruin."""
     values = [column] if isinstance(column, Files) else column.items if isinstance(column, Objects) else []
     return any(getattr(getattr(value, "decoding", None), "stays", False) for value in values)
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from torch.utils.data import Subset
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Column, Columns, Objects
@@ -37,9 +38,12 @@ def table_source(data: Any) -> Source | None:
         raise TypeError(
             f"Pipe takes one split of a DatasetDict: choose from {list(data)}, as in pp.Pipe(data['train'])"
         )
+    whole: Any = data.dataset if type(data) is Subset else data
     # One with a format or a transform of its own gives what only it can work out.
-    if type(data) is getattr(datasets, "Dataset", None) and data.format["type"] is None:
-        return HubDataset(data)
+    if type(whole) is getattr(datasets, "Dataset", None) and whole.format["type"] is None:
+        return HubDataset(
+            whole if whole is data else whole.select(np.arange(len(whole))[np.asarray(data.indices, int)])
+        )
     return None
 
 
@@ -92,10 +96,10 @@ class AsDatasets:
     """Opens an image as the `datasets` package does, which is what a sample holds until `.decode()` says otherwise."""
 
     fuses, options = False, DecodeOptions(None)
-    stays = True  # through `.decode()`, in a field that is not of a pictured kind
 
-    def __init__(self, feature: Any) -> None:
+    def __init__(self, feature: Any, stays: bool) -> None:
         self.decoder = feature.decode_example
+        self.stays = stays  # through `.decode()`, in a field that is not of a pictured kind
 
     def __call__(self, source: Any, kind: str = "image") -> Any:
         data = read_all(source)
@@ -104,10 +108,9 @@ class AsDatasets:
 
 
 class _Pictures(Stored):
-    def __init__(self, column: str, feature: Any, needed: bool) -> None:
+    def __init__(self, column: str, feature: Any, extra: bool) -> None:
         super().__init__(column, struct=True, images=True, paths=True)
-        self._needed = needed
-        self._decoding = AsDatasets(feature)
+        self._decoding = AsDatasets(feature, extra)
 
     def whole(self, ranges: Ranges) -> Files:
         return Files(ranges, None, self._decoding)
@@ -115,7 +118,7 @@ class _Pictures(Stored):
     def elsewhere(self, rows: Rows, item: int) -> Any:
         path = self.path(rows, item)
         if isinstance(path, NoImage):
-            return path if self._needed else None
+            return None if self._decoding.stays else path
         if "://" in path:
             return Computed(self._decoding.decoder, {"bytes": None, "path": path})
         return EncodedImage(FileSlice(path), self._decoding)
@@ -149,7 +152,7 @@ class HubDataset(Source):
 
     def _form(self, name: str, feature: Any) -> Form:
         if feature_type(feature) == "Image" and feature.get("decode", True) and feature.get("mode") in (None, "RGB"):
-            return _Pictures(name, self._dataset.features[name], name == IMAGE or IMAGE not in self._dataset.features)
+            return _Pictures(name, self._dataset.features[name], name != IMAGE and IMAGE in self._dataset.features)
         if sort_of(self._dataset.data.schema.field(name).type) == "integers" and feature.get("dtype") != "uint64":
             return Numbers(name, np.int64)
         return Form(name) if feature_type(feature) == "Value" else _Decoded(name, self._dataset.features)
