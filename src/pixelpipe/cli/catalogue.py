@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from pixelpipe.cli.output import AsJson, in_bytes, print_json, print_rows, printable
+from pixelpipe.cli.output import AsJson, in_bytes, print_json, print_rows
 from pixelpipe.cli.sources import Options, Split, dataset_options
 from pixelpipe.datasets import registry
+from pixelpipe.storage.terminal import printable
 
 Name = Annotated[str, typer.Argument(help="A name that `list` gives.")]
 

@@ -79,8 +79,8 @@ def _of_pixels(image: torch.Tensor) -> Facts:
 
 
 def _misfits(name: str, kind: str, value: Any, size: tuple[int, int]) -> Iterator[str]:
-    if kind in ("segmentation", "map", "masks") and len(shape := getattr(value, "shape", ())) >= 2:
-        yield from _other_size(name, (shape[-1], shape[-2]), size, multiples=False)
+    if kind in ("segmentation", "map", "masks") and getattr(value, "ndim", 0) >= 2:
+        yield from _other_size(name, (value.shape[-1], value.shape[-2]), size, multiples=False)
     elif kind == "boxes" and len(boxes := np.reshape(np.asarray(value), (-1, 4))):
         for box in boxes[((boxes[:, :2] > size) | (boxes[:, 2:] < 0)).any(1)][:1]:
             yield f"it is {size[0]}×{size[1]}, but has a box at {box.tolist()}"
