@@ -65,6 +65,14 @@ def sort(chunk: Chunk, kinds: dict[str, str], declared: dict[str, str], opaque: 
     return dict(groups)
 
 
+def form_of_lone_files(chunk: Chunk, kinds: dict[str, str]) -> Form | None:
+    """What `sort` would find, if the only field that moves is a column of images that the core decodes."""
+    ((name, kind),) = kinds.items()
+    column = chunk.columns[name]
+    options = _options(kind, column) if type(column) is Files and kind == "image" and len(column) else None
+    return options and ((name, kind, options),)
+
+
 def opened(kind: str, form: Hashable, column: Column, cancel: Cancellation | None) -> Any:
     """A column of one form, as `Run` takes it."""
     if kind == "object":

@@ -116,6 +116,10 @@ class Transform(Stage):
         if names not in self._kinds:
             self._kinds[names] = changed_fields(names, self.fusion.declared)
         kinds = self._kinds[names]
+        if len(kinds) == 1 and self.fusion.head and not (self.schema.opaque or self._own_kinds):
+            form = sorting.form_of_lone_files(chunk, kinds)  # the usual case, and every step here holds the GIL
+            if form is not None:
+                return {form: range(len(chunk))}
         first = next((name for name in self._images if name in kinds), None)
         if first is not None or not self.schema.opaque:
             fail_without(chunk, first or IMAGE, self.text)
@@ -160,7 +164,7 @@ class Transform(Stage):
         if run.groups:
             return self._in_groups(chunk, run.groups, context)
         split = run.split
-        typed = [name for name, _, _ in form if self._within.kind(name) == "value" and name != TO_ORIGINAL]
+        typed = self.schema.opaque and [n for n, _, _ in form if self._within.kind(n) == "value" and n != TO_ORIGINAL]
         if typed:
             rows = zip(*(chunk.columns[name] for name in typed), strict=True)
             chunk.columns[_TYPED] = Objects([dict(zip(typed, row, strict=True)) for row in rows])
@@ -172,7 +176,8 @@ class Transform(Stage):
                 chunk.columns[name] = Arrays(*made, True) if isinstance(made, tuple) else Objects(made)
         for kind in run.through_pillow():
             chunk.costs.slowed(f"decoded by Pillow: {kind}")
-        chunk.fail(run.errors)
+        if run.errors:
+            chunk.fail(run.errors)
         if split.tail:
             chunk.costs.slowed(str(split.reason), len(chunk))
         if split.tail or typed:

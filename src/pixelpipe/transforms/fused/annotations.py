@@ -28,13 +28,14 @@ class BatchAnnotations(Annotations):
         self.mask: Any = None
         self.judged: Any = None  # the samples whose objects may have been dropped
         self._errors = errors
-        counts = next(
-            ([len(value) for value in values] for name, values in arrays.items() if name != TO_ORIGINAL), None
-        )
-        self.counts = counts or [0] * rows
-        if counts:
-            self._owners = np.array([row for row, count in enumerate(counts) for _ in range(count)], np.intp)
-            self._kept = np.ones(len(self._owners), np.bool_)
+        self.counts = [0] * rows
+        if not arrays:  # as for most batches, which should pay nothing for annotations
+            self.fields, self.boxes, self.keypoints, self.records, self.clamps = {}, [], [], False, True
+            return
+        for name in arrays.keys() - {TO_ORIGINAL}:
+            self.counts = [len(value) for value in arrays[name]]
+        self._owners = np.array([row for row, count in enumerate(self.counts) for _ in range(count)], np.intp)
+        self._kept = np.ones(len(self._owners), np.bool_)
         super().__init__({name: _columns(name, values) for name, values in arrays.items()}, declared)
 
     def copy(self) -> "BatchAnnotations":

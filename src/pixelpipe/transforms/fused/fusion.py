@@ -123,9 +123,14 @@ class _Chain:
         self.head, self.tail = steps[:count], steps[count:]
 
     def lower(self, canvas: BatchCanvas, keys: Ints) -> BatchCanvas:
-        for step in self.head:
-            if not canvas.errors:
-                step.run(canvas, keys)
+        folded: dict[tuple[int, ...], Ints] = {(): keys}  # the keys of each container, which its steps share
+        for transform, path, random in self.head:
+            if canvas.errors:
+                break
+            for depth in range(len(path) if random else 0):
+                if path[: depth + 1] not in folded:
+                    folded[path[: depth + 1]] = draws.child(folded[path[:depth]], path[depth])
+            transform._run(canvas, folded[path] if random else keys)
         return canvas
 
     def finish(self, sample: dict[str, Any], declared: dict[str, str], key: int) -> dict[str, Any]:

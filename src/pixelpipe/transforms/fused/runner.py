@@ -76,7 +76,7 @@ class Run:
 
     def _regroup(self) -> bool:
         channels = [batch.channels.tolist() for batch in self._rasters.values() if type(batch) is ImageBatch]
-        if any(len(set(column)) > 1 for column in channels):
+        if max(map(len, map(set, channels))) > 1:
             groups: dict[Hashable, list[int]] = {}
             for row, key in enumerate(zip(*channels, strict=True)):
                 groups.setdefault(key, []).append(row)
