@@ -9,6 +9,7 @@ import sys
 import tracemalloc
 import warnings
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -189,6 +190,26 @@ def test_pillows_own_limit_neither_applies_nor_is_changed(monkeypatch, kind):
 def test_a_file_far_too_short_for_its_size_is_refused_before_it_is_decoded(kind):
     with pytest.raises(DecodeError, match=r"22000×22000 pixels, which [\d,]+ bytes cannot hold"):
         decode_pil(claiming(kind, 22000, 22000), DecodeOptions())
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout"), [("GIF", "<H"), ("BMP", "<I"), ("TIFF", "<I"), ("TGA", "<H"), ("SGI", ">H"), ("JPEG2000", ">I")]
+)
+def test_a_small_file_of_any_other_format_cannot_claim_gigabytes(kind, layout):
+    data = encoded(IMAGE, kind)
+    header = data[:200]
+    for side in IMAGE.shape[1:]:
+        header = header.replace(struct.pack(layout, side), struct.pack(layout, 22000))
+    with pytest.raises(DecodeError, match=r"22000×22000 pixels, .* damaged or cut off"):
+        decode_pil(header + data[200:], DecodeOptions())
+
+
+def test_a_huge_blank_image_can_be_allowed(monkeypatch):
+    blank = mock.Mock(width=22000, height=22000, format="TIFF")
+    with pytest.raises(ValueError, match="set PIXELPIPE_MAX_PIXELS to 484000000"):
+        identify.check_length(blank, 3000)
+    monkeypatch.setenv("PIXELPIPE_MAX_PIXELS", "484000000")
+    identify.check_length(blank, 3000)
 
 
 @pytest.mark.parametrize("chunk", ["iCCP", "zTXt", "iTXt", "late zTXt"])

@@ -191,11 +191,8 @@ class ImageBatch:
 
 def _kind_of(opened: Opened) -> str:
     image = opened.image
-    if image.format not in ("JPEG", "MPO"):
-        return "unusual PNG" if image.format == "PNG" else str(image.format)
-    return (
-        "progressive JPEG" if image.info.get("progressive") else "CMYK JPEG" if image.mode == "CMYK" else "unusual JPEG"
-    )
+    kind = "JPEG" if image.format == "MPO" else str(image.format)
+    return f"unusual {kind}" if kind in ("JPEG", "PNG") else kind
 
 
 _FOR_ARRAYS = DecodeOptions()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import struct
 
 from PIL import Image, ImageFile
@@ -17,8 +18,10 @@ _REFUSED = frozenset({"EPS", "WMF", "IPTC"})
 _HEIF_BRANDS = frozenset({b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"})
 _AS_STORED = "read it as it is stored with .decode(bits=None), or pass a decoder= of your own"
 # Even in a flat image, a byte of these formats stands for no more pixels than this.
-_PIXELS_IN_A_BYTE = {"JPEG": 1024, "MPO": 1024, "PNG": 8 * 1032, "PPM": 8}
+_PIXELS_IN_A_BYTE = {"JPEG": 1024, "MPO": 1024, "PNG": 8 * 1032, "PPM": 8, "TGA": 512, "PCX": 256, "SGI": 64}
 _ANY_FILE_MAY_CLAIM = 1 << 25
+# Other formats can hold any flat image in a few bytes, so for them it is a limit, and one that can be lifted.
+_OTHER_FILES_MAY_CLAIM, _OTHER_PIXELS_IN_A_BYTE = 1 << 27, 4096
 
 
 def identify(data: bytes) -> ImageFile.ImageFile:
@@ -53,6 +56,12 @@ def check_length(image: Image.Image, length: int) -> None:
         raise ValueError(
             f"its header says {image.width}×{image.height} pixels, which {length:,} bytes cannot hold: "
             "it is damaged or cut off"
+        )
+    limit = max(_OTHER_FILES_MAY_CLAIM, _OTHER_PIXELS_IN_A_BYTE * length)
+    if not most and pixels > limit and not os.environ.get("PIXELPIPE_MAX_PIXELS"):
+        raise ValueError(
+            f"its header says {image.width}×{image.height} pixels, in only {length:,} bytes: it is damaged or cut "
+            f"off, or else nearly blank, in which case set PIXELPIPE_MAX_PIXELS to {pixels} or more"
         )
 
 
