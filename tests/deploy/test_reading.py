@@ -16,7 +16,7 @@ import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.deploy import threads
 from pixelpipe.deploy.recipe import Recipe
-from tests.deploy.support import CHAINS, FILES, PREPARE, Detector, loaded
+from tests.deploy.support import ANY_SIZE, CHAINS, FILES, PREPARE, Detector, loaded
 from tests.transforms.cases import CASES, FLOAT, assert_same, encoded, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
@@ -176,6 +176,16 @@ def test_threads_share_a_predictor_and_bad_files_leave_nothing_behind(scripted):
         kept = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
     assert kept < 5 * len(cut)
+
+
+@ANY_SIZE
+@pytest.mark.parametrize("whole", [False, True])
+def test_predictors_and_functions_that_read_can_be_compiled(whole):
+    torch.compiler.reset()
+    compiled = torch.compile(pp.Predictor(PREPARE, nn.Identity()), backend="eager", fullgraph=whole)
+    expected = pp.read(FILES[:1], PREPARE)
+    torch.testing.assert_close(compiled(FILES[:1]), expected, rtol=0, atol=0.02)
+    assert_same(torch.compile(lambda files: pp.read(files, PREPARE) + 1, backend="eager")(FILES[:1]), expected + 1)
 
 
 def test_a_model_that_takes_a_list_gets_images_of_any_size(tmp_path):

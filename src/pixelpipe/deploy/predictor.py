@@ -14,7 +14,7 @@ from pixelpipe.deploy.steps import decodes
 from pixelpipe.deploy.tracing import trace
 from pixelpipe.transforms.aliases import is_scripting
 from pixelpipe.transforms.containers import Compose, adopt
-from pixelpipe.transforms.decode import DecodeImage, shared_options
+from pixelpipe.transforms.decode import DecodeImage, shared_options, uncompiled
 
 
 class Predictor(WithModel):
@@ -63,9 +63,12 @@ class Predictor(WithModel):
         if torch.compiler.is_compiling():
             frozen = self if torch.compiler.is_dynamo_compiling() else self._frozen()
             return frozen(files) if frozen.has_recipe else self._predict([self.transform(data) for data in files])
-        if not self.stack:
-            return self._predict(self._reader().each(streams_of(files)))
-        return self.model(self._reader().batch(streams_of(files)).to(self.place.device))
+        images = self._read(files)
+        return self.model(images.to(self.place.device)) if self.stack else self._predict(images)
+
+    @uncompiled
+    def _read(self, files: list[Any]) -> Any:
+        return self._reader().batch(streams_of(files)) if self.stack else self._reader().each(streams_of(files))
 
     def _reader(self) -> Reader:
         return reader_for(self.transform, shared_options("RGB", True, self.draft))

@@ -30,7 +30,7 @@ from pixelpipe.storage.terminal import printable
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Identity, adopt
-from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options
+from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options, uncompiled
 from pixelpipe.transforms.fused.fusion import Fusion
 from pixelpipe.transforms.fused.runner import Run, each_value
 
@@ -39,6 +39,7 @@ _KINDS = {IMAGE: "image"}
 _APART = Destination()  # an array for each image
 
 
+@uncompiled
 def read(
     source: Any,
     transform: Callable[..., Any] | None = None,
@@ -134,6 +135,8 @@ class Reader:
         destination = Destination(rows=len(files))
 
         def joined(field: str, images: list[Tensor]) -> Tensor:
+            if not isinstance(images[0], Tensor):
+                raise TypeError(f"a batch needs tensors, but the transform gives a {type(images[0]).__name__}")
             check_alike(images)
             if (array := destination.written(field)) is not None:
                 return as_tensor(array)

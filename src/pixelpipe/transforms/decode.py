@@ -1,8 +1,9 @@
 """Decoding as a torch operator, so that a saved file can start from an image file's bytes."""
 
 import functools
+import sys
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,15 +14,29 @@ from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 # The same options each time, since they remember what has been warned of.
 shared_options = functools.cache(DecodeOptions)
+
+
+def uncompiled(function: _Function) -> _Function:
+    """`torch.compiler.disable`, without its second of imports in a program that compiles nothing."""
+    chosen = [function]
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if len(chosen) == 1 and "torch._dynamo" in sys.modules:
+            chosen.append(torch.compiler.disable(function))
+        return chosen[-1](*arguments, **options)
+
+    return cast(_Function, call)
 
 
 def define(name: str, schema: str, function: Callable[..., Any], shapes: Callable[..., Any]) -> None:
     """Defines an operator. Saved files name it, so its schema can only ever gain arguments with defaults."""
     if not hasattr(torch.ops.pixelpipe, name):  # it is there if the C++ library has been loaded
         torch.library.define(f"pixelpipe::{name}", schema)
-        torch.library.impl(f"pixelpipe::{name}", "default", function)
+        torch.library.impl(f"pixelpipe::{name}", "default", uncompiled(function))
         torch.library.register_fake(f"pixelpipe::{name}", shapes)
 
 

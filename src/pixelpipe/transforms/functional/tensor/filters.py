@@ -38,5 +38,5 @@ def sharpness(image: Tensor, factor: float) -> Tensor:
 
 def add_noise(image: Tensor, noise: Tensor, clip: bool) -> Tensor:
     """`noise` is on the scale where white is 1. Without `clip`, integers wrap around."""
-    noisy = image + noise if image.is_floating_point() else image + (noise * white(image.dtype)).long()
+    noisy = image + noise if image.is_floating_point() else image.long() + (noise * white(image.dtype)).long()
     return limited(noisy, image) if clip else noisy.to(image.dtype)
