@@ -18,7 +18,7 @@ from pixelpipe.image.reading import storage_is_slow
 from tests.image.support import textured
 
 COUNT = 48
-ROOT = Path(os.environ["SLOW_FOLDER"])
+ROOT = Path(os.environ.get("SLOW_FOLDER", ""))  # not set where the test imports COUNT
 CROP = T.RandomCrop(8)
 
 
