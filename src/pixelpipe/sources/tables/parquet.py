@@ -93,6 +93,8 @@ class ParquetFiles(Source):
             return kept
         with self._preparing, closing(Fetcher(self._fetch)) as fetcher:
             kept = dict(self._kept)
+            if not self._remote and len(numbers) > max(2, len(self._listed) // 2):
+                numbers = list(range(len(self._listed)))  # a shuffle: the rest now, not beside the next batches' memory
             missing = [number for number in numbers if not (number in kept and kept[number].has(forms))]
             fetcher.want(missing if self._remote else ())  # parsing is serial, so only downloads gain from threads
             with progress("Preparing Parquet files", len(missing)) as advance:
