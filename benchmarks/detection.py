@@ -156,8 +156,9 @@ def race(title, contenders, seconds, rounds):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser("python -m benchmarks.detection", description=__doc__)
+def on_one_core(module, description):
+    """Reads the command line, and keeps this process and its libraries to one core."""
+    parser = argparse.ArgumentParser(f"python -m benchmarks.{module}", description=description)
     parser.add_argument("coco", type=Path, help="a folder with val2017/ and annotations/")
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn (default: 1.5)")
     parser.add_argument("--rounds", type=int, default=3)
@@ -165,6 +166,11 @@ def main():
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
+    return options
+
+
+def main():
+    options = on_one_core("detection", __doc__)
     objects = objects_in(options.coco.resolve())
     with tempfile.TemporaryDirectory() as scratch:
         contenders = {"pixelpipe": yolo_ours(write_yolo(objects, Path(scratch))), "OpenCV": yolo_opencv(objects)}

@@ -8,8 +8,6 @@ pair's second image is a blurred copy of its first. Each contender runs in the c
 
 from __future__ import annotations
 
-import argparse
-import os
 import random
 import tempfile
 from pathlib import Path
@@ -28,7 +26,7 @@ from torchvision.transforms import v2
 
 import pixelpipe as pp
 from benchmarks.data import coco_paths
-from benchmarks.detection import BATCH, endless, race
+from benchmarks.detection import BATCH, endless, on_one_core, race
 from benchmarks.recipes import MEAN, STD
 from pixelpipe import transforms as T
 
@@ -124,14 +122,7 @@ def pairs(root, stems):
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m benchmarks.fields", description=__doc__)
-    parser.add_argument("coco", type=Path, help="a folder with val2017/ and annotations/")
-    parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn (default: 1.5)")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    torch.set_num_threads(1)
-    cv2.setNumThreads(0)
+    options = on_one_core("fields", __doc__)
     folder, timing = options.coco.resolve(), (options.seconds, options.rounds)
     coco = COCO(coco_paths(folder)[1])
     race(

@@ -42,3 +42,12 @@ def test_the_api_page_lists_every_public_name_and_variable():
     for source in ROOT.glob("src/**/*.py"):
         public.update(re.findall(r"PIXELPIPE_[A-Z_]+", source.read_text()))
     assert public <= listed, public - listed
+
+
+def test_every_public_name_has_a_docstring():
+    modules = (pp, pp.datasets, pp.datasets.utils, pp.formats, pp.transforms, pp.transforms.functional)
+    public = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
+    for kind in (pp.Pipe, pp.Loader, pp.datasets.utils.Dataset):
+        members = {name: value for name, value in vars(kind).items() if not name.startswith("_")}
+        public |= {f"{kind.__name__}.{name}": value for name, value in members.items() if value is not None}
+    assert not [name for name, value in public.items() if not value.__doc__]

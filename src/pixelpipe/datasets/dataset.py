@@ -38,10 +38,12 @@ class Dataset(ABC):
 
     @property
     def name(self) -> str:
+        """The name under which it is registered."""
         return self.info.name
 
     @property
     def default_config(self) -> DatasetConfig:
+        """The first allowed value of each option."""
         return self.info.default_config
 
     def make_config(self, **options: Any) -> DatasetConfig:

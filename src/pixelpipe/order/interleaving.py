@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,8 @@ def _scaled(values: Ints, numerator: int, denominator: int) -> Ints:
 class Interleaved:
     """Pass `number` over a mixture: `counts[i]` samples of `parts[i]`, from where the pass before it ended.
 
-    The parts lie end to end from the indices `firsts`. For a remote part, `shards[i]` has a function from its samples
-    to their shards, and how many draws may be fetched ahead. No position from `stop` on will be asked for.
+    The parts lie end to end from the indices `firsts`. For a remote part, `shards[i]` says where its shards end, and
+    how many draws may be fetched ahead. No position from `stop` on will be asked for.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Interleaved:
         parts: Sequence[Passes],
         counts: Sequence[int],
         firsts: Sequence[int],
-        shards: Sequence[tuple[Callable[[Ints], Ints], int] | None],
+        shards: Sequence[tuple[Ints, int] | None],
         number: int,
         lanes: int,
         stop: int,
@@ -88,17 +88,16 @@ class Interleaved:
                 near = int(positions[0]) * count // total
                 own = np.minimum(near - near % self._lanes + lanes, count - 1)
             ahead = np.array(self._parts[owner].needed(own + self._number * count), np.int64)
-            found += (self._firsts[owner] + self._before_the_end(owner, ahead, int(own.min()))).tolist()
+            found += (self._firsts[owner] + self._before_the_end(owner, ahead, int(own.min()), *shards)).tolist()
         return found
 
-    def _before_the_end(self, owner: int, ahead: Ints, draw: int) -> Ints:
+    def _before_the_end(self, owner: int, ahead: Ints, draw: int, ends: Ints, reach: int) -> Ints:
         """Those of a part's shards that the epoch will get to."""
-        shard_of, reach = self._shards[owner]  # type: ignore[misc]
         count = self._counts[owner]
         end = min(count, -(-self._stop * count // len(self)) + 1)
         if draw < end - reach or reach > _LOOKED_AT or self._stop > len(self):
             return ahead
         if owner not in self._last_shards:
             draws = np.arange(max(0, end - reach), end) + self._number * count
-            self._last_shards[owner] = np.unique(shard_of(self._parts[owner][draws]))
-        return ahead[np.isin(shard_of(ahead), self._last_shards[owner])]
+            self._last_shards[owner] = np.unique(ends.searchsorted(self._parts[owner][draws], "right"))
+        return ahead[np.isin(ends.searchsorted(ahead, "right"), self._last_shards[owner])]

@@ -79,9 +79,7 @@ class Mixed(Gather):
         seed = self._seed if seed is None else seed
         parts = [Passes(size, partial(self._part, i, seed, lanes, window)) for i, size in enumerate(self._sizes)]
         shards = [
-            None
-            if sizes is None
-            else (partial(np.cumsum(sizes).searchsorted, side="right"), 2 * window * lanes * int(sizes.max()))
+            None if sizes is None else (np.cumsum(sizes), 2 * window * lanes * int(sizes.max()))
             for sizes in self._shard_sizes
         ]
         return Interleaved(parts, self._counts, self._firsts, shards, number, lanes, stop)

@@ -15,7 +15,7 @@ def _format_name(box_format: Name) -> str:
 
 
 def convert_bounding_box_format(inpt: Tensor, old_format: Name, new_format: Name, inplace: bool = False) -> Tensor:
-    """Between "XYXY" (two corners), "XYWH" (corner and size) and "CXCYWH" (centre and size).
+    """Converts boxes between "XYXY" (two corners), "XYWH" (corner and size) and "CXCYWH" (centre and size).
 
     Integers become floats where a centre is involved, since it may lie between two.
     """
@@ -41,7 +41,7 @@ def clamp_bounding_boxes(inpt: Tensor, format: Name, canvas_size: tuple[int, int
 def sanitize_bounding_boxes(
     bounding_boxes: Tensor, format: Name, canvas_size: tuple[int, int], min_size: float = 1.0, min_area: float = 1.0
 ) -> tuple[Tensor, Tensor]:
-    """The boxes that are large enough and lie within the image, and the mask that picks them."""
+    """Returns the boxes that are large enough and lie within the image, and the mask that picks them."""
     edges = list(convert_bounding_box_format(bounding_boxes, format, "XYXY").unbind(-1))
     keep = layout.sound_boxes(edges, float(canvas_size[0]), float(canvas_size[1]), min_size, min_area)
     return bounding_boxes[keep], keep

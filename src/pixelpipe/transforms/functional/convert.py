@@ -14,7 +14,7 @@ from pixelpipe.transforms.functional.tensor import convert as tensor
 
 
 def to_image(inpt: Picture) -> Tensor:
-    """A C×H×W tensor with the same values, from a PIL image or an H×W×C array. Several crops are stacked."""
+    """Turns a PIL image or an H×W×C array into a C×H×W tensor of the same values. Several crops are stacked."""
     if isinstance(inpt, Tensor):
         return inpt[None] if inpt.dim() == 2 else inpt
     if isinstance(inpt, np.ndarray):
@@ -26,11 +26,12 @@ def to_image(inpt: Picture) -> Tensor:
 
 
 def pil_to_tensor(pic: Picture) -> Tensor:
+    """Turns a PIL image into a C×H×W tensor of the same values."""
     return to_image(pic)
 
 
 def to_pil_image(pic: Any, mode: str | None = None) -> Image.Image:
-    """From a C×H×W tensor or an H×W×C array. Floats run from 0 to 1."""
+    """Turns a C×H×W tensor or an H×W×C array into a PIL image of this `mode`. Floats run from 0 to 1."""
     if isinstance(pic, Image.Image):
         return pic if mode is None else pic.convert(mode)
     image = to_image(pic)
@@ -39,25 +40,26 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Image.Image:
 
 
 def to_dtype(inpt: Picture, dtype: torch.dtype = torch.float32, scale: bool = False) -> Tensor:
-    """With `scale`, white stays white: 255 in uint8 is 1.0 in floats. A PIL image becomes a tensor."""
+    """Converts an image to a tensor of `dtype`. With `scale`, white stays white: 255 in uint8 is 1.0 in floats."""
     image = to_image(inpt)
     check_image(image)
     return tensor.to_dtype(image, dtype, scale)
 
 
 def convert_image_dtype(image: Picture, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Converts an image to `dtype`, and scales its values so that white stays white."""
     return to_dtype(image, dtype, True)
 
 
 def to_tensor(inpt: Picture) -> Tensor:
-    """A float32 tensor from 0 to 1 if the image has 8 bits or 1, be it a tensor already; else as `to_image`."""
+    """Turns an image of 8 bits or 1 into a float32 tensor from 0 to 1. Any other is treated as by `to_image`."""
     image = to_image(inpt)
     check_image(image)
     return to_dtype(image, torch.float32, True) if tensor.value_bits(image.dtype) in [1, 8] else image
 
 
 def normalize(inpt: Picture, mean: Floats, std: Floats, inplace: bool = False) -> Tensor:
-    """(image - mean) / std, for each channel of a float image."""
+    """Subtracts `mean` from each channel of a float image, and divides by `std`."""
     check_image(inpt)
     return tensor.normalize(to_image(inpt), floats(mean), floats(std), inplace)
 

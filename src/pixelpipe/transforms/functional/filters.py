@@ -19,7 +19,7 @@ def kernel_sides(kernel_size: Ints) -> list[int]:
 
 
 def gaussian_blur(inpt: Picture, kernel_size: Ints, sigma: Floats | None = None) -> Picture:
-    """`kernel_size` and `sigma` are for x, then y. Edges are reflected."""
+    """Blurs with a Gaussian. `kernel_size` and `sigma` are for x, then y. Edges are reflected."""
     check_image(inpt)
     size = kernel_sides(kernel_size)
     spread = [0.15 * side + 0.35 for side in size] if sigma is None else floats(sigma)
@@ -38,7 +38,7 @@ def box_blur(inpt: Picture, sigma: float) -> Picture:
 
 
 def adjust_sharpness(inpt: Picture, sharpness_factor: float) -> Picture:
-    """0 blurs, 1 changes nothing, and 2 sharpens."""
+    """Changes the sharpness: a `sharpness_factor` of 0 blurs, 1 changes nothing, and 2 sharpens."""
     check_color(inpt)
     factor = check_factor("sharpness_factor", sharpness_factor)
     return tensor.sharpness(inpt, factor) if isinstance(inpt, Tensor) else pil.sharpness(inpt, factor)
@@ -61,7 +61,7 @@ def gaussian_noise(inpt: Picture, mean: float = 0.0, sigma: float = 0.1, clip: b
 
 
 def jpeg(image: Picture, quality: int) -> Picture:
-    """The image as it would be after saving as a JPEG and loading again."""
+    """Returns the image as it would be after saving it as a JPEG of this `quality` and loading it again."""
     check_color(image)
     if quality < 1 or quality > 100:
         raise ValueError(f"quality must be between 1 and 100, but is {quality}")

@@ -11,17 +11,19 @@ from pixelpipe.transforms.functional.tensor import geometry as tensor
 
 
 def horizontal_flip(inpt: Picture) -> Picture:
+    """Mirrors an image left to right."""
     check_image(inpt)
     return inpt.flip(-1) if isinstance(inpt, Tensor) else pil.flip(inpt, True)
 
 
 def vertical_flip(inpt: Picture) -> Picture:
+    """Mirrors an image top to bottom."""
     check_image(inpt)
     return inpt.flip(-2) if isinstance(inpt, Tensor) else pil.flip(inpt, False)
 
 
 def crop(inpt: Picture, top: int, left: int, height: int, width: int) -> Picture:
-    """Zeros fill whatever lies outside the image."""
+    """Cuts out `height`×`width` pixels from (`top`, `left`). Zeros fill whatever lies outside the image."""
     check_image(inpt)
     if isinstance(inpt, Tensor):
         return tensor.crop(inpt, top, left, height, width)
@@ -29,6 +31,7 @@ def crop(inpt: Picture, top: int, left: int, height: int, width: int) -> Picture
 
 
 def center_crop(inpt: Picture, output_size: Ints) -> Picture:
+    """Cuts `output_size` (height, width) out of the middle. A smaller image is padded with zeros."""
     height, width = pair("output_size", output_size)
     rows, columns = get_size(inpt)
     top, left = layout.centered(C.column(rows), height), layout.centered(C.column(columns), width)
@@ -36,7 +39,7 @@ def center_crop(inpt: Picture, output_size: Ints) -> Picture:
 
 
 def five_crop(inpt: Picture, size: Ints) -> FivePictures:
-    """Top left, top right, bottom left, bottom right and centre."""
+    """Cuts five crops of `size`: top left, top right, bottom left, bottom right and centre."""
     height, width = pair("size", size)
     rows, columns = get_size(inpt)
     if height > rows or width > columns:
@@ -46,7 +49,7 @@ def five_crop(inpt: Picture, size: Ints) -> FivePictures:
 
 
 def ten_crop(inpt: Picture, size: Ints, vertical_flip: bool = False) -> TenPictures:
-    """The five crops of the image, then those of its mirror image."""
+    """Cuts the five crops of `size` from the image, and then from its mirror image."""
     return five_crop(inpt, size) + five_crop(_flip(inpt, vertical_flip), size)
 
 
@@ -69,7 +72,7 @@ def check_padding_mode(mode: str) -> str:
 
 
 def pad(inpt: Picture, padding: Ints, fill: Floats | None = None, padding_mode: str = "constant") -> Picture:
-    """A negative margin crops."""
+    """Adds `padding` (1, 2 or 4 margins) around an image, filled as `padding_mode` says. A negative margin crops."""
     check_padding_mode(padding_mode)
     height, width = get_size(inpt)
     sides = margins(padding)

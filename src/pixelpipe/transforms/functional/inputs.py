@@ -31,7 +31,7 @@ def _is_channel_count(side: int) -> bool:
 
 
 def get_dimensions(inpt: Picture) -> list[int]:
-    """[channels, height, width]."""
+    """Returns [channels, height, width]."""
     check_image(inpt)
     if isinstance(inpt, Tensor):
         return list(inpt.shape[-3:])
@@ -39,17 +39,18 @@ def get_dimensions(inpt: Picture) -> list[int]:
 
 
 def get_size(inpt: Picture) -> list[int]:
-    """[height, width]."""
+    """Returns [height, width]."""
     return get_dimensions(inpt)[1:]
 
 
 def get_image_size(inpt: Picture) -> list[int]:
-    """[width, height]."""
+    """Returns [width, height]."""
     height, width = get_size(inpt)
     return [width, height]
 
 
 def get_num_channels(inpt: Picture) -> int:
+    """Returns the number of channels."""
     return get_dimensions(inpt)[0]
 
 

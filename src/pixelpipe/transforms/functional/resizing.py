@@ -36,7 +36,7 @@ def resize(
     max_size: int | None = None,
     antialias: bool | None = True,
 ) -> Picture:
-    """To [height, width], or so that the shorter side is `size` and the longer at most `max_size`."""
+    """Resizes to [height, width], or so that the shorter side is `size` and the longer at most `max_size`."""
     sides = None if size is None else ints(size)
     check_target(sides, max_size)
     rows, columns = get_size(inpt)
@@ -55,4 +55,5 @@ def resized_crop(
     interpolation: Mode = "bilinear",
     antialias: bool | None = True,
 ) -> Picture:
+    """Cuts out `height`×`width` pixels from (`top`, `left`), and resizes them to `size`."""
     return resize(crop(inpt, top, left, height, width), size, interpolation, None, antialias)

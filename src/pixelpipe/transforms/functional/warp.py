@@ -54,7 +54,7 @@ def rotate(
     center: Floats | None = None,
     fill: Floats | None = None,
 ) -> Picture:
-    """Anticlockwise by `angle` degrees. With `expand` the result holds the whole image, wherever `center` is."""
+    """Turns anticlockwise by `angle` degrees. With `expand` the result holds the whole image, wherever `center` is."""
     height, width = [C.column(side) for side in get_size(inpt)]
     matrix, height, width = layout.turned(C.column(angle), height, width, optional_floats(center), expand)
     return warp(inpt, reals(matrix), C.whole(height), C.whole(width), mode_name(interpolation, True), fill)
