@@ -73,6 +73,8 @@ class DecodeImage(Transform):
 
     _added: ClassVar[dict[str, Any]] = {"draft": False}
 
+    _unfused = "takes bytes that no .decode() has marked as an image"
+
     def __init__(self, color: str | None = "RGB", exif: bool = True, draft: bool = False) -> None:
         super().__init__()
         self.color = DecodeOptions(color).color

@@ -72,8 +72,6 @@ def _obstacle(transform: Transform) -> str | None:
             return "stands in a random container"
         if isinstance(module, Transform) and (module._unfused or overrides(module, "_run")):
             return module._unfused or "runs Python code"
-        if isinstance(module, DecodeImage):
-            return "takes bytes that no .decode() has marked as an image"
     return None
 
 
