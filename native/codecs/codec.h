@@ -38,7 +38,7 @@ struct Header {
   int channels = 0;  // of the image as stored: 1 (grey), 2 (grey and alpha), 3 (RGB) or 4 (RGBA)
   int id_bytes = 1;  // 1 or 2
   int largest_shrink = 1;
-  uint64_t least_bytes = 0;        // no shorter file can hold so many pixels
+  uint64_t least_bytes = 0;  // no shorter file can hold so many pixels
 
   int planes(Content content) const {
     return content == Content::kIds ? id_bytes : colours + (content == Content::kColourAndAlpha);
