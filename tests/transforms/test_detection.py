@@ -80,6 +80,13 @@ def test_visibility_is_what_all_the_crops_have_left_of_a_box(run):
 
 
 @both_ways
+def test_a_box_that_overhangs_is_cut_and_kept(run):
+    sample = {"image": textured(), "boxes": torch.tensor([[-1.0, 2, 12, 9], [11, 0, 20, 9]]), "labels": torch.arange(2)}
+    (result,) = run(T.SanitizeBoundingBoxes(), [sample], [0])
+    assert (result["boxes"].tolist(), result["labels"].tolist()) == ([[0, 2, 11, 9]], [0])
+
+
+@both_ways
 def test_unlabelled_joints_do_not_cost_a_person(run):
     middle, lost = [20.0, 20, 2], [39.0, 39, 2]
     joints = torch.tensor([[middle, [0, 0, 0]], [middle, [39, 39, 0]], [middle, lost]])

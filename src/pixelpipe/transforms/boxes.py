@@ -52,10 +52,11 @@ class ClampKeyPoints(Transform):
 
 
 class SanitizeBoundingBoxes(Transform):
-    """Drops the objects whose boxes are too small or reach beyond the image.
+    """Cuts boxes down to the image, and drops the objects whose boxes are then too small.
 
     A box needs sides of `min_size` pixels and an area of `min_area`. With `min_visibility=0.3`, it is also dropped if
-    the crops and warps before it in the same call have left less than 30% of its area.
+    the crops and warps before it in the same call have left less than 30% of its area. After `SetClampingMode(None)`
+    a box that reaches beyond the image is dropped.
     """
 
     _added: ClassVar[dict[str, Any]] = {"min_visibility": 0.0}

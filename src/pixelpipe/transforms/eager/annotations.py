@@ -144,6 +144,8 @@ class Annotations:
             self.write(name, points)
 
     def sanitize_boxes(self, size: list[Column], min_size: float, min_area: float, min_visibility: float) -> None:
+        if self.clamps:  # labelling tools let a box overhang by a pixel or two, and its object is no less real
+            self.clamp_boxes(size)
         for name in self.boxes[:1]:
             height, width = self.spread(size, name)
             sound = layout.sound_boxes(self.read(name), height, width, min_size, min_area)
