@@ -119,11 +119,25 @@ class Filter {
 
   // In single precision, which decides where torch falls at a boundary.
   int nearest(int output) const {
+    if (axis_.interpolation == Interpolation::kPillowNearest)
+      return std::min(nearest_in_pillow(output), axis_.inputs - 1);
     const float scale = static_cast<float>(axis_.inputs) / static_cast<float>(axis_.outputs);
     const float position = static_cast<float>(output) + (axis_.interpolation == Interpolation::kNearest ? 0.f : 0.5f);
     return std::min(static_cast<int>(position * scale), axis_.inputs - 1);
   }
 
+  // Pillow adds up its steps, and at a boundary the rounding of that sum decides.
+  int nearest_in_pillow(int output) const {
+    const int64_t doubled = (2 * int64_t{output} + 1) * axis_.inputs, unit = 2 * int64_t{axis_.outputs};
+    if (doubled % unit != 0 || axis_.inputs % axis_.outputs == 0) return static_cast<int>(doubled / unit);
+    if (output < summed_) summed_ = 0;
+    if (summed_ == 0) sum_ = scale_ / 2;
+    for (; summed_ < output; ++summed_) sum_ += scale_;
+    return static_cast<int>(sum_);
+  }
+
+  mutable int summed_ = 0;
+  mutable double sum_ = 0;
   const Axis& axis_;
   bool nearest_, cubic_, lanczos_;
   double scale_, stretch_, inverse_, reach_;

@@ -6,7 +6,7 @@
 
 namespace pixelpipe::pixels {
 
-enum class Interpolation { kNearest, kNearestExact, kBilinear, kBicubic, kLanczos };
+enum class Interpolation { kNearest, kNearestExact, kPillowNearest, kBilinear, kBicubic, kLanczos };
 
 struct Span {
   int first;

@@ -101,7 +101,7 @@ void Plan::add(const Step& step, size_t row) {
     }
     case Kind::kResize: {
       action.out = arguments.size(1);
-      const auto interpolation = static_cast<pixels::Interpolation>(arguments.integer("interpolation", 0, 4));
+      const auto interpolation = static_cast<pixels::Interpolation>(arguments.integer("interpolation", 0, 5));
       const bool antialias = arguments.integer("antialias", 0, 1) && interpolation >= pixels::Interpolation::kBilinear;
       if (interpolation == pixels::Interpolation::kLanczos && !antialias)
         refuse("%s: Lanczos needs antialias", arguments.name());

@@ -63,8 +63,8 @@ struct Case {
   void add_resize(int largest) {
     height = random.between(1, largest);
     width = random.between(1, largest);
-    const double interpolation = whole(0, 4);
-    add("resize", {1.0 * height, 1.0 * width, interpolation, whole(0, 3) || interpolation == 4 ? 1.0 : 0.0});
+    const double interpolation = whole(0, 5);
+    add("resize", {1.0 * height, 1.0 * width, interpolation, whole(0, 3) || interpolation == 5 ? 1.0 : 0.0});
   }
 
   void add_erase() {

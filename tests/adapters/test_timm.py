@@ -40,6 +40,7 @@ def test_each_operation_gives_timms_pixels_for_either_sign(name, magnitude, resa
         {},
         {"interpolation": "bicubic", "crop_pct": 0.95},
         {"interpolation": "lanczos"},
+        {"interpolation": "nearest", "input_size": 31},
         {"crop_mode": "squash"},
         {"crop_mode": "border"},
         {"crop_border_pixels": 3},

@@ -258,3 +258,10 @@ def test_a_v1_chain_that_was_written_for_tensors_still_gets_them(steps):
 def test_filters_that_only_pillow_has_run_in_pillow():
     original = v1.Compose([v1.CenterCrop(40), v1.Resize(17, Mode.HAMMING), v1.PILToTensor()])
     assert torch.equal(pipe_of(original)[0]["image"], original(PICTURE))
+
+
+def test_nearest_neighbours_fall_as_pillows_at_every_ratio():
+    for side in range(1, 120):
+        original = v1.Compose([v1.CenterCrop((20, 60)), v1.Resize((side, side), Mode.NEAREST), v1.PILToTensor()])
+        for ours in (pipe_of(original)[0]["image"], T.convert(original)(torch.from_numpy(PIXELS))):
+            assert torch.equal(ours, original(PICTURE)), side

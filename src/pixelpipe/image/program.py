@@ -22,7 +22,7 @@ Step: TypeAlias = tuple[str, Mask | None, tuple[Argument, ...], tuple[float, ...
 
 # For each operation: whether it needs 1 or 3 channels, and whether it may follow the conversion to floats.
 OPERATIONS = _core.operations()
-_RESIZES = ("nearest", "nearest-exact", "bilinear", "bicubic", "lanczos")
+_RESIZES = ("nearest", "nearest-exact", "pillow-nearest", "bilinear", "bicubic", "lanczos")
 _WARPS = ("nearest", "bilinear", "bicubic", "pillow-bilinear", "pillow-bicubic")
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")
 

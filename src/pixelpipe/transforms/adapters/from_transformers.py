@@ -28,9 +28,7 @@ def counterpart(processor: Any) -> Group | None:
         return None
     if getattr(processor, "do_pad", None):
         raise NoCounterpart("it pads, with do_pad=True")
-    on_tensors = any(
-        kind.__name__ in ("TorchvisionBackend", "BaseImageProcessorFast") for kind in type(processor).__mro__
-    )
+    on_tensors = works_on_tensors(processor)
     steps: list[Transform] = [RGB()] if getattr(processor, "do_convert_rgb", None) else []
     if on_tensors:
         steps.append(ToImage())
@@ -40,6 +38,11 @@ def counterpart(processor: Any) -> Group | None:
         crop = _given(processor.crop_size)
         steps.append(FlooredCenterCrop([crop["height"], crop["width"]], on_tensors))
     return Group("Compose", steps + _scaling(processor))
+
+
+def works_on_tensors(processor: Any) -> bool:
+    """If not, it resizes with Pillow."""
+    return any(kind.__name__ in ("TorchvisionBackend", "BaseImageProcessorFast") for kind in type(processor).__mro__)
 
 
 def _given(size: Any) -> dict[str, int]:

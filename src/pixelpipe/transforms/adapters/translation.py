@@ -79,6 +79,8 @@ class Translation:
         found = from_torchvision.counterpart(original) or from_timm.counterpart(original)
         if found is None:
             found = from_transformers.counterpart(original)
+            if found is not None and not from_transformers.works_on_tensors(original):
+                found = acting_as_pillow(found)
             if found is not None and inner:
                 raise NoCounterpart(
                     "here it has to return a BatchFeature, and T.convert of it gives pixel_values alone"
@@ -117,8 +119,8 @@ def acting_as_pillow(step: Any) -> Any:
 
 def _pillows_settings(module: nn.Module) -> dict[str, Any]:
     if isinstance(module, Resizing):
-        mode = module.interpolation
-        return {"interpolation": "nearest-exact" if mode == "nearest" else mode, "antialias": True}
+        mode = "pillow-nearest" if module.interpolation.startswith("nearest") else module.interpolation
+        return {"interpolation": mode, "antialias": True}
     if isinstance(module, Warping) and not isinstance(module, ElasticTransform):
         return {"interpolation": as_in_pillow(module.interpolation)}
     return {}

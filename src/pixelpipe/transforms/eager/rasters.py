@@ -42,7 +42,7 @@ def mode_for(kind: str, mode: str, dtype: torch.dtype) -> str:
     """How a field is interpolated when the image is by `mode`."""
     if mode == "centred":  # masks are sampled at their pixels' centres, which keeps them nearest their boxes
         return "bilinear" if kind in ["image", "map"] and dtype != torch.bool else "nearest-exact"
-    if kind == "image" or mode == "nearest-exact":
+    if kind == "image" or mode in ["nearest-exact", "pillow-nearest"]:
         return mode
     if kind != "map" or dtype == torch.bool:
         return "nearest"

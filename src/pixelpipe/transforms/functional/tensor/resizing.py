@@ -7,7 +7,7 @@ from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_lik
 
 
 def resize(image: Tensor, height: int, width: int, mode: str, antialias: bool) -> Tensor:
-    if mode in ["nearest", "nearest-exact"]:
+    if mode in ["nearest", "nearest-exact", "pillow-nearest"]:
         return _pick(_pick(image, -2, height, mode), -1, width, mode)
     if mode in ["box", "hamming"]:
         raise ValueError(f"{mode} interpolation needs a PIL image: use bilinear or bicubic, or decoder='pil'")
@@ -28,6 +28,10 @@ def resize(image: Tensor, height: int, width: int, mode: str, antialias: bool) -
 def _pick(image: Tensor, axis: int, count: int, mode: str) -> Tensor:
     """Nearest neighbours along one axis, for any type. The step is a float32, as in torch's own kernel."""
     side = image.shape[axis]
+    if mode == "pillow-nearest":  # Pillow adds up its steps, and at a boundary the rounding of that sum decides
+        steps = torch.full([count], side, dtype=torch.float64) / count
+        steps[0] /= 2
+        return image.index_select(axis, steps.cumsum(0).long().clamp(max=side - 1).to(image.device))
     step = torch.full([1], side, device=image.device).float() / torch.full([1], count, device=image.device)
     places = torch.arange(count, device=image.device).float() + (0.5 if mode == "nearest-exact" else 0.0)
     return image.index_select(axis, (places * step).long().clamp(max=side - 1))
