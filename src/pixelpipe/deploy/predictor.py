@@ -30,7 +30,7 @@ class Predictor(WithModel):
         pp.export(pp.Predictor(transform, model), "model.pt")
     """
 
-    __constants__ = (*WithModel.__constants__, "has_recipe", "has_tail")
+    __constants__ = (*WithModel.__constants__, "has_recipe", "has_tail")  # type: ignore[assignment]
     draft = False  # for those that 0.1.0 pickled
     has_recipe = has_tail = False  # only a frozen one has them
 
@@ -51,7 +51,7 @@ class Predictor(WithModel):
         if self.has_recipe:
             images = torch.ops.pixelpipe.read_images(files, self.recipe)
             if self.has_tail:
-                images = [self.tail(image) for image in images]
+                images = [self.tail(image) for image in images]  # type: ignore[operator]
             return self._predict(images)
         elif is_scripting():
             return self._predict([self.transform(data) for data in files])
@@ -80,7 +80,7 @@ class Predictor(WithModel):
             return self
         traced, twin = trace(reader.fusion, reader.options), copy.copy(self)
         twin._modules = dict(self._modules)
-        twin.recipe, twin.has_recipe = traced.recipe, True
+        twin.recipe, twin.has_recipe = traced.recipe, True  # type: ignore[assignment]
         if traced.tail is not None:
             twin.tail, twin.has_tail = traced.tail, True
         return twin

@@ -26,7 +26,7 @@ def uncompiled(function: _Function) -> _Function:
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         if len(chosen) == 1 and "torch._dynamo" in sys.modules:
-            chosen.append(torch.compiler.disable(function))
+            chosen.append(torch.compiler.disable(function))  # type: ignore[no-untyped-call]
         return chosen[-1](*arguments, **options)
 
     return cast(_Function, call)
