@@ -41,8 +41,9 @@ int origin(const Action& action, bool along_x, int place) {
 }
 
 Positions::Positions(const Action& action)
-    : first_(pixels::first_row({action.values, action.out.width, action.out.height, pixels::Sampling::kNearest, nullptr},
-                       action.in.width, action.in.height)),
+    : first_(
+          pixels::first_row({action.values, action.out.width, action.out.height, pixels::Sampling::kNearest, nullptr},
+                            action.in.width, action.in.height)),
       half_width_(static_cast<float>(action.in.width) / 2),
       half_height_(static_cast<float>(action.in.height) / 2) {}
 

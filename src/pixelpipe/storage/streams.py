@@ -140,6 +140,8 @@ class FileSlice(io.BufferedIOBase):
             if count:
                 raise OSError(f"{self.name} ends {count} bytes early: the file was cut short or has changed")
             return b"".join(parts)
+        except IsADirectoryError as error:  # which pread raises without a name
+            raise IsADirectoryError(error.errno, error.strerror, self.name) from None
         finally:
             if isinstance(file, str):
                 os.close(descriptor)
