@@ -17,14 +17,6 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 import pixelpipe as pp
 from pixelpipe import transforms as T
 
-PREPARE = T.Compose(
-    [
-        T.Resize(800, max_size=1333),
-        T.ToDtype(torch.float32, scale=True),
-        T.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
-    ]
-)
-
 
 def records(image_id, boxes, scores, labels):
     boxes = T.functional.convert_bounding_box_format(boxes, "XYXY", "XYWH")
@@ -32,8 +24,8 @@ def records(image_id, boxes, scores, labels):
     return [{"image_id": image_id, "bbox": box, "score": score, "category_id": label} for box, score, label in rows]
 
 
-def through_pixelpipe(model, images, annotations, batch_size):
-    pipe = pp.coco(images, annotations).select("image", "image_id").transform(PREPARE, record=True)
+def through_pixelpipe(model, processor, images, annotations, batch_size):
+    pipe = pp.coco(images, annotations).select("image", "image_id").transform(T.convert(processor), record=True)
     for batch in pp.Loader(pipe, batch_size, collate_fn=pp.collate_padded):
         output = model(batch["image"], batch["pixel_mask"])
         scores, labels = output.logits.softmax(-1)[..., :-1].max(-1)
@@ -67,10 +59,11 @@ def average_precision(truth, found):
 def main(options):
     model, truth = AutoModelForObjectDetection.from_pretrained(options.model).eval(), COCO(options.annotations)
     truth.dataset.setdefault("info", {})  # which loadRes copies
-    ours = through_pixelpipe(model, options.images, options.annotations, options.batch_size)
+    processor = AutoImageProcessor.from_pretrained(options.model)
+    ours = through_pixelpipe(model, processor, options.images, options.annotations, options.batch_size)
     print(f"AP through pixelpipe: {average_precision(truth, ours):.4f}")
     if options.compare:
-        theirs = through_its_processor(model, AutoImageProcessor.from_pretrained(options.model), options.images, truth)
+        theirs = through_its_processor(model, processor, options.images, truth)
         print(f"AP through its own processor: {average_precision(truth, theirs):.4f}")
 
 

@@ -22,6 +22,7 @@ PROCESSORS = [
     ("Bit", {"size": {"shortest_edge": 35}, "crop_size": SQUARE, "image_mean": MEAN, "image_std": STD}),  # DINOv2's
     ("ConvNext", {"size": EDGE, "crop_pct": 0.9}),
     ("ConvNext", {"size": {"shortest_edge": 384}}),
+    ("Detr", {"size": {"shortest_edge": 32, "longest_edge": 42}}),  # the longer side limits one of the two images
 ]
 
 
@@ -42,7 +43,7 @@ def test_a_processor_gives_its_own_pixel_values(model, settings, variant):
 
 
 def test_a_processor_of_another_kind_is_named():
-    with pytest.raises(TypeError, match="no counterpart of DetrImageProcessor"):
-        T.convert(transformers.DetrImageProcessor())
+    with pytest.raises(TypeError, match="no counterpart of SamImageProcessor"):
+        T.convert(transformers.SamImageProcessor())
     with pytest.raises(TypeError, match=r"ViTImageProcessor \(it pads"):
         T.convert(transformers.ViTImageProcessor(do_pad=True))

@@ -4,7 +4,6 @@ import io
 import os
 import pickle
 import shutil
-import sys
 import tarfile
 import zipfile
 
@@ -14,6 +13,7 @@ import torch
 from pixelpipe import datasets
 from pixelpipe.datasets import registry
 from pixelpipe.datasets.builtin.cifar import read_batch
+from pixelpipe.image.planes import Undrawn
 from tests.datasets.comparing import plain
 from tests.datasets.making import picture, write_tree
 from tests.datasets.standins import STANDINS
@@ -202,7 +202,9 @@ def test_a_backup_in_a_subfolder_does_not_shadow_the_original(publish, home, tmp
 
 def test_cocos_masks_are_not_drawn_unless_kept(publish, monkeypatch):
     publish("coco")
-    monkeypatch.setitem(sys.modules, "pycocotools.mask", None)
+    drawn, draw = [], Undrawn.draw
+    monkeypatch.setattr(Undrawn, "draw", lambda masks: drawn.append(masks) or draw(masks))
     assert [len(sample["boxes"]) for sample in datasets.load("coco").select("image", "boxes")] == [0, 1, 2]
-    with pytest.raises(ImportError):
-        list(datasets.load("coco"))
+    assert not drawn
+    assert [len(sample["masks"]) for sample in datasets.load("coco")] == [0, 1, 2]
+    assert len(drawn) == 3

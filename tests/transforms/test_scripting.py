@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from torch import nn
-from torchvision import transforms as v1
 
 from pixelpipe import transforms as T
 from tests.samples import MEAN, ONE_LEVEL, STD
@@ -49,8 +48,8 @@ def test_a_scripted_transform_in_a_compose_still_moves_boxes():
 
 
 def test_foreign_modules_script_and_foreign_functions_say_why_not():
-    scripted = torch.jit.script(T.Compose([v1.CenterCrop(5), nn.Identity()]))
-    assert_same(scripted(textured()), T.CenterCrop(5)(textured()))
+    scripted = torch.jit.script(T.Compose([nn.ZeroPad2d(2), nn.Identity()]))
+    assert_same(scripted(textured()), T.Pad(2)(textured()))
     with pytest.raises(torch.jit.Error, match="cannot move the sample's boxes"):
         scripted.forward_sample(annotated(), 0)
     with pytest.raises(RuntimeError, match="cannot be scripted, because it is Python code"):

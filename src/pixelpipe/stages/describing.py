@@ -9,7 +9,7 @@ import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.fields import IMAGE, KEY
+from pixelpipe.fields import IMAGE
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.decode import Decode
@@ -52,7 +52,8 @@ def describe(stage: Transform, probe: Chunk | None, decodes: bool, blocker: Stag
     if tail:
         some = " for some samples" if any(outcome.head != head for outcome in outcomes) else ""
         lines.append(f"not fused{some}: {', '.join(tail)} ({reason})")
-    kept = [name for name in names if name != KEY and (wanted is None or name in wanted or stage.has_views)]
+    names = [name for name in names if not str(name).startswith("__")]  # which only say where a sample is from
+    kept = [name for name in names if wanted is None or name in wanted or stage.has_views]
     lines += _fields(kept, kinds, fusion.moves)
     if not is_keyed(stage.chain):
         lines.append("not repeatable with threads: foreign code may use global generators, which processes=True seeds")

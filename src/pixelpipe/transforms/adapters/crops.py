@@ -34,6 +34,28 @@ class FlooredCenterCrop(Transform):
         canvas.crop(self._start(rows, height), self._start(columns, width), height, width)
 
 
+class BoundedResize(Resizing):
+    """Resizes the shorter side to `shortest`, or to less if the longer would then exceed `longest`."""
+
+    def __init__(self, shortest: int, longest: int, interpolation: Mode) -> None:
+        super().__init__(interpolation, True)
+        self.shortest = arguments.integer("shortest_edge", shortest, 1)
+        self.longest = arguments.integer("longest_edge", longest, 1)
+
+    def _is_random(self) -> bool:
+        return False
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        rows, columns = canvas.size()
+        short, long = C.minimum(rows, columns), C.maximum(rows, columns)
+        exact = C.where(long / short * self.shortest > self.longest, short * self.longest / long, self.shortest)
+        new_short = C.maximum(C.rounded(exact), 1)
+        new_long = C.where(new_short == short, long, C.floor(exact * long / short))
+        tall = rows > columns
+        height, width = C.where(tall, new_long, new_short), C.where(tall, new_short, new_long)
+        canvas.resize(height, width, self.interpolation, self.antialias)
+
+
 class CropOrPad(Transform):
     """Crops or pads each axis to `size`, about the middle or at a `random` place."""
 

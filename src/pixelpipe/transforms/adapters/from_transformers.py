@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from pixelpipe.transforms.adapters.crops import FlooredCenterCrop
+from pixelpipe.transforms.adapters.crops import BoundedResize, FlooredCenterCrop
 from pixelpipe.transforms.adapters.recognition import Group, NoCounterpart, name_in
 from pixelpipe.transforms.arguments import floats
 from pixelpipe.transforms.base import Transform
@@ -16,7 +16,7 @@ from pixelpipe.transforms.resizing import Resize
 # DINOv2 uses BiT's processor; ResNet and RegNet use ConvNeXt's; Swin and MAE use ViT's.
 _PROCESSORS = {
     f"{model}ImageProcessor{variant}"
-    for model in ("ViT", "DeiT", "CLIP", "Siglip", "Bit", "ConvNext")
+    for model in ("ViT", "DeiT", "CLIP", "Siglip", "Bit", "ConvNext", "Detr")
     for variant in ("", "Pil", "Fast")
 }
 _SQUASHED_FROM = 384  # ConvNeXt's processor does not crop at this size or above
@@ -26,7 +26,8 @@ def counterpart(processor: Any) -> Group | None:
     name = name_in("transformers.models", processor)
     if name not in _PROCESSORS:
         return None
-    if getattr(processor, "do_pad", None):
+    # DETR's pads only to the largest image of a batch, which is for `collate_padded` to do.
+    if getattr(processor, "pad_size" if name.startswith("Detr") else "do_pad", None):
         raise NoCounterpart("it pads, with do_pad=True")
     on_tensors = works_on_tensors(processor)
     steps: list[Transform] = [RGB()] if getattr(processor, "do_convert_rgb", None) else []
@@ -55,6 +56,8 @@ def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Trans
     size = _given(processor.size)
     if size.keys() == {"height", "width"}:
         return [Resize([size["height"], size["width"]], mode)]
+    if size.keys() == {"shortest_edge", "longest_edge"}:
+        return [BoundedResize(size["shortest_edge"], size["longest_edge"], mode)]
     if size.keys() != {"shortest_edge"}:
         raise NoCounterpart(f"its size is {size}, not a height and a width or a shortest_edge")
     side = size["shortest_edge"]
