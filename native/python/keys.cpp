@@ -1,6 +1,8 @@
 #include "python/keys.h"
 
+#include <charconv>
 #include <cmath>
+#include <cstring>
 
 #include "pixels/keys.h"
 #include "python/buffers.h"
@@ -28,6 +30,20 @@ void define_keys(nb::module_& module) {
       for (size_t i = 0; i < keys.size(); ++i) *out++ = pixels::unit(pixels::fold(keys[i], first + j));
     }
     return draws;
+  });
+
+  module.def("numerals", [](nb::handle array) {
+    const Integers numbers(array, "numbers");
+    nb::object texts = nb::steal(PyList_New(static_cast<Py_ssize_t>(numbers.size())));
+    for (size_t i = 0; i < static_cast<size_t>(numbers.size()); ++i) {
+      char digits[20];
+      const Py_ssize_t count = std::to_chars(digits, digits + sizeof digits, numbers[i]).ptr - digits;
+      PyObject* const text = texts.is_valid() ? PyUnicode_New(count, 127) : nullptr;
+      if (!text) throw nb::python_error();
+      std::memcpy(PyUnicode_DATA(text), digits, count);
+      PyList_SET_ITEM(texts.ptr(), i, text);
+    }
+    return texts;
   });
 
   module.def("rectangles", [=](nb::handle array, nb::handle areas, double least, double most, double low, double high,

@@ -107,16 +107,16 @@ class Destination:
         return (array, self._rows_of(slots)) if array.shape[1:] == shape and array.dtype == dtype else None
 
     def padded(
-        self, field: str, channels: int, heights: list[int], widths: list[int], dtype: DTypeLike, slots: Ints
+        self, field: str, channels: int, heights: Ints, widths: Ints, dtype: DTypeLike, slots: Ints
     ) -> list[NDArray[Any]] | None:
         """Each image's corner of a padded batch. Its size is known only to a chunk that holds all of the batch."""
         if not self.multiple or len(slots) != self.rows:
             return None
-        shape = (channels, rounded_up(max(heights), self.multiple), rounded_up(max(widths), self.multiple))
+        shape = (channels, *(rounded_up(int(sides.max()), self.multiple) for sides in (heights, widths)))
         if (found := self.batch(field, shape, dtype, slots)) is None:
             return None
         array, rows = found
-        return [array[row, :, :h, :w] for row, h, w in zip(rows.tolist(), heights, widths, strict=True)]
+        return [array[row, :, :h, :w] for row, h, w in zip(rows, heights, widths, strict=True)]
 
     def written(self, field: str) -> NDArray[Any] | None:
         """The batch's array for a field, if a transform has asked for it."""

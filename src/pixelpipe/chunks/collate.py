@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Tuples
+from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Texts, Tuples
 from pixelpipe.fields import IMAGE, Schema, is_per_object
 from pixelpipe.image.halves import as_tensor
 from pixelpipe.transforms.eager.samples import kinds_by_type
@@ -44,6 +44,8 @@ def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination
     if isinstance(column, Tuples):
         parts = zip(column.names, column.parts, strict=True)
         return tuple(_field(name, part, chunk, schema, destination) for name, part in parts)
+    if isinstance(column, Texts):
+        return column.items
     listed = is_per_object(schema.kind(field))
     if isinstance(column, Arrays) and (column.array.ndim == 1 or not listed):
         array = column.stacked()

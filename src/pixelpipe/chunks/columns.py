@@ -104,6 +104,22 @@ class Objects(Column):
         return Marker not in self.types
 
 
+class Texts(Objects):
+    """Strings, such as samples' names. Nothing needs to look at each to know that."""
+
+    __slots__ = ()
+
+    @property
+    def types(self) -> set[type]:
+        return {str}
+
+    def take(self, rows: Ints) -> Texts:
+        return Texts(super().take(rows).items)
+
+    def _extended(self, rest: Sequence[Texts]) -> Texts:
+        return Texts([text for column in (self, *rest) for text in column.items])
+
+
 class Arrays(Column):
     """Some rows of one array. A row is a number or a tensor, which is a copy unless the array is `owned`: made for
     these samples."""
@@ -144,7 +160,7 @@ class Arrays(Column):
 
     def stacked(self) -> NDArray[Any]:
         """The rows as one contiguous array that nothing else will write to."""
-        if self.owned and self.rows.tolist() == list(range(len(self.rows))):
+        if self.owned and self.rows.tobytes() == span(0, len(self.rows)).tobytes():
             return self.array[: len(self.rows)]
         return np.ascontiguousarray(self.array[self.rows])
 

@@ -96,3 +96,6 @@ def rectangles(
     keys: NDArray[np.int64], areas: Any, least: float, most: float, low: float, high: float, first: Any, second: Any, /
 ) -> NDArray[np.float64]:
     """2×N: `transforms.draws.rectangle`, with the logarithm of the ratio between `low` and `high`."""
+
+def numerals(numbers: NDArray[np.int64], /) -> list[str]:
+    """`list(map(str, numbers))`, which would be a tenth of the cost of a batch of small images."""

@@ -17,3 +17,9 @@ def span(start: int, stop: int) -> Ints:
 
 def joined(parts: Iterable[Ints]) -> Ints:
     return np.frombuffer(bytearray().join(np.asarray(part, np.int64).tobytes() for part in parts), np.int64)
+
+
+def common(values: Ints) -> int | None:
+    """The value that all of them have, if there is one."""
+    data = values.tobytes()
+    return int(values[0]) if data and data == data[: values.itemsize] * len(values) else None

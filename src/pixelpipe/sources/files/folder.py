@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects
+from pixelpipe.chunks.columns import Arrays, Column, Columns, Texts
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
@@ -68,13 +68,13 @@ class Folder(Source):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         columns: Columns
         if self.names is not None:
-            columns = {KEY: Objects(self.names[indices]), IMAGE: Files(self.names.ranges(self.root, indices))}
+            columns = {KEY: Texts(self.names[indices]), IMAGE: Files(self.names.ranges(self.root, indices))}
         else:
             assert self.archive is not None
             rows = self.table["rows"][indices]
             names = self.archive.names(rows)
             columns = {
-                KEY: Objects(member_keys(names, int(self.table["depth"][0]))),
+                KEY: Texts(member_keys(names, int(self.table["depth"][0]))),
                 IMAGE: member_files(self.archive, rows, names),
             }
         if len(self.table["labels"]):

@@ -10,9 +10,10 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects
+from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects, Texts
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import IMAGE, KEY, Schema
+from pixelpipe.image import _core
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.objects import PLAIN, by_position, identities, spread
@@ -34,8 +35,7 @@ class Table(Source):
         return self._length
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
-        rows = indices.tolist()
-        columns: Columns = {} if KEY in self._columns else {KEY: Objects(list(map(str, rows)))}
+        columns: Columns = {} if KEY in self._columns else {KEY: Texts(_core.numerals(np.asarray(indices, np.int64)))}
         chunk, lazy = Chunk(columns, keys), []
         for field, column in self._columns.items():
             if field != KEY and not context.wants(field):
@@ -45,11 +45,11 @@ class Table(Source):
             elif _is_numeric(column):
                 columns[field] = Arrays(column, indices)
             elif hasattr(column, "__getitems__"):  # torch's name for reading many at once
-                columns[field] = Objects(column.__getitems__(rows))
+                columns[field] = Objects(column.__getitems__(indices.tolist()))
             elif type(column) in PLAIN:
-                columns[field] = Objects([column[row] for row in rows])
+                columns[field] = Objects([column[row] for row in indices.tolist()])
             else:
-                columns[field] = Objects(rows)
+                columns[field] = Objects(indices.tolist())
                 lazy.append(field)
         for field in lazy:  # the user's code, which may fail for one row
             values = chunk.each(self._columns[field].__getitem__, chunk.columns[field])

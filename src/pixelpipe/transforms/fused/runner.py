@@ -14,6 +14,7 @@ from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.halves import HALVES, as_tensor
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Ints, Program
+from pixelpipe.order.indices import common
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.eager.annotations import count_fault, has_entries
 from pixelpipe.transforms.eager.rasters import size_fault
@@ -36,7 +37,7 @@ class Memory(Protocol):
     def batch(self, field: str, shape: tuple[int, ...], dtype: DTypeLike, slots: Ints) -> tuple[Any, Ints] | None: ...
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
     def padded(
-        self, field: str, channels: int, heights: list[int], widths: list[int], dtype: DTypeLike, slots: Ints
+        self, field: str, channels: int, heights: Ints, widths: Ints, dtype: DTypeLike, slots: Ints
     ) -> list[NDArray[Any]] | None: ...
 
 
@@ -75,10 +76,10 @@ class Run:
             self._check_results(canvas)
 
     def _regroup(self) -> bool:
-        channels = [batch.channels.tolist() for batch in self._rasters.values() if type(batch) is ImageBatch]
-        if max(map(len, map(set, channels))) > 1:
+        channels = [batch.channels for batch in self._rasters.values() if type(batch) is ImageBatch]
+        if None in map(common, channels):
             groups: dict[Hashable, list[int]] = {}
-            for row, key in enumerate(zip(*channels, strict=True)):
+            for row, key in enumerate(zip(*(column.tolist() for column in channels), strict=True)):
                 groups.setdefault(key, []).append(row)
             self.groups = list(groups.values())
         return bool(self.groups)
@@ -106,9 +107,9 @@ class Run:
             self.errors[row] = ValueError(size_fault(name, kind, shape, size))
 
     def _check_results(self, canvas: BatchCanvas) -> None:
-        heights, widths = canvas.program.heights.tolist(), canvas.program.widths.tolist()
-        if max(heights) * max(widths) > layout.most_pixels():
-            for row, (height, width) in enumerate(zip(heights, widths, strict=True)):
+        heights, widths = canvas.program.heights, canvas.program.widths
+        if (common(heights) or int(heights.max())) * (common(widths) or int(widths.max())) > layout.most_pixels():
+            for row, (height, width) in enumerate(zip(heights.tolist(), widths.tolist(), strict=True)):
                 if height * width > max(layout.most_pixels(), self.heights[row] * self.widths[row]):
                     self.errors.setdefault(row, ValueError(layout.area_fault(height, width)))
         annotations = canvas.annotations
@@ -175,12 +176,13 @@ class Run:
         """Finds memory for a field that holds pixels, and adds the job that fills it."""
         program, (field, kind, channels, dtype, _) = track.program, track.layer
         from_bytes, picks = type(self._fields[field]) is ImageBatch, picks if kind == "masks" else None
-        heights, widths = program.heights.tolist(), program.widths.tolist()
-        if from_bytes and len(set(heights)) == len(set(widths)) == 1:
-            shapes = [(*self._leading(track, 0), heights[0], widths[0])] * len(heights)
+        heights, widths = program.heights, program.widths
+        if from_bytes and (height := common(heights)) and (width := common(widths)):
+            shapes = [(*self._leading(track, 0), height, width)] * len(heights)
             alike = True
         else:
-            shapes = [(*self._leading(track, row), *size) for row, size in enumerate(zip(heights, widths, strict=True))]
+            sizes = zip(heights.tolist(), widths.tolist(), strict=True)
+            shapes = [(*self._leading(track, row), *size) for row, size in enumerate(sizes)]
             for row, pick in enumerate(picks or ()):
                 shapes[row] = shapes[row] if pick is None else (len(pick), *shapes[row][1:])
             alike = kind != "masks" and len(set(shapes)) == 1 and math.prod(shapes[0]) > 0
