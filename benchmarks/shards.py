@@ -80,6 +80,21 @@ def report(rounds, pairs):
         print(f"  {f'{name} / {base}':36}{statistics.median(ratios):5.2f}×  ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
+def take_turns(loaders, count):
+    """Each round's images/s for each loader, over an epoch of `count` images."""
+    rounds, turns = [], random.Random(0)
+    for _ in range(ROUNDS):
+        epochs, seconds = {name: iter(each) for name, each in loaders.items()}, dict.fromkeys(loaders, 0.0)
+        for _ in range(count // BATCH):
+            for name in turns.sample(list(epochs), len(epochs)):
+                started = time.process_time()
+                next(epochs[name])
+                seconds[name] += time.process_time() - started
+        rounds.append({name: count / spent for name, spent in seconds.items()})
+    print(f"Turns at single batches, by the CPU time of all threads, over {ROUNDS} epochs of {count} images")
+    return rounds
+
+
 def by_batch(scratch, urls, count):
     """These differ by less than a machine's speed drifts in a second, so they take turns at single batches."""
     pipes = {
@@ -93,16 +108,7 @@ def by_batch(scratch, urls, count):
     loaders = {name: loader(pipe, workers=0) for name, pipe in pipes.items()}
     for name, each in loaders.items():
         rate(each if "cache" in name else itertools.islice(each, 3))
-    rounds, turns = [], random.Random(0)
-    for _ in range(ROUNDS):
-        epochs, seconds = {name: iter(each) for name, each in loaders.items()}, dict.fromkeys(loaders, 0.0)
-        for _ in range(count // BATCH):
-            for name in turns.sample(list(epochs), len(epochs)):
-                started = time.process_time()
-                next(epochs[name])
-                seconds[name] += time.process_time() - started
-        rounds.append({name: count / spent for name, spent in seconds.items()})
-    print(f"Turns at single batches, by the CPU time of all threads, over {ROUNDS} epochs of {count} images")
+    rounds = take_turns(loaders, count)
     report(rounds, [(name, "folder") for name in pipes if name != "folder"])
 
 

@@ -17,7 +17,7 @@ import torch
 
 import pixelpipe as pp
 from benchmarks.runner import in_fresh_process
-from benchmarks.shards import BATCH, MEAN, ROUNDS, STD, loader, report
+from benchmarks.shards import BATCH, MEAN, STD, loader, report, take_turns
 
 FILES, CLASSES = 4, 100
 
@@ -76,16 +76,7 @@ def speed(scratch, count):
         started = time.process_time()
         next(iter(each))
         print(f"  the first batch of {name} took {time.process_time() - started:.2f} s")
-    rounds, turns = [], random.Random(0)
-    for _ in range(ROUNDS):
-        epochs, seconds = {name: iter(each) for name, each in loaders.items()}, dict.fromkeys(loaders, 0.0)
-        for _ in range(count // BATCH):
-            for name in turns.sample(list(epochs), len(epochs)):
-                started = time.process_time()
-                next(epochs[name])
-                seconds[name] += time.process_time() - started
-        rounds.append({name: count / spent for name, spent in seconds.items()})
-    print(f"Turns at single batches, by the CPU time of all threads, over {ROUNDS} epochs of {count} images")
+    rounds = take_turns(loaders, count)
     report(rounds, [(name, base) for base in ("datasets", "folder") for name in list(pipes)[1:]])
 
 
