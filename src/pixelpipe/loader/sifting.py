@@ -46,6 +46,7 @@ def requests(
     place, choice = schedule.place, schedule.choice
     endless, since = choice.steps_per_epoch is not None, epoch if schedule.since is None else schedule.since
     ours = Share(place.rank, place.world, 0, choice.shuffle, schedule.window, True, endless, schedule.mix)
+    ours = replace(ours, by_shard=schedule.edition > 1)
     for lap in itertools.count(start.lap) if endless else [start.lap]:
         share = replace(ours, key=derive(schedule.seed, since, "stream", lap))
         with closing(blocks_of(plan.sifting, share)) as blocks:
