@@ -1,4 +1,4 @@
-"""The public names and command-line flags, as plain data."""
+"""The documented names and command-line flags, as plain data."""
 
 import enum
 import inspect
@@ -10,6 +10,8 @@ from pixelpipe.cli.app import app
 
 MODULES = [pp, pp.datasets, pp.datasets.utils, pp.formats, pp.transforms, pp.transforms.functional]
 _PROTOCOLS = {"__iter__", "__len__", "__getitem__", "__add__", "__bool__"}
+# TorchScript and nn.Module need these without an underscore, but they are no part of the manual.
+_UNDOCUMENTED = {"extra_repr", "has_recipe", "has_tail", "draft", "pairs", "stack"}
 
 
 def _parameters(function):
@@ -23,11 +25,11 @@ def _parameters(function):
 def _members(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("pixelpipe")]
     names = {name for base in ours for name in vars(base) if not name.startswith("_") or name in _PROTOCOLS}
-    return {name: inspect.getattr_static(kind, name) for name in sorted(names)}
+    return {name: inspect.getattr_static(kind, name) for name in sorted(names - _UNDOCUMENTED)}
 
 
 def signatures():
-    """Each public name, with its parameters if it takes any."""
+    """Each documented name, with its parameters if it takes any."""
     found = {}
     for module in MODULES:
         for name in module.__all__:

@@ -1,11 +1,11 @@
-"""A program that was written against 0.1.0 keeps working: names and flags may be added, and none may change."""
+"""A program that was written against a release keeps working: names and flags may be added, and none may change."""
 
 import json
 
 import pytest
 
 from tests.release import interface
-from tests.release.pipes import STORED
+from tests.release.pipes import RELEASES, stored
 
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
@@ -38,16 +38,18 @@ def test_the_comparison_sees_a_break(now):
     assert differences([["a", "POSITIONAL_OR_KEYWORD"], ["b", "POSITIONAL_OR_KEYWORD", "1"]], now)
 
 
-def test_every_name_takes_the_calls_that_it_took():
-    released, now = json.loads((STORED / "signatures.json").read_text()), interface.signatures()
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_name_takes_the_calls_that_it_took(release):
+    released, now = json.loads((stored(release) / "signatures.json").read_text()), interface.signatures()
     assert not released.keys() - now.keys()
     broken = {name: differences(before, now[name]) for name, before in released.items() if before is not None}
     assert not {name: why for name, why in broken.items() if why}
 
 
-def test_every_command_takes_the_flags_that_it_took():
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_command_takes_the_flags_that_it_took(release):
     now = interface.commands()
-    for name, before in json.loads((STORED / "commands.json").read_text()).items():
+    for name, before in json.loads((stored(release) / "commands.json").read_text()).items():
         assert now[name]["arguments"][: len(before["arguments"])] == before["arguments"], name
         assert not any(required for required, _ in now[name]["arguments"][len(before["arguments"]) :]), name
         assert before["flags"].items() <= now[name]["flags"].items(), name
