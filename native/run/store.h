@@ -3,7 +3,7 @@
 // A segment is a file of entries, which one writer fills and never changes. `index` is a list of (key, segment,
 // offset). Nothing in either is trusted: an entry is served only if its own header has the key, and its checksum has
 // been found right by this process. So a crash, a full disk or a power cut can lose entries, and cannot change one.
-// Python decides where segments go and when they are removed (pixelpipe.storage.segments).
+// Python decides where segments go and when they are removed (pixelpipe.cache.segments).
 #pragma once
 
 #include <cstddef>

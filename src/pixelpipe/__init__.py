@@ -10,11 +10,11 @@ from pixelpipe.deploy import Predictor, export, read
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
 from pixelpipe.pipes.folder import folder
-from pixelpipe.pipes.mixing import mix
+from pixelpipe.pipes.mix import mix
 from pixelpipe.pipes.parquet import parquet
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.shard_writer import write_shards
 from pixelpipe.pipes.shards import urls, webdataset
-from pixelpipe.pipes.writer import write_shards
 from pixelpipe.plot import show
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.version import __version__ as __version__

@@ -14,15 +14,19 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 KEY, IMAGE, LABEL = "__key__", "image", "label"
 ORIGINAL_SIZE, TO_ORIGINAL = "original_size", "to_original"  # what `record=True` adds
 PER_OBJECT = ("boxes", "masks", "keypoints", "labels", "iscrowd", "area", "difficult", "truncated")
 KINDS = ("image", "map", "segmentation", "boxes", "masks", "keypoints", "object", "value")
+PICTURE_KINDS = ("image", "map", "segmentation")  # their files are images, whatever they are called
+RASTER_KINDS = (*PICTURE_KINDS, "masks")  # they hold pixels
 _COMPARED = 10_000  # names that are compared with a misspelt one, which takes about a second
 
-# The functions here are scripted, and TorchScript cannot read a module's constants.
+Sample: TypeAlias = dict[str, Any]  # a field may hold anything
+
+# The next four functions are scripted, and TorchScript cannot read a module's constants.
 
 
 def kind_of(name: str, declared: dict[str, str]) -> str:
@@ -56,7 +60,14 @@ def of_kind(kind: str, names: list[str], declared: dict[str, str]) -> list[str]:
     return found
 
 
-def checked_kinds(kinds: Mapping[str, Any]) -> dict[str, str]:
+def changed_fields(names: Iterable[object], declared: dict[str, str]) -> dict[str, str]:
+    """The kind of each of `names` that a transform may change. The images come first, in their order."""
+    texts = [name for name in names if isinstance(name, str)]
+    kinds = dict.fromkeys(of_kind("image", texts, declared), "image")
+    return kinds | {name: kind for name in texts if (kind := kind_of(name, declared)) != "value" or name == TO_ORIGINAL}
+
+
+def checked_kinds(kinds: Mapping[str, str]) -> dict[str, str]:
     """What a user gave to `declare`."""
     for name, kind in kinds.items():
         if kind not in KINDS:
@@ -85,7 +96,7 @@ class Schema:
     declared: dict[str, str] = field(default_factory=dict)
     opaque: bool = False
 
-    def kind(self, name: Any) -> str:
+    def kind(self, name: object) -> str:
         return kind_of(name, self.declared) if isinstance(name, str) else "value"
 
     def is_inert(self, name: str) -> bool:

@@ -248,11 +248,32 @@ def test_what_has_none_runs_on_a_pil_image_after_the_fused_start_with_one_warnin
         [v1.FiveCrop(9), v1.Lambda(torch.stack)],
     ],
 )
-def test_a_v1_chain_that_was_written_for_tensors_still_gets_them(steps):
-    original = v1.Compose(steps)
+def test_a_v1_chain_that_was_written_for_tensors_is_told_how_to_get_them(steps):
     with pytest.warns(UserWarning, match="no counterpart"):
-        ours = pipe_of(original)[0]["image"]
-    assert gap(ours, original(torch.from_numpy(PIXELS))).max() < 1e-6
+        pipe = pipe_of(v1.Compose(steps))
+    with pytest.raises((TypeError, AttributeError), match=r"got a PIL image: .* T\.Compose"):
+        pipe[0]
+
+
+def test_a_chain_for_tensors_gets_them_from_our_compose():
+    steps = [v1.CenterCrop(30), v1.Lambda(lambda image: image.float() / 255), v1.Normalize(MEAN, STD)]
+    with pytest.warns(UserWarning, match="no counterpart"):
+        pipe = pipe_of(T.Compose(steps))
+    assert gap(pipe[0]["image"], v1.Compose(steps)(torch.from_numpy(PIXELS))).max() < 1e-6
+
+
+def test_a_foreign_transform_that_raises_is_called_once():
+    calls = []
+
+    def broken(image):
+        calls.append(type(image))
+        raise TypeError("a bug of the user's")
+
+    with pytest.warns(UserWarning, match="no counterpart"):
+        pipe = pipe_of(v1.Compose([broken, v1.ToTensor()]))
+    with pytest.raises(TypeError, match="a bug of the user's"):
+        pipe[0]
+    assert len(calls) == 1
 
 
 def test_filters_that_only_pillow_has_run_in_pillow():

@@ -98,7 +98,7 @@ def test_a_split_that_lacks_a_class_is_packed_with_the_training_labels(run, pets
     Path("classes.txt").write_text("cat\r\ndog\r\n")
     run("pack", make_tree(Path("val"), ["dog/9.jpg"]), "out", "--categories", categories)
     packed = pp.webdataset("out/shard-index.json")
-    assert (packed.categories, packed[0]["cls"]) == (["cat", "dog"], 1)
+    assert (packed.categories, packed[0]["label"]) == (["cat", "dog"], 1)
 
 
 def test_shards_are_a_source_however_they_are_named(run, pets, served):

@@ -13,7 +13,7 @@ import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.deploy.formulas import FUNCTIONS
 from tests.deploy.support import CHAINS, FILES, PREPARE, loaded
-from tests.release.pipes import STORED
+from tests.release.pipes import RELEASES, stored
 from tests.transforms.cases import assert_same, encoded, textured
 
 BUILD = Path(__file__).parents[2] / "build/torch"
@@ -56,9 +56,10 @@ def test_the_example_has_the_loaders_pixels_and_goes_on_after_a_bad_file(tmp_pat
         assert cause in error
 
 
-def test_a_predictor_that_0_1_0_saved_runs_in_cpp(tmp_path):
-    expected = torch.load(STORED / "expected.pt")
-    status, [(label, score)], _ = classify(STORED / "predictor.pt", tmp_path, [expected["file"]])
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_predictor_that_a_release_saved_runs_in_cpp(tmp_path, release):
+    expected = torch.load(stored(release) / "expected.pt")
+    status, [(label, score)], _ = classify(stored(release) / "predictor.pt", tmp_path, [expected["file"]])
     assert (status, int(label)) == (0, expected["logits"].argmax())
     assert float(score) == pytest.approx(float(expected["logits"].max()), abs=0.01)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions, decode_pil
-from pixelpipe.image.ids import OpenedMask
+from pixelpipe.image.mask_ids import OpenedMask
 from tests.image.support import run_batch, to_planes
 
 

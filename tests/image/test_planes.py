@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as mask_tools
 
-from pixelpipe.chunks.outlined import Outlined
+from pixelpipe.chunks.outline_masks import OutlineMasks
 from pixelpipe.formats.outlines import Outlines, extent, outline_of
 from pixelpipe.image.planes import PlaneBatch, Undrawn
 from pixelpipe.image.program import Program
@@ -119,6 +119,6 @@ def test_what_is_no_outline_is_refused(outline):
 def test_one_images_masks_pickle_without_the_rest():
     rng = np.random.default_rng(3)
     masks = undrawn([random_outline(rng, 40, 60) for _ in range(300)])._replace(objects=range(100, 110))
-    data = pickle.dumps(Outlined(masks))
+    data = pickle.dumps(OutlineMasks(masks))
     assert len(data) < len(pickle.dumps(masks)) / 8
     assert np.array_equal(pickle.loads(data).resolve(), masks.draw())

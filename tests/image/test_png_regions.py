@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 
-from pixelpipe.image import _core, ids, inflater
+from pixelpipe.image import _core, inflater, mask_ids
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions
 from tests.image.pngs import KINDS, SAMPLES, chunk, noise, png
@@ -82,8 +82,8 @@ def test_masks_keep_their_class_ids(colour_type, depth, rng):
     data = png(values, colour_type, depth, rng)
     assert_regions_match(data, 8, rng, masks=True)
     (planes,) = run_batch(ImageBatch([data], DecodeOptions(), masks=True), lambda program: None)
-    assert ids.joined(planes).dtype == (np.int32 if depth == 16 else np.uint8)
-    assert np.array_equal(ids.joined(planes), values[..., 0])
+    assert mask_ids.joined(planes).dtype == (np.int32 if depth == 16 else np.uint8)
+    assert np.array_equal(mask_ids.joined(planes), values[..., 0])
 
 
 def test_a_mask_in_rgb_must_be_grey_all_over(rng):

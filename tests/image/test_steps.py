@@ -1,5 +1,6 @@
 """Each step against torchvision's kernel."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
+from pixelpipe import transforms as T
 from pixelpipe.order.keys import fold, unit
 from tests.image.support import encoded, gap, pillow, run, textured
 
@@ -119,11 +121,14 @@ def test_affine_is_within_a_level_of_torchvision(mode, fill, pose):
 
 
 @pytest.mark.parametrize("pose", [(0.0, (0.5, 0.5), 1.0), (0.0, (0, 0), 0.5), (90.0, (0, 0), 1.0)])
-def test_a_position_between_two_pixels_falls_as_in_torchvision(pose):
-    image = textured(18, 41)
-    angle, shift, scale = pose
-    expected = F.affine(torch.from_numpy(image), angle, list(shift), scale, [0.0, 0.0])
-    assert_close(run(image, step("affine", matrix_for(18, 41, *pose), 18, 41, "nearest", None)), expected)
+def test_a_position_between_two_pixels_falls_on_one_of_them_and_as_it_does_unfused(pose):
+    """Which one torchvision takes depends on how its BLAS rounds, and so on the CPU."""
+    image, (angle, shift, scale) = textured(18, 41), pose
+    ours = run(image, step("affine", matrix_for(18, 41, *pose), 18, 41, "nearest", None))
+    tensor, nudges = torch.from_numpy(image), itertools.product((-0.01, 0.01), repeat=2)
+    around = [F.affine(tensor, angle, [shift[0] + x, shift[1] + y], scale, [0.0, 0.0]).numpy() for x, y in nudges]
+    assert np.any([(ours == one).all(0) for one in around], axis=0).all()
+    assert np.array_equal(ours, T.functional.affine(tensor, angle, list(shift), scale, [0.0, 0.0]))
 
 
 def test_channels_are_permuted_and_grey_becomes_rgb():

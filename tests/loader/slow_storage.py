@@ -14,7 +14,7 @@ from PIL import Image
 import pixelpipe as pp
 from benchmarks.latency import variable
 from pixelpipe import transforms as T
-from pixelpipe.image.reading import storage_is_slow
+from pixelpipe.image.read_ahead import storage_is_slow
 from tests.image.support import textured
 
 COUNT = 48
@@ -73,7 +73,7 @@ def after_fork(images):
     variable("delay_us").value = 20_000
     streams[0].resolve()
     if not (child := os.fork()):
-        is_whole = all(value.resolve() == Path(value.stream.file).read_bytes() for value in streams)
+        is_whole = all(value.resolve() == Path(value.source.file).read_bytes() for value in streams)
         os._exit(not (is_whole and epoch(images.transform(CROP), 5000)["digest"] == expected))
     variable("delay_us").value = 0
     return os.waitpid(child, 0)[1]

@@ -2,8 +2,11 @@ import shutil
 
 import pytest
 import torch
+from PIL import Image
 
 import pixelpipe as pp
+from pixelpipe import transforms as T
+from pixelpipe.errors import PipelineError, SampleError
 from pixelpipe.storage.errors import FetchError
 from tests.loader.test_epochs import numbers
 from tests.samples import assert_same_batches, keys_of, recipe
@@ -111,3 +114,42 @@ def test_the_policy_reaches_a_column_that_is_read_on_demand():
 def test_a_sample_without_a_key_is_named_by_its_index():
     with pytest.raises(ZeroDivisionError, match="in sample 2 of"):
         list(pp.Loader(pp.Pipe([{"x": 1}, {"x": 1}, {"x": 0}]).map(inverse, field="x"), 2))
+
+
+GOOD = {"image": torch.zeros(3, 9, 9, dtype=torch.uint8)}
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"image": None},
+        {"image": torch.zeros(3, 2, 2, dtype=torch.uint8)},
+        {"image": GOOD["image"].to_sparse()},
+        {"image": Image.new("P", (9, 9))},
+        {**GOOD, "boxes": [[1, 2], [3]]},
+        {**GOOD, "segmentation": torch.zeros(4, 4)},
+        {"other": 1},
+        (1, 2),
+    ],
+    ids=["null", "small", "refused by torch", "refused by Pillow", "ragged boxes", "small mask", "no image", "a tuple"],
+)
+def test_a_sample_that_does_not_fit_a_transform_is_a_typed_error_and_can_be_skipped(bad):
+    pipe = pp.Pipe([GOOD, bad, GOOD]).transform(T.Compose([T.RandomCrop(4), T.RandomAdjustSharpness(2, p=1)]))
+    with pytest.raises(SampleError):
+        list(pp.Loader(pipe, 3))
+    assert [len(batch["image"]) for batch in pp.Loader(pipe, 3, on_error="skip")] == [2]
+
+
+def test_a_transform_that_cannot_serve_annotated_samples_is_never_a_reason_to_skip_them():
+    pipe = pp.Pipe([GOOD, {**GOOD, "boxes": torch.ones(1, 4)}]).transform(T.AugMix())
+    with pytest.raises(PipelineError, match="cannot move the sample's boxes"):
+        list(pp.Loader(pipe, 2, on_error="skip"))
+
+
+def test_a_plain_error_from_our_own_code_is_not_a_bad_sample(monkeypatch):
+    def bug(*_):
+        raise ValueError("not about this sample")
+
+    monkeypatch.setattr("pixelpipe.image.decoder.decode_tensor", bug)
+    with pytest.raises(ValueError, match="not about this sample"):
+        list(pp.Loader(pp.Pipe([{"image": b"data"}]).decode(), 1, on_error="skip"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pixelpipe as pp
-from pixelpipe.pipes.mixing import mix
+from pixelpipe.pipes.mix import mix
 from tests.storage.fixtures import server  # noqa: F401
 from tests.storage.making import serve_shards
 

@@ -17,8 +17,8 @@ from PIL import Image
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from pixelpipe.chunks.packing import pack, unpack
-from pixelpipe.storage import segments
+from pixelpipe.cache import segments
+from pixelpipe.cache.serialize import pack, unpack
 from pixelpipe.storage.errors import ChangedError
 from tests.image.support import encoded, textured
 

@@ -4,8 +4,8 @@ import torch
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.image import decoder as decoding
 from pixelpipe.order.keys import derive, fold
-from pixelpipe.stages import decode as decoding
 from tests.samples import MEAN, ONE_LEVEL, STD, assert_same_batches, picture, recipe
 
 

@@ -11,8 +11,8 @@ from torchvision import tv_tensors
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.image import decoder as decoding
 from pixelpipe.image import planes
-from pixelpipe.stages import decode as decoding
 from tests.image.support import encoded, exif_of, textured
 from tests.pipes.test_fusing import batches, one_by_one
 from tests.samples import ONE_LEVEL

@@ -37,6 +37,13 @@ def samples_of(pipe, **options):
     return [sample for batch in pp.Loader(pipe, 4, collate_fn=list, **options) for sample in batch]
 
 
+def test_the_objects_are_the_same_where_the_image_is_not_wanted():
+    mosaics = shapes().mosaic(64)
+    whole, alone = samples_of(mosaics), samples_of(mosaics.select("boxes", "labels"))
+    assert [sample["boxes"].tolist() for sample in alone] == [sample["boxes"].tolist() for sample in whole]
+    assert [sample["labels"].tolist() for sample in alone] == [sample["labels"].tolist() for sample in whole]
+
+
 def extent(mask):
     rows, columns = mask.nonzero().T
     return torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])

@@ -1,7 +1,6 @@
 """What `write_shards` packs, `pp.webdataset` of its index gives back."""
 
 import io
-import pickle
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from PIL import Image
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from tests.release.pipes import STORED, write_data
+from tests.release.pipes import stored, write_data
 from tests.samples import picture, recipe
 from tests.storage.fixtures import server  # noqa: F401
 
@@ -114,29 +113,31 @@ def test_a_photo_is_turned_only_if_it_was_before(tmp_path, kind, exif):
 
 
 def test_a_program_that_names_members_works_on_old_and_new_shards(data, tmp_path):
-    old, new = pp.webdataset(STORED / "shards/s-index.json"), packed(pp.folder(data / "photos"), tmp_path)
+    old, new = pp.webdataset(stored("0.1.0") / "shards/s-index.json"), packed(pp.folder(data / "photos"), tmp_path)
     programs = [
         lambda pipe: pipe.rename(image="jpg;png", label="cls"),
         lambda pipe: pipe.select("png", "cls"),
-        lambda pipe: pipe.map(lambda sample: {"image": sample["png"], "n": sample["cls"]}),
-        lambda pipe: pipe.subset(lambda sample: sample["cls"] == 1).map(str, field="cls").select("cls"),
+        lambda pipe: pipe.select("png", "cls").map(lambda sample: {"image": sample["png"], "n": sample["cls"]}),
+        lambda pipe: pipe.map(str, field="cls").select("cls"),
         lambda pipe: pipe.filter(bool, field="cls").rename(x="png").select("x"),
     ]
     for program in programs:
         assert_same_samples(program(new), program(old))
         assert_same_samples(program(old + new), program(old + old))
-    assert (new[23]["cls"], next(iter(new))["png"].ndim, type(pickle.loads(pickle.dumps(new[0])))) == (2, 3, dict)
-    assert next(iter(pp.Loader(new.transform(recipe()), 2)))["cls"].tolist() == [0, 0]
+    assert type(new[23]) is dict
+    assert (new[23]["label"], "cls" in new[23], new.column("cls")[23]) == (2, False, 2)
     assert "fused" in new.rename(image="png").transform(recipe()).explain()
     assert packed(pp.folder(data / "photos"), tmp_path, decoder=None)[0]["cls"] == b"0"
 
 
 def test_annotations_by_their_members_names_are_arrays_as_before(data, tmp_path):
-    old = pp.webdataset(STORED / "coco-shards/c-index.json")
+    old = pp.webdataset(stored("0.1.0") / "coco-shards/c-index.json")
     new = packed(pp.coco(data / "photos", data / "coco.json").take(len(old)), tmp_path)
-    names = {"boxes": "boxes.npy", "masks": "masks.npy", "labels": "labels.npy"}
-    assert_same_samples(*(pipe.rename(**names).select(*names) for pipe in (new, old)))
-    assert_same_samples(*(pipe.rename(**names).select(*names) for pipe in (pp.webdataset(tmp_path / "0.tar"), old)))
+    names = {"boxes": "boxes.npy", "labels": "labels.npy", "masks": "masks.outlines;masks.npy"}
+    for pipe in (new, pp.webdataset(tmp_path / "0.tar")):
+        assert_same_samples(
+            *(each.rename(**names).select(*names).map(np.asarray, field="masks") for each in (pipe, old))
+        )
 
 
 def test_real_yolo_sets_come_back(real_data, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import pixelpipe as pp
-from pixelpipe.pipes.writer import write_index
+from pixelpipe.pipes.shard_writer import write_index
 from tests.samples import assert_same_batches, recipe, write_folder
 from tests.storage import fixtures
 from tests.storage.fixtures import eventually

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import pixelpipe as pp
-from pixelpipe.pipes.writer import write_index
+from pixelpipe.pipes.shard_writer import write_index
 from pixelpipe.storage import objects
 from tests.samples import picture, write_folder
 from tests.storage.fixtures import server  # noqa: F401
@@ -62,7 +62,8 @@ def test_values_come_back_as_they_were(tmp_path):
     (found,) = pp.webdataset(index).rename(image="png", segmentation="segmentation.png", boxes="boxes.npy")
     assert torch.equal(found["image"], image) and found["segmentation"].tolist() == mask.tolist()
     assert (found["boxes"].dtype, found["boxes"].shape) == (np.float32, (2, 4))
-    expected = {
+    assert {field: found[field] for field in plain} == plain
+    members = {
         "cls": 4,
         "caption.txt": "é",
         "score.json": 0.5,
@@ -71,7 +72,8 @@ def test_values_come_back_as_they_were(tmp_path):
         "tags.json": ["a"],
         "raw": b"\0",
     }
-    assert {field: found[field] for field in expected} == expected
+    (found,) = pp.webdataset(tmp_path / "0.tar")
+    assert {name: found[name] for name in members} == members
 
 
 def test_shards_can_be_written_again_from_themselves(tmp_path):

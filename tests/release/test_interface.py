@@ -9,6 +9,9 @@ from tests.release.pipes import RELEASES, stored
 
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
+# Defaults that have changed, each with its upgrade step in CHANGELOG.md.
+_NEW_DEFAULTS = {("pixelpipe.webdataset", "color"): "'auto'"}
+
 
 def differences(before, now):
     """Why a call that fitted the parameters `before` might fail, or mean something else, `now`."""
@@ -42,6 +45,8 @@ def test_the_comparison_sees_a_break(now):
 def test_every_name_takes_the_calls_that_it_took(release):
     released, now = json.loads((stored(release) / "signatures.json").read_text()), interface.signatures()
     assert not released.keys() - now.keys()
+    for (name, changed), default in _NEW_DEFAULTS.items():
+        released[name] = [[*old[:2], default] if old[0] == changed else old for old in released[name]]
     broken = {name: differences(before, now[name]) for name, before in released.items() if before is not None}
     assert not {name: why for name, why in broken.items() if why}
 

@@ -14,8 +14,8 @@ import signal
 import pytest
 
 import pixelpipe as pp
-from pixelpipe.storage import entries
-from pixelpipe.storage.cache import cache_info, clear_cache
+from pixelpipe.storage import file_cache_layout
+from pixelpipe.storage.file_cache import cache_info, clear_cache
 from tests.storage.fixtures import killed_during, together
 from tests.storage.making import files_in, noise, serve_shards, shard, size_of
 from tests.storage.server import PAGE, Cut, Stall
@@ -245,8 +245,8 @@ def test_a_new_dataset_takes_over_from_one_that_is_no_longer_used(server, tmp_pa
 
 
 def test_many_small_files_do_not_each_cost_a_survey(tmp_path, monkeypatch):
-    surveys, real = [], entries.survey
-    monkeypatch.setattr(entries, "survey", lambda folder: surveys.append(1) or real(folder))
+    surveys, real = [], file_cache_layout.survey
+    monkeypatch.setattr(file_cache_layout, "survey", lambda folder: surveys.append(1) or real(folder))
     pipe = pp.Pipe([(f"{number}.bin", io.BytesIO(b"x")) for number in range(100)])
     assert contents(pipe.filecache(tmp_path, "1MB")) == [b"x"] * 100
     assert len(surveys) < 5
@@ -259,8 +259,8 @@ def test_hits_in_a_full_cache_cost_no_survey(tmp_path, monkeypatch):
     pipe = pairs.filecache(tmp_path, size_of(tmp_path) + 1)
     pipe[0][1].getvalue()
     os.utime(tmp_path / "pixelpipe-1", (0, 0))
-    surveys, real = [], entries.survey
-    monkeypatch.setattr(entries, "survey", lambda folder: surveys.append(1) or real(folder))
+    surveys, real = [], file_cache_layout.survey
+    monkeypatch.setattr(file_cache_layout, "survey", lambda folder: surveys.append(1) or real(folder))
     assert [stream.getvalue() for _, stream in pipe] == [DATA] * 20
     assert len(surveys) == 1
 

@@ -41,7 +41,7 @@ def test_a_datasets_images_reach_the_core_as_ranges(dataset):
     rows = np.array([50, 3])
     for data in (dataset, part := torch.utils.data.Subset(dataset, range(COUNT)[::-1])):
         images = pp.Pipe(data).decode()._node.read(rows, rows, Context()).columns["image"]
-        assert type(images) is Files and images.decoding.fuses
+        assert type(images) is Files and images.decoder.fuses
     assert pp.Pipe(part)[3] == part[3]
 
 

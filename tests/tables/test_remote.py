@@ -9,7 +9,7 @@ import pytest
 
 import pixelpipe as pp
 from pixelpipe.sources.tables import parquet as module
-from pixelpipe.storage.cache import clear_cache
+from pixelpipe.storage.file_cache import clear_cache
 from tests.samples import assert_same_batches, keys_of, picture, recipe
 from tests.storage.hub import REPO
 from tests.storage.making import files_in, size_of

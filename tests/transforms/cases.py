@@ -11,7 +11,11 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms.fused.direct import run_samples
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import from_samples
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.lazy import resolve_sample
+from pixelpipe.driver.driver import Driver
 from pixelpipe.transforms.fused.fusion import Fusion
 
 FLOAT = T.ToDtype(torch.float32, scale=True)
@@ -65,7 +69,12 @@ def assert_same(first, second):
 
 def run_fused(transform, samples, keys):
     """What a pipe does with a transform, without the pipe."""
-    return run_samples(Fusion(transform), samples, keys)
+    chunk = Chunk(from_samples(samples), np.array(keys, np.int64))
+    plan = transform if isinstance(transform, Fusion) else Fusion(transform)
+    Driver(plan, opaque=True).run(chunk, Context())
+    for failure in sorted(chunk.failures, key=lambda failure: failure.slot):
+        raise failure.error
+    return list(map(resolve_sample, chunk.samples()))
 
 
 @dataclass

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms.fused.direct import run_samples
 from pixelpipe.transforms.fused.fusion import Fusion
-from tests.transforms.cases import annotated, assert_same
+from tests.transforms.cases import annotated, assert_same, run_fused
 
 FILL = {"image": 9, "segmentation": 255}
 STEPS = [
@@ -54,7 +53,7 @@ def test_fused_annotations_equal_unfused_ones(seed):
     for _ in range(25):
         plan, samples = Fusion(random_chain(rng), record=True), [random_sample(rng, n) for n in range(6)]
         keys = rng.integers(0, 2**62, len(samples)).tolist()
-        for sample, key, result in zip(samples, keys, run_samples(plan, samples, keys), strict=True):
+        for sample, key, result in zip(samples, keys, run_fused(plan, samples, keys), strict=True):
             expected = plan.apply(sample, key)
             assert result.pop("image").shape == expected.pop("image").shape
             assert_same(result, expected)

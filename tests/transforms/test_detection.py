@@ -6,7 +6,6 @@ import torch
 
 from pixelpipe import transforms as T
 from pixelpipe.transforms.fused import fusion
-from pixelpipe.transforms.fused.direct import run_samples
 from pixelpipe.transforms.fused.fusion import Fusion
 from tests.transforms.cases import FLIP, annotated, assert_same, over, run_fused, textured
 from tests.transforms.test_kinds import MIRROR, both_ways, eagerly, every_way
@@ -101,7 +100,7 @@ def test_to_original_takes_each_pixel_back_to_where_it_came_from(case):
     y, x = torch.meshgrid(torch.arange(45), torch.arange(61), indexing="ij")
     sample = {"image": textured(45, 61), "segmentation": torch.stack([x, y]) + 1}
     plan = Fusion(case.transform, record=True)
-    for key, result in enumerate(run_samples(plan, [sample] * 4, range(4))):
+    for key, result in enumerate(run_fused(plan, [sample] * 4, range(4))):
         eager = plan.apply(sample, key)
         assert_same([eager["to_original"], eager["original_size"]], [result["to_original"], torch.tensor([45, 61])])
         assert result["original_size"].tolist() == [45, 61]

@@ -9,12 +9,14 @@ from torch.overrides import TorchFunctionMode
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.options import DecodeOptions
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import from_samples
+from pixelpipe.driver.draw import Draws
+from pixelpipe.driver.group import FieldForm
+from pixelpipe.driver.open import OpenFields
 from pixelpipe.transforms.fused import fusion
 from pixelpipe.transforms.fused.endings import split_endings
 from pixelpipe.transforms.fused.fusion import Fusion
-from pixelpipe.transforms.fused.runner import Run
 from tests.samples import MEAN, STD, write_folder
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, run_fused, textured
 
@@ -74,13 +76,12 @@ class TorchCalls(TorchFunctionMode):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_lowering_runs_no_torch_operation(name):
-    plan, sizes = pickle.loads(pickle.dumps(Fusion(RECIPES[name]))), np.full(40, 60)
-    images = ImageBatch([np.zeros((3, 60, 60), np.uint8)] * 40, DecodeOptions())
-    boxes = [np.array([[5, 5, 40, 50], [1, 1, 3, 3]], np.float32) for _ in sizes]
+    plan = pickle.loads(pickle.dumps(Fusion(RECIPES[name])))
+    sample = {"image": textured(60, 60), "boxes": torch.tensor([[5.0, 5, 40, 50], [1, 1, 3, 3]])}
+    chunk = Chunk(from_samples([sample] * 40), np.arange(40))
+    fields = OpenFields(chunk, [FieldForm("image", "image", channels=3), FieldForm("boxes", "boxes")], None)
     with TorchCalls():
-        assert not Run(
-            plan, {"image": "image", "boxes": "boxes"}, {"image": images, "boxes": boxes}, np.arange(40)
-        ).errors
+        assert not Draws(plan, fields, chunk.keys).errors
 
 
 @pytest.mark.parametrize(

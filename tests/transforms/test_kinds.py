@@ -10,9 +10,8 @@ from PIL import Image
 from torchvision import tv_tensors
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms.fused.direct import run_samples
-from pixelpipe.transforms.fused.forms import MASK_FILES, File
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.chunks.lazy import UnreadFile
+from pixelpipe.image.decoder import ImageDecoder
 from tests.transforms.cases import FLIP, annotated, assert_same, gap, over, pil, run_fused, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
@@ -121,9 +120,8 @@ def test_a_segmentation_file_is_moved_as_its_array_is(dtype, fill):
     moves = [T.RandomResizedCrop(30), T.RandomRotation(40, fill={"segmentation": fill})]
     transform = T.Compose(wider + moves if (dtype, fill) == (np.uint8, -1) else moves + wider)
     sample = {"image": textured(40, 50), "segmentation": torch.from_numpy(classes.astype(np.int32))}
-    results = run_samples(
-        Fusion(transform), [{**sample, "segmentation": File(file.getvalue(), MASK_FILES)}] * 3, range(3)
-    )
+    unread = UnreadFile(file.getvalue(), "img", ImageDecoder(), "segmentation")
+    results = run_fused(transform, [{**sample, "segmentation": unread}] * 3, range(3))
     for result, expected in zip(results, eagerly(transform, [sample] * 3, range(3)), strict=True):
         assert_same(result["segmentation"], expected["segmentation"])
         assert fill in result["segmentation"]

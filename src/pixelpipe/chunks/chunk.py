@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
 
 from pixelpipe.chunks import columns as cols
-from pixelpipe.chunks.columns import MISSING, WHOLE, Columns, Objects
+from pixelpipe.chunks.columns import MISSING, WHOLE, Columns, FieldName, Objects
 from pixelpipe.chunks.failures import UNNAMED, Failure, blames_sample
-from pixelpipe.chunks.values import resolve
+from pixelpipe.chunks.lazy import resolve
 from pixelpipe.fields import KEY
-from pixelpipe.image.reading import take_turn
+from pixelpipe.image.read_ahead import take_turn
 from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints, derive
+
+T = TypeVar("T")
 
 
 class Costs:
@@ -61,7 +63,7 @@ class Chunk:
         return len(self.keys)
 
     def samples(self) -> list[Any]:
-        """The rows, with their deferred values as they are."""
+        """The rows, with their lazy values as they are."""
         return cols.to_samples(self.columns, len(self))
 
     def name(self, row: int) -> str:
@@ -101,7 +103,11 @@ class Chunk:
         if errors:
             self.keep(np.delete(np.arange(len(self)), list(errors)))
 
-    def each(self, fn: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+    def take_failures(self) -> list[Failure]:
+        failures, self.failures = self.failures, []
+        return failures
+
+    def each(self, fn: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
         """`map(fn, *arguments)`, one call per row. Rows that raise fail, and the results line up with those left."""
         take_turn()
         results, errors = [], {}
@@ -115,15 +121,15 @@ class Chunk:
         self.fail(errors)
         return results
 
-    def rebuild(self, fn: Callable[..., Any], *arguments: Iterable[Any]) -> None:
+    def rebuild(self, fn: Callable[..., object], *arguments: Iterable[object]) -> None:
         """Replace each sample by what `each` gives."""
         self.columns = cols.from_samples(self.each(fn, *arguments))
 
-    def resolve(self, fields: Iterable[Any]) -> None:
-        """Work out the deferred values of these fields."""
+    def resolve(self, fields: Iterable[FieldName]) -> None:
+        """Make the lazy values of these fields."""
         stage = self.stage
         for field in list(fields):
-            if self.columns[field].deferred:
+            if self.columns[field].lazy:
                 self.stage = f"resolve {field}"
                 values = self.each(resolve, self.columns[field])
                 self.columns[field] = Objects(values)

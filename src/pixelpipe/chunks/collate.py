@@ -14,7 +14,7 @@ from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Texts, Tuples
 from pixelpipe.fields import IMAGE, Schema, is_per_object
-from pixelpipe.image.halves import as_tensor
+from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.transforms.eager.samples import kinds_by_type
 
 
@@ -24,6 +24,7 @@ def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:
     if isinstance(whole := chunk.columns.get(WHOLE), Tuples):  # any other column only names the samples
         return _field(WHOLE, whole, chunk, schema, destination)
     batch = {field: _field(field, column, chunk, schema, destination) for field, column in chunk.columns.items()}
+    batch = {field: values for field, values in batch.items() if values is not MISSING}
     return batch.get(WHOLE, batch)
 
 
@@ -56,6 +57,8 @@ def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination
     if type(MISSING) in types:
         if str(field).startswith("__"):  # such as `__url__`, which only some of the sources in a sum give
             return [None if value is MISSING else value for value in values]
+        if len(types) == 1:  # the samples that had it were skipped or filtered out
+            return MISSING
         row = next(row for row, value in enumerate(values) if value is MISSING)
         raise ValueError(
             f"sample {chunk.name(row)} lacks {'the form' if field is WHOLE else name} that others in its batch have: "

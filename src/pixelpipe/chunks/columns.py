@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from pixelpipe.chunks.values import Deferred
-from pixelpipe.image.halves import as_tensor
+from pixelpipe.chunks.lazy import Lazy
+from pixelpipe.image.arrays import Array
+from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.order.indices import joined, span
 from pixelpipe.order.keys import Ints
 
@@ -38,7 +38,7 @@ class Column:  # not an ABC, whose isinstance check is several times slower
         raise NotImplementedError
 
     def values(self) -> list[Any]:
-        """Each row as its sample holds it, which may be `MISSING` or a `Deferred`."""
+        """Each row as its sample holds it, which may be `MISSING` or a `Lazy`."""
         raise NotImplementedError
 
     def _extended(self: C, rest: Sequence[C]) -> Column | None:
@@ -46,8 +46,8 @@ class Column:  # not an ABC, whose isinstance check is several times slower
         return None
 
     @property
-    def deferred(self) -> bool:
-        """Whether any value is a `Deferred`."""
+    def lazy(self) -> bool:
+        """Whether any value is a `Lazy`."""
         return False
 
     @property
@@ -62,7 +62,8 @@ class Column:  # not an ABC, whose isinstance check is several times slower
         return self.take(np.array([row])).values()[0]
 
 
-Columns = dict[Any, Column]
+FieldName: TypeAlias = Hashable  # text, unless it is `WHOLE` or a key of the user's own dict
+Columns: TypeAlias = dict[Any, Column]  # by `FieldName`
 
 
 def concat(columns: Sequence[Column]) -> Column:
@@ -96,8 +97,8 @@ class Objects(Column):
         return set(map(type, self.items))
 
     @property
-    def deferred(self) -> bool:
-        return any(issubclass(kind, Deferred) for kind in self.types)
+    def lazy(self) -> bool:
+        return any(issubclass(kind, Lazy) for kind in self.types)
 
     @property
     def complete(self) -> bool:
@@ -126,7 +127,7 @@ class Arrays(Column):
 
     __slots__ = ("array", "owned", "rows")
 
-    def __init__(self, array: NDArray[Any], rows: Ints, owned: bool = False) -> None:
+    def __init__(self, array: Array, rows: Ints, owned: bool = False) -> None:
         self.array = array
         self.rows = rows
         self.owned = owned
@@ -134,7 +135,7 @@ class Arrays(Column):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Arrays, (self.stacked(), np.arange(len(self.rows)), True)
 
     def take(self, rows: Ints) -> Arrays:
@@ -158,7 +159,7 @@ class Arrays(Column):
         numbers = _end_to_end([column.array[column.rows] for column in (self, *rest)])
         return Arrays(numbers, span(0, len(numbers)), True)
 
-    def stacked(self) -> NDArray[Any]:
+    def stacked(self) -> Array:
         """The rows as one contiguous array that nothing else will write to."""
         if self.owned and self.rows.tobytes() == span(0, len(self.rows)).tobytes():
             return self.array[: len(self.rows)]
@@ -173,19 +174,19 @@ class Ragged(Column):
 
     __slots__ = ("ends", "items", "starts")
 
-    def __init__(self, items: NDArray[Any] | Sequence[Any], starts: Ints, ends: Ints | None = None) -> None:
+    def __init__(self, items: Array | Sequence[Any], starts: Ints, ends: Ints | None = None) -> None:
         self.items = items
         self.starts, self.ends = (starts[:-1], starts[1:]) if ends is None else (starts, ends)
 
     @staticmethod
-    def of(arrays: Sequence[NDArray[Any]]) -> Ragged:
+    def of(arrays: Sequence[Array]) -> Ragged:
         """From one or more arrays that differ only in length."""
         return Ragged(_end_to_end(arrays), np.cumsum([0, *map(len, arrays)]))
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if int((self.ends - self.starts).sum()) >= len(self.items):
             return Ragged, (self.items, self.starts, self.ends)
         return Objects, (self.values(),)  # a few rows must not bring the whole table along
@@ -211,11 +212,11 @@ class Ragged(Column):
 
 
 class Tuples(Column):
-    """Row i is a tuple of row i of each part, none of which is deferred. `names` are the fields that they were."""
+    """Row i is a tuple of row i of each part, none of which is lazy. `names` are the fields that they were."""
 
     __slots__ = ("names", "parts")
 
-    def __init__(self, parts: Sequence[Column], names: Sequence[Any] | None = None) -> None:
+    def __init__(self, parts: Sequence[Column], names: Sequence[FieldName] | None = None) -> None:
         self.parts = parts
         self.names = tuple(range(len(parts)) if names is None else names)
 
@@ -234,7 +235,7 @@ class Tuples(Column):
         return Tuples([concat(parts) for parts in zip(self.parts, *(c.parts for c in rest), strict=True)], self.names)
 
 
-def _end_to_end(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def _end_to_end(arrays: Sequence[Array]) -> Array:
     """`np.concatenate`, which would let go of the GIL for each array."""
     data = bytearray().join([array.tobytes() for array in arrays])
     return np.frombuffer(data, arrays[0].dtype).reshape(sum(map(len, arrays)), *arrays[0].shape[1:])
@@ -244,14 +245,14 @@ def absent(count: int) -> Objects:
     return Objects([MISSING] * count)
 
 
-def from_samples(samples: Sequence[Any]) -> Columns:
+def from_samples(samples: Sequence[object]) -> Columns:
     rows = [sample if isinstance(sample, dict | Mapping) else {WHOLE: sample} for sample in samples]
     fields = dict.fromkeys(field for row in rows for field in row)
     return {field: Objects([row.get(field, MISSING) for row in rows]) for field in fields}
 
 
 def to_samples(columns: Columns, count: int) -> list[Any]:
-    samples: list[dict[Any, Any]] = [{} for _ in range(count)]
+    samples: list[dict[FieldName, object]] = [{} for _ in range(count)]
     for field, column in columns.items():
         for sample, value in zip(samples, column.values(), strict=True):
             if value is not MISSING:

@@ -1,31 +1,24 @@
-"""Samples that could not be made, and the errors that are never a sample's fault."""
+"""Samples that could not be made, and which errors count as a sample's fault."""
 
 from __future__ import annotations
 
-import traceback
 from dataclasses import dataclass
 
 import torch
 
+from pixelpipe.errors import SampleError, add_note, is_from_user_code
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.terminal import escape, printable
 
 UNNAMED = "without a __key__"
 
 _NEVER_THE_SAMPLE = (FetchError, ConnectionError, ImportError, torch.OutOfMemoryError)
-# Our transforms never raise these on purpose.
-_BUGS = (AssertionError, AttributeError, NameError, ZeroDivisionError)
-
-
-def _is_our_bug(error: BaseException) -> bool:
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)] if type(error) in _BUGS else []
-    return bool(frames) and str(frames[-1].f_globals.get("__name__")).startswith("pixelpipe.transforms.")
 
 
 def blames_sample(error: BaseException) -> bool:
-    """False for a lack of network, memory, descriptors or a package, also where another error wraps it, and for a
-    bug in our own transforms. Skipping a sample for one of those would lose good data."""
-    if _is_our_bug(error):
+    """True for a `SampleError`, a file that cannot be read, and an error in the user's code; unless its cause is a
+    lack of network, memory, descriptors or a package. Skipping a sample for one of those would lose good data."""
+    if not (isinstance(error, SampleError | OSError) or is_from_user_code(error)):
         return False
     cause: BaseException | None = error
     while cause is not None:
@@ -55,8 +48,5 @@ class Failure:
         """The error, of its own type, saying where it happened."""
         note = printable(f"in sample {self.name} of {source}")
         escape(self.error, lines=True)
-        if hasattr(self.error, "add_note"):
-            self.error.add_note(note)
-        else:  # Python 3.10
-            self.error.args = (*self.error.args, note)
+        add_note(self.error, note)
         return self.error

@@ -2,55 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from pixelpipe.chunks.columns import Column, Objects
-from pixelpipe.chunks.values import Decoding, EncodedImage, FileBytes
-from pixelpipe.image.reading import streams_of
+from pixelpipe.chunks.lazy import Lazy, UnreadFile
+from pixelpipe.fields import PICTURE_KINDS
+from pixelpipe.image.decoder import ImageDecoder
+from pixelpipe.image.read_ahead import streams_of
 from pixelpipe.order.keys import Ints
 from pixelpipe.storage.ranges import Ranges
+from pixelpipe.storage.streams import FileSlice, MemoryStream
 
 
 class Files(Column):
-    """The native core reads `ranges` itself. To Python, a row is an open stream; or with an `extension`, the file's
-    bytes; or with a `decoding`, what that makes of a file of this `kind` of field."""
+    """The native core reads `ranges` itself. To Python a row is an `UnreadFile`, or with no `extension` a stream."""
 
-    __slots__ = ("decoding", "extension", "kind", "ranges")
+    __slots__ = ("decoder", "extension", "kind", "ranges")
 
     def __init__(
-        self, ranges: Ranges, extension: str | None = None, decoding: Decoding | None = None, kind: str = "image"
+        self, ranges: Ranges, extension: str | None = None, decoder: ImageDecoder | None = None, kind: str = "image"
     ) -> None:
         self.ranges = ranges
         self.extension = extension
-        self.decoding = decoding
+        self.decoder = decoder
         self.kind = kind
+
+    @staticmethod
+    def images(ranges: Ranges, decoder: ImageDecoder, kind: str = "image") -> Files:
+        return Files(ranges, "img", decoder, kind)
 
     def __len__(self) -> int:
         return len(self.ranges)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Objects, (self.values(),)  # a few rows must not bring the whole index along
 
     def take(self, rows: Ints) -> Files:
-        return Files(self.ranges.take(rows), self.extension, self.decoding, self.kind)
+        return Files(self.ranges.take(rows), self.extension, self.decoder, self.kind)
 
-    def values(self) -> list[Any]:
+    def values(self) -> list[UnreadFile] | list[FileSlice | MemoryStream]:
         streams = streams_of(self.ranges)
-        if self.decoding is not None:
-            return [EncodedImage(stream, self.decoding, self.kind) for stream in streams]
-        return streams if self.extension is None else [FileBytes(stream, self.extension) for stream in streams]
+        if self.extension is None:
+            return streams
+        return [UnreadFile(stream, self.extension, self.decoder, self.kind) for stream in streams]
 
     def _extended(self, rest: Sequence[Files]) -> Files | None:
         if any(other._meaning != self._meaning for other in rest):
             return None
-        return Files(Ranges.concat([self.ranges, *(c.ranges for c in rest)]), self.extension, self.decoding, self.kind)
+        return Files(Ranges.concat([self.ranges, *(c.ranges for c in rest)]), self.extension, self.decoder, self.kind)
 
     @property
-    def _meaning(self) -> tuple[Any, ...]:
-        decoding = self.decoding
-        return (self.extension,) if decoding is None else (decoding.decoder, decoding.options, self.kind)
+    def _meaning(self) -> Hashable:
+        return self.extension if self.decoder is None else (self.decoder.output, self.decoder.options, self.kind)
 
     @property
-    def deferred(self) -> bool:
-        return self.decoding is not None or self.extension is not None
+    def lazy(self) -> bool:
+        return self.extension is not None
+
+
+def as_kind(column: Column, kind: str) -> Column:
+    """`Lazy.as_kind`, for each row."""
+    if kind not in PICTURE_KINDS or not column.lazy:
+        return column
+    if isinstance(column, Files):
+        return column if column.decoder is None else Files.images(column.ranges, column.decoder, kind)
+    return Objects([value.as_kind(kind) if isinstance(value, Lazy) else value for value in column])

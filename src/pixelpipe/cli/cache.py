@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from pixelpipe.cache.segments import clear_decoded, decoded_info, decoded_root
 from pixelpipe.cli.output import AsJson, counted, in_bytes, print_json, print_rows
-from pixelpipe.storage.cache import cache_info, clear_cache
-from pixelpipe.storage.segments import clear_decoded, decoded_info, decoded_root
+from pixelpipe.storage.file_cache import cache_info, clear_cache
 
 app = typer.Typer(help="Look at or empty the caches of remote files and of decoded images.")
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pixelpipe.chunks.values import EncodedImage, resolve, settle
+from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.image.errors import name_of
-from pixelpipe.image.fallback import Opened
+from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
 
 
@@ -57,10 +57,10 @@ def examine(sample: Mapping[str, Any], schema: Schema) -> Facts:
 def _of_image(value: Any) -> Facts:
     """Pillow reads the whole file, so it also finds damage that lies outside a crop."""
     value = settle(value)
-    if not isinstance(value, EncodedImage) or value.decoding.options.bits is None:
+    if not isinstance(value, UnreadFile) or value.image_decoder is None or value.image_decoder.options.bits is None:
         return _of_pixels(resolve(value))
     data = read_all(value.source)
-    opened = Opened(data, name_of(value.source), "RGB", value.decoding.options.exif)
+    opened = PillowImage(data, name_of(value.source), "RGB", value.image_decoder.options.exif)
     kind = f"{opened.image.format} {opened.image.mode}"
     histogram, lost = np.reshape(opened.converted("RGB").histogram(), (3, 256)), opened.loss()
     losses = [str(lost)] if lost else []

@@ -14,7 +14,7 @@ from pixelpipe.cli.detecting import shard_urls
 from pixelpipe.cli.output import AsJson, counted, in_bytes, print_json
 from pixelpipe.cli.sources import Source, reads_source
 from pixelpipe.formats.shard_index import Shard, is_index_name, parse_index
-from pixelpipe.pipes.writer import write_index, write_shards
+from pixelpipe.pipes.shard_writer import write_index, write_shards
 from pixelpipe.storage.terminal import printable
 
 

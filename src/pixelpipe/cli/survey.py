@@ -19,8 +19,8 @@ from pixelpipe.loader import cores
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import Share
+from pixelpipe.sources.blocks import blocks_of
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import blocks_of
 from pixelpipe.storage.progress import progress
 
 _AT_ONCE = 32  # samples

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.chunks.outlined import Outlined
-from pixelpipe.chunks.values import Deferring
+from pixelpipe.chunks.lazy import GivesLazy
+from pixelpipe.chunks.outline_masks import OutlineMasks
 from pixelpipe.formats.outlines import Outlines
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.planes import Undrawn
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.sizes import both_sizes
 from pixelpipe.sources.files.tree import Tree
-from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.terminal import printable, warn
 
 Boxes = NDArray[np.float32]
@@ -174,7 +174,7 @@ def masks_column(
     return pipe.map(_Masks(outlines, starts, sizes), field="masks")
 
 
-class _Masks(Deferring):
+class _Masks(GivesLazy):
     """An image's row to its masks."""
 
     __name__ = "draw_masks"
@@ -182,6 +182,6 @@ class _Masks(Deferring):
     def __init__(self, outlines: Outlines, starts: Ints, sizes: Ints) -> None:
         self._outlines, self._starts, self._sizes = outlines, starts, sizes
 
-    def __call__(self, row: int) -> Outlined:
+    def __call__(self, row: int) -> OutlineMasks:
         objects = range(self._starts[row], self._starts[row + 1])
-        return Outlined(Undrawn(self._outlines, objects, *self._sizes[row].tolist()))
+        return OutlineMasks(Undrawn(self._outlines, objects, *self._sizes[row].tolist()))

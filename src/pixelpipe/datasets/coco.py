@@ -15,12 +15,12 @@ from pixelpipe.datasets.annotated import Labelled, fit, masks_column
 from pixelpipe.datasets.files import called
 from pixelpipe.formats.coco import FORMAT, Coco, read_coco
 from pixelpipe.formats.table import stored
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
 from pixelpipe.sources.files.sizes import Recorded
 from pixelpipe.sources.files.tree import TreeFiles
-from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.files import derived_paths, stamp
 from pixelpipe.storage.streams import FileSlice, read_all
 from pixelpipe.storage.terminal import warn, with_printable_errors

@@ -11,9 +11,9 @@ from typing import Any
 from pixelpipe.datasets.files import called
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource, Store
+from pixelpipe.image.decoder import ImageDecoder
+from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.workers import alone
-from pixelpipe.stages.decode import ImageDecoder
 
 Shuffler = Callable[[Pipe], Pipe]
 

@@ -18,8 +18,9 @@ from pixelpipe.datasets.options import category_names, closest
 from pixelpipe.formats.label_map import Colour, read_label_map
 from pixelpipe.formats.spelling import composed, doubts_about_classes
 from pixelpipe.formats.voc import Voc, read_voc
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.image.fallback import Opened
+from pixelpipe.image.pillow import PillowImage
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
@@ -27,7 +28,6 @@ from pixelpipe.sources.files.names import Names
 from pixelpipe.sources.files.palette import Masks, Palette
 from pixelpipe.sources.files.sizes import Recorded, current_sizes
 from pixelpipe.sources.files.tree import TreeFiles, TreeMembers
-from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all
 from pixelpipe.storage.terminal import warn, with_printable_errors
@@ -172,7 +172,11 @@ class VocTree:
     def through_palette(self, masks: Streams, categories: Sequence[str] | None) -> Column:
         """Masks in the colours of CVAT's `labelmap.txt` become class numbers. Others hold those already."""
         colours, first = self._colours(), masks[0] if len(masks) else None
-        if not colours or first is None or Opened(read_all(first), first.name, None, False).image.mode[:3] != "RGB":
+        if (
+            not colours
+            or first is None
+            or PillowImage(read_all(first), first.name, None, False).image.mode[:3] != "RGB"
+        ):
             return masks
         places = {name: label for label, name in enumerate(categories or ())}
         labels = list(map(places.__getitem__, colours)) if places.keys() >= colours.keys() else range(len(colours))

@@ -18,11 +18,11 @@ from pixelpipe.datasets.yolo_layout import Layout, Part
 from pixelpipe.formats import coco
 from pixelpipe.formats.table import Table
 from pixelpipe.formats.yolo import YoloConfig, read_objects
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.files.sizes import Recorded, measure
 from pixelpipe.sources.files.tree import TreeFiles
-from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.overlap import overlapped
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all

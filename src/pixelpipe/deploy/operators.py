@@ -11,7 +11,8 @@ from pixelpipe.transforms.decode import define
 
 def _read(files: list[Tensor], text: str) -> list[Tensor]:
     recipe, streams = parse(text), streams_of(files)
-    return in_parts(len(streams), lambda part: [recipe.make(stream) for stream in streams[part]])
+    parts = in_parts(len(streams), lambda start, stop: list(map(recipe.make, streams[start:stop])))
+    return [image for part in parts for image in part]
 
 
 def _shapes(files: list[Tensor], text: str) -> list[Tensor]:

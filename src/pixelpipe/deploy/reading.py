@@ -6,25 +6,30 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pixelpipe.chunks.buffers import Destination
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import Arrays, Column, Objects
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.lazy import UnreadFile
 from pixelpipe.deploy.models import check_alike
 from pixelpipe.deploy.recipe import Recipe, parse
 from pixelpipe.deploy.steps import after, decodes, steps_of
 from pixelpipe.deploy.threads import in_parts
 from pixelpipe.deploy.tracing import trace
+from pixelpipe.driver.driver import Driver
+from pixelpipe.errors import TransformError
 from pixelpipe.fields import IMAGE
-from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import decode_tensor
+from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import raise_first
-from pixelpipe.image.halves import as_tensor
+from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.image.options import DecodeOptions
-from pixelpipe.image.program import Ints
+from pixelpipe.order.indices import span
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.storage.terminal import printable
 from pixelpipe.transforms import draws
@@ -32,11 +37,10 @@ from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Identity, adopt
 from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options, uncompiled
 from pixelpipe.transforms.fused.fusion import Fusion
-from pixelpipe.transforms.fused.runner import Run, each_value
 
 _CALLS_BEFORE_TRACING = 32
-_KINDS = {IMAGE: "image"}
-_APART = Destination()  # an array for each image
+
+Stream: TypeAlias = FileSlice | MemoryStream
 
 
 @uncompiled
@@ -66,12 +70,12 @@ def read(
     return reader.batch(streams_of(source))
 
 
-def streams_of(files: Sequence[Any]) -> list[FileSlice | MemoryStream]:
+def streams_of(files: Sequence[Any]) -> list[Stream]:
     """Errors call a file by its path, or else by its place in the list."""
     return [_stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
 
 
-def _stream_of(source: Any, place: str) -> FileSlice | MemoryStream:
+def _stream_of(source: Any, place: str) -> Stream:
     if isinstance(source, (str, os.PathLike)):
         return FileSlice(os.path.expanduser(os.fsdecode(source)))
     if isinstance(source, np.ndarray):
@@ -100,6 +104,8 @@ class Reader:
         self.options = options
         self.fusion = Fusion(transform)
         self.takes_bytes = decodes(transform)
+        self._driver = Driver(self.fusion)
+        self._decoder = ImageDecoder.native(options)
         self._is_random = transform._is_random()
         self._calls = 0
         self._traced: tuple[Recipe, list[tuple[dict[str, Any], str, Any]]] | None = None
@@ -122,52 +128,55 @@ class Reader:
                 return None
         return found[0]
 
-    def each(self, files: Sequence[Any], destination: Destination = _APART) -> list[Any]:
+    def each(self, files: Sequence[Stream]) -> list[Any]:
         """What the transform makes of each file: an image or, from `T.Views`, a dict of them."""
         if len(files) == 1 and (recipe := self._recipe()) is not None:
             return [recipe.make(files[0])]
+        return [sample.get(IMAGE, sample) for sample in self._read(files, Destination()).samples()]
+
+    def batch(self, files: Sequence[Stream]) -> Any:
+        if len(files) == 1 and (recipe := self._recipe()) is not None:
+            return recipe.make(files[0])[None]
+        columns = self._read(files, Destination(rows=len(files))).columns
+        return (
+            _stacked(columns[IMAGE]) if IMAGE in columns else {name: _stacked(views) for name, views in columns.items()}
+        )
+
+    def _read(self, files: Sequence[Stream], destination: Destination) -> Chunk:
         keys = np.array([draws.fresh_key() if self._is_random else 0 for _ in files], np.int64)
-        rows = np.arange(len(files))
-        samples = in_parts(len(files), lambda part: self._read(files[part], keys[part], rows[part], destination))
-        return [sample.get(IMAGE, sample) for sample in samples]
+        context = Context(destination)
 
-    def batch(self, files: Sequence[Any]) -> Any:
-        destination = Destination(rows=len(files))
+        def read_part(start: int, stop: int) -> Chunk:
+            images = [self._value(file) for file in files[start:stop]]
+            chunk = Chunk({IMAGE: Objects(images)}, keys[start:stop], span(start, stop))
+            self._driver.run(chunk, context)
+            if chunk.failures:
+                raise_first({bad.slot: _naming(files[bad.slot], bad.error) for bad in chunk.take_failures()})
+            return chunk
 
-        def joined(field: str, images: list[Tensor]) -> Tensor:
-            if not isinstance(images[0], Tensor):
-                raise TypeError(f"a batch needs tensors, but the transform gives a {type(images[0]).__name__}")
-            check_alike(images)
-            if (array := destination.written(field)) is not None:
-                return as_tensor(array)
-            return images[0][None] if len(images) == 1 else torch.stack(images)
+        return Chunk.merge(in_parts(len(files), read_part))
 
-        images = self.each(files, destination)
-        if not isinstance(images[0], dict):
-            return joined(IMAGE, images)
-        return {name: joined(name, [views[name] for views in images]) for name in images[0]}
-
-    def _read(self, files: Sequence[Any], keys: Ints, rows: Ints, destination: Destination) -> list[dict[str, Any]]:
-        if self.takes_bytes or self.options.bits is None:
-            return [self.fusion.apply({IMAGE: self._whole(file)}, key) for file, key in zip(files, keys, strict=True)]
-        batch = ImageBatch(files, self.options)
-        raise_first(batch.errors)
-        run = Run(self.fusion, _KINDS, {IMAGE: batch}, keys)
-        if run.groups:  # they differ in channels
-            parts = [slice(row, row + 1) for row in range(len(files))]
-            return [self._read(files[part], keys[part], rows[part], destination)[0] for part in parts]
-        for row in sorted(run.errors):
-            raise ValueError(f"cannot transform {printable(files[row].name)}: {run.errors[row]}")
-        made = run.make(_APART if run.split.tail else destination, rows, lambda _: True)
-        raise_first(batch.errors)
-        columns = {field: each_value(images) for field, images in made.items() if images is not None}
-        samples = [{field: images[row] for field, images in columns.items()} for row in range(len(files))]
-        return list(map(run.split.finish, samples, keys.tolist())) if run.split.tail else samples
-
-    def _whole(self, file: Any) -> Tensor:
+    def _value(self, file: Stream) -> object:
         if self.takes_bytes:
             return torch.tensor(np.frombuffer(read_all(file), np.uint8))
-        return decode_tensor(file, self.options)
+        return UnreadFile(file, "img", self._decoder)
+
+
+def _naming(file: Stream, error: Exception) -> Exception:
+    """An error that says which file it is about."""
+    if isinstance(error, TransformError) and file.name not in str(error):
+        error.args = (f"cannot transform {printable(file.name)}: {error}",)
+    return error
+
+
+def _stacked(column: Column) -> Tensor:
+    if isinstance(column, Arrays):
+        return as_tensor(column.stacked())
+    images = column.values()
+    if not isinstance(images[0], Tensor):
+        raise TypeError(f"a batch needs tensors, but the transform gives a {type(images[0]).__name__}")
+    check_alike(images)
+    return images[0][None] if len(images) == 1 else torch.stack(images)
 
 
 class _Identified:

@@ -20,7 +20,7 @@ import torch
 from pixelpipe.deploy.formulas import FUNCTIONS, Sheet, text_of
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.errors import raise_first
-from pixelpipe.image.halves import BFLOAT16, as_tensor
+from pixelpipe.image.half_floats import BFLOAT16, as_tensor
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.program import Program
 from pixelpipe.storage.terminal import printable

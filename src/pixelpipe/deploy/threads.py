@@ -33,18 +33,18 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def in_parts(count: int, work: Callable[[slice], list[_Result]]) -> list[_Result]:
-    """Joins what `work` gives for consecutive parts of a list. Of several errors, it raises the first part's."""
+def in_parts(count: int, work: Callable[[int, int], _Result]) -> list[_Result]:
+    """`work(start, stop)` for consecutive parts of a list. Of several errors, it raises the first part's."""
     if count == 1:
-        return work(slice(0, 1))
+        return [work(0, 1)]
     threads = usable_cores()
     length = min(max(count // (2 * threads), 1), _LONGEST_PART)
-    parts = [slice(start, min(start + length, count)) for start in range(0, count, length)]
+    parts = [(start, min(start + length, count)) for start in range(0, count, length)]
     if threads == 1:
-        return [result for part in parts for result in work(part)]
-    futures = [_pool(threads).submit(work, part) for part in parts]
+        return [work(*part) for part in parts]
+    futures = [_pool(threads).submit(work, *part) for part in parts]
     try:
-        return [result for future in futures for result in future.result()]
+        return [future.result() for future in futures]
     finally:
         for future in futures:
             future.cancel()

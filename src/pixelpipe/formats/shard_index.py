@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pixelpipe.formats.packing import Packing
+from pixelpipe.formats.shard_fields import Packing
 from pixelpipe.storage.http import same_site
 from pixelpipe.storage.names import Elsewhere, Listed, base_name, redact, scheme
 from pixelpipe.storage.openers import local_path

@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.image import _core, ids, inflater, reading
+from pixelpipe.errors import TransformError
+from pixelpipe.image import _core, inflater, mask_ids, read_ahead
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import DecodeError, name_of, undecodable
-from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
+from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Ints, Program
 from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.errors import FetchError, is_machine_fault
@@ -23,7 +25,7 @@ from pixelpipe.storage.terminal import warn
 __all__ = ["ImageBatch", "Out"]
 
 # A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
-Out: TypeAlias = tuple[NDArray[Any], Ints] | list[NDArray[Any] | None]
+Out: TypeAlias = tuple[Array, Ints] | Sequence[Array | None]
 
 _NATIVE_TYPES = frozenset({FileSlice, bytes, np.ndarray})
 # Pillow's small images wait for each other, up to this many bytes, to share a native call.
@@ -41,7 +43,7 @@ class ImageBatch:
     each row that `run` had Pillow decode, what kind of file it is.
 
     With `masks`, a file gives the class ids that it stores, with a channel for each of their 1, 2 or 4 bytes.
-    `ids.joined` makes numbers of those. Of the options, only `exif` then counts.
+    `mask_ids.joined` makes numbers of those. Of the options, only `exif` then counts.
     """
 
     def __init__(
@@ -87,9 +89,9 @@ class ImageBatch:
     def run(self, jobs: Sequence[tuple[Program, Out]]) -> None:
         """Writes what each program makes of each image to its output. A file is decoded once for all the jobs.
 
-        An image that a job does not fit gets a ValueError in `errors`. Cancelling raises CancelledError.
+        An image that a job does not fit gets a TransformError in `errors`. Cancelling raises CancelledError.
         """
-        reading.take_turn()
+        read_ahead.take_turn()
         native_jobs = [(program.source_channels, program.steps, out) for program, out in jobs]
         waiting: list[tuple[int, NDArray[np.uint8], int]] = []
         size = 0
@@ -107,7 +109,7 @@ class ImageBatch:
             self._native.run_decoded(native_jobs, waiting)
         for row, reason in self._native.take_failures():
             name = name_of(self._sources[row] if self._sources else None)
-            self.errors[row] = ValueError(f"cannot transform {name}: {reason}")
+            self.errors[row] = TransformError(f"cannot transform {name}: {reason}")
 
     def _start(
         self,
@@ -120,7 +122,7 @@ class ImageBatch:
         self.errors: dict[int, Exception] = {}
         self.through_pillow: dict[int, str] = {}
         self._sources, self._options, self._cancel = sources, options, cancel
-        self._opened: dict[int, Opened] = {}
+        self._opened: dict[int, PillowImage] = {}
         self._masks = masks
         channels = -1 if masks else CHANNELS[options.color]
         flag = None if cancel is None else cancel.flag(_core.CancelFlag)
@@ -150,7 +152,7 @@ class ImageBatch:
                     "were resized or turned since, do the same to their annotations"
                 )
 
-    def _prepared(self, row: int) -> bytes | NDArray[Any] | None:
+    def _prepared(self, row: int) -> bytes | Array | None:
         source = self._sources[row]
         try:
             return source if isinstance(source, np.ndarray) else read_all(source)
@@ -158,7 +160,7 @@ class ImageBatch:
             self._blame(row, error)
             return None
 
-    def _open(self, row: int, is_last: bool) -> tuple[Opened, int]:
+    def _open(self, row: int, is_last: bool) -> tuple[PillowImage, int]:
         if self._cancel is not None and self._cancel.cancelled:
             raise CancelledError
         source = self._sources[row]
@@ -167,8 +169,8 @@ class ImageBatch:
             data = read_all(source)
         options = self._options
         if self._masks:
-            return ids.OpenedMask(data, name_of(source), options.color, options.exif), len(data)
-        return Opened(data, name_of(source), options.color, options.exif, options.warned, options.clip), len(data)
+            return mask_ids.OpenedMask(data, name_of(source), options.color, options.exif), len(data)
+        return PillowImage(data, name_of(source), options.color, options.exif, options.warned, options.clip), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
         opened = self._opened.pop(row, None) or self._open(row, is_last=True)[0]
@@ -189,7 +191,7 @@ class ImageBatch:
         self.errors[row] = error
 
 
-def _kind_of(opened: Opened) -> str:
+def _kind_of(opened: PillowImage) -> str:
     image = opened.image
     kind = "JPEG" if image.format == "MPO" else str(image.format)
     return f"unusual {kind}" if kind in ("JPEG", "PNG") else kind

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixelpipe.image import ids, loss, stored
+from pixelpipe.image import depth_loss, full_depth, mask_ids
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.errors import name_of
-from pixelpipe.image.fallback import Opened
 from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import read_all
 
@@ -23,19 +23,19 @@ __all__ = ["DecodeOptions", "decode_mask", "decode_pil", "decode_tensor", "image
 def decode_tensor(source: Any, options: DecodeOptions) -> torch.Tensor:
     """The image as uint8 C×H×W, with the same values as `decode_pil`. With `bits=None`, of the file's own type."""
     if options.bits is None:
-        return torch.from_numpy(stored.decode(read_all(source), name_of(source), options))
+        return torch.from_numpy(full_depth.decode(read_all(source), name_of(source), options))
     return torch.from_numpy(_whole(ImageBatch([source], options)))
 
 
 def decode_pil(source: Any, options: DecodeOptions) -> Image.Image:
     """The image loaded, converted and upright."""
-    opened = Opened(read_all(source), name_of(source), options.color, options.exif, options.warned, options.clip)
+    opened = PillowImage(read_all(source), name_of(source), options.color, options.exif, options.warned, options.clip)
     return opened.upright(opened.converted(opened.mode))
 
 
 def decode_mask(source: Any) -> torch.Tensor:
     """The H×W integers that the file stores (a palette's indices, never its colours): uint8, or int32 if deeper."""
-    return torch.from_numpy(ids.joined(_whole(ImageBatch([source], DecodeOptions(exif=False), masks=True))))
+    return torch.from_numpy(mask_ids.joined(_whole(ImageBatch([source], DecodeOptions(exif=False), masks=True))))
 
 
 def image_size(source: Any, exif: bool) -> tuple[int, int]:
@@ -52,8 +52,8 @@ def loss_in(source: Any, options: DecodeOptions) -> str | None:
     data = read_all(source)
     if options.bits is None or data.startswith(b"\xff\xd8"):
         return None
-    opened = Opened(data, name_of(source), options.color, False)
-    lost = opened.loss() if loss.is_possible(data, opened.image) else None
+    opened = PillowImage(data, name_of(source), options.color, False)
+    lost = opened.loss() if depth_loss.is_possible(data, opened.image) else None
     return lost and str(lost)
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from pixelpipe.errors import SampleError
 from pixelpipe.storage.errors import is_machine_fault
 from pixelpipe.storage.terminal import PrintableError
 
 
-class DecodeError(PrintableError, ValueError):
+class DecodeError(PrintableError, SampleError):
     """A file is not an image that can be decoded. The message names the file and the cause."""
 
 

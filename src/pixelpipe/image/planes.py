@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.image import _core
+from pixelpipe.image.arrays import Array
+from pixelpipe.image.errors import blaming
 from pixelpipe.image.options import check_samples
 from pixelpipe.image.program import Ints, Program
 
@@ -32,13 +35,17 @@ class Undrawn(NamedTuple):
     def draw(self) -> NDArray[np.uint8]:
         """N×H×W of 0 and 1, with the pixels that pycocotools gives. An object with no outline gets an empty mask."""
         if self.height <= 0 or self.width <= 0:
-            raise ValueError("masks need the image's height and width; add them to its entry in the annotation file")
-        check_samples(self.height, self.width, math.prod(self.shape))
+            raise SampleError("masks need the image's height and width; add them to its entry in the annotation file")
+        with blaming("the masks"):
+            check_samples(self.height, self.width, math.prod(self.shape))
         batch, masks = PlaneBatch([self]), np.empty(self.shape, np.uint8)
         batch.run([(Program(batch.heights, batch.widths, 1), [masks], None)])
         if batch.errors:
             raise batch.errors[0]
         return masks
+
+
+Planes: TypeAlias = Undrawn | Array  # which ends in height and width
 
 
 class PlaneBatch:
@@ -47,7 +54,7 @@ class PlaneBatch:
     Only what a program keeps is read or drawn. A row that cannot be is in `errors`.
     """
 
-    def __init__(self, values: Sequence[Undrawn | NDArray[Any]]) -> None:
+    def __init__(self, values: Sequence[Planes]) -> None:
         self.values = values
         self.errors: dict[int, Exception] = {}
         self.dtype: np.dtype[Any] = getattr(values[0], "dtype", np.dtype(np.uint8))
@@ -55,14 +62,14 @@ class PlaneBatch:
         self.heights: Ints = sizes[:, 0]
         self.widths: Ints = sizes[:, 1]
 
-    def run(self, jobs: Sequence[tuple[Program, Sequence[NDArray[Any]], Sequence[list[int] | None] | None]]) -> None:
+    def run(self, jobs: Sequence[tuple[Program, Sequence[Array], Sequence[list[int] | None] | None]]) -> None:
         """A job is a program, an output for each row, and optionally for each row which of its planes are kept."""
         for program, outputs, picks in jobs:
             fields = [self._field(row, out, picks[row] if picks else None) for row, out in enumerate(outputs)]
             for row, reason in _core.move_planes(program.steps, fields):
-                self.errors.setdefault(row, ValueError(reason))
+                self.errors.setdefault(row, TransformError(reason))
 
-    def _field(self, row: int, out: NDArray[Any], picks: list[int] | None) -> tuple[Any, ...] | None:
+    def _field(self, row: int, out: Array, picks: list[int] | None) -> tuple[Any, ...] | None:
         value = self.values[row]
         if out.size == 0:
             return None
@@ -72,7 +79,7 @@ class PlaneBatch:
             try:
                 shapes = [value.outlines.shape(place, value.height, value.width) for place in objects]
             except ValueError as error:
-                self.errors[row] = error
+                self.errors[row] = SampleError(str(error))
                 return None
             return out, shapes, value.height, value.width
         planes = np.require(value if picks is None or value.ndim == 3 else value[picks], requirements=["C", "A"])

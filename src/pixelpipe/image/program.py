@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.image import _core
-from pixelpipe.image.halves import HALVES
+from pixelpipe.image.half_floats import HALVES
 
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -18,7 +18,7 @@ from pixelpipe.chunks.collate import collate
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
 from pixelpipe.chunks.padding import Padding
-from pixelpipe.image.reading import take_turn
+from pixelpipe.image.read_ahead import take_turn
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.jobs import Job
 from pixelpipe.loader.threads import Threads, settle
@@ -26,7 +26,7 @@ from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
-from pixelpipe.sources.reading import AlreadyRead
+from pixelpipe.sources.blocks import AlreadyRead
 
 Make = Callable[[Source, Ints, Ints, Ints | None, Context], Chunk]
 

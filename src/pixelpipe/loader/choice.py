@@ -13,7 +13,7 @@ from torch.utils.data import BatchSampler
 from pixelpipe.loader.samplers import Sampling
 from pixelpipe.order.keys import Ints
 from pixelpipe.order.orders import Floats
-from pixelpipe.pipes.choosing import whole_number
+from pixelpipe.pipes.subset import whole_number
 from pixelpipe.sources.node import Node
 
 _USUAL_BATCH = 32  # for planning, where a batch sampler does not say

@@ -11,7 +11,7 @@ import torch
 
 from pixelpipe.fields import IMAGE, LABEL
 from pixelpipe.loader.tensors import on_tensors
-from pixelpipe.pipes.conversion import Conversion
+from pixelpipe.pipes.device_conversion import Conversion
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.adapters.conversion import for_batches
 from pixelpipe.transforms.fused import fusion

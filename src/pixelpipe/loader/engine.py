@@ -22,8 +22,8 @@ from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.threads import Threads
 from pixelpipe.loader.workers import Workers
 from pixelpipe.pipes.plan import Plan
+from pixelpipe.sources.blocks import CHUNK
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import CHUNK
 
 
 class Engine:

@@ -6,9 +6,9 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 
+from pixelpipe.integrations.lightning import Count, Fit
 from pixelpipe.loader.assembly import Made
 from pixelpipe.loader.jobs import Job
-from pixelpipe.loader.lightning import Count, Fit
 from pixelpipe.loader.state import END, Progress
 
 Batches = Generator[tuple[Job, Made], None, None]

@@ -11,21 +11,20 @@ from typing import Any
 import torch
 from torch.utils.data import BatchSampler, Dataset
 
+from pixelpipe.integrations.lightning import Fit, calling_fit
 from pixelpipe.loader import census
 from pixelpipe.loader.choice import choose, optional
 from pixelpipe.loader.device import Delivery
 from pixelpipe.loader.engine import Engine
 from pixelpipe.loader.epochs import Epochs
-from pixelpipe.loader.lightning import Fit, calling_fit
 from pixelpipe.loader.samplers import OwnSampler
 from pixelpipe.loader.scheduler import Scheduler
 from pixelpipe.loader.state import END, Progress
 from pixelpipe.loader.tally import Tally
 from pixelpipe.loader.workers import Workers
-from pixelpipe.pipes.choosing import whole_number
-from pixelpipe.pipes.explaining import explain
+from pixelpipe.pipes.explain import explain
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.stages.restoring import aliased
+from pixelpipe.pipes.subset import whole_number
 
 
 class Loader:
@@ -226,7 +225,7 @@ class Loader:
                             epochs.finish(maybe_a_peek=together and not tally.batches)
                     if made.size:
                         tally.handed_out(made.size, asked_at)
-                        yield aliased(self._pipe._aliases, made.batch)
+                        yield made.batch
                         asked_at = time.perf_counter()
                     del made  # so that its memory can be reused as soon as the consumer lets go
         if tally.failures and not tally.images and start.position == 0:

@@ -26,9 +26,9 @@ from pixelpipe.loader.workers import Workers
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
+from pixelpipe.sources.blocks import AlreadyRead
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import AlreadyRead
 from pixelpipe.stages.base import Stage
 from pixelpipe.transforms.adapters.from_albumentations import use_global_generators
 

@@ -20,7 +20,7 @@ from pixelpipe.order.keys import derive, fold
 from pixelpipe.order.orders import Lanes, Order, Passes, WeightedLanes, make_order
 from pixelpipe.order.steps import Steps
 from pixelpipe.sources.base import Source
-from pixelpipe.sources.scattering import order_by_shard
+from pixelpipe.sources.shard_order import order_by_shard
 
 # Positions planned at once, by whether samples are small. Above 500, each NumPy call lets go of the GIL.
 _PLANNED = {False: 500, True: 4096}

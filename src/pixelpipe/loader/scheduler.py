@@ -18,10 +18,10 @@ from pixelpipe.loader.choice import Choice, optional
 from pixelpipe.loader.schedule import Schedule
 from pixelpipe.loader.state import Progress
 from pixelpipe.loader.topology import Place, default_lanes, find_place
-from pixelpipe.pipes.choosing import whole_number
+from pixelpipe.pipes.subset import whole_number
 from pixelpipe.sources.base import Source, Stream, digest
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.scattering import revisits
+from pixelpipe.sources.shard_order import revisits
 from pixelpipe.sources.streams import Chained, Shuffled
 from pixelpipe.stages.flat_map import FlatMap
 

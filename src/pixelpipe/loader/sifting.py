@@ -27,7 +27,7 @@ from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Share, Source
-from pixelpipe.sources.reading import block_keys, blocks_of
+from pixelpipe.sources.blocks import block_keys, blocks_of
 
 _log = logging.getLogger("pixelpipe")
 

@@ -17,7 +17,7 @@ from pixelpipe.loader.sifting import Crew, Sifter, requests
 from pixelpipe.loader.state import Cursor, Progress
 from pixelpipe.order.indices import span
 from pixelpipe.sources.base import Source
-from pixelpipe.sources.reading import AlreadyRead
+from pixelpipe.sources.blocks import AlreadyRead
 
 _RESERVE = 128  # samples
 

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from pixelpipe.image.reading import Turns, storage_is_slow
+from pixelpipe.image.read_ahead import Turns, storage_is_slow
 from pixelpipe.storage.cancel import Cancellation
 
 J = TypeVar("J")

@@ -8,12 +8,12 @@ from typing import Any
 
 from pixelpipe.formats.parquet import arrow
 from pixelpipe.formats.spelling import doubts_about_classes
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.tables.listing import file_names, read_footers
 from pixelpipe.sources.tables.objects import BOX_FORMATS
 from pixelpipe.sources.tables.parquet import ParquetFiles
-from pixelpipe.stages.decode import Decoder
-from pixelpipe.storage.cache import open_cache
+from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import redact
 from pixelpipe.storage.openers import Opener

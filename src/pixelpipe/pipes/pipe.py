@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,42 +16,44 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import Dataset, IterableDataset, Subset
 
+from pixelpipe.cache.placement import cached
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
-from pixelpipe.formats.packing import Packing
+from pixelpipe.formats.shard_fields import Packing
+from pixelpipe.image.decoder import Decoder, ImageDecoder
+from pixelpipe.integrations import transformers_trainer
+from pixelpipe.integrations.torch_workers import alone, each_alone, worker_share
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import make_order
-from pixelpipe.pipes import choosing, inspecting, trainer
-from pixelpipe.pipes.building import extended
-from pixelpipe.pipes.caching import cached
-from pixelpipe.pipes.choosing import whole_number
-from pixelpipe.pipes.explaining import explain
+from pixelpipe.pipes import subset, summaries
+from pixelpipe.pipes.explain import explain
 from pixelpipe.pipes.plan import Plan, transforms_in
+from pixelpipe.pipes.stage_order import extended
+from pixelpipe.pipes.subset import whole_number
 from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.batch import Grouped
+from pixelpipe.sources.blocks import block_keys, iterate, samples_of
+from pixelpipe.sources.dispatch import source_of
 from pixelpipe.sources.gather import Concatenated, Selected
-from pixelpipe.sources.groups import Grouped
-from pixelpipe.sources.mixtures import Mixed
-from pixelpipe.sources.mosaics import Mosaic
+from pixelpipe.sources.mix import Mixed
+from pixelpipe.sources.mosaic import Mosaic
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import block_keys, iterate, samples_of
-from pixelpipe.sources.recognition import source_of
 from pixelpipe.sources.shards.members import members
 from pixelpipe.sources.shards.urls import Urls
 from pixelpipe.sources.shards.webdataset import open_shards
 from pixelpipe.sources.streams import Chained, Groups, Prefix, Shuffled
-from pixelpipe.sources.workers import alone, each_alone, worker_share
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.declare import Declare
-from pixelpipe.stages.decode import Decode, Decoder, ImageDecoder
+from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.filter import Filter
 from pixelpipe.stages.flat_map import FlatMap
 from pixelpipe.stages.map import Map
-from pixelpipe.stages.opening import Caching, Popen
+from pixelpipe.stages.popen import Caching, Popen
 from pixelpipe.stages.rename import Rename
-from pixelpipe.stages.restoring import Aliases, WithAliases, aliased, as_stored, restoring
 from pixelpipe.stages.select import Select, ToTuple
-from pixelpipe.stages.transform import Transform
-from pixelpipe.storage.cache import open_cache
+from pixelpipe.stages.shard_fields import Members, as_stored, restoring
+from pixelpipe.stages.transform import TransformStage
+from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.openers import Opener
 
 
@@ -80,7 +82,7 @@ class Pipe(IterableDataset[Any]):
             self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
             self._packing: Packing | None = None  # of shards that are not decoded yet
-            self._aliases: Aliases = {}  # once they are
+            self._members: Members = {}  # once they are: the extensions that still stand for fields
         if categories is not None:
             self._categories = categories
 
@@ -93,15 +95,13 @@ class Pipe(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         worker = worker_share()
-        order = trainer.training_order(self)
+        order = transformers_trainer.training_order(self)
         share = Share(*worker or (0, 1), self._key()) if order is None else Share(*worker or (0, 1), **order)
         samples = iterate(self._plan.node, share, resolved=True)
-        if self._aliases:
-            samples = (aliased(self._aliases, sample) for sample in samples)
         return samples if worker is None else each_alone(samples)
 
     def __len__(self) -> int:
-        trainer.warn_of_workers(self)
+        transformers_trainer.warn_of_workers(self)
         return len(self._node.samples("len()"))
 
     def __bool__(self) -> bool:
@@ -131,7 +131,7 @@ class Pipe(IterableDataset[Any]):
 
         Text, and values that differ in shape (such as each image's `labels`), come as an array of objects.
         """
-        return inspecting.column(self._naming(field)._node, field)
+        return summaries.column(self._naming(field)._node, field)
 
     def sizes(self) -> Ints:
         """Return the height and width of every image, before any transform, as an N×2 array. Only headers are read.
@@ -140,7 +140,7 @@ class Pipe(IterableDataset[Any]):
 
         A file that cannot be opened has the size 0×0.
         """
-        return inspecting.sizes(self._node)
+        return summaries.sizes(self._node)
 
     def as_dataset(self) -> Dataset[Any]:
         """Return an indexed pipe as a map-style dataset, which torch's DataLoader can shuffle and sample from.
@@ -241,9 +241,9 @@ class Pipe(IterableDataset[Any]):
             decoder = ImageDecoder(decoder, exif=exif, draft=draft, **{"color": color, "bits": bits, **recorded})
         pipe = self._then(Decode(self._schema, decoder))
         if packing is not None:
-            stage, aliases = restoring(pipe._schema, packing)
+            stage, extensions = restoring(pipe._schema, packing)
             pipe = pipe if stage is None else pipe._then(stage)
-            pipe._packing, pipe._aliases = None, aliases
+            pipe._packing, pipe._members = None, extensions
         return pipe
 
     def declare(self, **kinds: str) -> Pipe:
@@ -268,7 +268,9 @@ class Pipe(IterableDataset[Any]):
         """
         if not callable(transform):
             raise TypeError(f".transform takes one transform, not {transform!r}: join several with T.Compose([...])")
-        return self._then(Transform(self._schema, [transform], self._places, self._calls + 1, bool(record)), draws=True)
+        return self._then(
+            TransformStage(self._schema, [transform], self._places, self._calls + 1, bool(record)), draws=True
+        )
 
     def map(self, fn: Callable[..., Any], field: str | None = None, rng: bool = False) -> Pipe:
         """Replace each sample, or one of its fields, by what a function makes of it.
@@ -280,7 +282,7 @@ class Pipe(IterableDataset[Any]):
             field: the one field to change. `fn` then runs only if a sample has that field, and it is kept.
             rng: also pass a `torch.Generator` that is seeded for this sample and epoch.
         """
-        pipe, fn = self._calling(fn, field)
+        pipe = self._naming(field)
         return pipe._then(Map(pipe._schema, fn, field, self._places if rng else None, self._calls + 1), draws=rng)
 
     def cache(
@@ -361,7 +363,7 @@ class Pipe(IterableDataset[Any]):
             fn: takes the sample, or the field's value. Only the fields that it looks at are decoded.
             field: the one field to pass.
         """
-        pipe, fn = self._calling(fn, field)
+        pipe = self._naming(field)
         return pipe._then(Filter(pipe._schema, fn, field, self._calls + 1))
 
     def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> Pipe:
@@ -371,7 +373,7 @@ class Pipe(IterableDataset[Any]):
 
         The result is a stream.
         """
-        return self._then(FlatMap(self._schema, self._calling(fn)[1], self._calls + 1))
+        return self._then(FlatMap(self._schema, fn, self._calls + 1))
 
     def subset(self, which: Iterable[int] | Callable[[Any], Any]) -> Pipe:
         """Keep the chosen samples. The pipe stays indexed.
@@ -383,8 +385,7 @@ class Pipe(IterableDataset[Any]):
                 any final transform, and only the fields that it looks at are decoded.
         """
         source = self._node.samples(".subset()")
-        which = self._calling(which)[1] if callable(which) else which
-        chosen = choosing.matching(self._node, which) if callable(which) else choosing.indices(which, len(source))
+        chosen = subset.matching(self._node, which) if callable(which) else subset.indices(which, len(source))
         return self._chosen(chosen, "subset")
 
     def split(self, fractions: Sequence[float], seed: int = 0, *, stratify: Any = None) -> list[Pipe]:
@@ -399,7 +400,7 @@ class Pipe(IterableDataset[Any]):
         """
         length, seed = len(self._node.samples(".split()")), whole_number("seed", seed, -math.inf)
         strata = self.column(stratify) if isinstance(stratify, str) else stratify
-        parts = choosing.split(length, fractions, seed, strata)
+        parts = subset.split(length, fractions, seed, strata)
         return [self._chosen(part, "split") for part in parts]
 
     def shuffle(self, seed: int = 0) -> Pipe:
@@ -470,11 +471,10 @@ class Pipe(IterableDataset[Any]):
 
     def _at(self, indices: Ints, keys: Ints) -> list[Any]:
         with alone():
-            samples = samples_of(self._plan.node.read(indices, keys, Context()), self._source.info.name)
-            return list(map(partial(aliased, self._aliases), samples))
+            return list(samples_of(self._plan.node.read(indices, keys, Context()), self._source.info.name))
 
     def _raw(self) -> Iterator[Any]:
-        """The samples with their deferred values unresolved."""
+        """The samples with their lazy values unresolved."""
         return iterate(self._plan.node, Share(key=self._key()), resolved=False)
 
     def _key(self) -> int:
@@ -500,17 +500,12 @@ class Pipe(IterableDataset[Any]):
 
     def _naming(self, *names: Any) -> Pipe:
         """This pipe, ready for a stage that names these fields: one may be a shard's member, such as `jpg`."""
-        stage, aliases = as_stored(self._schema, self._aliases, names)
+        stage, extensions = as_stored(self._schema, self._members, names)
         if stage is None:
             return self
         pipe = self._then(stage)
-        pipe._aliases = aliases
+        pipe._members = extensions
         return pipe
-
-    def _calling(self, fn: Callable[..., Any], field: str | None = None) -> tuple[Pipe, Callable[..., Any]]:
-        """The same for a user's function of one field, or of whole samples."""
-        whole = field is None and callable(fn) and self._aliases
-        return self._naming(field), WithAliases(fn, self._aliases) if whole else fn
 
     def _chosen(self, indices: Ints, verb: str) -> Pipe:
         return self._on(Selected(self._node.samples(verb), indices, f"{verb}({len(indices)} samples)"))
@@ -531,7 +526,7 @@ def combined(source: Source | Stream, parts: Sequence[Pipe]) -> Pipe:
                 break
     pipe._categories = named[0] if len(named) == len(parts) and all(other == named[0] for other in named) else None
     pipe._packing = Packing.joined([part._packing for part in parts])
-    pipe._aliases = {name: member for part in parts for name, member in part._aliases.items()}
+    pipe._members = {name: member for part in parts for name, member in part._members.items()}
     pipe._places, pipe._calls = max(part._places for part in parts), max(part._calls for part in parts)
     return pipe
 
@@ -569,4 +564,4 @@ class _MapStyle(Dataset[Any]):
         """A DataLoader's whole batch, in one native call."""
         pipe = self._pipe
         keys = block_keys(Share(key=pipe._key()), 0, np.arange(len(indices)))
-        return pipe._at(choosing.indices(indices, len(pipe)), keys)
+        return pipe._at(subset.indices(indices, len(pipe)), keys)

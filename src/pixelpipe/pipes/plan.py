@@ -6,19 +6,19 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from pixelpipe.cache.results import ResultCache
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.order.keys import Ints
-from pixelpipe.pipes.conversion import without_conversion
+from pixelpipe.pipes.device_conversion import without_conversion
 from pixelpipe.sources.base import Source, Stream
+from pixelpipe.sources.blocks import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.branches import Branches, Tag
 from pixelpipe.stages.decode import Decode
-from pixelpipe.stages.remembered import Remembered
-from pixelpipe.stages.sequence import Run, needed_by
-from pixelpipe.stages.transform import Transform
+from pixelpipe.stages.runner import StageRunner, needed_by
+from pixelpipe.stages.transform import TransformStage
 
 
 class Plan:
@@ -63,12 +63,12 @@ class Plan:
         return CHUNK if firsts and all(decoding_of(before) is True for before in firsts) else COSTLY_CHUNK
 
 
-def transforms_in(node: Node) -> Iterator[tuple[Node, Transform]]:
+def transforms_in(node: Node) -> Iterator[tuple[Node, TransformStage]]:
     """Each transform in any branch, with what comes before it."""
     for inner in node.source.nodes:
         yield from transforms_in(inner)
     for place, stage in enumerate(node.stages):
-        if isinstance(stage, Transform):
+        if isinstance(stage, TransformStage):
             yield Node(node.source, node.stages[:place]), stage
 
 
@@ -78,7 +78,7 @@ def decoding_of(node: Node) -> Stage | bool:
     state = next((found for found in inner if isinstance(found, Stage)), bool(inner) and all(inner))
     for stage in node.stages:
         if isinstance(stage, Decode):
-            state = stage.fuses or stage
+            state = stage.decoder.fuses or stage
         elif state is True and stage.reads_image and not _is_mapped_after(stage):
             state = stage
     return state
@@ -86,7 +86,7 @@ def decoding_of(node: Node) -> Stage | bool:
 
 def _is_mapped_after(stage: Stage) -> bool:
     """Images in the cache take no more memory than files. The user's code may make ones that it cannot hold."""
-    return isinstance(stage, Remembered) and not stage.has_foreign_code
+    return isinstance(stage, ResultCache) and not stage.has_foreign_code
 
 
 def _pruned(node: Node, wanted: Wanted) -> Node:
@@ -114,7 +114,11 @@ def _hoisted(node: Node) -> Node:
         return node
     branches = Branches(source.info.schema, tails, node.run.needed)
     heads = [
-        Node(part.source, (*part.stages[:cut], Tag(part.info.schema, branches, number)), Run(tail, part.wanted).needed)
+        Node(
+            part.source,
+            (*part.stages[:cut], Tag(part.info.schema, branches, number)),
+            StageRunner(tail, part.wanted).needed,
+        )
         for number, (part, cut, tail) in enumerate(zip(parts, cuts, tails, strict=True))
     ]
     return Node(source.over(heads), (branches, *node.stages), node.wanted)

@@ -5,17 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.shards.urls import Urls
-from pixelpipe.stages.decode import Decoder
 from pixelpipe.storage.files import StrPath
-
-
-class _Default(str):
-    """An argument that was left out."""
-
-
-_RGB = _Default("RGB")
 
 
 def urls(spec: StrPath | Iterable[StrPath]) -> Pipe:
@@ -35,7 +28,7 @@ def webdataset(
     max_size: int | str | None = None,
     counts: Any = None,
     decoder: Decoder = "tensor",
-    color: str | None = _RGB,
+    color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
     bits: int | None = 8,
@@ -60,4 +53,4 @@ def webdataset(
     """
     opened = Pipe(Urls(urls)).popen(storage_options=storage_options, headers=headers)
     shards = opened.filecache(cache, max_size).webdataset(counts)
-    return shards.decode(decoder, color="auto" if color is _RGB else color, exif=exif, draft=draft, bits=bits)
+    return shards.decode(decoder, color=color, exif=exif, draft=draft, bits=bits)

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
-from pixelpipe.pipes.choosing import whole_number
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.pipes.subset import whole_number
 from pixelpipe.plot.tile import Tile, class_name, font, is_image
 
 _GAP, _CAPTION = 8, 32  # pixels

@@ -19,7 +19,7 @@ from pixelpipe.fields import Schema
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import Order
 
-D = TypeVar("D", bound="Described")
+D = TypeVar("D", bound="SourceBase")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Info:
     cause: str | None = None  # what makes it a stream, and how to avoid that: the end of the error that `len()` raises
 
 
-class Described(ABC):
+class SourceBase(ABC):
     """A source is immutable, and pickles. One that is made of pipes lists them in `nodes`, where the plan sees them."""
 
     nodes: Sequence[Any] = ()
@@ -67,7 +67,7 @@ class Described(ABC):
         return other
 
 
-class Source(Described):
+class Source(SourceBase):
     """Samples that can be read by index, from several threads at once."""
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Source(Described):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         """`Chunk(columns, keys)` for these valid indices, repeats allowed. Files stay unread."""
 
-    def walk(self) -> Walk | None:
+    def walk(self) -> PooledOrder | None:
         """How to go through it, if shuffling its indices would not do."""
         return None
 
@@ -95,7 +95,7 @@ class Source(Described):
         """
 
 
-class Walk(NamedTuple):
+class PooledOrder(NamedTuple):
     """`order(seed, lanes, window, number, stop)` gives indices in `pool` for pass `number`, of which the reader takes
     the positions up to `stop`. With no seed, nothing is shuffled."""
 
@@ -124,7 +124,7 @@ class Share:
         return self.key if self.salt is None else derive(self.key, "salt", self.salt)
 
 
-class Stream(Described):
+class Stream(SourceBase):
     """Samples whose number is not known. Its `info` has a `cause`."""
 
     hands_on = False  # whether each sample passes through just one of its nodes, and nothing changes it afterwards

@@ -13,7 +13,7 @@ from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, Stream
 from pixelpipe.stages.base import Stage
-from pixelpipe.stages.sequence import Run
+from pixelpipe.stages.runner import StageRunner
 
 
 class Node(Source):
@@ -52,8 +52,8 @@ class Node(Source):
         return self.source.fingerprint()
 
     @cached_property
-    def run(self) -> Run:
-        return Run(self.stages, self.wanted)
+    def run(self) -> StageRunner:
+        return StageRunner(self.stages, self.wanted)
 
     @property
     def indexed(self) -> bool:

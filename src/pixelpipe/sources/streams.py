@@ -15,10 +15,10 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.order.keys import derive, fold, unit
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
+from pixelpipe.sources.blocks import SMALL_BLOCK, blocks_of, chunks, iterate
 from pixelpipe.sources.gather import joined_info
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.objects import Items
-from pixelpipe.sources.reading import SMALL_BLOCK, blocks_of, chunks, iterate
+from pixelpipe.sources.python_objects import Items
 
 _OPEN_PARTS = 4  # checkpoints depend on it
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,17 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Columns, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
+from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
+from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.gather import Gather, joined_info
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.objects import Indexable
-from pixelpipe.stages.dataset import AsPair, DatasetTransform
-from pixelpipe.stages.decode import Decode, ImageDecoder
+from pixelpipe.sources.python_objects import Indexable
+from pixelpipe.stages.dataset_transform import AsPair, DatasetTransform
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.transforms.adapters.recognition import name_in
 
@@ -69,7 +71,7 @@ class _Dataset(Source):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         chunk = Chunk(self._columns(indices), keys)
         if self._dataset.target_transform is not None and context.wants(LABEL):
-            targets = chunk.each(self._dataset.target_transform, chunk.columns[LABEL])
+            targets = chunk.each(partial(call_user_code, self._dataset.target_transform), chunk.columns[LABEL])
             chunk.columns[LABEL] = Objects(targets)
         return chunk
 
@@ -77,7 +79,7 @@ class _Dataset(Source):
         return Info(f"Pipe({type(self._dataset).__name__})", _SCHEMA, small=self.small)
 
     def fingerprint(self) -> str:
-        return digest(len(self))  # as for any other dataset, which is what checkpoints from 0.1.0 hold
+        return digest(len(self))  # as for any other dataset; checkpoints hold it
 
 
 class _Folder(_Dataset):
@@ -85,9 +87,7 @@ class _Folder(_Dataset):
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        decoder = ImageDecoder()
-        decoder.options = DecodeOptions(exif=False, clip=True)
-        self._decoding = Decode(_SCHEMA, decoder)
+        self._decoder = ImageDecoder.native(DecodeOptions(exif=False, clip=True))
 
     @staticmethod
     def reads(dataset: Any) -> bool:
@@ -99,7 +99,7 @@ class _Folder(_Dataset):
     def _columns(self, indices: Ints) -> Columns:
         samples = list(map(self._dataset.samples.__getitem__, indices.tolist()))
         paths = [os.fsdecode(path) for path, _ in samples]
-        images = Files(Ranges.whole(paths, span(0, len(paths))), decoding=self._decoding)
+        images = Files.images(Ranges.whole(paths, span(0, len(paths))), self._decoder)
         return {KEY: Objects(paths), IMAGE: images, LABEL: Objects([target for _, target in samples])}
 
 

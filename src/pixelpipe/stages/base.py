@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, absent
 from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.errors import MissingFieldError
 from pixelpipe.fields import Schema
 
 
@@ -28,7 +29,7 @@ class Stage(ABC):
         self.identity = uuid.uuid4().hex
         self.known[self.identity] = self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         if self.identity in self.known:  # a copy, beside its original
             self.identity = uuid.uuid4().hex
@@ -71,7 +72,7 @@ def fail_without(chunk: Chunk, field: str, stage: str) -> None:
                 if type(sample) is dict
                 else f"is a {type(sample).__name__}: make it a dict with .map"
             )
-            errors[row] = ValueError(f"{stage} needs the field {field!r}, but sample {chunk.name(row)} {found}")
+            errors[row] = MissingFieldError(f"{stage} needs the field {field!r}, but sample {chunk.name(row)} {found}")
     chunk.fail(errors)
 
 

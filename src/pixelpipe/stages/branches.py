@@ -14,7 +14,7 @@ from pixelpipe.chunks.columns import Arrays
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.fields import Schema
 from pixelpipe.stages.base import Stage
-from pixelpipe.stages.sequence import Run
+from pixelpipe.stages.runner import StageRunner
 
 
 class Branches(Stage):
@@ -23,7 +23,7 @@ class Branches(Stage):
     def __init__(self, schema: Schema, branches: Sequence[Sequence[Stage]], wanted: Wanted) -> None:
         super().__init__(schema, "branches")
         self.mark = ("branch", self.identity)
-        self.runs = [Run(stages, wanted) for stages in branches]
+        self.runs = [StageRunner(stages, wanted) for stages in branches]
 
     def run(self, chunk: Chunk, context: Context) -> None:
         marks = np.array(chunk.columns.pop(self.mark).values())

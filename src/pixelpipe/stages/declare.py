@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.chunks.files import as_kind
 from pixelpipe.fields import Schema, checked_kinds
 from pixelpipe.stages.base import Stage
-from pixelpipe.stages.decode import as_kind
 
 
 class Declare(Stage):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Objects
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.chunks.values import Computed, Deferring, resolve_sample
+from pixelpipe.chunks.lazy import Call, GivesLazy, resolve_sample
+from pixelpipe.errors import SampleTypeError, call_user_code
 from pixelpipe.fields import KEY, LABEL, Schema
 from pixelpipe.order.keys import fold
 from pixelpipe.stages.base import UserStage, fail_without
@@ -21,13 +21,14 @@ class Map(UserStage):
     """With a `place`, the function also gets a generator seeded from that child of the sample's key."""
 
     def __init__(
-        self, schema: Schema, fn: Callable[..., Any], field: str | None, place: int | None, number: int
+        self, schema: Schema, fn: Callable[..., object], field: str | None, place: int | None, number: int
     ) -> None:
         super().__init__(schema, "map", fn, field, number)
         self.place = place
 
-    def __call__(self, value: Any, key: int | None) -> Any:
-        return self.fn(value) if key is None else self.fn(value, torch.Generator().manual_seed(key))
+    def __call__(self, value: object, key: int | None) -> object:
+        generator = () if key is None else (torch.Generator().manual_seed(key),)
+        return call_user_code(self.fn, value, *generator)
 
     def run(self, chunk: Chunk, context: Context) -> None:
         keys = [None] * len(chunk) if self.place is None else fold(chunk.keys, self.place).tolist()
@@ -35,17 +36,17 @@ class Map(UserStage):
             chunk.rebuild(self._whole, chunk.samples(), keys)
         elif WHOLE in chunk.columns:
             fail_without(chunk, self.field, self.text)
-        elif self.field in chunk.columns and isinstance(self.fn, Deferring):
+        elif self.field in chunk.columns and isinstance(self.fn, GivesLazy):
             chunk.columns[self.field] = Objects(list(map(self.fn, chunk.columns[self.field])))
         elif self.field in chunk.columns:
             pairs = zip(chunk.columns[self.field], keys, strict=True)
-            calls = [value if value is MISSING else Computed(self, value, key) for value, key in pairs]
+            calls = [value if value is MISSING else Call(self, value, key) for value, key in pairs]
             chunk.columns[self.field] = Objects(calls)
 
-    def _whole(self, sample: Any, key: int | None) -> Any:
+    def _whole(self, sample: object, key: int | None) -> object:
         result = self(resolve_sample(sample), key)
         if result is None:
-            raise TypeError(f"{self.text} returned None: return the sample, or use .filter to drop it")
+            raise SampleTypeError(f"{self.text} returned None: return the sample, or use .filter to drop it")
         return result
 
     @property

@@ -9,9 +9,9 @@ from typing import Any
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Column, Columns, Objects, absent
 from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.chunks.files import as_kind
 from pixelpipe.fields import Schema
 from pixelpipe.stages.base import Stage, fail_without
-from pixelpipe.stages.decode import as_kind
 
 
 class Rename(Stage):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from pixelpipe.storage.errors import ChangedError
+
+Readable: TypeAlias = IO[bytes] | io.BufferedIOBase | bytes | bytearray | memoryview  # what `read_all` takes
 
 
 class StampedPath(str):

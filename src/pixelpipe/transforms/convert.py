@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.transforms import arguments
 from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.base import NO_KERNEL, Transform, cannot_script
@@ -135,9 +136,9 @@ class LinearTransformation(Transform):
     def _multiplied(self, image: Tensor) -> Tensor:
         channels, height, width = inputs.get_dimensions(image)
         if not image.is_floating_point():
-            raise TypeError("LinearTransformation needs a float image: put T.ToDtype(torch.float32) before it")
+            raise SampleTypeError("LinearTransformation needs a float image: put T.ToDtype(torch.float32) before it")
         if channels * height * width != len(self.mean_vector):
-            raise ValueError(
+            raise TransformError(
                 f"the matrix is for {len(self.mean_vector)} values, but the image is {channels}×{height}×{width}"
             )
         flat = image.flatten(-3) - self.mean_vector.to(image)

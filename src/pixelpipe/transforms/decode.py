@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.image.decode import decode_tensor
 from pixelpipe.image.options import CHANNELS, DecodeOptions
 from pixelpipe.transforms.aliases import Column
@@ -42,9 +43,9 @@ def define(name: str, schema: str, function: Callable[..., Any], shapes: Callabl
 
 def bytes_in(data: Tensor, who: str) -> bytes:
     if not isinstance(data, Tensor):
-        raise TypeError(f"{who} must be a file's bytes, but is a {type(data).__name__}")
+        raise SampleTypeError(f"{who} must be a file's bytes, but is a {type(data).__name__}")
     if data.dtype != torch.uint8 or data.dim() != 1:
-        raise ValueError(
+        raise TransformError(
             f"{who} must be a file's bytes as 1-D uint8, not {data.dtype} of shape {list(data.shape)}: "
             "use torch.from_numpy(numpy.fromfile(path, 'uint8')), or leave decoding out if the image is decoded already"
         )
@@ -88,6 +89,6 @@ class DecodeImage(Transform):
         elif isinstance(data, (bytes, bytearray, memoryview)) or hasattr(data, "read"):
             canvas.image = decode_tensor(data, shared_options(self.color, self.exif))
         else:
-            raise TypeError(
+            raise SampleTypeError(
                 f"DecodeImage takes a file's bytes, or a 1-D uint8 tensor of them, not a {type(data).__name__}"
             )

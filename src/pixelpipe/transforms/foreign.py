@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import nn
 
+from pixelpipe.errors import PipelineError, SampleTypeError, TransformError, add_note, call_user_code
 from pixelpipe.fields import kind_of
 from pixelpipe.transforms.adapters.recognition import descends_from
 from pixelpipe.transforms.aliases import Column, Picture, is_scripting
@@ -38,8 +39,8 @@ def from_array(result: Any, before: Any) -> Any:
 
 def _call(function: Callable[..., Any], image: Any) -> Any:
     if descends_from("albumentations", function):
-        return from_array(function(image=as_array(image))["image"], image)
-    return function(image)
+        return from_array(call_user_code(function, image=as_array(image))["image"], image)
+    return call_user_code(function, image)
 
 
 class Foreign(Transform):
@@ -72,24 +73,33 @@ class Foreign(Transform):
         return repr(self.function)
 
 
-class OnPillow(Foreign):
-    """A callable in a chain that was written for PIL images. It gets one in place of a uint8 tensor.
-
-    Such chains can be written for tensors too, and nothing in them says so. That code fails on a PIL image for want of
-    a method or an operator, and then gets the tensor.
-    """
+class ForeignOnPillow(Foreign):
+    """A callable in a chain that was written for PIL images. It gets one in place of a uint8 tensor."""
 
     def _called(self, image: Any) -> Any:
-        images = image if isinstance(image, tuple) else [image]
-        if not all(isinstance(each, torch.Tensor) and each.dtype == torch.uint8 and each.dim() == 3 for each in images):
-            return self.function(image)
-        if not all(len(each) in (1, 3) and each.is_cpu for each in images):
-            return self.function(image)
+        if not all(map(_fits_pillow, image if isinstance(image, tuple) else [image])):
+            return _call(self.function, image)
         try:
-            result = self.function(_each(convert.to_pil_image, image))
+            return _each(_from_pillow, _call(self.function, _each(convert.to_pil_image, image)))
+        except (TypeError, AttributeError) as error:
+            add_note(error, f"{self.name} got a PIL image: if it takes a tensor, build its chain with T.Compose")
+            raise
+
+
+class OnPillow(ForeignOnPillow):
+    """Only in transforms that 0.2.0 saved, which do not record whether their callable takes a PIL image or a tensor."""
+
+    def _called(self, image: Any) -> Any:
+        try:
+            return super()._called(image)
         except (TypeError, AttributeError):
-            return self.function(image)
-        return _each(_from_pillow, result)
+            return _call(self.function, image)
+
+
+def _fits_pillow(image: object) -> bool:
+    if not isinstance(image, torch.Tensor):
+        return False
+    return image.dtype == torch.uint8 and image.is_cpu and image.dim() == 3 and len(image) in (1, 3)
 
 
 def _each(function: Callable[[Any], Any], images: Any) -> Any:
@@ -124,7 +134,7 @@ class Scripted(RandomTransform):
         else:
             for name in canvas.moving():
                 if name == "to_original" or kind_of(name, canvas.declared) != kind_of(name, {"": ""}):
-                    raise ValueError(f"a transform that version 0.1 scripted cannot move {name}: script it again")
+                    raise PipelineError(f"a transform that version 0.1 scripted cannot move {name}: script it again")
             fields.update(self.module.forward_sample(tensors, seed))
         canvas.viewed = canvas.images()[0] not in fields
         canvas.replace(fields)
@@ -149,7 +159,8 @@ class Subclassed(RandomTransform):
             fields = self.module.forward_sample(canvas.fields.copy(), seed)
         else:
             with declaring(canvas.declared):
-                fields = as_tensors(self.module.forward_sample(canvas.fields.copy(), seed), canvas.declared)
+                fields = call_user_code(self.module.forward_sample, canvas.fields.copy(), seed)
+            fields = as_tensors(fields, canvas.declared)
         canvas.viewed = canvas.images()[0] not in fields
         canvas.replace(fields)
 
@@ -176,15 +187,18 @@ class SampleLambda(RandomTransform):
         sample = canvas.fields.copy()
         visible, record, size = sample.pop(VISIBLE, None), sample.get("to_original"), canvas.rasters.size()
         with declaring(canvas.declared):
-            result = self.fn(sample, torch.Generator().manual_seed(int(torch.as_tensor(keys).item())))
+            generator = torch.Generator().manual_seed(int(torch.as_tensor(keys).item()))
+            result = call_user_code(self.fn, sample, generator)
         if not (isinstance(result, Mapping) and canvas.images()[0] in result):
             found = f"only {list(result)}" if isinstance(result, Mapping) else f"a {type(result).__name__}"
-            raise TypeError(f"{name_of(self.fn)} must return the sample, as a dict with its image, but gave {found}")
+            raise SampleTypeError(
+                f"{name_of(self.fn)} must return the sample, as a dict with its image, but gave {found}"
+            )
         canvas.replace(as_tensors(result, canvas.declared))
         if visible is not None and len(visible) == len(canvas.fields.get(VISIBLE, ())):
             canvas.fields[VISIBLE] = visible
         if record is not None and record is result.get("to_original") and canvas.rasters.size() != size:
-            raise ValueError(f"{name_of(self.fn)} changed the image's size, so it must also update to_original")
+            raise TransformError(f"{name_of(self.fn)} changed the image's size, so it must also update to_original")
 
     def __prepare_scriptable__(self) -> "SampleLambda":
         raise cannot_script("T.SampleLambda", "wraps Python code")

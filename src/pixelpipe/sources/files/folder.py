@@ -12,6 +12,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Column, Columns, Texts
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
+from pixelpipe.errors import SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.table import Table, pack_names, unpack_names
@@ -85,7 +86,7 @@ class Folder(Source):
         chunk = Chunk(columns, keys)
         if faults := [faults for name, faults in self.faults.items() if faults and context.wants(name)]:
             read = list(enumerate(indices.tolist()))
-            chunk.fail({row: ValueError(why[index]) for why in faults for row, index in read if index in why})
+            chunk.fail({row: SampleError(why[index]) for why in faults for row, index in read if index in why})
         return chunk
 
     def _info(self) -> Info:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from pixelpipe.chunks.columns import Column, Objects
-from pixelpipe.chunks.values import Computed
+from pixelpipe.chunks.lazy import Call
 from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_tensor
 from pixelpipe.image.errors import name_of, undecodable
 from pixelpipe.order.keys import Ints
@@ -113,7 +113,7 @@ class Masks(Column):
         return len(self._files)
 
     def take(self, rows: Ints) -> Objects:
-        return Objects([Computed(self._read, file) for file in self._files.take(rows)])
+        return Objects([Call(self._read, file) for file in self._files.take(rows)])
 
     def values(self) -> list[Any]:
         return self.take(np.arange(len(self))).values()

@@ -14,15 +14,15 @@ import numpy as np
 from pixelpipe.chunks.context import Context
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex, index_archive, is_local
 from pixelpipe.formats.shard_index import Shard
+from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.order.keys import Ints, derive, fold
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
+from pixelpipe.sources.blocks import iterate, samples_of
 from pixelpipe.sources.gather import Concatenated, Selected
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import iterate, samples_of
 from pixelpipe.sources.shards.fetching import Fetcher
-from pixelpipe.sources.workers import alone
-from pixelpipe.stages.opening import pair_of
+from pixelpipe.stages.popen import pair_of
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.local import md5_of, with_local
 from pixelpipe.storage.streams import FileSlice, LazyStream, as_slice

@@ -18,7 +18,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, Column, Columns, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.values import FileBytes
+from pixelpipe.chunks.lazy import UnreadFile
 from pixelpipe.fields import KEY, Schema
 from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
 from pixelpipe.formats.shard_index import Shard
@@ -103,7 +103,7 @@ def _members(field: str, places: list[tuple[int, int, int]], files: list[Any], n
             stream: Any = MemoryStream(offset.to_bytes(8, "little", signed=True)[:-size], name_of(row))
         else:
             stream = FileSlice(files[row], offset, size, name_of(row))
-        values[row] = FileBytes(stream, field)
+        values[row] = UnreadFile(stream, field)
     return Objects(values)
 
 

@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pixelpipe.formats.packing import MASKS, Member, Packing
+from pixelpipe.formats.shard_fields import Packing
 from pixelpipe.formats.shard_index import Index, is_index_name, parse_index, parse_stats
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Share, Source, Stream
+from pixelpipe.sources.blocks import iterate
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.reading import iterate
 from pixelpipe.sources.shards.archives import Archives, Windows, check_bytes
 from pixelpipe.sources.shards.samples import LocalShards, RemoteShards, check_count, join_shards, shard_samples
 from pixelpipe.sources.shards.urls import Urls
-from pixelpipe.stages.opening import Caching, Opening, Popen
+from pixelpipe.stages.popen import Caching, Opening, Popen
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.names import base_name, redact
 from pixelpipe.storage.openers import Opener
@@ -77,10 +77,6 @@ def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
             check_bytes(stream, shard, hashed)
     if not len(shards):
         raise ValueError(f"{archives.describe()} has no samples: a member needs a name like KEY.jpg")
-    if index.packing is None and (masks := (shards.info.schema.names or frozenset()).intersection(MASKS)):
-        index = index._replace(
-            packing=Packing({name: Member(name) for name in masks})
-        )  # so that "masks.npy" finds them
     return shards, index
 
 

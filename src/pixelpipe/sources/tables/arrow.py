@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,18 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Column, Columns, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.values import Computed, EncodedImage, NoImage
+from pixelpipe.chunks.lazy import Call, NullImage, UnreadFile
+from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, Schema
+from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import blaming, name_of
-from pixelpipe.image.options import DecodeOptions
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.tables.forms import Form, Numbers, Stored
 from pixelpipe.sources.tables.layout import Layout, categories_of, feature_type, features_of, layout_of, sort_of
 from pixelpipe.sources.tables.rows import Cells, Part, Rows
 from pixelpipe.storage.ranges import Ranges
-from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.storage.streams import FileSlice, Readable, read_all
 
 _COMPARED_ROWS = 1024
 
@@ -92,36 +93,35 @@ class ArrowTable(Source):
         return digest(len(self), *parts)
 
 
-class AsDatasets:
+class AsDatasets(ImageDecoder):
     """Opens an image as the `datasets` package does, which is what a sample holds until `.decode()` says otherwise."""
 
-    fuses, options = False, DecodeOptions(None)
+    def __init__(self, feature: Any, is_final: bool) -> None:
+        super().__init__(color=None)
+        self.output = self.decode_example = feature.decode_example
+        self.is_final = is_final
 
-    def __init__(self, feature: Any, stays: bool) -> None:
-        self.decoder = feature.decode_example
-        self.stays = stays  # through `.decode()`, in a field that is not of a pictured kind
-
-    def __call__(self, source: Any, kind: str = "image") -> Any:
+    def __call__(self, source: Readable, kind: str = "image") -> object:
         data = read_all(source)
         with blaming(name_of(source)):
-            return self.decoder({"bytes": data, "path": None})
+            return self.decode_example({"bytes": data, "path": None})
 
 
 class _Pictures(Stored):
     def __init__(self, column: str, feature: Any, extra: bool) -> None:
         super().__init__(column, struct=True, images=True, paths=True)
-        self._decoding = AsDatasets(feature, extra)
+        self._decoder = AsDatasets(feature, extra)
 
     def whole(self, ranges: Ranges) -> Files:
-        return Files(ranges, None, self._decoding)
+        return Files.images(ranges, self._decoder)
 
     def elsewhere(self, rows: Rows, item: int) -> Any:
         path = self.path(rows, item)
-        if isinstance(path, NoImage):
-            return None if self._decoding.stays else path
+        if isinstance(path, NullImage):
+            return None if self._decoder.is_final else path
         if "://" in path:
-            return Computed(self._decoding.decoder, {"bytes": None, "path": path})
-        return EncodedImage(FileSlice(path), self._decoding)
+            return Call(partial(call_user_code, self._decoder.decode_example), {"bytes": None, "path": path})
+        return UnreadFile(FileSlice(path), "img", self._decoder)
 
 
 class _Decoded(Form):
@@ -132,10 +132,10 @@ class _Decoded(Form):
         self._features = type(features)({column: features[column]})
 
     def read(self, rows: Rows, errors: dict[int, Exception]) -> Sequence[Column]:
-        return [Objects([Computed(self._decode, value) for value in self.values(rows)])]
+        return [Objects([Call(self._decode, value) for value in self.values(rows)])]
 
     def _decode(self, value: Any) -> Any:
-        return self._features.decode_example({self.column: value})[self.column]
+        return call_user_code(self._features.decode_example, {self.column: value})[self.column]
 
 
 class HubDataset(Source):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects, Texts
 from pixelpipe.chunks.context import Context
+from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, Schema
 from pixelpipe.image import _core
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
-from pixelpipe.sources.objects import PLAIN, by_position, identities, spread
+from pixelpipe.sources.python_objects import PLAIN, by_position, identities, spread
 
 _SMALL_IMAGE = 3 * 64 * 64  # values
 
@@ -52,7 +54,7 @@ class Table(Source):
                 columns[field] = Objects(indices.tolist())
                 lazy.append(field)
         for field in lazy:  # the user's code, which may fail for one row
-            values = chunk.each(self._columns[field].__getitem__, chunk.columns[field])
+            values = chunk.each(partial(call_user_code, self._columns[field].__getitem__), chunk.columns[field])
             chunk.columns[field] = Objects(values)
         return chunk
 

@@ -12,7 +12,8 @@ import torch
 
 from pixelpipe.chunks.columns import Arrays, Column, Objects
 from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.values import FileBytes, NoImage, failing
+from pixelpipe.chunks.lazy import NullImage, UnreadFile, failing
+from pixelpipe.errors import SampleError
 from pixelpipe.formats.parquet import arrow, binary_parts
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
@@ -80,7 +81,7 @@ class Tensors(Form):
             try:
                 tensors.append(None if values is None else torch.from_numpy(np.array(values, self._dtype)))
             except (TypeError, ValueError):
-                errors[item] = ValueError(f"{rows.where(self.column, item)} holds a null among its numbers")
+                errors[item] = SampleError(f"{rows.where(self.column, item)} holds a null among its numbers")
                 tensors.append(None)
         return [Objects(tensors)]
 
@@ -105,7 +106,7 @@ class Texts(Form):
         array, place = part.cells(self).find(rows.numbers[item])
         text = array[place].as_py()
         if text is None:
-            return NoImage(rows.where(self.column, item)) if self._paths else None
+            return NullImage(rows.where(self.column, item)) if self._paths else None
         if part.source is not None and (self._paths or _PATH.fullmatch(text)):
             return DataPath.of(text, part.source, rows.where(self.column, item))
         return text
@@ -195,9 +196,9 @@ class Stored(Form):
         if not isinstance(path := self.path(rows, item), str):
             return path if self.images else None
         try:
-            return FileBytes(FileSlice(file_named(path)), self._extension)
+            return UnreadFile(FileSlice(file_named(path)), self._extension)
         except ValueError as error:
             return failing(DecodeError(str(error)))
 
-    def path(self, rows: Rows, item: int) -> str | NoImage:
-        return NoImage(rows.where(self.column, item)) if self._paths is None else self._paths.value(rows, item)
+    def path(self, rows: Rows, item: int) -> str | NullImage:
+        return NullImage(rows.where(self.column, item)) if self._paths is None else self._paths.value(rows, item)

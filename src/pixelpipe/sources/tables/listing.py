@@ -15,8 +15,8 @@ from urllib.parse import unquote
 from pixelpipe.formats.parquet import Footer, TableError, footer_bytes, local_footer
 from pixelpipe.sources.tables.forms import Partition, Stored
 from pixelpipe.sources.tables.layout import Layout, categories_of, features_of, layout_of, sort_of
-from pixelpipe.storage.cache import CachedStream, FileCache
 from pixelpipe.storage.errors import FetchError
+from pixelpipe.storage.file_cache import CachedStream, FileCache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.names import base_name, guarded, redact, scheme

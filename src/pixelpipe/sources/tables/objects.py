@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from pixelpipe.chunks.columns import Column, Objects
+from pixelpipe.errors import SampleError
 from pixelpipe.sources.tables.forms import Form
 from pixelpipe.sources.tables.rows import Rows
 from pixelpipe.storage.terminal import warn
@@ -36,7 +37,7 @@ class Annotations(Form):
             try:
                 samples.append(self._fields_of(objects))
             except ValueError as error:
-                errors[item] = ValueError(f"{rows.where(self.column, item)}: {error}")
+                errors[item] = SampleError(f"{rows.where(self.column, item)}: {error}")
                 samples.append([None] * len(self.fields))
         if self._doubting and self._like_corners >= _ENOUGH_BOXES:
             self._doubting = False

@@ -24,8 +24,8 @@ from pixelpipe.sources.tables.forms import Form, Stored
 from pixelpipe.sources.tables.layout import Layout
 from pixelpipe.sources.tables.listing import Listed, shared_folder
 from pixelpipe.sources.tables.rows import Rows
-from pixelpipe.storage.cache import CachedStream, FileCache
 from pixelpipe.storage.errors import ChangedError, FetchError
+from pixelpipe.storage.file_cache import CachedStream, FileCache
 from pixelpipe.storage.local import Held, with_local
 from pixelpipe.storage.names import redact
 from pixelpipe.storage.openers import Opener, local_path

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import PipelineError, call_user_code
 from pixelpipe.fields import is_per_object, kind_of
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.adapters.recognition import descends_from
@@ -46,7 +47,9 @@ class Albumentations(RandomTransform):
         rasters = [name for name in rasters if name not in images]
         boxes, keypoints = canvas.annotations.boxes, canvas.annotations.keypoints
         if canvas.annotations.records or len(boxes) > 1 or len(keypoints) > 1:
-            raise ValueError("Albumentations moves one field of boxes and one of keypoints, and gives no to_original")
+            raise PipelineError(
+                "Albumentations moves one field of boxes and one of keypoints, and gives no to_original"
+            )
         size = get_size(canvas.image) if not isinstance(canvas.image, np.ndarray) else list(canvas.image.shape[:2])
         given = {_target("image", place): as_array(fields[name]) for place, name in enumerate(images)}
         given |= {_target("mask", place): _as_mask(fields[name]) for place, name in enumerate(rasters)}
@@ -77,7 +80,7 @@ class Albumentations(RandomTransform):
             pipeline = self._wrapped(*layout)
         # Not set_random_seed, which gives every step the same numbers.
         pipeline.set_random_state(np.random.default_rng(key % 2**64), random.Random(key % 2**64))
-        result = pipeline(**given)
+        result = call_user_code(pipeline, **given)
         idle.append(pipeline)
         return result
 

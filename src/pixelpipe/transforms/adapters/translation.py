@@ -15,7 +15,7 @@ from pixelpipe.transforms.adapters import from_albumentations, from_timm, from_t
 from pixelpipe.transforms.adapters.recognition import Group, NoCounterpart, descends_from, name_in
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.convert import ToPILImage
-from pixelpipe.transforms.foreign import Foreign, OnPillow, name_of
+from pixelpipe.transforms.foreign import Foreign, ForeignOnPillow, name_of
 from pixelpipe.transforms.interpolation import as_in_pillow
 from pixelpipe.transforms.resizing import Resizing
 from pixelpipe.transforms.warp import ElasticTransform, Warping
@@ -50,7 +50,8 @@ class Translation:
             return original
         if from_albumentations.is_pipeline(original):
             return from_albumentations.Albumentations(original)
-        pillow = pillow or (not inner and _takes_pillow(original))
+        is_v1_chain = name_in("torchvision.transforms", original) == "Compose" and _takes_pillow(original)
+        pillow = pillow or (not inner and (is_v1_chain or descends_from("timm", original)))
         try:
             found = self._counterpart(original, inner)
         except (NoCounterpart, AttributeError, KeyError, TypeError, ValueError) as error:  # as from another version
@@ -94,7 +95,7 @@ class Translation:
 
     def _leave(self, original: Any, why: str, pillow: bool) -> Transform:
         self.left.append(name_of(original) + why)
-        return OnPillow(original) if pillow else Foreign(original)
+        return ForeignOnPillow(original) if pillow else Foreign(original)
 
 
 def _takes_pillow(value: Any) -> bool:

@@ -7,6 +7,7 @@ methods from `read` on, so that the same arithmetic, in the same precision, move
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.fields import is_per_object, kind_of, of_kind
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
@@ -210,7 +211,7 @@ class Annotations:
         return [C.real(value) for value in values]
 
     def fail(self, message: str) -> None:
-        raise ValueError(message)
+        raise TransformError(message)
 
     def keep(self, mask: Column) -> None:
         """Drops the other objects from every per-object field."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import MissingFieldError, PipelineError, TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.aliases import Column, Picture, Value
@@ -28,7 +29,7 @@ class Canvas:
         self.viewed = False  # whether T.Views has replaced the images
         self.spares_first = False  # whether changes of colour and type leave the first image out
         if len(self.rasters.images) == 0:
-            raise KeyError(
+            raise MissingFieldError(
                 f"a transform needs an 'image' field, but the sample has {list(fields.keys())}: "
                 "name one so, as in .rename(image='jpg;png'), or declare one as an image"
             )
@@ -59,7 +60,7 @@ class Canvas:
     def refuse(self, who: str, fix: str, takes_images: bool = False) -> None:
         for name in self.moving():
             if not (takes_images and name in self.images()):
-                raise ValueError(f"{who} cannot move the sample's {name} with its image: {fix}")
+                raise PipelineError(f"{who} cannot move the sample's {name} with its image: {fix}")
 
     def check(self) -> None:
         inputs.check_image(self.image)
@@ -90,7 +91,7 @@ class Canvas:
         """Fails the samples that `mask` picks. `message` has two {} for the image's height and width."""
         if C.any_of(mask):
             height, width = self.rasters.size()
-            raise ValueError(message.format(height, width))
+            raise TransformError(message.format(height, width))
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
         if self.annotations.any():
@@ -130,7 +131,7 @@ class Canvas:
 
     def elastic(self, displacement: Tensor, mode: str, fill: list[float] | None, mask_fill: float) -> None:
         if self.annotations.records:
-            raise ValueError("no matrix describes an elastic deformation: leave it out, or do not pass record=True")
+            raise PipelineError("no matrix describes an elastic deformation: leave it out, or do not pass record=True")
         self.annotations.elastic(self._size(), displacement)
         self.rasters.elastic(displacement, mode, fill, mask_fill)
 

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.fields import kind_of, of_kind
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
@@ -90,7 +91,7 @@ class Rasters:
             return 1
         scale = max(shape[-1] // size[1], 1) if kind in ["image", "map"] and len(shape) > 1 else 1
         if shape[-2:] != [size[0] * scale, size[1] * scale]:
-            raise ValueError(size_fault(name, kind, shape, size))
+            raise TransformError(size_fault(name, kind, shape, size))
         return scale
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
@@ -181,7 +182,7 @@ class Rasters:
             self.size_before = size
         if not torch.compiler.is_compiling():  # noqa: SIM102 (a symbolic size cannot be compared)
             if height * width > max(layout.most_pixels(), size[0] * size[1]):
-                raise ValueError(layout.area_fault(height, width))
+                raise TransformError(layout.area_fault(height, width))
         return [(name, kind_of(name, self.declared), self.scale(name)) for name in self.images[:1] + self.others]
 
     def _ink(self, name: str, kind: str, fill: list[float] | None, mask_fill: float) -> list[float] | None:
@@ -190,7 +191,7 @@ class Rasters:
             ink = [mask_fill] if kind == "segmentation" else None
         fault = fill_fault(name, ink, _dtype(self.fields[name]))
         if fault != "":
-            raise ValueError(fault)
+            raise TransformError(fault)
         return ink
 
     def _get(self, name: str) -> Tensor:

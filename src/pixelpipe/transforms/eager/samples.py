@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.fields import is_spatial, kind_of, of_kind
 from pixelpipe.storage import terminal
 from pixelpipe.transforms.aliases import Picture
@@ -56,12 +57,18 @@ def as_tensor(name: str, kind: str, value: Any) -> Tensor:
     if isinstance(value, Tensor):
         box_format = getattr(getattr(value, "format", None), "name", "XYXY")
         if box_format != "XYXY":
-            raise ValueError(f"{name} are {box_format}, but must be XYXY: use functional.convert_bounding_box_format")
+            raise TransformError(
+                f"{name} are {box_format}, but must be XYXY: use functional.convert_bounding_box_format"
+            )
         return value.as_subclass(Tensor) if kind_of_type(type(value)) else value
     if isinstance(value, (list, tuple)) and any(isinstance(item, Tensor) for item in value):
-        raise TypeError(f"{name} is a list of tensors, as in a batch: transform samples that have {name} one by one")
+        raise SampleTypeError(
+            f"{name} is a list of tensors, as in a batch: transform samples that have {name} one by one"
+        )
     if not isinstance(value, (np.ndarray, Image.Image, list, tuple)):
-        raise TypeError(f"{name} must be a tensor, but is a {type(value).__name__}: decode it first, or rename it")
+        raise SampleTypeError(
+            f"{name} must be a tensor, but is a {type(value).__name__}: decode it first, or rename it"
+        )
     return (
         convert.to_image(value) if kind == "map" and isinstance(value, Image.Image) else torch.tensor(np.array(value))
     )

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.aliases import Name, is_scripting
 
@@ -21,7 +22,7 @@ def convert_bounding_box_format(inpt: Tensor, old_format: Name, new_format: Name
     """
     old, new = _format_name(old_format), _format_name(new_format)
     if inpt.dim() == 0 or inpt.shape[-1] != 4:
-        raise ValueError(f"boxes must be N×4, but their shape is {list(inpt.shape)}")
+        raise TransformError(f"boxes must be N×4, but their shape is {list(inpt.shape)}")
     if old == new:
         return inpt
     start, rest = inpt[..., :2], inpt[..., 2:]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms.aliases import Ints, Picture
 from pixelpipe.transforms.functional.inputs import check_color, check_factor, check_image, get_num_channels, ints
 from pixelpipe.transforms.functional.pil import color as pil
@@ -105,7 +106,7 @@ def permute_channels(inpt: Picture, permutation: Ints) -> Picture:
     """Reorders the channels: channel c of the result is channel `permutation[c]` of the image."""
     order, channels = ints(permutation), get_num_channels(inpt)
     if len(order) != channels:
-        raise ValueError(f"the permutation {order} does not fit an image of {channels} channels")
+        raise TransformError(f"the permutation {order} does not fit an image of {channels} channels")
     if isinstance(inpt, Tensor):
         return inpt.index_select(-3, torch.tensor(order, device=inpt.device))
     return pil.permute(inpt, order)

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.aliases import FivePictures, Floats, Ints, Picture, TenPictures
@@ -43,7 +44,7 @@ def five_crop(inpt: Picture, size: Ints) -> FivePictures:
     height, width = pair("size", size)
     rows, columns = get_size(inpt)
     if height > rows or width > columns:
-        raise ValueError(f"crops of {height}×{width} do not fit an image of {rows}×{columns}: resize it first")
+        raise TransformError(f"crops of {height}×{width} do not fit an image of {rows}×{columns}: resize it first")
     a, b, c, d = [crop(inpt, i // 2 * (rows - height), i % 2 * (columns - width), height, width) for i in range(4)]
     return a, b, c, d, center_crop(inpt, size)
 

@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.transforms.aliases import Floats, Ints, Picture, is_scripting
 
 
@@ -12,13 +13,13 @@ def check_image(inpt: Picture) -> None:
         shape = list(inpt.shape)
         if len(shape) < 3:
             fix = "put T.DecodeImage() first" if len(shape) == 1 else "add a channel with image[None]"
-            raise ValueError(f"an image must be C×H×W, but its shape is {shape}: {fix}")
+            raise TransformError(f"an image must be C×H×W, but its shape is {shape}: {fix}")
         if shape[-3] > 4 and _is_channel_count(shape[-1]):
-            raise ValueError(
+            raise TransformError(
                 f"an image must be C×H×W, but its shape is {shape}, which looks like H×W×C: use image.permute(2, 0, 1)"
             )
     elif not isinstance(inpt, Image.Image):
-        raise TypeError(
+        raise SampleTypeError(
             f"an image must be a tensor or a PIL image, but is a {type(inpt).__name__}: "
             "T.ToImage() converts an array, and .decode() or T.DecodeImage() a file's bytes"
         )
@@ -79,7 +80,7 @@ def pair(name: str, value: Ints) -> list[int]:
 
 def per_channel(name: str, values: list[float], channels: int) -> list[float]:
     if len(values) != 1 and len(values) != channels:
-        raise ValueError(
+        raise TransformError(
             f"{name} has {len(values)} values, but the image has {channels} channels: give one, or one for each"
         )
     return values * channels if len(values) == 1 else values
@@ -88,7 +89,7 @@ def per_channel(name: str, values: list[float], channels: int) -> list[float]:
 def check_color(inpt: Picture) -> None:
     channels = get_num_channels(inpt)
     if isinstance(inpt, Tensor) and channels != 1 and channels != 3:
-        raise TypeError(f"colour operations need 1 or 3 channels, but the image has {channels}: use color='RGB'")
+        raise SampleTypeError(f"colour operations need 1 or 3 channels, but the image has {channels}: use color='RGB'")
 
 
 def check_factor(name: str, factor: float) -> float:

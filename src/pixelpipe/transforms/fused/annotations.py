@@ -1,14 +1,15 @@
 """The boxes and keypoints of a whole chunk, end to end in NumPy. `Annotations` has the geometry that moves them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from pixelpipe.errors import TransformError
 from pixelpipe.fields import TO_ORIGINAL
+from pixelpipe.image.arrays import Array
 from pixelpipe.transforms.eager.annotations import Annotations
 
 
@@ -20,7 +21,7 @@ class BatchAnnotations(Annotations):
 
     def __init__(
         self,
-        arrays: dict[str, Sequence[NDArray[Any]]],
+        arrays: Mapping[str, Sequence[Array]],
         declared: dict[str, str],
         rows: int,
         errors: dict[int, Exception],
@@ -61,7 +62,7 @@ class BatchAnnotations(Annotations):
     def fail(self, message: str) -> None:
         for row, count in enumerate(self.counts):
             if count and (self.mask is None or self.mask[row]):
-                self._errors.setdefault(row, ValueError(message))
+                self._errors.setdefault(row, TransformError(message))
 
     def keep(self, mask: Any) -> None:
         self._kept = self._kept & (mask if self.mask is None else mask | ~self.mask[self._owners])
@@ -115,7 +116,7 @@ class BatchAnnotations(Annotations):
         return values[self._owners].reshape(-1, *[1] * (self.fields[name][0].ndim - 1))
 
 
-def _columns(name: str, values: Sequence[NDArray[Any]]) -> Any:
+def _columns(name: str, values: Sequence[Array]) -> Any:
     # Joined as bytes, since np.concatenate lets go of the GIL for each array.
     joined = np.frombuffer(b"".join([np.asarray(value, np.float32).tobytes() for value in values]), np.float32)
     shape = (9,) if name == TO_ORIGINAL else values[0].shape[1:]

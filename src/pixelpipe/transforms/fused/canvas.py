@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from pixelpipe.image.halves import HALVES
+from pixelpipe.errors import TransformError
+from pixelpipe.image.half_floats import HALVES
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.rasters import BatchRasters, Track
@@ -71,7 +72,9 @@ class BatchCanvas(Canvas):
     def reject(self, mask: Any, message: str) -> None:
         mask = mask if self.program.mask is None else mask & self.program.mask
         for row in np.flatnonzero(mask).tolist() if np.count_nonzero(mask) else ():
-            self.errors.setdefault(row, ValueError(message.format(self.program.heights[row], self.program.widths[row])))
+            self.errors.setdefault(
+                row, TransformError(message.format(self.program.heights[row], self.program.widths[row]))
+            )
 
     def adjust(self, operation: str, values: list[Any]) -> None:
         if operation == "solarize" and np.count_nonzero(values[0] > 255):

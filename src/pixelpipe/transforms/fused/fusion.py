@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from pixelpipe.fields import IMAGE, ORIGINAL_SIZE, TO_ORIGINAL, is_per_object, of_kind
+from pixelpipe.fields import IMAGE, ORIGINAL_SIZE, RASTER_KINDS, TO_ORIGINAL, Sample, is_per_object, of_kind
 from pixelpipe.image.program import Program
+from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import Transform, declaring, overrides
 from pixelpipe.transforms.containers import Compose, Views, adopt, view_field
@@ -24,8 +24,6 @@ from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.rasters import BatchRasters, Layer, Track
 from pixelpipe.transforms.mixing import Mixing
 
-Ints = NDArray[np.int64]
-RASTERS = ("image", "map", "segmentation", "masks")
 _STILL = (DecodeImage, GaussianNoise, JPEG, Lambda, LinearTransformation, Mixing, SampleLambda, ToPILImage)
 _NONE = np.zeros(0, np.int64)
 
@@ -52,9 +50,7 @@ def _steps(transform: Transform, path: tuple[int, ...] = ()) -> list[_Step]:
     return [_Step(transform, path, transform._is_random())]
 
 
-def apply(
-    transform: Any, sample: dict[str, Any], key: int, declared: Mapping[str, str] | None = None
-) -> dict[str, Any]:
+def apply(transform: Any, sample: Sample, key: int, declared: Mapping[str, str] | None = None) -> Sample:
     """Runs any callable as a transform, unfused. Fields that it does not know pass through."""
     with declaring(declared or {}):
         return adopt(transform).forward_sample(sample, int(key))
@@ -79,7 +75,7 @@ def canvas_for(
     layers: tuple[Layer, ...], heights: Ints, widths: Ints, refuse: Callable[[str], None] | None = None
 ) -> BatchCanvas:
     """A canvas with no annotations, on which all of `layers` have these sizes."""
-    tracks = [Track(layer, Program(heights, widths, layer.channels)) for layer in layers if layer.kind in RASTERS]
+    tracks = [Track(layer, Program(heights, widths, layer.channels)) for layer in layers if layer.kind in RASTER_KINDS]
     if refuse is not None:
         for track in tracks:
             track.program.refuse = refuse
@@ -131,7 +127,7 @@ class _Chain:
             transform._run(canvas, folded[path] if random else keys)
         return canvas
 
-    def finish(self, sample: dict[str, Any], declared: dict[str, str], key: int) -> dict[str, Any]:
+    def finish(self, sample: Sample, declared: dict[str, str], key: int) -> Sample:
         opened = Opened(sample, declared)
         for step in self.tail:
             step.run(opened.canvas, draws.as_keys(int(key)))
@@ -175,7 +171,7 @@ class Split:
     def name(self, view: str | None, field: str) -> str:
         return field if view is None else view_field(view, field, self._first)
 
-    def finish(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
+    def finish(self, sample: Sample, key: int) -> Sample:
         """Runs the tail on a sample that the head has made."""
         if not self._views:
             return self._shared.finish(sample, self.declared, key)
@@ -199,6 +195,7 @@ class Fusion:
         self.record = record
         self.wraps = self.transform._wraps()
         self.moves = _has_geometry(self.transform)
+        self.sees_all_fields = any(isinstance(part, SampleLambda | Subclassed) for part in self.transform.modules())
         self._steps = _steps(self.transform)
         self._splits: dict[tuple[Layer, ...], Split] = {}
         usual = self.split((Layer(IMAGE, "image", 3),))
@@ -219,7 +216,7 @@ class Fusion:
             raise error
         return {view or IMAGE: made.program for view, made in views.items()}
 
-    def rewrapped(self, sample: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
+    def rewrapped(self, sample: Sample, before: Sample) -> Sample:
         """A fused result, with `tv_tensors` where `apply` would give them."""
         typed = kinds_by_type(before, self.declared) if self.wraps else {}
         for first in of_kind("image", list(sample), self.declared | typed)[:1] if typed else ():
@@ -227,7 +224,7 @@ class Fusion:
             sample |= {name: wrapped_like(before[name], sample[name], size) for name in typed if name in sample}
         return sample
 
-    def apply(self, sample: dict[str, Any], key: int) -> dict[str, Any]:
+    def apply(self, sample: Sample, key: int) -> Sample:
         """The whole transform, unfused."""
         if self.record and TO_ORIGINAL not in sample:
             kinds = self.declared | kinds_by_type(sample, self.declared)

@@ -5,13 +5,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms.functional.inputs import per_channel
 
 
 def from_array(array: Any) -> Tensor:
     """H×W or H×W×C to C×H×W, as a copy."""
     if array.ndim not in (2, 3):
-        raise ValueError(f"an array must be H×W or H×W×C to become an image, but its shape is {array.shape}")
+        raise TransformError(f"an array must be H×W or H×W×C to become an image, but its shape is {array.shape}")
     return torch.from_numpy(np.atleast_3d(array).transpose(2, 0, 1).astype(array.dtype.newbyteorder("="), order="C"))
 
 
@@ -22,7 +23,9 @@ def to_tensor(image: Image.Image) -> Tensor:
 
 def from_tensor(image: Tensor, mode: str | None = None) -> Image.Image:
     if image.dim() != 3 or image.shape[0] > 4:
-        raise ValueError(f"a PIL image needs one C×H×W tensor of 1 to 4 channels, but its shape is {list(image.shape)}")
+        raise TransformError(
+            f"a PIL image needs one C×H×W tensor of 1 to 4 channels, but its shape is {list(image.shape)}"
+        )
     image = image.detach().cpu()
     if image.is_floating_point():
         image = image.float() if mode == "F" else (image.float().clamp(0, 1) * 255).to(torch.uint8)
@@ -30,7 +33,7 @@ def from_tensor(image: Tensor, mode: str | None = None) -> Image.Image:
     if mode is None or mode == picture.mode:
         return picture
     if image.dtype != torch.uint8 or Image.getmodebands(mode) != image.shape[0] or mode in ("1", "I", "F", "I;16"):
-        raise ValueError(f"mode {mode!r} does not fit {image.shape[0]} channels of {image.dtype}: leave it out")
+        raise TransformError(f"mode {mode!r} does not fit {image.shape[0]} channels of {image.dtype}: leave it out")
     return Image.frombytes(mode, picture.size, picture.tobytes())
 
 

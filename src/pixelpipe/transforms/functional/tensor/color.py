@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms.functional.tensor.convert import as_float, to_dtype, value_bits, white
 
 
@@ -85,7 +86,7 @@ def invert(image: Tensor) -> Tensor:
 
 def solarize(image: Tensor, threshold: float) -> Tensor:
     if threshold > white(image.dtype):
-        raise ValueError(
+        raise TransformError(
             f"the threshold is {threshold}, but this image's white is {white(image.dtype)}: "
             "solarize before converting to float, or divide the threshold by 255"
         )

@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import SampleTypeError
 from pixelpipe.transforms.functional.inputs import per_channel
 
 
@@ -55,7 +56,9 @@ def to_dtype(image: Tensor, dtype: torch.dtype, scale: bool) -> Tensor:
         )
     if source == 0:
         if target > (53 if image.dtype == torch.float64 else 24):
-            raise TypeError(f"these floats are too coarse to scale to {target} bits: convert to a narrower integer")
+            raise SampleTypeError(
+                f"these floats are too coarse to scale to {target} bits: convert to a narrower integer"
+            )
         # Just short of 2^bits, so that every level covers an equal range and 1.0 does not overflow.
         return ((image.double() if target > 8 else as_float(image)) * (white(dtype) + 0.999)).to(dtype)
     wide = image.long()
@@ -64,7 +67,7 @@ def to_dtype(image: Tensor, dtype: torch.dtype, scale: bool) -> Tensor:
 
 def normalize(image: Tensor, mean: list[float], std: list[float], inplace: bool) -> Tensor:
     if not image.is_floating_point():
-        raise TypeError(
+        raise SampleTypeError(
             "Normalize needs a float image, but got integers such as uint8: "
             "put T.ToDtype(torch.float32, scale=True) before it"
         )

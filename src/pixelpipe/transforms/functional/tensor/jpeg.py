@@ -7,6 +7,7 @@ float64, so the bytes are those of saving with Pillow (4:2:0) and loading again.
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import SampleTypeError
 from pixelpipe.transforms.functional.tensor.geometry import pad
 
 
@@ -85,7 +86,7 @@ def _doubled(planes: Tensor) -> Tensor:
 
 def jpeg(image: Tensor, quality: int) -> Tensor:
     if image.dtype != torch.uint8:
-        raise TypeError("JPEG needs a uint8 image: put it before T.ToDtype")
+        raise SampleTypeError("JPEG needs a uint8 image: put it before T.ToDtype")
     height, width = image.shape[-2], image.shape[-1]
     values = (image.cpu() if image.device.type == "mps" else image).double()
     if image.shape[-3] == 1:

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
 
@@ -10,7 +11,7 @@ def resize(image: Tensor, height: int, width: int, mode: str, antialias: bool) -
     if mode in ["nearest", "nearest-exact", "pillow-nearest"]:
         return _pick(_pick(image, -2, height, mode), -1, width, mode)
     if mode in ["box", "hamming"]:
-        raise ValueError(f"{mode} interpolation needs a PIL image: use bilinear or bicubic, or decoder='pil'")
+        raise TransformError(f"{mode} interpolation needs a PIL image: use bilinear or bicubic, or decoder='pil'")
     if not torch.compiler.is_compiling():
         if image.numel() == 0:
             return image.new_empty(list(image.shape[:-2]) + [height, width])  # noqa: RUF005 (for TorchScript)

@@ -1,0 +1,112 @@
+"""The stage of `.cache()` that keeps what other stages make."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from pixelpipe.cache.keys import hashed, identities
+from pixelpipe.cache.serialize import pack, unpack
+from pixelpipe.cache.signature import Signature
+from pixelpipe.cache.stage import CacheStage, is_pixels
+from pixelpipe.cache.store import DecodedStore, Entry
+from pixelpipe.cache.values import Lookup, MappedTensor
+from pixelpipe.chunks import columns as cols
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import MISSING
+from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.fields import IMAGE, KEY, Schema
+from pixelpipe.order.keys import Ints
+from pixelpipe.stages.base import Stage
+from pixelpipe.stages.runner import StageRunner
+
+_MADE_TOGETHER = 16  # samples whose whole images are in memory at once
+_WORTH_MAPPING = 1 << 12  # bytes
+
+
+class ResultCache(CacheStage):
+    """Runs `stages` only on the samples whose results are not in the cache. Fields that they leave alone pass by."""
+
+    def __init__(self, stages: Sequence[Stage], store: DecodedStore, key: str) -> None:
+        super().__init__(stages[0].schema, "".join(stage.text for stage in stages), store, key)
+        self.stages = tuple(stages)
+        self.number = max(stage.number for stage in stages)
+        self.has_foreign_code = bool(Signature(self.stages).foreign)
+        self._run = StageRunner(stages)
+
+    @property
+    def after(self) -> Schema:
+        return self.stages[-1].after
+
+    @property
+    def reads_image(self) -> bool:
+        return self._run.reads_image
+
+    def reads(self, wanted: frozenset[str]) -> Wanted:
+        return StageRunner(self.stages, wanted).needed
+
+    def writes(self, field: str) -> bool:
+        return any(stage.writes(field) for stage in self.stages)
+
+    def run(self, chunk: Chunk, context: Context) -> None:
+        if (needed := StageRunner(self.stages, context.wanted).needed) is not None:
+            used = {field for field in chunk.columns if field in needed or field == KEY or not self.writes(field)}
+            chunk.columns = {
+                field: column for field, column in chunk.columns.items() if field in used or field is cols.WHOLE
+            }
+        written = frozenset(filter(self.writes, chunk.columns))
+        keys, unknown = self._keys(chunk, StageRunner(self.stages, written).needed)
+        lookup = Lookup(keys)
+        results, missing = self._find(lookup, unknown)
+        errors: dict[int, Exception] = {}
+        for start in range(0, len(missing), _MADE_TOGETHER):
+            made = self._make(chunk, np.array(missing[start : start + _MADE_TOGETHER]), context, errors)
+            made |= self._keep({row: result for row, result in made.items() if row not in unknown}, lookup, chunk)
+            for row, result in made.items():
+                results[row] = result
+        chunk.fail(errors)
+        columns = cols.from_samples([result for result in results if result is not MISSING])
+        if written != chunk.columns.keys():
+            columns = {f: column for f, column in chunk.columns.items() if f not in written or f in columns} | columns
+        chunk.columns = columns
+
+    def _keys(self, chunk: Chunk, read: Wanted) -> tuple[Ints, dict[int, Exception]]:
+        # Worked out each time, since a transform's attributes can be changed.
+        kinds = [sorted(stage.schema.declared.items()) for stage in self.stages]
+        recipe = hashed(ascii([self._salt, torch.__version__, Signature([self.stages, kinds]).text]).encode())
+        keys, unknown = np.tile(recipe, (len(chunk), 1)), dict[int, Exception]()
+        for field, column in chunk.columns.items():
+            if read is None or field in read:
+                found, errors = identities(column, ascii([recipe.tolist(), field]), self.has_foreign_code)
+                keys += found
+                unknown |= errors
+        return keys, unknown
+
+    def _make(self, chunk: Chunk, rows: Ints, context: Context, errors: dict[int, Exception]) -> dict[int, Any]:
+        """What the stages write for each of these rows, unless it fails."""
+        part = chunk.take(rows)
+        part.slots = rows
+        self._run(part, Context(context.destination.apart(), context.cancel))
+        part.resolve([field for field in part.columns if self.writes(field)])
+        errors |= {failure.slot: failure.error for failure in part.failures}
+        for reason, images in part.costs.slow.items():
+            chunk.costs.slowed(reason, images)
+        written = {field: column for field, column in part.columns.items() if self.writes(field)}
+        return dict(zip(part.slots.tolist(), cols.to_samples(written, len(part)), strict=True))
+
+    def _entry(self, value: Any) -> Entry:
+        is_plain = type(value) is dict and value.keys() == {IMAGE} and is_pixels(value[IMAGE])
+        return np.ascontiguousarray(value[IMAGE].numpy()) if is_plain else pack(value)
+
+    def _value(self, entry: Entry, lookup: Lookup, row: int) -> Any:
+        if entry.ndim > 1:
+            return {IMAGE: MappedTensor(entry, lookup, row)}
+        # Small tensors, such as boxes, are copied at once.
+        return unpack(entry, lambda field, array: _lent(MappedTensor(array, lookup, row, field)))
+
+
+def _lent(mapped: MappedTensor) -> Any:
+    return mapped if mapped.value.ndim > 1 and mapped.value.nbytes >= _WORTH_MAPPING else mapped.resolve()

@@ -1,0 +1,152 @@
+"""`Driver`: the one way in which samples go through a transform, for pipes and for `pp.read`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import FieldName, Objects
+from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.lazy import resolve
+from pixelpipe.driver.draw import Draws
+from pixelpipe.driver.execute import execute
+from pixelpipe.driver.group import FieldForm, Form, Unfused, group_rows, prepare
+from pixelpipe.driver.open import OpenFields
+from pixelpipe.errors import SampleTypeError, refusals_typed
+from pixelpipe.fields import Sample, changed_fields
+from pixelpipe.order.keys import Ints
+from pixelpipe.transforms import draws
+from pixelpipe.transforms.fused.fusion import Fusion, Split
+
+_TV_TENSORS = "__tv_tensors__"  # a column of the originals, whose types the results get back
+
+
+class Route(NamedTuple):
+    """How far the native core has taken a group of rows. With no `split`, it has not touched them."""
+
+    form: Form
+    split: Split | None = None
+    decoded_by_pillow: Iterable[str] = ()
+
+
+Finish: TypeAlias = Callable[[Chunk, Route], None]
+
+
+class Driver:
+    """Runs a transform on chunks: as far as it can be fused in the native core, and the rest one sample at a time.
+
+    The transform's key is child `place` of each row's, or with None the row's own. Only `opaque` samples are searched
+    for `tv_tensors`. Threads may share a driver.
+    """
+
+    def __init__(self, fusion: Fusion, place: int | None = None, opaque: bool = False) -> None:
+        self.fusion = fusion
+        self._place = place
+        self._opaque = opaque
+        self._kinds: dict[tuple[FieldName, ...], dict[str, str]] = {}
+
+    def kinds(self, chunk: Chunk) -> dict[str, str]:
+        """The kind of each of the chunk's fields that the transform may change, with the first image first."""
+        names = tuple(chunk.columns)
+        if names not in self._kinds:
+            self._kinds[names] = changed_fields(names, self.fusion.declared)
+        return self._kinds[names]
+
+    def run(self, chunk: Chunk, context: Context, finish: Finish | None = None) -> None:
+        """Transforms the chunk in place. Bad rows join its failures.
+
+        `finish` is called for each group, in place of the steps that are not fused.
+        """
+        finish = finish or self._finish
+        groups = self._groups(chunk)
+        if len(groups) > 1:
+            return self._run_apart(chunk, groups.values(), context, finish)
+        for form in groups:
+            if isinstance(form, Unfused):
+                finish(chunk, Route(form))
+            else:
+                self._run_fused(chunk, form, context, finish)
+
+    def _groups(self, chunk: Chunk) -> dict[Form, list[int]]:
+        kinds = self.kinds(chunk)
+        if self.fusion.head:
+            prepare(chunk, kinds)
+        if not len(chunk):
+            return {}
+        if not self.fusion.head:
+            return {Unfused(str(self.fusion.reason)): list(range(len(chunk)))}
+        return group_rows(chunk, kinds, self.fusion.declared, self._opaque)
+
+    def _run_fused(self, chunk: Chunk, form: tuple[FieldForm, ...], context: Context, finish: Finish) -> None:
+        fields = OpenFields(chunk, form, context.cancel)
+        if errors := fields.take_errors():
+            return self._run_without(errors, chunk, context, finish)
+        if groups := fields.by_channels():
+            return self._run_apart(chunk, groups, context, finish)
+
+        drawn = Draws(self.fusion, fields, self._keys(chunk))
+        if drawn.errors:
+            return self._run_without(drawn.errors, chunk, context, finish)
+
+        if self._keep_tv_tensors(chunk, form) or drawn.split.tail:  # the core's results are not the final ones
+            context = Context(context.destination.apart(), context.cancel)
+        gone, outputs, annotations = drawn.results(context.wants)
+        pixels = execute(outputs, context.destination, chunk.slots)
+        for name in gone:
+            chunk.columns.pop(name, None)
+        chunk.columns.update(pixels | annotations)
+        if errors := fields.take_errors():
+            chunk.fail(errors)
+        finish(chunk, Route(form, drawn.split, fields.decoded_by_pillow()))
+
+    def _run_without(self, errors: dict[int, Exception], chunk: Chunk, context: Context, finish: Finish) -> None:
+        """The other rows are opened again, so that nothing is drawn or allocated for the bad ones."""
+        chunk.fail(errors)
+        errors.clear()
+        self.run(chunk, context, finish)
+
+    def _run_apart(self, chunk: Chunk, groups: Iterable[list[int]], context: Context, finish: Finish) -> None:
+        inner = context.within(chunk.slots)
+        chunk.in_parts(groups, lambda _, part: self.run(part, inner, finish))
+
+    def _keys(self, chunk: Chunk) -> Ints:
+        keys: Ints = chunk.keys if self._place is None else draws.child(chunk.keys, self._place)
+        return keys
+
+    def _keep_tv_tensors(self, chunk: Chunk, form: tuple[FieldForm, ...]) -> bool:
+        """Whether there are fields whose kind only their type gives."""
+        names = [field.name for field in form if field.name not in self.kinds(chunk)] if self._opaque else None
+        if names:
+            rows = zip(*(chunk.columns[name] for name in names), strict=True)
+            chunk.columns[_TV_TENSORS] = Objects([dict(zip(names, row, strict=True)) for row in rows])
+        return bool(names)
+
+    def _finish(self, chunk: Chunk, route: Route) -> None:
+        """Runs what is not fused, and counts what left the fast path."""
+        for kind in route.decoded_by_pillow:
+            chunk.costs.slowed(f"decoded by Pillow: {kind}")
+        split = route.split
+        if isinstance(route.form, Unfused):
+            chunk.costs.slowed(route.form.reason, len(chunk))
+        elif split is not None and split.tail:
+            chunk.costs.slowed(str(split.reason), len(chunk))
+        elif _TV_TENSORS not in chunk.columns:
+            return
+        chunk.rebuild(partial(self._finish_sample, split), chunk.samples(), self._keys(chunk).tolist())
+
+    def _finish_sample(self, split: Split | None, sample: Sample, key: int) -> Sample:
+        if not isinstance(sample, dict):
+            raise SampleTypeError(
+                f".transform needs dicts, but the sample is a {type(sample).__name__}: make one with .map"
+            )
+        fusion, originals = self.fusion, sample.pop(_TV_TENSORS, {})
+        if split is not None and not split.tail:
+            return fusion.rewrapped(sample, originals)
+        names = sample if fusion.sees_all_fields else changed_fields(sample, fusion.declared)
+        sample |= {name: resolve(sample[name]) for name in names}
+        with refusals_typed():
+            if split is None:
+                return fusion.apply(sample, key)
+            return fusion.rewrapped(split.finish(sample, key), originals)

@@ -1,0 +1,116 @@
+"""`ImageDecoder`: the arguments of `.decode()`, and what they make of one file, array or PIL image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import IO, TypeAlias
+
+import numpy as np
+import PIL.Image
+import torch
+
+from pixelpipe.errors import call_user_code
+from pixelpipe.formats.webdataset import decode_field
+from pixelpipe.image import full_depth
+from pixelpipe.image.decode import decode_mask, decode_pil, decode_tensor
+from pixelpipe.image.depth_loss import Loss, warn_once
+from pixelpipe.image.errors import DecodeError, blaming, raise_if_environmental
+from pixelpipe.image.options import DecodeOptions
+from pixelpipe.storage.streams import MemoryStream, Readable, read_all
+
+Decoder: TypeAlias = str | Callable[[IO[bytes]], object] | None  # the `decoder` argument
+
+ARRAY = "array"  # in place of a field's kind, for a `.npy` file that is no image
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+class ImageDecoder:
+    """`color="auto"` is RGB for 8-bit files, and leaves the rest as it is.
+
+    If it `fuses`, the native core gives the same images from `options`. `text` is how the user wrote it.
+    """
+
+    # Whether its files outlast a later `.decode()`, in a field of no picture kind: RGB would ruin a mask.
+    is_final = False
+
+    def __init__(
+        self,
+        output: Decoder = "tensor",
+        *,
+        color: str | None = "auto",
+        exif: bool = True,
+        draft: bool = False,
+        bits: int | None = 8,
+    ) -> None:
+        if not (output is None or callable(output) or output in ("tensor", "pil")):
+            raise ValueError(f'decoder must be "tensor", "pil", a function of an open file, or None, not {output!r}')
+        if output == "pil" and bits is None:
+            raise ValueError('bits=None gives tensors, since a PIL image cannot hold every type: leave out "pil"')
+        self.output = output
+        self.options = DecodeOptions(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
+        self.fuses = output == "tensor" and bits == 8 and self.options.color in ("RGB", "L")
+        self._array_color = None if color == "auto" else color
+        shown = [] if output == "tensor" else [getattr(output, "__name__", repr(output))]
+        shown += [] if color in ("auto", "RGB") else [f"color={color!r}"]
+        given = [("exif", exif, True), ("draft", draft, False), ("bits", bits, 8)]
+        shown += [f"{name}={value!r}" for name, value, default in given if value != default]
+        self.text = f".decode({', '.join(shown)})"
+
+    @staticmethod
+    def native(options: DecodeOptions) -> ImageDecoder:
+        """One that gives tensors with these very options, through the native core wherever they have 8 bits."""
+        decoder = ImageDecoder()
+        decoder.options, decoder.fuses = options, options.bits == 8
+        return decoder
+
+    def __call__(self, source: Readable, kind: str = "image") -> object:
+        """Decodes one file now, for a field of this kind."""
+        if kind == ARRAY:
+            return decode_member(source, "npy")
+        if kind == "segmentation":
+            return decode_mask(source)
+        if kind == "map":
+            return decode_tensor(source, DecodeOptions(None, self.options.exif, bits=None))
+        if self.output == "tensor":
+            return decode_tensor(source, self.options)
+        if callable(self.output):
+            return call_user_code(self.output, MemoryStream(read_all(source), getattr(source, "name", "bytes")))
+        return decode_pil(source, self.options)
+
+    def takes_npy_as_image(self, kind: str) -> bool:
+        return kind == "map" or (kind == "image" and self.options.bits is None)
+
+    def converts(self, shape: Sequence[int]) -> bool:
+        """Whether `from_array` would change an array of this shape."""
+        return len(shape) == 3 and (self.output == "pil" or self._array_color not in (None, _MODES.get(shape[0])))
+
+    def from_array(self, pixels: torch.Tensor) -> torch.Tensor | PIL.Image.Image:
+        with blaming("an image that is an array"):
+            if self.options.bits is None:
+                return torch.from_numpy(full_depth.finished(pixels.numpy(), self._array_color))
+            return self._converted(PIL.Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()), self._array_color)
+
+    def from_pil(self, image: PIL.Image.Image) -> torch.Tensor | PIL.Image.Image:
+        with blaming("a PIL image"):
+            if self.options.bits is None:
+                return torch.from_numpy(full_depth.from_pil(image, self.options.color))
+            return self._converted(image, self.options.color)
+
+    def _converted(self, image: PIL.Image.Image, color: str | None) -> torch.Tensor | PIL.Image.Image:
+        if color and image.mode[0] in "IF" and np.asarray(image).max() > 255:
+            clipped = Loss("clipping", f"its {image.mode} values above 255 all become white")
+            warn_once("a PIL image", clipped, self.options.warned)
+        image = image.convert(color) if color else image
+        if self.output == "pil":
+            return image
+        return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
+
+
+def decode_member(source: Readable, extension: str) -> object:
+    """A file that is no image, such as JSON or text, as WebDataset decodes it."""
+    data = read_all(source)
+    try:
+        return decode_field(extension, data)
+    except Exception as error:
+        raise_if_environmental(error)
+        raise DecodeError(f"cannot decode {getattr(source, 'name', 'a field')} as {extension}: {error}") from error

@@ -1,0 +1,45 @@
+"""A pipe that is given straight to `transformers.Trainer`.
+
+The Trainer never shuffles an iterable dataset, so a folder would be trained on one class after another. It asks the
+same of its training data as of its evaluation data, which must keep its order, so only the caller tells them apart.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from pixelpipe.integrations.call_stack import frames_in
+from pixelpipe.order.keys import derive
+
+_MODULE = "transformers.trainer"
+_WINDOW = 8  # shards, as for a Loader
+
+
+def training_order(pipe: object) -> dict[str, Any] | None:
+    """How to shuffle, as fields of a `Share`, if a Trainer is starting to train an epoch on this pipe."""
+    for frame in frames_in(_MODULE):
+        if frame.f_code.co_name in ("evaluate", "predict"):
+            break
+        trainer, epoch = frame.f_locals.get("self"), frame.f_locals.get("epoch")
+        if isinstance(epoch, int) and (arguments := _arguments(trainer, pipe)) is not None:
+            seed = arguments.seed if arguments.data_seed is None else arguments.data_seed
+            return {"key": derive(seed, epoch, "trainer"), "shuffle": True, "window": _WINDOW, "mix": True}
+    return None
+
+
+def warn_of_workers(pipe: object) -> None:
+    """A worker process that is not forked anew in each epoch cannot see the Trainer."""
+    for frame in frames_in(_MODULE):
+        arguments = _arguments(frame.f_locals.get("self"), pipe)
+        if arguments is not None and arguments.dataloader_num_workers:
+            warnings.warn(
+                "transformers.Trainer does not shuffle a pipe in its worker processes, and may train on one class "
+                "after another: give it pipe.as_dataset(), or for a stream set dataloader_num_workers=0",
+                stacklevel=1,
+            )
+
+
+def _arguments(trainer: Any, pipe: object) -> Any:
+    arguments = getattr(trainer, "args", None) if getattr(trainer, "train_dataset", None) is pipe else None
+    return None if getattr(arguments, "train_sampling_strategy", None) == "sequential" else arguments

@@ -1,0 +1,95 @@
+"""What `explain()` says of a `.transform` stage. It runs a few real samples, so that what it says is true of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import FieldName
+from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.driver.driver import Route
+from pixelpipe.driver.group import Unfused
+from pixelpipe.fields import IMAGE, changed_fields
+from pixelpipe.stages.base import Stage
+from pixelpipe.stages.decode import Decode
+from pixelpipe.stages.transform import TransformStage
+from pixelpipe.transforms.eager.samples import kinds_by_type
+from pixelpipe.transforms.fused.fusion import is_keyed
+
+
+class _Outcome(NamedTuple):
+    """How far some samples are fused. `pillow` has the formats of their files that Pillow decodes."""
+
+    head: list[str]
+    tail: list[str]
+    reason: str | None
+    kinds: dict[str, str]
+    decodes: bool = False
+    pillow: tuple[str, ...] = ()
+
+
+def describe(
+    stage: TransformStage, probe: Chunk | None, decodes: bool, blocker: Stage | None, wanted: Wanted
+) -> list[str]:
+    """`probe` holds a few of the samples that the stage gets, unless they are remote. It `decodes` if they are files
+    whatever is in them, and `blocker` is the stage that ended that."""
+    fusion = stage.fusion
+    names = sorted(stage.schema.names or [IMAGE]) if probe is None else list(probe.columns)
+    kinds = changed_fields(names, fusion.declared)
+    if isinstance(blocker, Decode) and blocker.decoder.output != "tensor":
+        outcomes = [_Outcome([], fusion.head + fusion.tail, f"{blocker.text} does not give uint8 tensors", kinds)]
+    else:
+        outcomes = [] if probe is None else _outcomes(stage, probe, wanted)
+    outcomes = outcomes or [_Outcome(fusion.head, fusion.tail, fusion.reason, kinds, decodes)]
+    head, tail, reason, kinds, decodes, _ = min(outcomes, key=lambda outcome: len(outcome.head))
+    lines = []
+    if head:
+        lines.append(f"fused, in one native call: {', '.join(['decode'] * decodes + head)}")
+    if head and blocker is not None and not decodes:
+        lines.append(f"decoding is not fused: {blocker.text} takes the whole image first")
+    if pillow := dict.fromkeys(kind for outcome in outcomes for kind in outcome.pillow):
+        lines.append(f"decoded by Pillow, which is slower: {', '.join(pillow)} files")
+    if tail:
+        some = " for some samples" if any(outcome.head != head for outcome in outcomes) else ""
+        lines.append(f"not fused{some}: {', '.join(tail)} ({reason})")
+    names = [name for name in names if not str(name).startswith("__")]  # which only say where a sample is from
+    kept = [name for name in names if wanted is None or name in wanted or stage.has_views]
+    lines += _fields(kept, kinds, fusion.moves)
+    if not is_keyed(stage.chain):
+        lines.append("not repeatable with threads: foreign code may use global generators, which processes=True seeds")
+    return lines
+
+
+def _outcomes(stage: TransformStage, probe: Chunk, wanted: Wanted) -> list[_Outcome]:
+    """Only the fused steps are run, since the others may be slow, or draw from the user's generators."""
+    fusion, found = stage.fusion, []
+
+    def note(rows: Chunk, route: Route) -> None:
+        form, split = route.form, route.split
+        if isinstance(form, Unfused):
+            for sample in rows.samples():
+                typed = kinds_by_type(sample, fusion.declared) if isinstance(sample, dict) else {}
+                kinds = changed_fields(rows.columns, fusion.declared | typed)
+                found.append(_Outcome([], fusion.head + fusion.tail, form.reason, kinds))
+        elif split is not None:
+            kinds, decodes = {field.name: field.kind for field in form}, form[0].options is not None
+            found.append(_Outcome(split.head, split.tail, split.reason, kinds, decodes, tuple(route.decoded_by_pillow)))
+
+    stage.choose_fields(probe, wanted)
+    stage.driver.run(probe, Context(), note)
+    return found
+
+
+def _fields(names: Iterable[FieldName], kinds: dict[str, str], moves: bool) -> list[str]:
+    groups: dict[str, list[str]] = {"moves": [], "changes": [], "drops with their objects": [], "does not move": []}
+    has_objects = not {"boxes", "keypoints"}.isdisjoint(kinds.values())
+    for name in map(str, names):
+        kind = kinds.get(name, "value")
+        if kind == "object" and has_objects:
+            groups["drops with their objects"].append(name)
+        elif kind == "image" or (moves and name in kinds and kind != "object"):
+            groups["moves" if moves else "changes"].append(name if kind in (name, "value") else f"{name} ({kind})")
+        else:
+            groups["does not move"].append(name)
+    return [f"{label}: {', '.join(fields)}" for label, fields in groups.items() if fields]

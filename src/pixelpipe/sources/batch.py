@@ -1,0 +1,46 @@
+"""`.batch(n)` of an indexed pipe."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import WHOLE, Objects
+from pixelpipe.chunks.context import Context
+from pixelpipe.fields import Schema
+from pixelpipe.order.keys import Ints, fold
+from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.blocks import samples_of
+from pixelpipe.sources.node import Node
+
+
+class Grouped(Source):
+    """Lists of `size` consecutive samples."""
+
+    passes_fields = False
+
+    def __init__(self, node: Node, size: int) -> None:
+        self.nodes = [node]
+        self._size = size
+
+    def __len__(self) -> int:
+        return -(-len(self.nodes[0]) // self._size)
+
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        chunk = Chunk({WHOLE: Objects(indices.tolist())}, keys)
+        chunk.rebuild(self._group, indices.tolist(), keys.tolist())
+        return chunk
+
+    def _group(self, index: int, key: int) -> list[Any]:
+        node = self.nodes[0]
+        indices = np.arange(index * self._size, min((index + 1) * self._size, len(node)))
+        return list(samples_of(node.read(indices, fold(key, -1 - indices), Context()), node.info.name))
+
+    def _info(self) -> Info:
+        inner = self.nodes[0].info
+        return Info(f"{inner.name}.batch({self._size})", Schema.rebuilt(inner.schema), remote=inner.remote)
+
+    def fingerprint(self) -> str:
+        return digest(self.nodes[0].fingerprint(), "batch", self._size)

@@ -1,0 +1,198 @@
+"""Several pipes in fixed proportions. Each is walked in an order of its own, and so with its own window of shards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, count
+
+import numpy as np
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.failures import Failure
+from pixelpipe.order.indices import span
+from pixelpipe.order.interleaving import Interleaved, interleave
+from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.orders import Order, Passes
+from pixelpipe.sources.base import Info, PooledOrder, Share, Source, Stream, digest
+from pixelpipe.sources.blocks import AlreadyRead, chunks
+from pixelpipe.sources.gather import Concatenated, Gather, joined_info
+from pixelpipe.sources.node import Node
+from pixelpipe.sources.shard_order import order_by_shard
+
+_BLOCK = 64  # samples in one block of a mixed stream; checkpoints count in these
+_RESOLUTION = 1 << 24  # of a stream's weights
+
+
+def _name(nodes: Sequence[Node], shares: Sequence[float]) -> str:
+    return f"mix({', '.join(f'{share:.3g} of {node.info.name}' for node, share in zip(nodes, shares, strict=True))})"
+
+
+class Mixed(Gather):
+    """Indexed pipes. A pass ends when the first of them has given every sample, and the next goes on from there.
+
+    Its one node is the pool of all their samples. An index of its own is a position in the first pass.
+    """
+
+    def __init__(self, nodes: Sequence[Node], shares: Sequence[float]) -> None:
+        self._name = _name(nodes, shares)
+        self._sizes = [len(node) for node in nodes]
+        self._walks = [node.samples("mix").walk() for node in nodes]
+        pools = [node if walk is None else node.on(walk.pool) for node, walk in zip(nodes, self._walks, strict=True)]
+        super().__init__(Concatenated(*pools))
+        length = min(size / share for size, share in zip(self._sizes, shares, strict=True))
+        self._counts = [min(size, max(1, round(length * s))) for size, s in zip(self._sizes, shares, strict=True)]
+        self._firsts = [0, *accumulate(map(len, pools))]
+        self._shard_sizes = [pool.info.shard_sizes for pool in pools]
+        self._parts = nodes
+        self._seed: int | None = None
+        self._first_pass = self._order(None, 1, 1, 0, len(self))
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_first_pass": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._first_pass = self._order(None, 1, 1, 0, len(self))
+
+    def shuffled(self, seed: int) -> Mixed:
+        """With each part in one fixed order, which keeps the proportions."""
+        other = copy(self)
+        other._seed, other._name = seed, f"{self._name}.shuffle({seed})"
+        vars(other).pop("info", None)
+        return copy(other)
+
+    def __len__(self) -> int:
+        return sum(self._counts)
+
+    def locate(self, indices: Ints) -> tuple[None, Ints]:
+        return None, self._first_pass[indices]
+
+    def walk(self) -> PooledOrder:
+        return PooledOrder(self.nodes[0], self._order)
+
+    def _order(self, seed: int | None, lanes: int, window: int, number: int, stop: int) -> Order:
+        seed = self._seed if seed is None else seed
+        parts = [Passes(size, partial(self._part, i, seed, lanes, window)) for i, size in enumerate(self._sizes)]
+        shards = [
+            None if sizes is None else (np.cumsum(sizes), 2 * window * lanes * int(sizes.max()))
+            for sizes in self._shard_sizes
+        ]
+        return Interleaved(parts, self._counts, self._firsts, shards, number, lanes, stop)
+
+    def _part(self, part: int, seed: int | None, lanes: int, window: int, number: int) -> Order:
+        seed, size = None if seed is None else derive(seed, "mix", part), self._sizes[part]
+        if (walk := self._walks[part]) is not None:
+            return walk.order(seed, lanes, window, number, size)
+        key = None if seed is None else derive(seed, number, "order")
+        return order_by_shard(self._parts[part], key, lanes, window)
+
+    def _info(self) -> Info:
+        info = replace(self.nodes[0].info, name=self._name)
+        if info.shard_sizes is None:
+            return info
+        return replace(info, shard_sizes=np.diff(np.arange(0, len(self), self._run), append=len(self)))
+
+    @property
+    def _run(self) -> int:
+        """For what is built on the mixture: how many consecutive positions count as one shard."""
+        return max(1, min(int(np.median(sizes)) for sizes in self._shard_sizes if sizes is not None))
+
+    def prefetch(self, indices: Ints) -> None:
+        run = self._run
+        ends = np.concatenate([np.arange(min(run, _BLOCK)), np.arange(max(0, run - _BLOCK), run)])
+        starts = np.array(list(dict.fromkeys((indices // run * run).tolist())), np.int64)
+        super().prefetch(np.minimum((starts[:, None] + ends).ravel(), len(self) - 1))
+
+    def fingerprint(self) -> str:
+        return digest("mix", self.nodes[0].fingerprint(), self._counts, self._sizes, self._seed)
+
+
+class MixedStreams(Stream):
+    """Pipes of which some are streams. Each is filtered before it is counted, so a block depends on all before it, and
+    resuming reads those again. It ends with the first part to end, unless the reader is `endless`."""
+
+    nodes: Sequence[Node]
+    hands_on = True
+
+    def __init__(self, nodes: Sequence[Node], shares: Sequence[float]) -> None:
+        self.nodes = nodes
+        self._shares = shares
+        self._counts = [math.ceil(share * _RESOLUTION) for share in shares]
+
+    @property
+    def shuffles_whole(self) -> bool:
+        return all(node.source.shuffles_whole for node in self.nodes)
+
+    def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
+        counts = [own * share.world for own in self._counts]
+        with ExitStack() as stack:
+            queues = [_Queue(stack.enter_context(closing(self._chunks(i, share)))) for i in range(len(self.nodes))]
+            for first in count(0, _BLOCK):
+                positions = (share.rank + span(first, first + _BLOCK) * share.world) % sum(counts)
+                owners, _ = interleave(positions, counts, share.world)
+                slots = [np.flatnonzero(owners == owner) for owner in range(len(queues))]
+                ready = [queue.fill(len(own)) for queue, own in zip(queues, slots, strict=True)]
+                size = min((int(own[n]) for own, n in zip(slots, ready, strict=True) if n < len(own)), default=_BLOCK)
+                parts = [part for queue, own in zip(queues, slots, strict=True) for part in queue.take(own[own < size])]
+                block = Chunk.merge([Chunk({}, span(0, 0)), *parts])
+                block.failures = [failure.moved(0) for queue in queues for failure in queue.failed()]
+                if size or block.failures:
+                    yield partial(AlreadyRead, self.info.name, block, max(size, 1), False)
+                if size < _BLOCK:
+                    return
+
+    def _chunks(self, part: int, share: Share) -> Generator[Chunk, None, None]:
+        for lap in count():
+            found = 0
+            with closing(chunks(self.nodes[part], replace(share, key=derive(share.key, "mix", part, lap)))) as stream:
+                for chunk in stream:
+                    found += len(chunk)
+                    yield chunk
+            if not found:
+                name = self.nodes[part].info.name
+                raise ValueError(f"rank {share.rank}'s share of {name} holds no samples, so it cannot be mixed in")
+            if not share.endless:
+                return
+
+    def _info(self) -> Info:
+        cause = next(node.info.cause for node in self.nodes if node.info.cause)
+        return replace(joined_info(_name(self.nodes, self._shares), self.nodes), cause=cause)
+
+    def fingerprint(self) -> str:
+        sifting = [[type(s).__name__ for s in node.stages if not s.one_to_one] for node in self.nodes]
+        return digest("mix", self._counts, sifting, *(node.fingerprint() for node in self.nodes))
+
+
+class _Queue:
+    """The rows of a stream of chunks, any number at a time."""
+
+    def __init__(self, stream: Iterator[Chunk]) -> None:
+        self._stream = stream
+        self._waiting: list[Chunk] = []
+        self._failures: list[Failure] = []
+
+    def fill(self, rows: int) -> int:
+        """How many of that many rows there are."""
+        while (held := sum(map(len, self._waiting))) < rows and (chunk := next(self._stream, None)) is not None:
+            self._failures += chunk.failures
+            self._waiting += [chunk] if len(chunk) else []
+        return min(held, rows)
+
+    def take(self, slots: Ints) -> Iterator[Chunk]:
+        while len(slots):
+            chunk = self._waiting.pop(0)
+            used = min(len(chunk), len(slots))
+            if used < len(chunk):
+                self._waiting.insert(0, chunk.take(span(used, len(chunk))))
+            part = chunk.take(span(0, used))
+            part.slots, slots = slots[:used], slots[used:]
+            yield part
+
+    def failed(self) -> list[Failure]:
+        failures, self._failures = self._failures, []
+        return failures

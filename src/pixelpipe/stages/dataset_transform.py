@@ -1,0 +1,95 @@
+"""The stages that stand for the `__getitem__` of a torchvision dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from copy import copy
+from itertools import chain
+from operator import is_
+from typing import Any
+
+import torch
+
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import WHOLE, Tuples
+from pixelpipe.chunks.context import Context
+from pixelpipe.fields import IMAGE, LABEL, Schema
+from pixelpipe.order.keys import Ints
+from pixelpipe.stages.select import ToTuple
+from pixelpipe.stages.transform import BatchSteps, TransformStage
+from pixelpipe.transforms.adapters.conversion import for_pillow_images
+from pixelpipe.transforms.base import Transform
+
+_PLACE = -1  # the pipe's own random stages count from 0, as they do after any other dataset
+_LIBRARIES = ("torchvision.", "timm.", "pixelpipe.", "torch.nn.modules.container")
+
+
+class DatasetTransform(TransformStage):
+    """A dataset's `transform`, converted. If the script replaces it or changes its settings, it is converted again."""
+
+    def __init__(self, schema: Schema, dataset: Any) -> None:
+        super().__init__(schema, [for_pillow_images(dataset.transform)], _PLACE)
+        self._dataset = dataset
+        self._splits = False
+        self._latest = self._converted(self.transforms[0], dataset.transform)
+
+    def _converted(
+        self, converted: Transform, original: object
+    ) -> tuple[_Settings, TransformStage, dict[str, BatchSteps]]:
+        stage = TransformStage(self.schema, [converted], _PLACE)
+        return _Settings(original), *(stage.without_endings() if self._splits else (stage, {}))
+
+    def without_endings(self) -> tuple[TransformStage, dict[str, BatchSteps]]:
+        head = copy(self)
+        head._splits = True
+        head._latest = (self._latest[0], *self._latest[1].without_endings())
+        return (head, {IMAGE: head._finish_batch}) if head._latest[2] else (self, {})
+
+    def _finish_batch(self, images: torch.Tensor, keys: Ints) -> torch.Tensor:
+        ending = self._latest[2].get(IMAGE)
+        return images if ending is None else ending(images, keys)
+
+    def run(self, chunk: Chunk, context: Context) -> None:
+        if not self._latest[0].are_those_of(transform := self._dataset.transform):
+            self._latest = self._converted(for_pillow_images(transform), transform)
+        self._latest[1].run(chunk, context)
+
+
+class _Settings:
+    """Every value that a transform and its parts hold, to tell in a few microseconds whether one was replaced."""
+
+    def __init__(self, transform: object) -> None:
+        self._transform = transform
+        self._places = list(_places_in(transform, set()))
+        self._values = list(chain.from_iterable(self._places))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Settings, (self._transform,)
+
+    def are_those_of(self, transform: object) -> bool:
+        values = list(chain.from_iterable(self._places))
+        return transform is self._transform and len(values) == len(self._values) and all(map(is_, values, self._values))
+
+
+def _places_in(value: object, seen: set[int]) -> Iterator[Collection[object]]:
+    """Live views of the lists and attributes within `value`. The user's own objects run as they are, so need none."""
+    if type(value).__module__.startswith(_LIBRARIES):
+        value = getattr(value, "__dict__", None)
+    if isinstance(value, list | dict) and value and id(value) not in seen:
+        seen.add(id(value))
+        items = value.values() if isinstance(value, dict) else value
+        yield items
+        for item in items:
+            yield from _places_in(item, seen)
+
+
+class AsPair(ToTuple):
+    """Makes `(image, target)` samples, which are batched as those of any other dataset are."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema, (IMAGE, LABEL))
+
+    def run(self, chunk: Chunk, context: Context) -> None:
+        super().run(chunk, context)
+        if isinstance(pairs := chunk.columns.get(WHOLE), Tuples):
+            chunk.columns[WHOLE] = Tuples(pairs.parts)
