@@ -138,10 +138,10 @@ class _Positions(Indexable):
 
 
 def _is_costly(stage: Stage) -> bool:
-    """The functions by which our datasets make their fields are not: they leave files unread and masks undrawn."""
+    """The functions of our own readers and datasets are not: they leave files unread and masks undrawn."""
     if isinstance(stage, Map):
-        is_datasets = str(getattr(stage.fn, "__module__", "")).startswith("pixelpipe.datasets.")
-        return stage.field not in (KEY, LABEL) and not is_datasets
+        module = str(getattr(stage.fn, "__module__", ""))
+        return stage.field not in (KEY, LABEL) and not module.startswith(("pixelpipe.datasets.", "pixelpipe.readers."))
     return isinstance(stage, TransformStage)
 
 

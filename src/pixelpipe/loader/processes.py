@@ -22,6 +22,7 @@ import torch
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
+from pixelpipe.integrations.albumentations import use_global_generators
 from pixelpipe.loader.workers import Workers
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.plan import Plan
@@ -30,7 +31,6 @@ from pixelpipe.sources.blocks import AlreadyRead
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import Stage
-from pixelpipe.transforms.adapters.from_albumentations import use_global_generators
 
 
 class Processes:

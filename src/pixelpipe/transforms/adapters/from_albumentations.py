@@ -1,6 +1,5 @@
 """An Albumentations pipeline runs as it is, but with the sample's annotations and with a seed from its key."""
 
-import gc
 import random
 import sys
 from copy import copy, deepcopy
@@ -168,20 +167,3 @@ def _with_objects(fields: dict[str, Any], declared: dict[str, str], kept: Tensor
         return [values[row] for row in kept.tolist()] if isinstance(values, list | tuple) else values[kept.numpy()]
 
     return {name: taken(name, values) for name, values in fields.items()}
-
-
-def use_global_generators() -> None:
-    """Makes every pipeline in this process draw from the global generators of NumPy and `random`.
-
-    A worker process calls this, since it gets a copy of the generators that are inside the user's datasets and
-    functions, and would repeat the other workers' draws.
-    """
-    if (library := sys.modules.get("albumentations")) is None:
-        return
-    kinds = [library.BaseCompose, library.BasicTransform]
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-    generators = np.random.Generator(np.random.get_bit_generator()), random.random.__self__  # type: ignore[attr-defined]
-    for found in gc.get_referrers(*set(kinds)):
-        if type(found) in kinds and hasattr(found, "py_random"):
-            found.set_random_state(*generators)
