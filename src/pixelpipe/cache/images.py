@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from pixelpipe.cache.keys import identities, is_from_file
+from pixelpipe.cache.keys import Keys
 from pixelpipe.cache.serialize import pack, unpack
 from pixelpipe.cache.stage import LEFT_OUT, CacheStage, is_pixels
 from pixelpipe.cache.store import DecodedStore, Entry
+from pixelpipe.cache.value_hash import is_from_file
 from pixelpipe.cache.values import Cached, Lookup, MappedTensor
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, Column, Objects
@@ -30,8 +31,8 @@ class ImageCache(CacheStage):
     """Keeps each field that is still an image file, decoded. `replaced` are the stages that the pipe would have with no
     cache, from which a later transform takes its keys."""
 
-    def __init__(self, schema: Schema, store: DecodedStore, key: str, replaced: Sequence[Stage]) -> None:
-        super().__init__(schema, ".cache()", store, key)
+    def __init__(self, schema: Schema, store: DecodedStore, keys: Keys, replaced: Sequence[Stage]) -> None:
+        super().__init__(schema, ".cache()", store, keys)
         self.replaced = tuple(replaced)
 
     def reads(self, wanted: frozenset[str]) -> Wanted:
@@ -63,20 +64,20 @@ class ImageCache(CacheStage):
     def _images(self, files: Column, chunk: Chunk, context: Context) -> list[object]:
         """A file that is bad, or has no room, stays as it is. So it fails where it would with no cache, or is decoded
         only where it is kept."""
-        keys, unknown = identities(files, self._salt)
+        keys, keyless = self.keys.of_files(files)
         lookup = Lookup(keys, files)
-        values, missing = self._find(lookup, unknown)
-        wanted = [row for row in missing if row not in unknown]
-        must_be_whole = bool(wanted) and _drafts(files)
+        values, missing = self._find(lookup, keyless)
+        wanted = [row for row in missing if row not in keyless]
+        must_be_whole = bool(wanted) and _uses_draft(files)
         if wanted and self.store.is_full and not must_be_whole:
             chunk.costs.slowed(LEFT_OUT, len(wanted))
         elif wanted:
             for some in _decoded(files.take(np.array(wanted)), context):
                 made = {wanted[number]: value for number, value in some.items()}
-                kept = self._keep(made, lookup, chunk)
+                added = self._add(made, lookup, chunk)
                 for row, value in made.items():
-                    if row in kept or must_be_whole or not self.store.is_full:
-                        values[row] = kept.get(row) or Cached(value, lookup, row)
+                    if row in added or must_be_whole or not self.store.is_full:
+                        values[row] = added.get(row) or Cached(value, lookup, row)
         if left := [row for row in missing if values[row] is MISSING]:
             for row, file in zip(left, files.take(np.array(left)), strict=True):
                 values[row] = file
@@ -96,7 +97,7 @@ def _is_image_file(value: object) -> bool:
     return type(value) is UnreadFile and value.image_decoder is not None
 
 
-def _drafts(files: Column) -> bool:
+def _uses_draft(files: Column) -> bool:
     """Whether a transform would get other pixels from these files than from their whole images."""
     images = [files] if isinstance(files, Files) else [file for file in files if _is_image_file(file)]
     return any(image.decoder and image.decoder.options.draft for image in images)

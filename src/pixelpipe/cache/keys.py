@@ -1,163 +1,83 @@
-"""128 bits for each row of a column, which change whenever its value does. Local files are not read for that."""
+"""What decides an entry's key. This is the only place that says so.
+
+A key is 128 bits, hashed from:
+
+- the versions of pixelpipe and Pillow, and the `key=` that the user gave;
+- the inputs (`value_hash.py`): a local file's path, size and times, and the content of anything else;
+- the code that makes the entry of those (`signature.py`): a file's decoder, or the stages before the cache, with their
+  settings, the kinds of their fields and the version of torch;
+- for a torch Dataset, whose only input is an index, the names and arrays among its attributes.
+
+A sample's position is never part of it. So subsets, shuffles and ranks share entries.
+"""
 
 from __future__ import annotations
 
 import hashlib
-import os
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence, Sized
+from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
+import PIL
+import torch
+from torch.utils.data import Dataset, Subset
 
-from pixelpipe.cache.serialize import UnpackableError, flatten
-from pixelpipe.cache.signature import Signature, is_ours
-from pixelpipe.chunks.columns import MISSING, Column
-from pixelpipe.chunks.failures import blames_sample
-from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.lazy import Call, Lazy, settle
-from pixelpipe.formats.zip import InflatingStream
-from pixelpipe.image import _core
-from pixelpipe.image.read_ahead import streams_of
-from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints, fold
-from pixelpipe.stages.base import UserStage
-from pixelpipe.storage.ranges import Ranges
-from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.cache.signature import Signature
+from pixelpipe.cache.value_hash import Hashes, hash_column, hashed
+from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import Column
+from pixelpipe.chunks.context import Wanted
+from pixelpipe.stages.base import Stage
+from pixelpipe.version import __version__
 
-_LONGEST_PATH = 4096
+_DEEPEST, _MOST_ITEMS = 4, 1024  # of a Dataset's attributes
 
 
-def hashed(*parts: Any) -> Ints:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return np.frombuffer(digest.digest(), np.int64, 2)
+class Keys(NamedTuple):
+    """Makes the keys of one `.cache()` in one branch of a pipe."""
 
+    user_key: str | int | None
+    dataset: str = ""  # a digest of the torch Dataset that the branch reads, if it reads one
 
-def identities(column: Column, label: str, paths: bool = False) -> tuple[Ints, dict[int, Exception]]:
-    """N×2 numbers, to be added to those of other columns, and why some rows have none. A missing value gives zeros.
+    def of_files(self, files: Column) -> Hashes:
+        """For each of these image files, decoded."""
+        return hash_column(files, self._common())
 
-    Equal values give the same numbers under one `label`, whatever kind of column holds them. With `paths`, text that
-    names a file changes with that file.
-    """
-    walk = _Walk(paths)
-    if isinstance(column, Files):
-        files, errors = _of_files(column.ranges)
-        tree, _ = flatten(column[0], walk.stand_in)
-        shared = hashed(label.encode(), tree)
-        return shared + fold(files, fold(shared, 0)), errors
+    def of_results(self, stages: Sequence[Stage], chunk: Chunk, read: Wanted) -> Hashes:
+        """For what the stages make of each row, given the fields that they `read`."""
+        # Worked out for each chunk, since a transform's attributes can be changed.
+        code = Signature([stages, [sorted(stage.schema.declared.items()) for stage in stages]])
+        recipe = hashed(ascii([self._common(), torch.__version__, code.text]).encode())
+        keys, errors = np.tile(recipe, (len(chunk), 1)), dict[int, Exception]()
+        for field, column in chunk.columns.items():
+            if read is None or field in read:
+                own = hash_column(column, ascii([recipe.tolist(), field]), follow_paths=bool(code.foreign))
+                keys += own.keys
+                errors |= own.errors
+        return Hashes(keys, errors)
 
-    found, errors, owners = np.zeros((len(column), 2), np.int64), {}, list[int]()
-    for row, value in enumerate(column):
-        try:
-            if value is not MISSING:
-                tree, arrays = flatten(value, walk.stand_in)
-                found[row] = hashed(label.encode(), tree, *arrays)
-                walk.add_paths(value)
-        except Exception as error:
-            if not blames_sample(error):
-                raise
-            errors[row] = error
-        owners += [row] * (len(walk.files) - len(owners))
-    if owners:
-        rows = np.array(owners)
-        files, failed = _of_files(walk.ranges())
-        errors |= {owners[number]: error for number, error in failed.items() if number not in walk.optional}
-        places = span(0, len(rows)) - np.searchsorted(rows, rows)  # among its row's files
-        np.add.at(found, rows, fold(files, fold(found[rows], places[:, None])))
-    return found, errors
+    def for_dataset(self, dataset: Sized) -> Keys:
+        """The text, flags and arrays among its attributes, such as its folder, its split and its list of files, tell it
+        from others of its class."""
+        found = hashlib.sha256(f"{type(dataset).__qualname__} {len(dataset)}".encode())
 
+        def visit(value: object, depth: int) -> None:
+            if isinstance(value, str | PurePath | bool):
+                found.update(ascii(value).encode())
+            elif isinstance(value, np.ndarray | torch.Tensor):
+                found.update(repr(value.shape).encode() + repr(value[:_MOST_ITEMS] if value.ndim else value).encode())
+            elif depth and isinstance(value, list | tuple):
+                for item in value[:: len(value) // _MOST_ITEMS + 1]:
+                    visit(item, depth - 1)
+            elif depth and (isinstance(value, Dataset) or value is dataset):
+                for item in getattr(value, "__dict__", {}).values():
+                    visit(item, depth - 1)
+                if isinstance(value, Subset):
+                    found.update(np.asarray(value.indices).tobytes())
 
-def is_from_file(value: Any) -> bool:
-    """Whether it is a call of our own code on a file, such as a palette's on a mask, or on the result of one."""
-    if not isinstance(value, Call) or not is_ours(value.fn) or isinstance(value.fn, UserStage):
-        return False
-    return hasattr(value.value, "read") or is_from_file(value.value)
+        visit(dataset, _DEEPEST)
+        return Keys(self.user_key, found.hexdigest())
 
-
-class _Walk:
-    """Stands in for deferred values and streams, and collects the files in them."""
-
-    def __init__(self, paths: bool) -> None:
-        self.files: list[tuple[Any, int, int]] = []
-        self.optional: set[int] = set()
-        self._paths = paths
-        self._recorded: dict[int, Any] = {}
-        self._described: dict[Any, str] = {}
-
-    def stand_in(self, value: Any) -> Any:
-        if is_from_file(value):
-            return "made", self._describe(value.fn), Signature(value.arguments).text, self.stand_in(value.value)
-        value = settle(value)
-        if isinstance(value, Lazy):
-            code, data = value.provenance()
-            return self._describe(code), data
-        if hasattr(value, "getvalue") or (hasattr(value, "seekable") and value.seekable()):
-            return "stream", self._file(value)
-        return self._unknown(value)
-
-    def _describe(self, code: Any) -> str:
-        if code not in self._described:
-            self._described[code] = Signature(code).text
-        return self._described[code]
-
-    @staticmethod
-    def _unknown(value: Any) -> Any:
-        flatten(value)  # which raises, unless it is what a pending call gave
-        return value
-
-    def _file(self, source: Any) -> str:
-        """Notes a file, and gives what stands for it in a tree."""
-        if hasattr(source, "recorded"):
-            self._recorded[len(self.files)] = source.recorded
-        source = source.packed if isinstance(source, InflatingStream) else source
-        if isinstance(source, FileSlice):
-            self.files.append((source.file, source.offset, source.size))
-            return "file"
-        if hasattr(source, "seekable") and not source.seekable():
-            raise UnpackableError("it holds a stream that can be read only once")
-        position = source.tell() if hasattr(source, "tell") and not hasattr(source, "getvalue") else None
-        self.files.append((read_all(source), 0, -1))
-        if position is not None:
-            source.seek(position)
-        return "file"
-
-    def ranges(self) -> Ranges:
-        recorded = np.zeros((len(self.files), 2), np.int64)
-        for number, size in self._recorded.items():
-            recorded[number] = size
-        return replace(Ranges.of(self.files), recorded=recorded)
-
-    def add_paths(self, value: Any) -> None:
-        for path in _texts(value) if self._paths else ():
-            self.optional.add(len(self.files))
-            self.files.append((path, 0, -1))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str | os.PathLike):
-        if len(text := os.fsdecode(value)) < _LONGEST_PATH:
-            yield text
-    elif isinstance(value, list | tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)
-
-
-def _of_files(ranges: Ranges) -> tuple[Ints, dict[int, Exception]]:
-    """By its stamp for a file that has a path, and otherwise by its content."""
-    found = np.frombuffer(_core.identify(ranges), np.int64).reshape(-1, 2)
-    errors: dict[int, Exception] = {}
-    rows = [row for row, half in enumerate(found[:, 0].tolist()) if not half]
-    for row, stream in zip(rows, streams_of(ranges.take(np.array(rows))) if rows else (), strict=True):
-        try:
-            if isinstance(stream, FileSlice) and isinstance(stream.file, str):
-                raise FileNotFoundError(stream.name)
-            found[row] = hashed(stream.getvalue())
-        except OSError as error:
-            if not blames_sample(error):
-                raise
-            errors[row] = error
-    if ranges.recorded is not None:  # only decoding holds an image against the size that its annotations are for
-        found[:, 1] += (ranges.recorded[:, 0] << 32) + ranges.recorded[:, 1]
-    return found, errors
+    def _common(self) -> str:
+        return ascii([__version__, PIL.__version__, self.user_key, self.dataset])

@@ -1,4 +1,4 @@
-"""Putting `.cache()` into a node: around the stages whose work is worth keeping, in every branch."""
+"""Puts the stages of `.cache()` into a pipe: around the stages whose work is worth keeping, in every branch."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from pixelpipe.cache.images import ImageCache
+from pixelpipe.cache.keys import Keys
 from pixelpipe.cache.results import ResultCache
 from pixelpipe.cache.segments import decoded_root
-from pixelpipe.cache.signature import Signature, names_in
+from pixelpipe.cache.signature import Signature
 from pixelpipe.cache.store import DecodedStore
 from pixelpipe.fields import KEY, LABEL
 from pixelpipe.sources.base import Source, Stream
@@ -29,6 +30,7 @@ from pixelpipe.storage.sizes import parse_size
 
 
 def cached(node: Node, dir: str | os.PathLike[str] | None, max_size: int | str | None, key: str | int | None) -> Node:
+    """What `Pipe.cache` makes of a node."""
     if not isinstance(key, str | int | None):
         raise TypeError(f'key must be text or a whole number, such as "v1", not {key!r}')
     root = decoded_root(dir)
@@ -70,7 +72,7 @@ def _recording(stages: Sequence[Stage], transform: TransformStage) -> list[Stage
         if isinstance(stage, ResultCache) and transform in stage.stages:
             recording = TransformStage(transform.schema, transform.transforms, transform.place, transform.number, True)
             inner = [recording if each is transform else each for each in stage.stages]
-            return [*stages[:place], ResultCache(inner, stage.store, stage.key), *stages[place + 1 :]]
+            return [*stages[:place], ResultCache(inner, stage.store, stage.keys), *stages[place + 1 :]]
     raise ValueError("record=True cannot see through this .cache(): pass it to the .transform before the cache as well")
 
 
@@ -83,7 +85,7 @@ class _Builder:
         source, stages = node.source, list(node.stages)
         ending = [stages.pop()] if stages and isinstance(stages[-1], ToTuple) else []
         schema = ending[0].schema if ending else node.info.schema
-        replaced, key = uncached(stages), repr(self._key)
+        replaced, keys = uncached(stages), Keys(self._key)
         # What stands before an earlier cache is that one's.
         start = max((place + 1 for place, stage in enumerate(stages) if isinstance(stage, ImageCache)), default=0)
         done, stages = stages[:start], stages[start:]
@@ -91,7 +93,7 @@ class _Builder:
             assert isinstance(source, Indexable)
             self._needs_key(f"{source.info.name}, which runs your own code")
             stages.insert(0, Map(source.info.schema, source.data.__getitem__, None, None, 0))
-            source, key = _Positions(source.data, source.info.name), key + names_in(source.data)
+            source, keys = _Positions(source.data, source.info.name), keys.for_dataset(source.data)
         elif not done and _only_hands_on(source) and any(map(_does_work, source.nodes)):
             shared = list(takewhile(lambda stage: stage.one_to_one, stages))
             source = source.over([self.node(Node(inner.source, (*inner.stages, *shared))) for inner in source.nodes])
@@ -105,22 +107,22 @@ class _Builder:
             if stage.one_to_one:
                 run.append(stage)
                 continue
-            done += self._remembering(run, key)
+            done += self._cached_run(run, keys)
             if isinstance(stage, FlatMap):  # how many samples it gives is not known, so it is its input that is kept
-                done.append(ImageCache(stage.schema, self._store, key, ()))
+                done.append(ImageCache(stage.schema, self._store, keys, ()))
             done.append(stage)
             run = []
         return Node(
-            source, (*done, *self._remembering(run, key), ImageCache(schema, self._store, key, replaced), *ending)
+            source, (*done, *self._cached_run(run, keys), ImageCache(schema, self._store, keys, replaced), *ending)
         )
 
-    def _remembering(self, run: list[Stage], key: str) -> list[Stage]:
+    def _cached_run(self, run: list[Stage], keys: Keys) -> list[Stage]:
         """One stage in place of those from the first costly one to the last. A later `.decode` must be in it too."""
         costly = [place for place, stage in enumerate(run) if _is_costly(stage)]
         if not costly:
             return run
         stop = len(run) if any(isinstance(stage, Decode) for stage in run[costly[0] :]) else costly[-1] + 1
-        return [*run[: costly[0]], ResultCache(run[costly[0] : stop], self._store, key), *run[stop:]]
+        return [*run[: costly[0]], ResultCache(run[costly[0] : stop], self._store, keys), *run[stop:]]
 
     def _needs_key(self, what: str) -> None:
         if self._key is None:

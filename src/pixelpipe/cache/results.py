@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import torch
 
-from pixelpipe.cache.keys import hashed, identities
+from pixelpipe.cache.keys import Keys
 from pixelpipe.cache.serialize import pack, unpack
 from pixelpipe.cache.signature import Signature
 from pixelpipe.cache.stage import CacheStage, is_pixels
@@ -30,8 +28,8 @@ _WORTH_MAPPING = 1 << 12  # bytes
 class ResultCache(CacheStage):
     """Runs `stages` only on the samples whose results are not in the cache. Fields that they leave alone pass by."""
 
-    def __init__(self, stages: Sequence[Stage], store: DecodedStore, key: str) -> None:
-        super().__init__(stages[0].schema, "".join(stage.text for stage in stages), store, key)
+    def __init__(self, stages: Sequence[Stage], store: DecodedStore, keys: Keys) -> None:
+        super().__init__(stages[0].schema, "".join(stage.text for stage in stages), store, keys)
         self.stages = tuple(stages)
         self.number = max(stage.number for stage in stages)
         self.has_foreign_code = bool(Signature(self.stages).foreign)
@@ -58,13 +56,13 @@ class ResultCache(CacheStage):
                 field: column for field, column in chunk.columns.items() if field in used or field is cols.WHOLE
             }
         written = frozenset(filter(self.writes, chunk.columns))
-        keys, unknown = self._keys(chunk, StageRunner(self.stages, written).needed)
+        keys, keyless = self.keys.of_results(self.stages, chunk, StageRunner(self.stages, written).needed)
         lookup = Lookup(keys)
-        results, missing = self._find(lookup, unknown)
+        results, missing = self._find(lookup, keyless)
         errors: dict[int, Exception] = {}
         for start in range(0, len(missing), _MADE_TOGETHER):
             made = self._make(chunk, np.array(missing[start : start + _MADE_TOGETHER]), context, errors)
-            made |= self._keep({row: result for row, result in made.items() if row not in unknown}, lookup, chunk)
+            made |= self._add({row: result for row, result in made.items() if row not in keyless}, lookup, chunk)
             for row, result in made.items():
                 results[row] = result
         chunk.fail(errors)
@@ -73,19 +71,7 @@ class ResultCache(CacheStage):
             columns = {f: column for f, column in chunk.columns.items() if f not in written or f in columns} | columns
         chunk.columns = columns
 
-    def _keys(self, chunk: Chunk, read: Wanted) -> tuple[Ints, dict[int, Exception]]:
-        # Worked out each time, since a transform's attributes can be changed.
-        kinds = [sorted(stage.schema.declared.items()) for stage in self.stages]
-        recipe = hashed(ascii([self._salt, torch.__version__, Signature([self.stages, kinds]).text]).encode())
-        keys, unknown = np.tile(recipe, (len(chunk), 1)), dict[int, Exception]()
-        for field, column in chunk.columns.items():
-            if read is None or field in read:
-                found, errors = identities(column, ascii([recipe.tolist(), field]), self.has_foreign_code)
-                keys += found
-                unknown |= errors
-        return keys, unknown
-
-    def _make(self, chunk: Chunk, rows: Ints, context: Context, errors: dict[int, Exception]) -> dict[int, Any]:
+    def _make(self, chunk: Chunk, rows: Ints, context: Context, errors: dict[int, Exception]) -> dict[int, object]:
         """What the stages write for each of these rows, unless it fails."""
         part = chunk.take(rows)
         part.slots = rows
@@ -97,16 +83,17 @@ class ResultCache(CacheStage):
         written = {field: column for field, column in part.columns.items() if self.writes(field)}
         return dict(zip(part.slots.tolist(), cols.to_samples(written, len(part)), strict=True))
 
-    def _entry(self, value: Any) -> Entry:
-        is_plain = type(value) is dict and value.keys() == {IMAGE} and is_pixels(value[IMAGE])
-        return np.ascontiguousarray(value[IMAGE].numpy()) if is_plain else pack(value)
+    def _entry(self, value: object) -> Entry:
+        if type(value) is dict and value.keys() == {IMAGE} and is_pixels(image := value[IMAGE]):
+            return np.ascontiguousarray(image.numpy())
+        return pack(value)
 
-    def _value(self, entry: Entry, lookup: Lookup, row: int) -> Any:
+    def _value(self, entry: Entry, lookup: Lookup, row: int) -> object:
         if entry.ndim > 1:
             return {IMAGE: MappedTensor(entry, lookup, row)}
-        # Small tensors, such as boxes, are copied at once.
-        return unpack(entry, lambda field, array: _lent(MappedTensor(array, lookup, row, field)))
+        return unpack(entry, lambda field, array: _mapped_if_large(MappedTensor(array, lookup, row, field)))
 
 
-def _lent(mapped: MappedTensor) -> Any:
+def _mapped_if_large(mapped: MappedTensor) -> object:
+    """Small tensors, such as boxes, are copied at once."""
     return mapped if mapped.value.ndim > 1 and mapped.value.nbytes >= _WORTH_MAPPING else mapped.resolve()

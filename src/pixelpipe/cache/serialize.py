@@ -16,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.errors import SampleTypeError
+from pixelpipe.image.arrays import Array
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
 _LENGTH = struct.Struct("<Q")
@@ -27,19 +28,19 @@ class UnpackableError(SampleTypeError):
     """A value is of a type that only pickle could store."""
 
 
-def _refuse(value: Any) -> Any:
+def _refuse(value: object) -> object:
     raise UnpackableError(f"it holds a {type(value).__name__}")
 
 
-def flatten(value: Any, other: Callable[[Any], Any] = _refuse) -> tuple[bytes, list[NDArray[Any]]]:
+def flatten(value: object, other: Callable[[object], object] = _refuse) -> tuple[bytes, list[Array]]:
     """The tree and its contiguous arrays. `other` gives a stand-in for any value of a type that is not known here."""
-    arrays: list[NDArray[Any]] = []
+    arrays: list[Array] = []
 
-    def array_node(array: NDArray[Any]) -> list[Any]:
+    def array_node(array: Array) -> list[object]:
         arrays.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
         return [array.dtype.str, array.shape]
 
-    def node(value: Any) -> Any:
+    def node(value: Any) -> object:
         kind = type(value)
         if kind in _SCALARS or (isinstance(value, str) and not isinstance(value, np.generic)):
             return value
@@ -68,7 +69,7 @@ def flatten(value: Any, other: Callable[[Any], Any] = _refuse) -> tuple[bytes, l
     return json.dumps(node(value), separators=(",", ":")).encode(), arrays
 
 
-def pack(value: Any) -> NDArray[np.uint8]:
+def pack(value: object) -> NDArray[np.uint8]:
     tree, arrays = flatten(value)
     parts: list[Any] = [_LENGTH.pack(len(tree)), tree, bytes(-(_LENGTH.size + len(tree)) % _ALIGNMENT)]
     for array in arrays:
@@ -76,18 +77,18 @@ def pack(value: Any) -> NDArray[np.uint8]:
     return np.frombuffer(b"".join(parts), np.uint8)
 
 
-def unpack(packed: NDArray[np.uint8], lend: Callable[[Any, NDArray[Any]], Any] | None = None) -> Any:
+def unpack(packed: NDArray[np.uint8], lend: Callable[[Any, Array], object] | None = None) -> Any:
     """The value, with arrays of its own. If it is a dict, `lend(name, view)` makes each entry that is a tensor."""
     end = _LENGTH.size + _LENGTH.unpack_from(packed.data)[0]
     tree = json.loads(packed[_LENGTH.size : end].tobytes())
 
-    def view(dtype: str, shape: list[int]) -> NDArray[Any]:
+    def view(dtype: str, shape: list[int]) -> Array:
         nonlocal end
         array = np.frombuffer(packed.data, dtype, math.prod(shape), start := end + -end % _ALIGNMENT)
         end = start + array.nbytes
         return array.reshape(shape)
 
-    def value(node: Any, lender: Callable[[Any, NDArray[Any]], Any] | None = None) -> Any:
+    def value(node: Any, lender: Callable[[Any, Array], object] | None = None) -> Any:
         if type(node) is not list:
             return node
         kind, *parts = node
@@ -105,7 +106,9 @@ def unpack(packed: NDArray[np.uint8], lend: Callable[[Any, NDArray[Any]], Any] |
     return value(tree, lend)
 
 
-def _pil(mode: str, size: tuple[int, int], data: bytes, palette: Any, transparency: Any, palette_mode: Any) -> Any:
+def _pil(
+    mode: str, size: tuple[int, int], data: bytes, palette: list[int] | None, transparency: object, palette_mode: str
+) -> PIL.Image.Image:
     image = PIL.Image.frombytes(mode, size, data)
     if palette:
         image.putpalette(palette, palette_mode)
@@ -114,19 +117,19 @@ def _pil(mode: str, size: tuple[int, int], data: bytes, palette: Any, transparen
     return image
 
 
-def _tv_tensor(name: str, tensor: torch.Tensor, settings: dict[str, Any]) -> Any:
+def _tv_tensor(name: str, tensor: torch.Tensor, settings: dict[str, object]) -> object:
     """The code that made it is part of this pipe, so torchvision has been imported."""
     return getattr(sys.modules[_TV_TENSORS], name)(tensor, **settings)
 
 
-_FROM_ARRAY: dict[str, Callable[[NDArray[Any]], Any]] = {
+_FROM_ARRAY: dict[str, Callable[[Array], object]] = {
     "tensor": lambda array: torch.from_numpy(array.copy()),
     "bfloat16": lambda array: torch.from_numpy(array.copy()).view(torch.bfloat16),
     "bytes": np.ndarray.tobytes,
     "array": np.ndarray.copy,
     "number": lambda array: array[()],
 }
-_FROM_PARTS: dict[str, Callable[..., Any]] = {
+_FROM_PARTS: dict[str, Callable[..., object]] = {
     "list": lambda *parts: list(parts),
     "tuple": lambda *parts: parts,
     "path": Path,

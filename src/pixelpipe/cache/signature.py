@@ -9,7 +9,6 @@ import hashlib
 import re
 import types
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 import torch
@@ -33,12 +32,12 @@ class Signature:
     and not what they call or read, which is why they need a key. `random` names the random transforms, innermost
     first. Those of other libraries are known only by their names."""
 
-    def __init__(self, value: Any) -> None:
-        self.foreign: list[Any] = []
+    def __init__(self, value: object) -> None:
+        self.foreign: list[object] = []
         self.random: list[str] = []
         self.text = self._of(value)
 
-    def _of(self, value: Any) -> str:
+    def _of(self, value: object) -> str:
         if isinstance(value, _CONSTANTS):
             return repr(value)
         if isinstance(value, list | tuple):
@@ -62,26 +61,26 @@ class Signature:
             text = _name(type(value)) + self._of(sorted(_settings(value).items()))
         else:
             self.foreign.append(value)
-            self.random += random_names(value)
+            self.random += _random_names(value)
             text = _of_code(value)
         if isinstance(value, Transform) and value._is_random():
             self.random.append(type(value).__name__)
         return text
 
 
-def random_names(transform: Any) -> list[str]:
+def _random_names(transform: object) -> list[str]:
     return [] if isinstance(transform, types.MethodType) else _NAMED_RANDOM.findall(repr(transform))
 
 
-def is_ours(thing: Any) -> bool:
+def is_ours(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("pixelpipe.")
 
 
-def _name(thing: Any) -> str:
+def _name(thing: object) -> str:
     return str(getattr(thing, "__qualname__", ""))  # a script is `__main__` in one process and `__mp_main__` in another
 
 
-def _settings(value: Any) -> dict[str, Any]:
+def _settings(value: object) -> dict[str, object]:
     """The attributes of one of our objects, less those that change as it runs."""
     if isinstance(value, TransformStage):
         return {"chain": value.chain, "record": value.record}
@@ -100,7 +99,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def _of_code(code: Any) -> str:
+def _of_code(code: object) -> str:
     if isinstance(code, functools.partial):
         return _of_code(code.func) + _constants([*code.args, *code.keywords.items()])
     if isinstance(code, types.MethodType):
@@ -115,30 +114,7 @@ def _of_code(code: Any) -> str:
     return _name(code) or _name(type(code))
 
 
-def _constants(value: Any) -> str:
+def _constants(value: object) -> str:
     if isinstance(value, list | tuple):
         return repr(list(map(_constants, value)))
     return repr(value) if isinstance(value, _CONSTANTS) else ""
-
-
-def names_in(dataset: Any) -> str:
-    """A digest of the text, flags and arrays among a dataset's attributes, such as its folder, its split and its list
-    of files. It tells two datasets of one class apart."""
-    found = hashlib.sha256(f"{_name(type(dataset))} {len(dataset)}".encode())
-
-    def visit(value: Any, depth: int) -> None:
-        if isinstance(value, str | PurePath | bool):
-            found.update(ascii(value).encode())
-        elif isinstance(value, np.ndarray | torch.Tensor):
-            found.update(repr(value.shape).encode() + repr(value[:1024] if value.ndim else value).encode())
-        elif depth and isinstance(value, list | tuple):
-            for item in value[:: len(value) // 1024 + 1]:
-                visit(item, depth - 1)
-        elif depth and (isinstance(value, torch.utils.data.Dataset) or value is dataset):
-            for item in getattr(value, "__dict__", {}).values():
-                visit(item, depth - 1)
-            if isinstance(value, torch.utils.data.Subset):
-                found.update(np.asarray(value.indices).tobytes())
-
-    visit(dataset, 4)
-    return found.hexdigest()

@@ -1,17 +1,14 @@
-"""What the stages of `.cache()` share.
-
-An entry's key is a hash of what it was made from and of how, and never of a sample's position. So subsets, shuffles and
-ranks share entries, and nothing that has changed can find an old one.
-"""
+"""What the two stages of `.cache()` share: looking rows up in the store, and adding those that were missing."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, TypeGuard
+from collections.abc import Mapping
+from typing import TypeGuard
 
-import PIL
 import torch
 
+from pixelpipe.cache.keys import Keys
 from pixelpipe.cache.serialize import UnpackableError
 from pixelpipe.cache.store import DecodedStore, Entry
 from pixelpipe.cache.values import Lookup
@@ -20,52 +17,51 @@ from pixelpipe.chunks.columns import MISSING
 from pixelpipe.fields import Schema
 from pixelpipe.stages.base import Stage
 from pixelpipe.storage.terminal import warn
-from pixelpipe.version import __version__
 
 _STORED, LEFT_OUT = "decoded, and kept in the cache", "decoded, and not kept in the cache"
 
 
 class CacheStage(Stage):
-    def __init__(self, schema: Schema, text: str, store: DecodedStore, key: str) -> None:
+    def __init__(self, schema: Schema, text: str, store: DecodedStore, keys: Keys) -> None:
         super().__init__(schema, text)
         self.store = store
-        self.key = key
-        self._salt = ascii([__version__, PIL.__version__, key])
+        self.keys = keys
         self._warned = False
 
-    def _find(self, lookup: Lookup, unknown: dict[int, Exception]) -> tuple[list[Any], list[int]]:
-        """Each row's value or `MISSING`, and the rows that are missing."""
+    @abstractmethod
+    def _entry(self, value: object) -> Entry:
+        """What is stored for a value: pixels as they are, and anything else packed, with one axis."""
+
+    @abstractmethod
+    def _value(self, entry: Entry, lookup: Lookup, row: int) -> object:
+        """The reverse of `_entry`."""
+
+    def _find(self, lookup: Lookup, keyless: Mapping[int, Exception]) -> tuple[list[object], list[int]]:
+        """Each row's value or `MISSING`, and the rows that are missing, which include the `keyless` ones."""
         entries = self.store.find(lookup.keys)
-        for row, error in unknown.items():
+        for row, error in keyless.items():
             entries[row] = None
-            self._cannot_keep(error)
+            self._warn_if_unpackable(error)
         values = [MISSING if entry is None else self._value(entry, lookup, row) for row, entry in enumerate(entries)]
         return values, [row for row, entry in enumerate(entries) if entry is None]
 
-    def _keep(self, made: dict[int, Any], lookup: Lookup, chunk: Chunk) -> dict[int, Any]:
+    def _add(self, made: Mapping[int, object], lookup: Lookup, chunk: Chunk) -> dict[int, object]:
         """Stores these rows' values. Gives those that had room, as later epochs will find them."""
         entries = {}
         for row, value in () if self.store.is_full else made.items():
             try:
                 entries[row] = self._entry(value)
             except UnpackableError as error:
-                self._cannot_keep(error)
+                self._warn_if_unpackable(error)
         found = self.store.add(lookup.keys[list(entries)], list(entries.values())) if entries else []
         pairs = zip(entries, found, strict=True)
-        kept = {row: self._value(entry, lookup, row) for row, entry in pairs if entry is not None}
-        for reason, count in ((_STORED, len(kept)), (LEFT_OUT, len(made) - len(kept))):
+        added = {row: self._value(entry, lookup, row) for row, entry in pairs if entry is not None}
+        for reason, count in ((_STORED, len(added)), (LEFT_OUT, len(made) - len(added))):
             if count:
                 chunk.costs.slowed(reason, count)
-        return kept
+        return added
 
-    @abstractmethod
-    def _entry(self, value: Any) -> Entry:
-        """Pixels are stored as they are, and anything else is packed, with one axis."""
-
-    @abstractmethod
-    def _value(self, entry: Entry, lookup: Lookup, row: int) -> Any: ...
-
-    def _cannot_keep(self, error: Exception) -> None:
+    def _warn_if_unpackable(self, error: Exception) -> None:
         if isinstance(error, UnpackableError) and not self._warned:
             self._warned = True
             warn(

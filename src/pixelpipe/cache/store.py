@@ -7,7 +7,7 @@ import time
 from bisect import bisect_right
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class DecodedStore:
         self._warned = False
         self._open()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return DecodedStore, (self.root, self.max_size)
 
     def _open(self) -> None:

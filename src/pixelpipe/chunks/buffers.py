@@ -6,12 +6,12 @@ import math
 import threading
 import weakref
 from collections import deque
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
+from pixelpipe.image.arrays import Array
 from pixelpipe.order.keys import Ints
 
 _WORTH_REUSING = 1 << 17  # bytes; the allocator recycles smaller blocks itself
@@ -40,7 +40,7 @@ class BufferPool:
         self._idle: dict[tuple[int, bool], deque[_Watch]] = {}
         self._lent: dict[_Watch, _Watch] = {}
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> NDArray[Any]:
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> Array:
         count, pinned = math.prod(shape), whole_batch and self.pinned
         size = count * np.dtype(dtype).itemsize
         if size < _WORTH_REUSING and not pinned:
@@ -78,7 +78,7 @@ class Destination:
         self.rows = rows
         self.multiple = multiple
         self._places: Ints | None = None  # the batch's row for each item of the read
-        self._arrays: dict[str, NDArray[Any]] = {}
+        self._arrays: dict[str, Array] = {}
         self._lock = threading.Lock()
 
     def apart(self) -> Destination:
@@ -93,9 +93,7 @@ class Destination:
         inner._places, inner._arrays, inner._lock = self._rows_of(items), self._arrays, self._lock
         return inner
 
-    def batch(
-        self, field: str, shape: tuple[int, ...], dtype: DTypeLike, slots: Ints
-    ) -> tuple[NDArray[Any], Ints] | None:
+    def batch(self, field: str, shape: tuple[int, ...], dtype: DTypeLike, slots: Ints) -> tuple[Array, Ints] | None:
         """The batch's array for a field, and its rows for a chunk's slots. None if there is no batch, or another chunk
         gave it another shape."""
         if not self.rows:
@@ -108,7 +106,7 @@ class Destination:
 
     def padded(
         self, field: str, channels: int, heights: Ints, widths: Ints, dtype: DTypeLike, slots: Ints
-    ) -> list[NDArray[Any]] | None:
+    ) -> list[Array] | None:
         """Each image's corner of a padded batch. Its size is known only to a chunk that holds all of the batch."""
         if not self.multiple or len(slots) != self.rows:
             return None
@@ -118,11 +116,11 @@ class Destination:
         array, rows = found
         return [array[row, :, :h, :w] for row, h, w in zip(rows, heights, widths, strict=True)]
 
-    def written(self, field: str) -> NDArray[Any] | None:
+    def written(self, field: str) -> Array | None:
         """The batch's array for a field, if a transform has asked for it."""
         return self._arrays.get(field)
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> NDArray[Any]:
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> Array:
         return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype, whole_batch)
 
     def _rows_of(self, items: Ints) -> Ints:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, Objects, Texts, Tuples
-from pixelpipe.fields import IMAGE, Schema, is_per_object
+from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, FieldName, Objects, Texts, Tuples
+from pixelpipe.fields import IMAGE, Sample, Schema, is_per_object
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.transforms.eager.samples import kinds_by_type
 
@@ -41,7 +41,7 @@ def _typed_objects(chunk: Chunk, schema: Schema) -> dict[str, str]:
     return found
 
 
-def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination: Destination) -> Any:
+def _field(field: FieldName, column: Column, chunk: Chunk, schema: Schema, destination: Destination) -> Any:
     if isinstance(column, Tuples):
         parts = zip(column.names, column.parts, strict=True)
         return tuple(_field(name, part, chunk, schema, destination) for name, part in parts)
@@ -82,11 +82,11 @@ def _field(field: Any, column: Column, chunk: Chunk, schema: Schema, destination
     return _stack(values, name, chunk, destination) if kind == "tensor" else values
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: object) -> bool:
     return isinstance(value, int | float) or getattr(value, "ndim", None) == 0
 
 
-def _numbers(array: NDArray[Any]) -> NDArray[Any]:
+def _numbers(array: Array) -> Array:
     return array.astype(np.int64, copy=False) if array.dtype.kind in "iu" and array.dtype != np.uint64 else array
 
 
@@ -100,7 +100,7 @@ def _kind(type_: type) -> str:
     return "tensor" if issubclass(type_, torch.Tensor | np.ndarray) else "other"
 
 
-def _stack(values: list[Any], name: str, chunk: Chunk, destination: Destination) -> Any:
+def _stack(values: list[Any], name: str, chunk: Chunk, destination: Destination) -> object:
     if any(isinstance(value, np.ndarray) and value.dtype.kind not in "biufc" for value in values):
         return values
     advice = "bring them to one size with a transform, or pass collate_fn (pp.collate_detection keeps lists)"
@@ -118,7 +118,9 @@ def _stack(values: list[Any], name: str, chunk: Chunk, destination: Destination)
     )
 
 
-def _same(traits: list[Any], what: str, name: str, chunk: Chunk, advice: str = "make them alike with .map") -> None:
+def _same(
+    traits: Sequence[object], what: str, name: str, chunk: Chunk, advice: str = "make them alike with .map"
+) -> None:
     for row, trait in enumerate(traits):
         if trait != traits[0]:
             raise ValueError(
@@ -127,7 +129,7 @@ def _same(traits: list[Any], what: str, name: str, chunk: Chunk, advice: str = "
             )
 
 
-def collate_detection(samples: Sequence[dict[str, Any]]) -> tuple[list[Any], list[dict[str, Any]]]:
+def collate_detection(samples: Sequence[Sample]) -> tuple[list[Any], list[Sample]]:
     """The `(images, targets)` lists that torchvision's detection models take. A target is the rest of its sample.
 
     Those models take label 0 for the background, so an object with that label gets a warning.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,13 +12,13 @@ from pixelpipe.chunks.buffers import Destination, rounded_up
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.collate import collate
 from pixelpipe.chunks.columns import from_samples
-from pixelpipe.fields import IMAGE, Schema
+from pixelpipe.fields import IMAGE, Sample, Schema
 from pixelpipe.order.indices import span
 from pixelpipe.transforms import arguments
 from pixelpipe.transforms.functional import to_image
 
 
-def collate_padded(samples: Sequence[Mapping[str, Any]], multiple: int = 1, fill: Any = 0) -> dict[str, Any]:
+def collate_padded(samples: Sequence[Mapping[str, object]], multiple: int = 1, fill: arguments.Fill = 0) -> Sample:
     """A `collate_fn` that pads images on the right and at the bottom, to the size of the largest in the batch.
 
     It adds `pixel_mask`, N×H×W, which is True on the images and False on the padding. Segmentations and maps are padded
@@ -38,23 +37,23 @@ def collate_padded(samples: Sequence[Mapping[str, Any]], multiple: int = 1, fill
 class Padding:
     """`collate_padded` for a Loader, whose transform may have written the images where they belong already."""
 
-    def __init__(self, multiple: int = 1, fill: Any = 0) -> None:
+    def __init__(self, multiple: int = 1, fill: arguments.Fill = 0) -> None:
         self.multiple = arguments.integer("multiple", multiple, 1)
         image, mask = arguments.fill(fill)
         self._fills = {"image": image or [0.0], "segmentation": [mask], "map": [0.0]}
 
     @staticmethod
-    def of(collate_fn: Callable[..., Any] | None) -> Padding | None:
+    def of(collate_fn: Callable[..., object] | None) -> Padding | None:
         if type(collate_fn) is partial and collate_fn.func is collate_padded and not collate_fn.args:
             return Padding(**collate_fn.keywords)
         return Padding() if collate_fn is collate_padded else None
 
-    def __call__(self, chunk: Chunk, schema: Schema, destination: Destination) -> dict[str, Any]:
+    def __call__(self, chunk: Chunk, schema: Schema, destination: Destination) -> Sample:
         fields = [field for field in chunk.columns if schema.kind(field) in self._fills]
         if IMAGE not in fields or not all(chunk.columns[field].complete for field in fields):
             raise ValueError(f"collate_padded needs dicts that all have {fields or [IMAGE]}: leave the others out")
         images = {field: [_tensor(value) for value in chunk.columns.pop(field)] for field in fields}
-        batch: dict[str, Any] = collate(chunk, schema, destination)
+        batch: Sample = collate(chunk, schema, destination)
         for field, values in images.items():
             batch[field] = self._padded(field, values, self._fills[schema.kind(field)], destination)
         mask = np.zeros((len(chunk), *batch[IMAGE].shape[-2:]), np.bool_)
@@ -62,7 +61,9 @@ class Padding:
             own[: image.shape[-2], : image.shape[-1]] = True
         return batch | {"pixel_mask": torch.from_numpy(mask)}
 
-    def _padded(self, field: str, images: list[torch.Tensor], fill: list[float], destination: Destination) -> Any:
+    def _padded(
+        self, field: str, images: list[torch.Tensor], fill: list[float], destination: Destination
+    ) -> torch.Tensor:
         forms = {(image.dtype, tuple(image.shape[:-2])) for image in images}
         if len(forms) > 1:
             raise ValueError(f"cannot pad {field!r} into one batch, since its types or channels differ: {forms}")
@@ -83,5 +84,5 @@ class Padding:
         return batch
 
 
-def _tensor(value: Any) -> torch.Tensor:
+def _tensor(value: object) -> torch.Tensor:
     return torch.as_tensor(value) if isinstance(value, np.ndarray | torch.Tensor) else to_image(value)

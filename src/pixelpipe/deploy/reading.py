@@ -45,8 +45,8 @@ Stream: TypeAlias = FileSlice | MemoryStream
 
 @uncompiled
 def read(
-    source: Any,
-    transform: Callable[..., Any] | None = None,
+    source: object,
+    transform: Callable[..., object] | None = None,
     *,
     color: str | None = "auto",
     exif: bool = True,
@@ -70,12 +70,12 @@ def read(
     return reader.batch(streams_of(source))
 
 
-def streams_of(files: Sequence[Any]) -> list[Stream]:
+def streams_of(files: Sequence[object]) -> list[Stream]:
     """Errors call a file by its path, or else by its place in the list."""
     return [_stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
 
 
-def _stream_of(source: Any, place: str) -> Stream:
+def _stream_of(source: object, place: str) -> Stream:
     if isinstance(source, (str, os.PathLike)):
         return FileSlice(os.path.expanduser(os.fsdecode(source)))
     if isinstance(source, np.ndarray):
@@ -108,7 +108,7 @@ class Reader:
         self._decoder = ImageDecoder.native(options)
         self._is_random = transform._is_random()
         self._calls = 0
-        self._traced: tuple[Recipe, list[tuple[dict[str, Any], str, Any]]] | None = None
+        self._traced: tuple[Recipe, list[tuple[dict[str, object], str, object]]] | None = None
 
     def _recipe(self) -> Recipe | None:
         """Planning one image with NumPy takes a fifth as long as decoding it. So a transform that is used again and
@@ -179,25 +179,26 @@ def _stacked(column: Column) -> Tensor:
     return images[0][None] if len(images) == 1 else torch.stack(images)
 
 
-class _Identified:
+class _TransformKey:
     """A key for a transform, which differs once a container in it has been given other steps."""
 
-    def __init__(self, transform: Any) -> None:
+    def __init__(self, transform: object) -> None:
         self.transform = transform
         self._parts = steps_of(transform) if isinstance(transform, Transform) else [transform]
 
     def __hash__(self) -> int:
         return id(self.transform)
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
+        assert isinstance(other, _TransformKey)
         return self.transform is other.transform and list(map(id, self._parts)) == list(map(id, other._parts))
 
 
 @functools.lru_cache(16)
-def _reader(key: _Identified, options: DecodeOptions) -> Reader:
+def _reader(key: _TransformKey, options: DecodeOptions) -> Reader:
     return Reader(Identity() if key.transform is None else adopt(key.transform), options)
 
 
-def reader_for(transform: Any, options: DecodeOptions) -> Reader:
+def reader_for(transform: object, options: DecodeOptions) -> Reader:
     """The last few are kept, since making one costs as much as reading an image."""
-    return _reader(_Identified(transform), options)
+    return _reader(_TransformKey(transform), options)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pixelpipe.fields import Sample
 from pixelpipe.order.keys import Ints, fold
 from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import UserStage
@@ -21,10 +22,10 @@ class Conversion:
     place: int  # the child of each key that the transform takes
     names: Sequence[str]
 
-    def __call__(self, batch: Any, keys: Ints) -> Any:
+    def __call__(self, batch: tuple[Any, ...] | Sample, keys: Ints) -> tuple[object, ...] | Sample:
         keys = fold(keys, self.place)
 
-        def finished(name: str, value: Any) -> Any:
+        def finished(name: str, value: Any) -> object:
             return self.endings[name](value, keys) if name in self.endings else value
 
         if isinstance(batch, tuple):

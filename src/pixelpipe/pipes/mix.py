@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from pixelpipe.pipes.pipe import Pipe, combined
 from pixelpipe.sources.mix import Mixed, MixedStreams
 
 
-def mix(pipes: Iterable[Any], weights: Sequence[float] | None = None) -> Pipe:
+def mix(pipes: Iterable[object], weights: Sequence[float] | None = None) -> Pipe:
     """Takes samples from several pipes in turn, so that every batch holds each in proportion to its weight.
 
     No sample comes again until the rest of its pipe has been seen. An epoch ends when the first pipe has run out, or

@@ -9,17 +9,18 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from torch.utils.data import Dataset, IterableDataset, Subset
 
 from pixelpipe.cache.placement import cached
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.formats.shard_fields import Packing
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.decoder import Decoder, ImageDecoder
 from pixelpipe.integrations import transformers_trainer
 from pixelpipe.integrations.torch_workers import alone, each_alone, worker_share
@@ -55,6 +56,7 @@ from pixelpipe.stages.shard_fields import Members, as_stored, restoring
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.openers import Opener
+from pixelpipe.transforms.arguments import Fill
 
 
 class Pipe(IterableDataset[Any]):
@@ -71,7 +73,7 @@ class Pipe(IterableDataset[Any]):
     A Loader's threads call a dataset's `__getitem__` side by side. An iterable must give the same items on every rank.
     """
 
-    def __init__(self, data: Any, *, categories: Sequence[str] | None = None) -> None:
+    def __init__(self, data: object, *, categories: Sequence[str] | None = None) -> None:
         data = _unwrapped(data)
         if isinstance(data, Pipe):
             self.__dict__.update(data.__dict__)
@@ -121,10 +123,10 @@ class Pipe(IterableDataset[Any]):
 
     if not TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> Any:
+        def __getattr__(self, name: str) -> NoReturn:
             raise _no_attribute(name)
 
-    def column(self, field: str) -> NDArray[Any]:
+    def column(self, field: str) -> Array:
         """Return one field of every sample as a NumPy array, without decoding any image.
 
             counts = np.bincount(pipe.column("label"))
@@ -164,7 +166,7 @@ class Pipe(IterableDataset[Any]):
     # From names to samples
 
     def popen(
-        self, *, storage_options: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
+        self, *, storage_options: Mapping[str, object] | None = None, headers: Mapping[str, str] | None = None
     ) -> Pipe:
         """Turn paths and URLs into `(name, stream)` pairs. Nothing is opened until a stream is read.
 
@@ -199,7 +201,7 @@ class Pipe(IterableDataset[Any]):
         """
         return Pipe(members(self._node, pattern))
 
-    def webdataset(self, counts: Any = None) -> Pipe:
+    def webdataset(self, counts: object = None) -> Pipe:
         """Replace each tar shard by its samples. The pipe is indexed if the shards are local or counted.
 
             pp.urls("https://example.org/train-{000..146}.tar").popen().webdataset(counts=1000).decode()
@@ -256,7 +258,7 @@ class Pipe(IterableDataset[Any]):
         pipe = self._naming(*kinds)
         return pipe._then(Declare(pipe._schema, kinds))
 
-    def transform(self, transform: Callable[..., Any], record: bool = False) -> Pipe:
+    def transform(self, transform: Callable[..., object], record: bool = False) -> Pipe:
         """Apply a transform to each sample's images, and move its boxes, masks and keypoints with them.
 
             pipe.transform(T.Compose([T.RandomResizedCrop(224), T.RandomHorizontalFlip()]))
@@ -268,11 +270,10 @@ class Pipe(IterableDataset[Any]):
         """
         if not callable(transform):
             raise TypeError(f".transform takes one transform, not {transform!r}: join several with T.Compose([...])")
-        return self._then(
-            TransformStage(self._schema, [transform], self._places, self._calls + 1, bool(record)), draws=True
-        )
+        stage = TransformStage(self._schema, [transform], self._places, self._calls + 1, bool(record))
+        return self._then(stage, draws=True)
 
-    def map(self, fn: Callable[..., Any], field: str | None = None, rng: bool = False) -> Pipe:
+    def map(self, fn: Callable[..., object], field: str | None = None, rng: bool = False) -> Pipe:
         """Replace each sample, or one of its fields, by what a function makes of it.
 
             pipe.map(lambda label: label % 2, field="label")
@@ -304,7 +305,7 @@ class Pipe(IterableDataset[Any]):
         """
         return self._of(cached(self._node, dir, max_size, key))
 
-    def mosaic(self, size: int | Sequence[int], p: float = 1.0, *, fill: Any = 114) -> Pipe:
+    def mosaic(self, size: int | Sequence[int], p: float = 1.0, *, fill: Fill = 114) -> Pipe:
         """Put each sample on a canvas with three random others, and join their objects. The pipe stays indexed.
 
             train = pp.yolo("data.yaml").mosaic(640).transform(T.RandomAffine(0, (0.1, 0.1), (0.5, 1.5), fill=114))
@@ -354,7 +355,7 @@ class Pipe(IterableDataset[Any]):
 
     # Choosing samples
 
-    def filter(self, fn: Callable[[Any], Any], field: str | None = None) -> Pipe:
+    def filter(self, fn: Callable[[Any], object], field: str | None = None) -> Pipe:
         """Keep the samples for which a function is true. The result is a stream; `.subset` stays indexed.
 
             shards.filter(lambda info: info["width"] >= 256, field="json")
@@ -366,7 +367,7 @@ class Pipe(IterableDataset[Any]):
         pipe = self._naming(field)
         return pipe._then(Filter(pipe._schema, fn, field, self._calls + 1))
 
-    def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> Pipe:
+    def flat_map(self, fn: Callable[[Any], Iterable[object]]) -> Pipe:
         """Replace each sample by all the samples that `fn(sample)` yields.
 
             pipe.flat_map(lambda sample: [{**sample, "caption": text} for text in sample["captions"]])
@@ -375,7 +376,7 @@ class Pipe(IterableDataset[Any]):
         """
         return self._then(FlatMap(self._schema, fn, self._calls + 1))
 
-    def subset(self, which: Iterable[int] | Callable[[Any], Any]) -> Pipe:
+    def subset(self, which: Iterable[int] | Callable[[Any], object]) -> Pipe:
         """Keep the chosen samples. The pipe stays indexed.
 
             pipe.subset(pipe.column("label") < 10)
@@ -388,7 +389,7 @@ class Pipe(IterableDataset[Any]):
         chosen = subset.matching(self._node, which) if callable(which) else subset.indices(which, len(source))
         return self._chosen(chosen, "subset")
 
-    def split(self, fractions: Sequence[float], seed: int = 0, *, stratify: Any = None) -> list[Pipe]:
+    def split(self, fractions: Sequence[float], seed: int = 0, *, stratify: ArrayLike | None = None) -> list[Pipe]:
         """Random parts that hold every sample once between them, each in the pipe's order.
 
             train, val = pipe.split([0.9, 0.1], stratify="label")
@@ -498,7 +499,7 @@ class Pipe(IterableDataset[Any]):
         pipe._grouped &= isinstance(stage, Filter)
         return pipe
 
-    def _naming(self, *names: Any) -> Pipe:
+    def _naming(self, *names: object) -> Pipe:
         """This pipe, ready for a stage that names these fields: one may be a shard's member, such as `jpg`."""
         stage, extensions = as_stored(self._schema, self._members, names)
         if stage is None:
@@ -542,7 +543,7 @@ def _no_attribute(name: str) -> AttributeError:
     return AttributeError(f"a Pipe has no .{name}" + (f": use {instead[name]}" if name in instead else ""))
 
 
-def _unwrapped(data: Any) -> Any:
+def _unwrapped(data: object) -> object:
     """The pipe inside `as_dataset()` or torch's `random_split`, which would otherwise be neither fused nor keyed."""
     if type(data) is Subset and isinstance(inner := _unwrapped(data.dataset), Pipe):
         return inner.subset(data.indices)

@@ -16,7 +16,7 @@ import torch
 from pixelpipe.chunks import outline_masks
 from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
 from pixelpipe.chunks.outline_masks import OutlineMasks
-from pixelpipe.fields import IMAGE, LABEL, Schema
+from pixelpipe.fields import IMAGE, LABEL, Sample, Schema
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.shard_fields import Member, Packing
 from pixelpipe.formats.webdataset import DECODED, decoded_as
@@ -57,7 +57,7 @@ class Packer:
         decode = {"color": color, "bits": None} if None in depths else {} if color == "RGB" else {"color": color}
         return Packing(self._members, decode)
 
-    def encode(self, sample: dict[str, Any]) -> dict[str, bytes]:
+    def encode(self, sample: Sample) -> dict[str, bytes]:
         """Extension to bytes. `image` becomes `jpg` (or its own kind), `label` `cls`, and `boxes` `boxes.npy`."""
         members: dict[str, bytes] = {}
         for field, value in sample.items():
@@ -84,14 +84,14 @@ class Packer:
             self._members[extension] = known._replace(type=None) if known.field == member.field else Member(extension)
 
 
-def _settled(value: Any) -> Any:
+def _settled(value: object) -> object:
     """A value as far as it must be worked out: a file that gives it stays a file."""
     value = settle(value)
     stays = value.kind != ARRAY if isinstance(value, UnreadFile) else isinstance(value, OutlineMasks)
     return value if stays else resolve(value)
 
 
-def _lost_type(extension: str, value: Any) -> str | None:
+def _lost_type(extension: str, value: object) -> str | None:
     if isinstance(value, np.float32 | np.float16):  # Python's floats would be batched as float64
         return f"number {value.dtype}"
     if not isinstance(value, torch.Tensor) or extension.rpartition(".")[2] in IMAGE_EXTENSIONS:
@@ -99,7 +99,7 @@ def _lost_type(extension: str, value: Any) -> str | None:
     return "tensor" if value.ndim else f"tensor {str(value.dtype).removeprefix('torch.')}"
 
 
-def _decoding(extension: str, value: Any) -> tuple[str | None, int | None] | None:
+def _decoding(extension: str, value: object) -> tuple[str | None, int | None] | None:
     """The `color` and `bits` that give this image back."""
     if isinstance(value, UnreadFile) and (decoder := value.decoder) is not None:
         return (decoder.options.color, decoder.options.bits) if decoder.output in ("tensor", "pil") else None
@@ -133,7 +133,7 @@ def _encode(field: str, kind: str, value: Any) -> tuple[str, bytes]:
     return _plain_member(field, value)
 
 
-def _plain_member(field: str, value: Any) -> tuple[str, bytes]:
+def _plain_member(field: str, value: object) -> tuple[str, bytes]:
     asked, natural = decoded_as(field.rpartition(".")[2]), "cls" if type(value) is int else "json"
     if isinstance(value, np.ndarray | str):
         natural = "txt" if isinstance(value, str) else "npy"
@@ -193,7 +193,7 @@ def _image_kind(data: bytes) -> str:
     return extension if extension in IMAGE_EXTENSIONS else "img"
 
 
-def _picture(field: str, kind: str, value: Any) -> PIL.Image.Image | None:
+def _picture(field: str, kind: str, value: object) -> PIL.Image.Image | None:
     """A value as an image, where that loses nothing."""
     if isinstance(value, PIL.Image.Image):
         return value
@@ -228,7 +228,7 @@ def _serialize(kind: str, value: Any) -> bytes:
     return data.getvalue()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic | torch.Tensor):
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} has no standard form in a shard")

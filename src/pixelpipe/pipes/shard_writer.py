@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from pixelpipe.formats.shard_index import Shard, dump_index, parse_index
 from pixelpipe.formats.tar import BLOCK
@@ -34,7 +33,7 @@ _END = bytes(2 * BLOCK)
 _AHEAD = 4
 
 
-def write_shards(pipe: Any, pattern: StrPath, *, max_size: int | str = "1GB", max_count: int | None = None) -> Path:
+def write_shards(pipe: object, pattern: StrPath, *, max_size: int | str = "1GB", max_count: int | None = None) -> Path:
     """Write a pipe's samples, in order, as WebDataset shards, and return the path of their index.
 
     `"out-%05d.tar"` gives `out-00000.tar` and so on, and `out-index.json`. Images keep their original bytes. No shard
@@ -141,7 +140,7 @@ def _write(pipe: Pipe, packer: Packer, paths: Iterator[Path], max_size: int, max
             current.file.close()
 
 
-def _encoded(packer: Packer, sample: Any, number: int) -> tuple[str, dict[str, bytes]]:
+def _encoded(packer: Packer, sample: object, number: int) -> tuple[str, dict[str, bytes]]:
     if not isinstance(sample, Mapping):
         raise TypeError(f"a shard holds dicts, but sample {number} is a {type(sample).__name__}: convert it with .map")
     key = str(sample.get("__key__", f"{number:09d}"))
@@ -174,7 +173,7 @@ def write_index(
     path: StrPath,
     *,
     cache: StrPath | None = None,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, object] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> list[Shard]:
     """Count the samples in each shard, reading it once, and write their index to the local `path`.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
@@ -26,13 +25,13 @@ def webdataset(
     cache: StrPath | None = None,
     *,
     max_size: int | str | None = None,
-    counts: Any = None,
+    counts: object = None,
     decoder: Decoder = "tensor",
     color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
     bits: int | None = 8,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, object] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Pipe:
     """Decoded samples from tar shards: `pp.urls(urls).popen().filecache(cache, max_size).webdataset(counts).decode()`.

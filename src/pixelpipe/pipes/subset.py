@@ -1,4 +1,4 @@
-"""Turning what a user gives `.subset` and `.split` into indices."""
+"""Turns what a user gives `.subset` and `.split` into indices."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pixelpipe.chunks.lazy import view
 from pixelpipe.errors import call_user_code
@@ -49,10 +50,15 @@ def indices(which: Iterable[int], length: int) -> Ints:
     return np.where(chosen < 0, chosen + length, chosen)
 
 
-def matching(node: Node, predicate: Callable[[Any], Any]) -> Ints:
+def matching(node: Node, predicate: Callable[..., object]) -> Ints:
     """The samples that a predicate accepts, as they are before any final transforms."""
-    shaping = [isinstance(s, UserStage) and (s.field is None or s.schema.kind(s.field) != "value") for s in node.stages]
-    stages = [s for place, s in enumerate(node.stages) if any(shaping[place:]) or not isinstance(s, TransformStage)]
+    stages = list(node.stages)
+    for place in reversed(range(len(stages))):
+        stage = stages[place]
+        if isinstance(stage, TransformStage):
+            del stages[place]
+        elif isinstance(stage, UserStage) and not stage.takes_plain_value:
+            break
 
     def accepts(sample: object) -> bool:
         return call_user_code(bool, call_user_code(predicate, view(sample)))
@@ -67,7 +73,7 @@ def matching(node: Node, predicate: Callable[[Any], Any]) -> Ints:
     return np.flatnonzero(np.frombuffer(verdicts, np.uint8))
 
 
-def split(length: int, fractions: Sequence[float], seed: int, strata: Any = None) -> list[Ints]:
+def split(length: int, fractions: Sequence[float], seed: int, strata: ArrayLike | None = None) -> list[Ints]:
     """With a value for each sample in `strata`, the parts take turns along each value's samples."""
     shares = np.asarray(fractions)
     total = shares.sum() if shares.ndim == 1 and shares.dtype.kind in "iuf" and (shares >= 0).all() else math.nan

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from pixelpipe.chunks.columns import from_samples
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve
 from pixelpipe.errors import refusals_typed
-from pixelpipe.fields import IMAGE, is_per_object
+from pixelpipe.fields import IMAGE, Sample, is_per_object
 from pixelpipe.order.keys import Ints, derive, fold, unit
 from pixelpipe.sources.base import Info, digest
 from pixelpipe.sources.gather import Gather
@@ -27,17 +27,25 @@ from pixelpipe.sources.node import Node
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.transforms import SanitizeBoundingBoxes, arguments, draws
 from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import RandomTransform
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import to_image
 
 _ALONE = 4  # the corners are 0 to 3, by rows from the top left
 _TRIES = 8  # partners for one corner, of which all but the last were bad samples
 _SALT = derive("mosaic") >> 1
 
-Tile = tuple[int, int, dict[str, Any]]  # its top, its left, and its sample
+
+class _Tile(NamedTuple):
+    """A sample, or one of its fields, and where it goes on the canvas."""
+
+    top: int
+    left: int
+    value: Any
 
 
-def _meeting(keys: Any, size: Sequence[int]) -> list[Any]:
+def _meeting(keys: Column, size: Sequence[int]) -> list[Column]:
     """The row and the column at which the four tiles meet, in the middle half of the canvas."""
     return [C.floor((draw + 0.5) * side / 2) for draw, side in zip(draws.uniforms(keys, 2), size, strict=True)]
 
@@ -49,11 +57,11 @@ class Cut(RandomTransform):
         super().__init__()
         self.size, self.corner = size, corner
 
-    def _run(self, canvas: Any, keys: Any) -> None:
-        sides = canvas.size()
-        scale = C.minimum(self.size[0] / sides[0], self.size[1] / sides[1])
-        sides = [C.maximum(C.rounded(side * scale), 1) for side in sides]
-        canvas.resize(*sides, "centred", True)
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        height, width = canvas.size()
+        scale = C.minimum(self.size[0] / height, self.size[1] / width)
+        sides = [C.maximum(C.rounded(side * scale), 1) for side in (height, width)]
+        canvas.resize(sides[0], sides[1], "centred", True)
         if self.corner != _ALONE:
             starts, lengths = [], []
             for side, limit, meeting, after in zip(
@@ -67,7 +75,7 @@ class Cut(RandomTransform):
 class Mosaic(Gather):
     passes_fields = False
 
-    def __init__(self, node: Node, size: Any, p: float, fill: arguments.Fill) -> None:
+    def __init__(self, node: Node, size: int | Sequence[int], p: float, fill: arguments.Fill) -> None:
         super().__init__(node)
         self._size = arguments.integers("size", arguments.two("size", size), low=4)
         self._p = arguments.probability(p)
@@ -96,7 +104,7 @@ class Mosaic(Gather):
             context = context._replace(wanted=context.wanted | {IMAGE})
         own = fold(keys, _SALT)
         homes = np.where(unit(fold(own, 1)) < self._p, fold(own, 2) % 4, _ALONE)  # where each sample itself goes
-        tiles: list[list[Tile]] = [[] for _ in indices]
+        tiles: list[list[_Tile]] = [[] for _ in indices]
         result = Chunk({}, keys)
         for corner in range(5):
             rows = np.flatnonzero(homes == _ALONE if corner == _ALONE else homes != _ALONE)
@@ -118,7 +126,7 @@ class Mosaic(Gather):
                 rows = np.array([f.slot for f in chunk.failures if homes[f.slot] != corner], np.int64)
         result.keep(np.delete(result.slots, [failure.slot for failure in result.failures]))
         tiles = [tiles[row] for row in result.slots.tolist()]
-        result.columns = from_samples([own[0][2] for own in tiles])  # so that a failure has its name
+        result.columns = from_samples([own[0].value for own in tiles])  # so that a failure has its name
         result.rebuild(partial(self._joined, context), tiles)
         return result
 
@@ -131,41 +139,41 @@ class Mosaic(Gather):
         shards = ends.searchsorted(indices, side="right")
         return ends[shards] - 1 - keys % sizes[shards]
 
-    def _placed(self, chunk: Chunk, corner: int) -> list[Tile]:
+    def _placed(self, chunk: Chunk, corner: int) -> list[_Tile]:
         rows, columns = (side.tolist() for side in _meeting(draws.child(draws.child(chunk.keys, 0), 0), self._size))
         placed = []
         for sample, row, column in zip(chunk.samples(), rows, columns, strict=True):
             sample[IMAGE] = to_image(sample[IMAGE])
             height, width = sample[IMAGE].shape[-2:]
             if corner == _ALONE:
-                placed.append(((self._size[0] - height) // 2, (self._size[1] - width) // 2, sample))
+                placed.append(_Tile((self._size[0] - height) // 2, (self._size[1] - width) // 2, sample))
             else:
-                placed.append((int(row) - height * (corner < 2), int(column) - width * (corner % 2 == 0), sample))
+                placed.append(_Tile(int(row) - height * (corner < 2), int(column) - width * (corner % 2 == 0), sample))
         return placed
 
     @refusals_typed()
-    def _joined(self, context: Context, tiles: list[Tile]) -> dict[str, Any]:
+    def _joined(self, context: Context, tiles: list[_Tile]) -> Sample:
         """The first tile's plain values, with every tile's pixels and objects."""
-        sample = dict(tiles[0][2])
+        sample = dict(tiles[0].value)
         for field in dict.fromkeys(field for _, _, tile in tiles for field in tile):
             kind = self._schema.kind(field)
             if kind == "value" or not (context.wants(field) or field == IMAGE):
                 continue
-            found = [(top, left, resolve(tile[field])) for top, left, tile in tiles if field in tile]
+            found = [_Tile(top, left, resolve(tile[field])) for top, left, tile in tiles if field in tile]
             if kind in ("boxes", "keypoints"):
                 sample[field] = _end_to_end([_shifted(points, top, left, kind) for top, left, points in found])
             elif kind == "masks":
                 sample[field] = self._masks(found)
-            elif is_per_object(kind) and (isinstance(found[0][2], list) or np.ndim(found[0][2])):
+            elif is_per_object(kind) and (isinstance(found[0].value, list) or np.ndim(found[0].value)):
                 sample[field] = _end_to_end([values for _, _, values in found])
             elif not is_per_object(kind):
-                scale = found[0][2].shape[-1] // tiles[0][2][IMAGE].shape[-1]  # of a super-resolution target
+                scale = found[0].value.shape[-1] // tiles[0].value[IMAGE].shape[-1]  # of a super-resolution target
                 fill = {"image": self._fill or [0.0], "segmentation": [self._mask_fill]}.get(kind, [0.0])
                 sample[field] = self._pasted(found, scale, fill, context)
         return sample
 
-    def _pasted(self, found: list[tuple[int, int, Any]], scale: int, fill: list[float], context: Context) -> Any:
-        first = found[0][2].numpy()
+    def _pasted(self, found: list[_Tile], scale: int, fill: list[float], context: Context) -> torch.Tensor:
+        first = found[0].value.numpy()
         canvas = context.destination.empty((*first.shape[:-2], *(side * scale for side in self._size)), first.dtype)
         planes = canvas.reshape(-1, *canvas.shape[-2:])
         for plane, value in zip(planes, fill * len(planes) if len(fill) == 1 else fill, strict=True):
@@ -175,8 +183,11 @@ class Mosaic(Gather):
             canvas[..., top : top + height, left : left + width] = tile.numpy()
         return torch.from_numpy(canvas)
 
-    def _masks(self, found: list[tuple[int, int, Any]]) -> torch.Tensor:
-        canvas, start = np.zeros((sum(len(masks) for _, _, masks in found), *self._size), found[0][2].numpy().dtype), 0
+    def _masks(self, found: list[_Tile]) -> torch.Tensor:
+        canvas, start = (
+            np.zeros((sum(len(masks) for _, _, masks in found), *self._size), found[0].value.numpy().dtype),
+            0,
+        )
         for top, left, masks in found:
             count, height, width = masks.shape
             canvas[start : start + count, top : top + height, left : left + width] = masks.numpy()
@@ -189,7 +200,7 @@ def _shifted(points: torch.Tensor, top: int, left: int, kind: str) -> torch.Tens
     return torch.from_numpy(points.numpy() + np.array(shift, np.float32))
 
 
-def _end_to_end(parts: list[Any]) -> Any:
+def _end_to_end(parts: list[Any]) -> object:
     parts = [part for part in parts if len(part)] or parts[:1]
     if isinstance(parts[0], torch.Tensor):
         return torch.from_numpy(np.concatenate([part.numpy() for part in parts]))

@@ -6,7 +6,7 @@ import uuid
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, absent
@@ -79,7 +79,7 @@ def fail_without(chunk: Chunk, field: str, stage: str) -> None:
 class UserStage(Stage):
     """A stage that calls the user's function, on whole samples or on one field."""
 
-    def __init__(self, schema: Schema, verb: str, fn: Callable[..., Any], field: str | None, number: int) -> None:
+    def __init__(self, schema: Schema, verb: str, fn: Callable[..., object], field: str | None, number: int) -> None:
         if not callable(fn):
             raise TypeError(f".{verb} takes a function, not {fn!r}")
         name = getattr(fn, "__name__", type(fn).__name__)
@@ -89,6 +89,11 @@ class UserStage(Stage):
         self.fn = fn
         self.field = field
         self.number = number
+
+    @property
+    def takes_plain_value(self) -> bool:
+        """Whether the function gets just one field, of a kind that no transform changes."""
+        return self.field is not None and self.schema.kind(self.field) == "value"
 
     @property
     def reads_image(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class FlatMap(UserStage):  # checkpoints hold this name
         return call_user_code(self._listed, resolve_sample(sample))
 
     def _listed(self, sample: object) -> list[object]:
-        results = self.fn(sample)
+        results: Any = self.fn(sample)
         if isinstance(results, Mapping):
             raise TypeError(f"{self.text} returned one sample: return a list of them, or use .map")
         return [dict(result) if isinstance(result, Mapping) else result for result in results]  # it may reuse one dict

@@ -17,7 +17,7 @@ def final_transform(stages: Sequence[Stage]) -> int | None:
         if isinstance(stage, TransformStage):
             fields = [later.field for later in stages[place + 1 :] if isinstance(later, UserStage)]
             return None if stage.has_views and not {KEY, LABEL}.issuperset(fields) else place
-        if not (isinstance(stage, UserStage) and stage.field is not None and stage.schema.kind(stage.field) == "value"):
+        if not (isinstance(stage, UserStage) and stage.takes_plain_value):
             break
     return None
 

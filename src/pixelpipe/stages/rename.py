@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Column, Columns, Objects, absent
@@ -59,7 +58,7 @@ class Rename(Stage):
 
     @staticmethod
     def _choose(present: list[str], before: Columns, after: Columns, count: int) -> Column:
-        chosen: list[Any] = [MISSING] * count
+        chosen: list[object] = [MISSING] * count
         for old in present:
             left = list(after.pop(old, absent(count)))
             for row, value in enumerate(before[old]):
