@@ -209,6 +209,9 @@ def pipes(release, root, url):
     def coco():
         return pp.coco(root / "photos", root / "coco.json")
 
+    def annotated_shards():
+        return pp.webdataset(stored(release) / "coco-shards/c-index.json").select("image", "boxes", "labels", "masks")
+
     thirds, every = np.arange(COUNT) % 3, range(COUNT)
     return first | {
         "mix": lambda: pp.mix([cropped(), tar().take(9).transform(crop())], [0.7, 0.3]),
@@ -241,7 +244,7 @@ def pipes(release, root, url):
         "pairs": lambda: folder(paired={"target": root / "voc/JPEGImages"}).transform(crop()),
         "yolo": lambda: pp.yolo(root / "yolo").transform(crop()),
         "mosaic": lambda: coco().mosaic(16).select("image", "boxes", "labels"),
-        "shards of boxes": lambda: pp.webdataset(stored(release) / "coco-shards/c-index.json").transform(crop()),
+        "shards of boxes": lambda: annotated_shards().transform(crop()),
         "cache": lambda: folder().transform(T.CenterCrop(10)).cache(root / "decoded").transform(crop()),
     }
 
