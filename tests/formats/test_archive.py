@@ -14,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pixelpipe.formats import archive, compression, table
-from pixelpipe.formats.archive import ArchiveError, index_archive
+from pixelpipe.formats.archive import index_archive
+from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.storage.streams import FileSlice
 from tests.storage.fixtures import together
 from tests.storage.making import entry, files_in, noise, tar_of, zip_of

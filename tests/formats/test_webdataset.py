@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import pixelpipe as pp
-from pixelpipe.formats.archive import ArchiveError
+from pixelpipe.formats.listing import ArchiveError
 from tests.samples import picture
 from tests.storage.making import entry, tar_of
 

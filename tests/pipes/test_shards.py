@@ -10,7 +10,7 @@ import torch
 
 import pixelpipe as pp
 from pixelpipe.formats import archive, shard_set
-from pixelpipe.formats.archive import ArchiveError
+from pixelpipe.formats.listing import ArchiveError
 from tests.samples import recipe, write_folder
 from tests.storage.fixtures import together
 from tests.storage.making import shard, tar_of

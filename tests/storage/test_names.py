@@ -70,6 +70,7 @@ def test_a_bad_size_names_itself(text):
         "{a,b}-{1..2}",
         "{0..9..3}",
         "{a..c}",
+        "{-02..3}{9..0..-4}{0..2..0}",
         "{a,{1..3}x,{,b}}{}{c}{-1..1}",
     ],
 )
@@ -79,11 +80,26 @@ def test_braces_expand_as_in_a_shell(braces):
 
 
 @pytest.mark.parametrize(
-    "braces", ["{0..999999999}", "{a,b}-{0..999999999}", "{a,{0..99999999..2}}", "{0..999}" * 3, "{a,b}" * 40]
+    "braces",
+    [
+        "{0..999999999}",
+        "{a,b}-{0..999999999}",
+        "{a,{0..99999999..2}}",
+        "{0..999}" * 3,
+        "{a,b}" * 40,
+        "{x," + "{a,b}" * 40 + "}",
+        "{0.." + "9" * 30 + "}",
+    ],
 )
 def test_a_range_with_a_typo_is_refused_before_it_is_expanded(braces):
     with pytest.raises(ValueError, match="over 10,000,000 names"):
         pp.urls(f"x-{braces}.tar")
+
+
+def test_braces_may_be_nested_twenty_deep():
+    assert len(pp.urls("{a," * 20 + "{1..3}" + "}" * 20)) == 23
+    with pytest.raises(ValueError, match="nested over 20 deep"):
+        pp.urls("{a," * 21 + "}" * 21)
 
 
 def test_millions_of_names_are_made_on_demand():

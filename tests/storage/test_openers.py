@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 import pixelpipe as pp
+from pixelpipe.errors import SampleError
 from tests.storage.fixtures import eventually
 from tests.storage.making import files_in, shard, tar_of
 
@@ -76,10 +77,14 @@ def test_a_cached_command_runs_once(tmp_path):
     assert (tmp_path / "runs").read_text() == "\n"
 
 
-def test_closing_a_stream_ends_its_command():
+@pytest.mark.parametrize("closed", [True, False])
+def test_closing_or_dropping_a_stream_ends_its_command(closed):
     _, stream = pp.urls("pipe:sleep 60 & echo $!; wait").popen()[0]
     child = psutil.Process(int(stream.readline()))
-    stream.close()
+    if closed:
+        stream.close()
+    else:
+        del stream
     assert eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
 
 
@@ -92,7 +97,7 @@ def test_no_command_runs_from_an_index_a_listing_or_a_member(tmp_path, monkeypat
     (tmp_path / command).write_bytes(b"only a file")
     assert read("*ran") == [b"only a file"]
     (tmp_path / "a.tar").write_bytes(tar_of({command: b""}))
-    with pytest.raises(ValueError, match="came from data"):
+    with pytest.raises(SampleError, match="came from data"):
         list(pp.urls("a.tar").popen().members().map(lambda pair: pair[0]).popen())
     monkeypatch.setenv("WDS_SECURE", "1")
     with pytest.raises(ValueError, match="WDS_SECURE"):

@@ -32,7 +32,7 @@ def test_nginx_serves_shards_and_resumed_downloads(tmp_path):
     (site / "big").write_bytes(data)
     (tmp_path / ".big.part").write_bytes(data[:1000])
     with nginx(site) as root:
-        assert Opener().origin(f"{root}/big").probe().size == len(data)
+        assert Opener().origin(f"{root}/big").version().size == len(data)
         assert b"".join(Transfer(Opener().origin(f"{root}/big"), 1000).blocks()) == data[1000:]
         download([f"{root}/missing", f"{root}/big"], tmp_path / "big", sha256=hashlib.sha256(data).hexdigest())
         assert classes(pp.webdataset(f"{root}/index.json", cache)) == list(range(30))

@@ -1,4 +1,4 @@
-"""Compressed tars, told by content."""
+"""Unpacks gzip, bzip2 and xz tars, and sets the limits on what any compressed data may unpack to."""
 
 from __future__ import annotations
 
@@ -7,21 +7,20 @@ import gzip
 import lzma
 import zlib
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO
 
 from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.tar import is_tar
 from pixelpipe.storage.cancel import pause
 from pixelpipe.storage.streams import FileSlice
 
-_OPENERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
+_GZIP, _BZIP2, _XZ = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0"
 _ALWAYS_ALLOWED = 1 << 30
 _GREATEST_RATIO = 200
 
 
-def decompressor(head: bytes) -> Callable[[Any], Any] | None:
-    """What opens a file that starts with these bytes, if it is gzip, bzip2 or xz."""
-    return next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), None)
+def is_compressed(head: bytes) -> bool:
+    return head.startswith((_GZIP, _BZIP2, _XZ))
 
 
 def expansion_limit(packed_size: int) -> int:
@@ -34,11 +33,11 @@ def memory_limit(packed_size: int) -> int:
     return (_ALWAYS_ALLOWED // 2) + 20 * packed_size
 
 
-def decompress_tar(
-    opener: Callable[[Any], Any], packed: FileSlice, target: IO[bytes], advance: Callable[[int], None]
-) -> None:
+def decompress_tar(packed: FileSlice, head: bytes, target: IO[bytes], advance: Callable[[int], None]) -> None:
+    """`head` is the start of `packed`, which tells how it is compressed."""
+    module = gzip if head.startswith(_GZIP) else bz2 if head.startswith(_BZIP2) else lzma
     limit, written, consumed = expansion_limit(packed.length()), 0, 0
-    with opener(packed) as plain:
+    with module.open(packed) as plain:
         while True:
             pause()
             try:

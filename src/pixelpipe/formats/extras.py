@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 
-def need(module: str, extra: str, purpose: str) -> Any:
+def need(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module, or say which extra brings it."""
     try:
         return importlib.import_module(module)

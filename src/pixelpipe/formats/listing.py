@@ -1,13 +1,14 @@
-"""What scanning an archive yields: its regular files, in flat arrays."""
+"""The regular files of an archive, as flat arrays. The tar and zip scanners both fill one."""
 
 from __future__ import annotations
 
+import hashlib
 from array import array
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.formats.table import Table
 from pixelpipe.storage.terminal import PrintableError
 
 _WIDEST_SORT = 256
@@ -24,13 +25,11 @@ class Listing:
         self.offsets = array("q")
         self.sizes = array("q")
         self.bounds = array("q", [0])
+        self.packing = array("q")  # zip only: each member's method, packed size and CRC
         self.names = bytearray()
         self.folders = bytearray()  # names that each end with a zero byte
         self.symlinks = bytearray()  # likewise
-        self.labels = array(
-            "q"
-        )  # for each `.cls` of up to 8 bytes: its offset, and its bytes as a little-endian number
-        self.packing = array("q")  # zip only: each member's method, packed size and CRC
+        self.labels = array("q")  # for each `.cls` of up to 8 bytes: its offset, and its bytes as a little-endian int
 
     def add(self, name: bytes, offset: int, size: int) -> None:
         self.names += name
@@ -41,17 +40,16 @@ class Listing:
     def name(self, row: int) -> bytes:
         return bytes(self.names[self.bounds[row] : self.bounds[row + 1]])
 
-    def table(self) -> dict[str, NDArray[Any]]:
-        numbers = {"offsets": self.offsets, "sizes": self.sizes, "bounds": self.bounds, "packing": self.packing}
-        table: dict[str, NDArray[Any]] = {name: np.frombuffer(column, np.int64) for name, column in numbers.items()}
-        table["names"] = np.frombuffer(self.names, np.uint8)
-        table["folders"] = np.frombuffer(self.folders, np.uint8)
-        table["symlinks"] = np.frombuffer(self.symlinks, np.uint8)
-        table["labels"] = np.frombuffer(self.labels, np.int64)
-        return table
+    def table(self) -> Table:
+        """Its attributes as arrays, with the `order` of the names and a `fingerprint` of the names and sizes."""
+        hashed = hashlib.sha256(self.names)
+        hashed.update(self.bounds)
+        hashed.update(self.sizes)
+        columns = vars(self).items()
+        table = {name: np.frombuffer(data, "i8" if isinstance(data, array) else "u1") for name, data in columns}
+        return {**table, "order": self._order(), "fingerprint": np.frombuffer(hashed.digest()[:8], np.uint8)}
 
-    def order(self) -> NDArray[np.int64]:
-        """The rows in order of name."""
+    def _order(self) -> NDArray[np.int64]:
         count = len(self.sizes)
         width = int(np.diff(np.frombuffer(self.bounds, np.int64)).max(initial=1))
         names = map(self.name, range(count))

@@ -12,8 +12,8 @@ _TYPE = re.compile(r"tensor|(?:tensor|number) (?:bool|u?int(?:8|16|32|64)|float(
 
 
 class Member(NamedTuple):
-    """What the files with one extension were. `kind` is given if it was declared. `type` is given if the file loses
-    it: "tensor", "tensor int64" for one of no dimensions, or "number float32"."""
+    """The field that the files with one extension hold. `kind` is given if it was declared, and `type` if the file
+    loses it: "tensor", "tensor int64" for one of no dimensions, or "number float32"."""
 
     field: str
     kind: str | None = None
@@ -35,7 +35,7 @@ class Packing:
         agreed = all(each.members.items() <= members.items() and each.decode == known[0].decode for each in known)
         return Packing(members, known[0].decode) if agreed and len(known) == len(packings) else None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         members = {name: {k: v for k, v in each._asdict().items() if v} for name, each in self.members.items()}
         return {"version": VERSION, "members": members, "decode": self.decode}
 

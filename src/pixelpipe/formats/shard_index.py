@@ -10,14 +10,14 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 from urllib.parse import quote
 
 from pixelpipe.formats.shard_fields import Packing
+from pixelpipe.storage.content import describe_content
 from pixelpipe.storage.http import same_site
-from pixelpipe.storage.names import Elsewhere, Listed, base_name, redact, scheme
+from pixelpipe.storage.names import Listed, OffsiteUrl, base_name, redact, scheme
 from pixelpipe.storage.openers import local_path
-from pixelpipe.storage.transfer import describe_page
 
 _KIND, _VERSION = "wids-shard-index-v1", 1
 _WEB = ("http", "https")
@@ -36,25 +36,22 @@ class Shard:
     md5sum: str | None = None
 
 
-class Index(NamedTuple):
+class ShardIndex(NamedTuple):
     shards: list[Shard]
     categories: list[str] | None = None
     packing: Packing | None = None
 
 
 def is_index_name(name: str) -> bool:
-    return (
-        (base_name(name) if scheme(name) in _WEB or _QUERY.search(name) else name)
-        .lower()
-        .endswith((".json", ".json.gz"))
-    )
+    path = base_name(name) if scheme(name) in _WEB or _QUERY.search(name) else name
+    return path.lower().endswith((".json", ".json.gz"))
 
 
 def dump_index(
     shards: Sequence[Shard], categories: Sequence[str] | None = None, packing: Packing | None = None
 ) -> bytes:
     listed = [{key: value for key, value in vars(shard).items() if value is not None} for shard in shards]
-    index: dict[str, Any] = {"__kind__": _KIND, "wids_version": _VERSION, "shardlist": listed}
+    index: dict[str, object] = {"__kind__": _KIND, "wids_version": _VERSION, "shardlist": listed}
     if categories is not None:
         index["categories"] = list(categories)
     if packing is not None:
@@ -62,7 +59,7 @@ def dump_index(
     return json.dumps(index, indent=1).encode() + b"\n"
 
 
-def parse_index(data: bytes, name: str) -> Index:
+def parse_index(data: bytes, name: str) -> ShardIndex:
     """Its shards' URLs are resolved against `name`, where the index is."""
     index, shown = _json(data, name), redact(name)
     if not isinstance(index.get("shardlist"), list) or index.get("datasets"):
@@ -84,17 +81,18 @@ def parse_index(data: bytes, name: str) -> Index:
         size, md5 = shard.get("filesize"), _MD5.fullmatch(str(shard.get("md5sum")).lower())
         shards.append(Shard(url, shard["nsamples"], size if _is_count(size) and size else None, md5 and md5[0]))
     categories = [str(each) for each in index["categories"]] if isinstance(index.get("categories"), list) else None
-    return Index(shards, categories, Packing.from_json(index["pixelpipe"], shown) if "pixelpipe" in index else None)
+    packing = Packing.from_json(index["pixelpipe"], shown) if "pixelpipe" in index else None
+    return ShardIndex(shards, categories, packing)
 
 
 def parse_stats(data: bytes, name: str) -> int:
     """How many samples img2dataset wrote to a shard."""
     if not _is_count(count := _json(data, name).get("successes")):
         raise ValueError(f'{redact(name)} is not a stats file of img2dataset: it has no number of "successes"')
-    return int(count)  # type: ignore[arg-type]
+    return count
 
 
-def _is_count(value: object) -> bool:
+def _is_count(value: object) -> TypeGuard[int]:
     return type(value) is int and 0 <= value < _MOST_SAMPLES
 
 
@@ -108,8 +106,7 @@ def _json(data: bytes, name: str) -> dict[str, Any]:
         text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(_LARGEST) if data.startswith(b"\x1f\x8b") else data
         value = json.loads(text, parse_float=_number)
     except (ValueError, OSError, EOFError, zlib.error, RecursionError) as error:
-        page = describe_page(data[:4096])
-        raise ValueError(f"{redact(name)} is not JSON: {f'it is {page}' if page else error}") from None
+        raise ValueError(f"{redact(name)} is not JSON: {describe_content(data[:4096]) or error}") from None
     return value if isinstance(value, dict) else {}
 
 
@@ -122,6 +119,7 @@ def _folder(name: str) -> str | None:
 
 
 def _resolve(url: str, folder: str | None, index: str) -> str:
+    """A name that an index lists, made absolute. An index is data, so what it may name is limited."""
     kind, home = scheme(url), scheme(index)
     if kind == "pipe" or "::" in url.partition("://")[0] or ("::" in url and "://" in url.partition("::")[2]):
         raise ValueError(
@@ -134,9 +132,8 @@ def _resolve(url: str, folder: str | None, index: str) -> str:
             f"{redact(index)} is remote, so it may not list {redact(url)!r}: use a local copy of the index"
         )
     if kind:
-        return (
-            Elsewhere(url) if remote and kind in _WEB and not (home in _WEB and same_site(url, index)) else Listed(url)
-        )
+        other_site = kind in _WEB and not (home in _WEB and same_site(url, index))
+        return OffsiteUrl(url) if remote and other_site else Listed(url)
     if folder is None:
         raise ValueError(f"{redact(index)} lists {url!r} by a relative name: give the index by its path or URL")
     if url.startswith("/"):

@@ -10,57 +10,57 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixelpipe.formats.archive import index_archive
+from pixelpipe.formats.archive import index_archive, local_part
 from pixelpipe.formats.table import Table, pack_names, stored, unpack_names
 from pixelpipe.formats.webdataset import group_samples
-from pixelpipe.storage.files import stamp, state_dir
+from pixelpipe.storage.files import hashed, stamp, state_dir
 from pixelpipe.storage.progress import progress
-from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.streams import BinaryStream
 
 _FORMAT = 3
 _COLUMNS = {"offsets": "<i8", "sizes": "<i8", "kinds": "<i4", "bounds": "<i8", "key_bounds": "<i8", "keys": "u1"}
 _THREADS = 4  # a cold disk is kept busy only by several readers
 _WORTH_STORING = 256 << 10
 _IN_MEMORY = 1 << 20
-_FORGOTTEN_SECONDS = 30 * 24 * 3600
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
-def index_shards(shards: Sequence[Any]) -> Table:
+def index_shards(shards: Sequence[BinaryStream]) -> Table:
     """`group_samples` of all these local streams, end to end.
 
     Shard i holds the samples `shard_bounds[i]` to `shard_bounds[i + 1]`. Their bytes are in the i-th of `files`.
     """
-    pieces: list[FileSlice] = [getattr(shard, "packed", shard) for shard in shards]
-    try:
-        stamps = [stamp(str(piece.file)) for piece in pieces]
-    except FileNotFoundError as error:
-        raise FileNotFoundError(f"there is no shard {error.filename!r}: check the pattern and its range") from None
+    pieces = [piece for shard in shards if (piece := local_part(shard))]
+    stamps = [stamp(str(piece.file)) for piece in pieces]
     if sum(size for size, _, _ in stamps) < _WORTH_STORING:
         return _merge(shards)
-    path = state_dir() / "shards" / _hashed([(piece.file, piece.offset, piece.size) for piece in pieces])
+    path = state_dir() / "shards" / hashed(ascii([(piece.file, piece.offset, piece.size) for piece in pieces]))
+    made_for = [_FORMAT, hashed(ascii(stamps))]
 
     def build() -> Table:
-        _forget_unused(path.parent)
+        _remove_old_tables(path.parent)
         return _merge(shards)
 
-    table = stored([path], [_FORMAT, _hashed(stamps)], build)
+    table = stored([path], made_for, build)
     unpacked = set(unpack_names(table["files"])).difference(piece.file for piece in pieces)
     if not all(map(os.path.exists, unpacked)):  # somebody tidied the decompressed copies away
         path.unlink(missing_ok=True)
-        table = stored([path], [_FORMAT, _hashed(stamps)], build)
+        table = stored([path], made_for, build)
     with suppress(OSError):
         os.utime(path)
     return table
 
 
-def _merge(shards: Sequence[Any]) -> Table:
+def _merge(shards: Sequence[BinaryStream]) -> Table:
+    """Large columns are joined in temporary files, so that memory does not grow with the shards."""
     fields: dict[str, int] = {}
     files, shard_bounds, members, key_bytes = [], [0], 0, 0
-    hashed = hashlib.sha256()
+    fingerprint = hashlib.sha256()
     with ExitStack() as stack:
         spills = {name: stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY)) for name in _COLUMNS}
         for name in ("bounds", "key_bounds"):
@@ -77,7 +77,7 @@ def _merge(shards: Sequence[Any]) -> Table:
             for name, spill in spills.items():
                 spill.write(moved[name].tobytes())
             for name in ("keys", "key_bounds", "sizes"):
-                hashed.update(table[name].tobytes())
+                fingerprint.update(table[name].tobytes())
             files.append(file)
             shard_bounds.append(shard_bounds[-1] + len(moved["bounds"]))
             members, key_bytes = members + len(table["sizes"]), key_bytes + len(table["keys"])
@@ -87,12 +87,12 @@ def _merge(shards: Sequence[Any]) -> Table:
         "fields": pack_names(fields),
         "files": pack_names(files),
         "shard_bounds": np.array(shard_bounds, np.int64),
-        "fingerprint": np.frombuffer(hashed.digest()[:8], np.uint8),
+        "fingerprint": np.frombuffer(fingerprint.digest()[:8], np.uint8),
     }
 
 
-def _grouped(shards: Sequence[Any]) -> Iterator[tuple[str, Table]]:
-    def group(shard: Any) -> tuple[str, Table]:
+def _grouped(shards: Sequence[BinaryStream]) -> Iterator[tuple[str, Table]]:
+    def group(shard: BinaryStream) -> tuple[str, Table]:
         index = index_archive(shard, quiet=len(shards) > 1)
         return str(index.plain.file), group_samples(index)
 
@@ -104,7 +104,7 @@ def _grouped(shards: Sequence[Any]) -> Iterator[tuple[str, Table]]:
             yield from pool.map(group, shards[start : start + 4 * _THREADS])
 
 
-def _array(spill: Any, dtype: str) -> Any:
+def _array(spill: IO[bytes], dtype: str) -> NDArray[np.generic]:
     if spill.tell() > _IN_MEMORY:
         spill.flush()
         return np.asarray(np.memmap(spill, dtype, "r"))
@@ -112,12 +112,8 @@ def _array(spill: Any, dtype: str) -> Any:
     return np.frombuffer(spill.read(), dtype)
 
 
-def _hashed(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
-
-
-def _forget_unused(folder: Path) -> None:
+def _remove_old_tables(folder: Path) -> None:
     for path in folder.glob("*"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _FORGOTTEN_SECONDS:
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                 path.unlink()

@@ -44,10 +44,11 @@ def write(file: IO[bytes], stamp: object, table: Table) -> None:
     columns = {name: [array.dtype.str, len(array)] for name, array in table.items()}
     header = json.dumps({"stamp": stamp, "columns": columns}).encode()
     crc = 0
-    for part in [MAGIC + len(header).to_bytes(4, "little") + header, *table.values()]:
-        for data in (part, bytes(-memoryview(part).nbytes % 8)):  # type: ignore[arg-type]
-            file.write(data)  # type: ignore[arg-type]
-            crc = zlib.crc32(data, crc)  # type: ignore[arg-type]
+    start = memoryview(MAGIC + len(header).to_bytes(4, "little") + header)
+    for part in [start, *(array.data for array in table.values())]:
+        for data in (part, bytes(-part.nbytes % 8)):
+            file.write(data)
+            crc = zlib.crc32(data, crc)
     file.write(crc.to_bytes(4, "little"))
 
 

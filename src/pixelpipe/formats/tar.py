@@ -1,4 +1,4 @@
-"""Listing a plain tar: ustar, GNU and PAX. It reads only headers, several times faster than `tarfile`."""
+"""Lists a plain tar: ustar, GNU and PAX. It reads only headers, several times faster than `tarfile`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable
 
 from pixelpipe.formats.listing import ArchiveError, Listing, normalized
+from pixelpipe.storage.streams import FileSlice
 
 BLOCK = 512
 _ZEROS = bytes(BLOCK)
@@ -41,28 +42,26 @@ def is_tar(head: bytes) -> bool:
 
 
 class TarScanner:
-    """Lists the tar that starts at `origin` in an open file.
+    """Lists a tar, whose file is open as `descriptor`.
 
-    A `fresh` file is our own, and was just written. It is mapped, which makes no system calls that would each have to
-    win the GIL back during training. Other files are not: a fault would hold the GIL while it waits for the disk.
+    A file with no path is our own, and was just written. It is mapped, which makes no system calls that would each have
+    to win the GIL back during training. Other files are not: a fault would hold the GIL while it waits for the disk.
     """
 
-    def __init__(self, descriptor: int, origin: int, name: str, fresh: bool, advance: Callable[[int], None]) -> None:
+    def __init__(self, descriptor: int, tar: FileSlice, advance: Callable[[int], None]) -> None:
         self._descriptor = descriptor
-        self._origin = origin
-        self._name = name
-        self._fresh = fresh
+        self._tar = tar
+        self._size = tar.length()
         self._advance = advance
         self._listing = Listing()
-        self._size = self._start = 0
+        self._start = 0  # of the buffer
         self._buffer: bytes | mmap.mmap = b""
-        self._links: list[tuple[int, bytes]] = []
+        self._links: dict[int, bytes] = {}  # the target of each row that is a hard link
 
-    def scan(self, size: int, nested: bool) -> Listing:
+    def scan(self, nested: bool) -> Listing:
         """Every regular file. A hard link counts as one, since it was one where the tar was made."""
-        self._size = size
-        self._scan(0, size, b"", nested)
-        self._advance(size - self._start)
+        self._scan(0, self._size, b"", nested)
+        self._advance(self._size - self._start)
         if self._links:
             self._resolve_links()
         return self._listing
@@ -76,8 +75,8 @@ class TarScanner:
         return self._buffer[at : at + count]
 
     def _load(self, position: int, count: int, near: bool) -> None:
-        start = self._origin + position
-        if self._fresh:
+        start = self._tar.offset + position
+        if not isinstance(self._tar.file, str):
             before = start % mmap.ALLOCATIONGRANULARITY
             length = min(max(count, _MAPPED), self._size - position) + before
             self._buffer = mmap.mmap(self._descriptor, length, access=mmap.ACCESS_READ, offset=start - before)
@@ -134,7 +133,7 @@ class TarScanner:
             elif kind in _EXTENDED:
                 extended.update(self._extension(kind, position, size, folder))
             elif kind == b"1":
-                self._links.append((len(self._listing.sizes), folder + normalized(link.partition(b"\0")[0])))
+                self._links[len(self._listing.sizes)] = folder + normalized(link.partition(b"\0")[0])
                 add(folder + normalized(name), -1, 0)
             elif kind == b"S":
                 raise self._error(folder, f"holds the sparse file {os.fsdecode(name)}: make it again without --sparse")
@@ -174,7 +173,7 @@ class TarScanner:
         return end
 
     def _resolve_links(self) -> None:
-        listing, targets = self._listing, dict(self._links)
+        listing, targets = self._listing, self._links
         wanted, rows = set(targets.values()), dict[bytes, int]()
         for row in range(len(listing.sizes)):
             if row in targets:
@@ -192,7 +191,7 @@ class TarScanner:
                     kept.add(listing.name(row), offset, listing.sizes[row])
 
     def _error(self, folder: bytes, fault: str) -> ArchiveError:
-        return ArchiveError(f"{self._name}{os.fsdecode(b'/' + folder[:-1]) if folder else ''} {fault}")
+        return ArchiveError(f"{self._tar.name}{os.fsdecode(b'/' + folder[:-1]) if folder else ''} {fault}")
 
 
 def _number(field: bytes) -> int:

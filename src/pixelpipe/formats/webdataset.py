@@ -7,12 +7,13 @@ import json
 from array import array
 from collections.abc import Callable
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixelpipe.formats.archive import ArchiveError, ArchiveIndex
+from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.compression import memory_limit
+from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.table import Table, pack_names
 
 
@@ -20,11 +21,11 @@ def _text(data: bytes) -> str:
     return data.decode().removeprefix("\ufeff")  # several times faster than the utf-8-sig codec
 
 
-def _array(data: bytes) -> Any:
+def _array(data: bytes) -> NDArray[np.generic]:
     return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
 
 
-def _arrays(data: bytes) -> dict[str, Any]:
+def _arrays(data: bytes) -> dict[str, NDArray[np.generic]]:
     with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as arrays:
         assert arrays.zip is not None
         if (size := sum(member.file_size for member in arrays.zip.infolist())) > memory_limit(len(data)):
@@ -32,7 +33,7 @@ def _arrays(data: bytes) -> dict[str, Any]:
         return dict(arrays)
 
 
-_DECODERS: dict[str, Callable[[bytes], Any]] = {
+_DECODERS: dict[str, Callable[[bytes], object]] = {
     "txt": _text,
     "cls": lambda data: int(_text(data)),
     "json": json.loads,
@@ -48,7 +49,7 @@ def decoded_as(extension: str) -> str:
     return _SYNONYMS.get(extension, extension)
 
 
-def decode_field(extension: str, data: bytes) -> Any:
+def decode_field(extension: str, data: bytes) -> object:
     """The value of a field, by its last extension. Unknown kinds stay bytes, as do pickles, which could run code."""
     decoder = _DECODERS.get(decoded_as(extension.rpartition(".")[2]))
     return data if decoder is None else decoder(data)
@@ -98,7 +99,7 @@ def group_samples(index: ArchiveIndex) -> Table:
         kinds.append(fields.setdefault(field, len(fields)))
     bounds.append(len(rows))
     if len(set(keys)) < len(keys):
-        keys, members, bounds = _reunited(keys, bounds, kinds)
+        keys, members, bounds = _joined_by_key(keys, bounds, kinds)
         rows, kinds = array("q", [rows[at] for at in members]), array("i", [kinds[at] for at in members])
     chosen = np.frombuffer(rows, np.int64)
     starts, sizes = index.table["offsets"][chosen], index.table["sizes"][chosen]
@@ -117,7 +118,9 @@ def group_samples(index: ArchiveIndex) -> Table:
     }
 
 
-def _reunited(keys: list[bytes], bounds: array[int], kinds: array[int]) -> tuple[list[bytes], list[int], array[int]]:
+def _joined_by_key(
+    keys: list[bytes], bounds: array[int], kinds: array[int]
+) -> tuple[list[bytes], list[int], array[int]]:
     """Join the parts of samples whose files are not adjacent, as plain `tar cf` leaves them: keys, members, bounds.
 
     A key that comes again with a field that it already has starts another sample.

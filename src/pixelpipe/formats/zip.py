@@ -1,4 +1,4 @@
-"""Listing a zip, and reading its compressed members without opening it again."""
+"""Lists a zip, and reads its compressed members without opening it again."""
 
 from __future__ import annotations
 
@@ -10,20 +10,25 @@ import stat
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
+from pixelpipe.errors import SampleError
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.listing import ArchiveError, Listing, normalized
-from pixelpipe.storage.streams import FileSlice, LazyStream, MemoryStream
+from pixelpipe.storage.streams import BlockReader, FileSlice, LazyStream, MemoryStream, concatenated
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, and the lengths of the name and of the extra field
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNICODE_PATH = 0x7075
-_BLOCK = 1 << 20
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 8 << 10, 1 << 20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+
+
+class MemberError(ArchiveError, SampleError):
+    """One member of a zip cannot be unpacked, though the others may be fine."""
 
 
 def is_zip(head: bytes) -> bool:
@@ -33,7 +38,7 @@ def is_zip(head: bytes) -> bool:
 def scan_zip(descriptor: int, archive: FileSlice, advance: Callable[[int], None]) -> Listing:
     """Every regular file, in the order of the central directory."""
     try:
-        with zipfile.ZipFile(FileSlice(archive.file, archive.offset, archive.size)) as directory:
+        with zipfile.ZipFile(archive.rewound()) as directory:
             members = directory.infolist()
     except (*_DAMAGE, OSError, ValueError, NotImplementedError, OverflowError) as error:
         raise ArchiveError(
@@ -88,23 +93,26 @@ def _unicode_path(extra: bytes, stored: bytes) -> bytes | None:
 
 
 class InflatingStream(LazyStream):
-    """A compressed member. It is checked against its CRC when it is read to the end."""
+    """A compressed member. It is checked against its CRC when it is read to the end.
 
-    def __init__(self, packed: FileSlice, method: int, size: int, crc: int) -> None:
+    `packed` holds its compressed bytes. They are in memory if it was pickled from a file that has no path.
+    """
+
+    def __init__(self, packed: FileSlice | MemoryStream, method: int, size: int, crc: int) -> None:
         self.packed = packed
         self.name = packed.name
         self.size = size
         self._method = method
         self._crc = crc
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return InflatingStream, (self.packed, self._method, self.size, self._crc)
 
     def require_at_most(self, limit_for: Callable[[int], int]) -> None:
         """`limit_for` gives the most bytes that compressed data of a size may unpack to."""
-        packed = self._own().seek(0, os.SEEK_END)
+        packed = self.packed.rewound().seek(0, os.SEEK_END)
         if self.size > limit_for(packed):
-            raise ArchiveError(
+            raise MemberError(
                 f"{self.name} unpacks from {packed:,} to {self.size:,} bytes, which is over the limit of "
                 f"{limit_for(packed):,}: if that is right, extract the zip first"
             )
@@ -117,83 +125,39 @@ class InflatingStream(LazyStream):
     def getvalue(self) -> bytes:
         self.require_at_most(memory_limit)
         packed = MemoryStream(self.packed.getvalue(), self.name)  # in one read, which may have been made ahead
-        return _Member(packed, self._method, self.size, self._crc).readall()
-
-    def _own(self) -> Any:
-        """The compressed bytes, with a position of their own."""
-        packed = self.packed
-        if isinstance(packed, FileSlice):
-            return FileSlice(packed.file, packed.offset, packed.size, self.name)
-        return MemoryStream(packed.getvalue(), self.name)  # as it is once unpickled
-
-    def _member(self) -> _Member:
-        return _Member(self._own(), self._method, self.size, self._crc)
+        return concatenated(_inflate(packed, self._method, self.size, self._crc, _LARGEST_BLOCK))
 
     def _open(self) -> io.BufferedReader:
-        return io.BufferedReader(self._member())
+        start = partial(_inflate, self.packed, self._method, self.size, self._crc, _SMALLEST_BLOCK)
+        return io.BufferedReader(BlockReader(start, self.size))
 
 
-class _Member(io.RawIOBase):
-    """It never unpacks more than was asked for, whatever the data holds. `zipfile` sets bzip2 and LZMA no bound."""
+def _inflate(
+    packed: FileSlice | MemoryStream, method: int, size: int, crc: int, block: int
+) -> Generator[bytes, None, None]:
+    """A member's bytes, in blocks that grow from `block`. The last one comes only if the CRC is right.
 
-    def __init__(self, packed: Any, method: int, size: int, crc: int) -> None:
-        self._packed, self._method, self._size, self._expected = packed, method, size, crc
-        self._rewind()
-
-    def _rewind(self) -> None:
-        self._packed.seek(0)
-        self._position = self._crc = 0
-        self._decompressor: Any
-        if self._method == zipfile.ZIP_LZMA:  # four bytes of its own, and then a `.lzma` file with no size in it
-            self._decompressor = lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=1 << 31)
-            self._pending = self._packed.read(9)[4:] + b"\xff" * 8
-        else:
-            bzip2 = self._method == zipfile.ZIP_BZIP2
-            self._decompressor, self._pending = bz2.BZ2Decompressor() if bzip2 else zlib.decompressobj(-15), b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        target = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
-        if target < self._position:
-            self._rewind()
-        while self._inflate(min(target - self._position, _BLOCK)):
-            pass
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._inflate(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        whole = io.BytesIO(self._inflate(_BLOCK))
-        whole.seek(0, os.SEEK_END)
-        while data := self._inflate(_BLOCK):
-            whole.write(data)
-        return whole.getvalue()
-
-    def _inflate(self, most: int) -> bytes:
-        """At least one byte, except at the end."""
-        most, data = min(most, self._size - self._position), b""
-        while most > 0 and not data:
-            try:
-                data = b"" if self._decompressor.eof else self._decompressor.decompress(self._pending, most)
-            except (*_DAMAGE, OSError) as error:  # bz2 reports damage as an OSError
-                raise self._damaged(error) from None
-            self._pending = getattr(self._decompressor, "unconsumed_tail", b"")
-            if not data:
-                self._pending = self._packed.read(_BLOCK)
-                if self._decompressor.eof or not self._pending:
-                    raise self._damaged("it is shorter than the zip's directory says")
-        self._position, self._crc = self._position + len(data), zlib.crc32(data, self._crc)
-        if self._position == self._size and self._crc != self._expected:
-            raise self._damaged("its CRC-32 is wrong")
-        return data
-
-    def _damaged(self, cause: object) -> ArchiveError:
-        return ArchiveError(f"{self._packed.name} is damaged: {cause}")
+    It never unpacks more than `size`, whatever the data holds. `zipfile` sets bzip2 and LZMA no such bound.
+    """
+    packed = packed.rewound()
+    decompressor: lzma.LZMADecompressor | bz2.BZ2Decompressor | zlib._Decompress
+    if method == zipfile.ZIP_LZMA:  # four bytes of its own, and then a `.lzma` file with no size in it
+        decompressor = lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=1 << 31)
+        pending = packed.read(9)[4:] + b"\xff" * 8
+    else:
+        decompressor = bz2.BZ2Decompressor() if method == zipfile.ZIP_BZIP2 else zlib.decompressobj(-15)
+        pending = packed.read(block)
+    data, left, found_crc = b"", size, 0
+    while left:
+        yield data
+        try:
+            data = b"" if decompressor.eof else decompressor.decompress(pending, min(left, block))
+        except (*_DAMAGE, OSError) as error:  # bz2 reports damage as an OSError
+            raise MemberError(f"{packed.name} is damaged: {error}") from None
+        pending = getattr(decompressor, "unconsumed_tail", b"") if data else packed.read(block)
+        if not data and (decompressor.eof or not pending):
+            raise MemberError(f"{packed.name} is damaged: it is shorter than the zip's directory says")
+        left, found_crc, block = left - len(data), zlib.crc32(data, found_crc), min(2 * block, _LARGEST_BLOCK)
+    if found_crc != crc:
+        raise MemberError(f"{packed.name} is damaged: its CRC-32 is wrong")
+    yield data

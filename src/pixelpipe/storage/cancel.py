@@ -1,4 +1,4 @@
-"""Stopping transfers, waits and the native core from another thread, also through code that knows nothing of it."""
+"""Cancels transfers, waits and the native core from another thread. A context variable reaches the code between."""
 
 from __future__ import annotations
 

@@ -9,12 +9,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from pixelpipe.errors import SampleError
 from pixelpipe.storage.cancel import interruptible
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.names import COMMAND, Listed, redact_text
 from pixelpipe.storage.origin import BLOCK, Origin, Reply, Version
 
-_FINE = (0, 128 + signal.SIGPIPE)  # as in `cat x | head`, where one end of a pipeline stops the other
+_SUCCESS = (0, 128 + signal.SIGPIPE)  # as in `cat x | head`, where one end of a pipeline stops the other
 _STDERR_BYTES = 2000
 
 
@@ -22,7 +23,7 @@ class CommandOrigin(Origin):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         if isinstance(name, Listed):
-            raise ValueError(f"{self.name!r} came from data, so it is not run: a command must be given by your code")
+            raise SampleError(f"{self.name!r} came from data, so it is not run: a command must be given by your code")
         if os.environ.get("WDS_SECURE", "0") not in ("", "0"):
             raise ValueError(f"{self.name!r} is not run, because WDS_SECURE is set: unset it, or give a URL")
         self._command = name[len(COMMAND) :]
@@ -50,7 +51,7 @@ class CommandOrigin(Origin):
                 assert process.stdout is not None
                 with interruptible(kill):
                     data = os.read(process.stdout.fileno(), BLOCK)
-                    if data or process.wait() in _FINE:
+                    if data or process.wait() in _SUCCESS:
                         return data
                 errors.seek(max(errors.seek(0, os.SEEK_END) - _STDERR_BYTES, 0))
                 said = redact_text(errors.read().decode(errors="replace").strip()) or "it wrote nothing to stderr"

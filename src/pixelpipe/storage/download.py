@@ -6,11 +6,13 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pixelpipe.storage.content import describe_page
 from pixelpipe.storage.errors import ChecksumError, FetchError, TransientError
 from pixelpipe.storage.files import (
     atomic_write,
@@ -24,12 +26,12 @@ from pixelpipe.storage.files import (
 )
 from pixelpipe.storage.openers import Opener
 from pixelpipe.storage.origin import BLOCK, Origin, timeout
-from pixelpipe.storage.progress import progress
+from pixelpipe.storage.progress import ProgressBar, progress
 from pixelpipe.storage.terminal import log
-from pixelpipe.storage.transfer import copy, describe_page
+from pixelpipe.storage.transfer import copy
 
 _FORMAT = 1
-_CRAWL = 250_000  # bytes a second
+_SLOWEST = 250_000  # bytes a second
 
 
 class _Expected(NamedTuple):
@@ -56,8 +58,8 @@ def download(
     if not target.exists():
         with lock(target):
             if not target.exists():
-                if not _adopt(target, expected):
-                    _download(urls, target, expected)
+                if not _recover(target, expected):
+                    _download_from_any(urls, target, expected)
                 _remember(derived_paths(target, ".verified")[-1], _record(target, expected))
                 return
     verify(target, sha256=sha256, md5=md5, size=size)
@@ -82,7 +84,7 @@ def verify(path: Path | str, *, sha256: str | None, md5: str | None = None, size
     made_once(derived_paths(path, ".verified"), find, check)
 
 
-def _adopt(target: Path, expected: _Expected) -> bool:
+def _recover(target: Path, expected: _Expected) -> bool:
     """Use a whole download whose process was killed while checking it."""
     for whole in partial_files(target):
         with suppress(FileNotFoundError):
@@ -93,8 +95,8 @@ def _adopt(target: Path, expected: _Expected) -> bool:
     return target.exists()
 
 
-def _download(urls: Sequence[str], target: Path, expected: _Expected) -> None:
-    paces = {Opener().origin(url): _Pace() for url in urls}
+def _download_from_any(urls: Sequence[str], target: Path, expected: _Expected) -> None:
+    paces = {Opener().origin(url): _SpeedCheck() for url in urls}
     errors: dict[Origin, FetchError] = {}
     # A mirror that is down or slow is waited for only after the others have had their turn, the fastest first.
     for hurried in [True, False] if len(paces) > 1 else [False]:
@@ -102,7 +104,7 @@ def _download(urls: Sequence[str], target: Path, expected: _Expected) -> None:
             if origin not in errors or isinstance(errors[origin], TransientError):
                 try:
                     return _download_from(origin, target, expected, paces[origin] if hurried else None)
-                except _CrawlError:
+                except _TooSlowError:
                     log.info("%s is slow, so the other mirrors are tried", origin.name)
                 except FetchError as error:
                     errors[origin] = error
@@ -111,7 +113,14 @@ def _download(urls: Sequence[str], target: Path, expected: _Expected) -> None:
     raise kind(f"could not download {target.name}:{causes}\nIf you can get it another way, save it as {target}")
 
 
-def _download_from(origin: Origin, target: Path, expected: _Expected, pace: _Pace | None) -> None:
+def _download_from(origin: Origin, target: Path, expected: _Expected, pace: _SpeedCheck | None) -> None:
+
+    def report(bar: ProgressBar, done: int, size: int | None) -> None:
+        bar.total = expected.size or size
+        bar(done - bar.done)
+        if pace is not None:
+            pace.check(done, size)
+
     resumable = target.with_name(f".{target.name}.part")
     if not expected.digest:  # nothing would show whether an earlier run's bytes are of the same version
         resumable.unlink(missing_ok=True)
@@ -120,8 +129,8 @@ def _download_from(origin: Origin, target: Path, expected: _Expected, pace: _Pac
             file = stack.enter_context(open(os.open(resumable, os.O_RDWR | os.O_CREAT, 0o666), "r+b"))
             stack.callback(_remove_if_empty, resumable)
             resumed = file.seek(0, os.SEEK_END) > 0
-            bar = _Bar(stack, target.name, expected.size, pace)
-            copy(origin, file, checked=bool(expected.digest), retries=1 if pace else None, report=bar.report)
+            bar = stack.enter_context(progress(f"Downloading {target.name}", expected.size, in_bytes=True))
+            copy(origin, file, checked=bool(expected.digest), retries=1 if pace else None, report=partial(report, bar))
             os.fsync(file.fileno())
             # Where the file system has no locks another process may be writing too, so what is checked is set apart.
             whole = resumable.replace(partial_file(target))
@@ -148,12 +157,12 @@ def _remove_if_empty(path: Path) -> None:
             path.unlink()
 
 
-class _CrawlError(FetchError):
+class _TooSlowError(FetchError):
     pass
 
 
-class _Pace:
-    """Gives up on a host that crawls. `speed` is in bytes a second."""
+class _SpeedCheck:
+    """Gives up on a slow mirror. `speed` is in bytes a second."""
 
     def __init__(self) -> None:
         self.speed = 0.0
@@ -166,25 +175,8 @@ class _Pace:
         if now - since >= self._patience:
             self.speed, self._mark = (done - before) / (now - since), (now, done)
             nearly_done = size is not None and size - done <= self.speed * self._patience
-            if 0 <= self.speed < _CRAWL and not nearly_done:
-                raise _CrawlError
-
-
-class _Bar:
-    """A progress bar that starts when the server has told the size."""
-
-    def __init__(self, stack: ExitStack, name: str, size: int | None, pace: _Pace | None) -> None:
-        self._stack, self._text, self._size, self._pace = stack, f"Downloading {name}", size, pace
-        self._advance: Callable[[int], None] | None = None
-        self._done = 0
-
-    def report(self, done: int, size: int | None) -> None:
-        if self._advance is None:
-            self._advance = self._stack.enter_context(progress(self._text, self._size or size, in_bytes=True))
-        self._advance(done - self._done)
-        self._done = done
-        if self._pace is not None:
-            self._pace.check(done, size)
+            if 0 <= self.speed < _SLOWEST and not nearly_done:
+                raise _TooSlowError
 
 
 def _fault(path: Path, name: str, expected: _Expected) -> str | None:

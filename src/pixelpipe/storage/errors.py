@@ -1,4 +1,4 @@
-"""What can go wrong in getting bytes."""
+"""The errors of fetching, and how to tell a fault of the machine from one of a file."""
 
 import errno
 
@@ -38,4 +38,4 @@ class ChangedError(FetchError):
 
 
 class CancelledError(FetchError):
-    """Whoever wanted the bytes has gone."""
+    """The work was cancelled, as when a loop over a Loader ends early."""

@@ -12,13 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pixelpipe.storage import file_cache_layout
 from pixelpipe.storage.errors import CancelledError, FetchError, TransientError
 from pixelpipe.storage.files import StrPath, atomic_write, create, explaining_full_disk, lock, still_named, try_lock
 from pixelpipe.storage.local import Held, LocalCopy
-from pixelpipe.storage.origin import Origin, Version
+from pixelpipe.storage.origin import Origin, Version, timeout
 from pixelpipe.storage.sizes import parse_size
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.storage.terminal import log
@@ -26,30 +26,28 @@ from pixelpipe.storage.transfer import copy
 
 T = TypeVar("T")
 
+_PROBE_SECONDS = 5.0  # how long a server has to say whether a cached file has changed
 _DOWN_SECONDS = 60.0  # how long a server that did not answer is not asked about versions
 _MANY_ENTRIES = 200
 _SHARERS = 64  # how many processes may each fill their part of the free room without looking
 _TICK = 50_000_000  # nanoseconds within which two changes may leave a folder with the same time
 
 
-def _configured(*variables: str) -> tuple[str, str] | None:
-    return next(((os.environ[name], name) for name in variables if os.environ.get(name)), None)
-
-
 def cache_dir(dir: StrPath | None = None) -> Path | None:
     """The folder that was given, or else the one that the environment names, if it does."""
-    if not dir:
-        dir = (_configured("PIXELPIPE_CACHE", "WDS_CACHE") or [None])[0]
+    dir = dir or os.environ.get("PIXELPIPE_CACHE") or os.environ.get("WDS_CACHE")
     if dir and "://" in os.fspath(dir):
         raise ValueError("the file cache must be a local folder, not a URL")
     return Path(os.path.abspath(os.path.expanduser(dir))) if dir else None
 
 
 def cache_limit(max_size: float | str | None = None) -> int | None:
-    given = _configured("PIXELPIPE_CACHE_SIZE", "WDS_CACHE_SIZE") if max_size is None else (max_size, "max_size")
-    if given is None or (given[1] == "WDS_CACHE_SIZE" and str(given[0]).strip() in ("-1", "0")):  # webdataset's "none"
-        return None
-    return parse_size(*given)
+    if max_size is not None:
+        return parse_size(max_size, "max_size")
+    if size := os.environ.get("PIXELPIPE_CACHE_SIZE"):
+        return parse_size(size, "PIXELPIPE_CACHE_SIZE")
+    size = os.environ.get("WDS_CACHE_SIZE") or "-1"
+    return None if size.strip() in ("-1", "0") else parse_size(size, "WDS_CACHE_SIZE")  # webdataset's "no limit"
 
 
 def open_cache(dir: StrPath | None, max_size: float | str | None) -> FileCache | None:
@@ -68,12 +66,12 @@ class FileCache:
         self.max_size = max_size
         self._folder = dir / file_cache_layout.LAYOUT
         self._started = time.time_ns()
-        self._versions: dict[str, Version] = {}
-        self._families: set[str] = set()
+        self._versions: dict[str, Version] = {}  # by key, as the origins gave them in this run
+        self._families: set[str] = set()  # the datasets that this run has used
         self._down_until: dict[str, float] = {}
         self._swept = False
-        self._second_epoch = False
-        self._credit = 0  # bytes that are known to be free, so that the folder is not surveyed for each file
+        self._second_epoch = False  # whether a file has had to be fetched twice
+        self._known_free = 0  # bytes, so that the folder is not surveyed for each file
         self._fitted: int | None = None  # the folder's time when its contents were last seen to fit
 
     def with_local(self, origin: Origin, use: Callable[[FileSlice], T]) -> T:
@@ -100,6 +98,7 @@ class FileCache:
             return self._fill(key, origin, use)
 
     def _use(self, key: str, local: FileSlice, use: Callable[[FileSlice], T]) -> T:
+        """`use(local)`. If that works out the file's MD5, it goes into the entry's record."""
         file, path = local.file, self._folder / key
         assert isinstance(file, Held)
         known, result = file.md5, use(local)
@@ -110,6 +109,7 @@ class FileCache:
         return result
 
     def _find(self, key: str, origin: Origin) -> FileSlice | None:
+        """The entry, locked against eviction, if it is whole and up to date."""
         path = self._folder / key
         try:
             file = Held(os.open(path, os.O_RDONLY))
@@ -133,7 +133,7 @@ class FileCache:
         site = "/".join(origin.name.split("/")[:3])
         if time.monotonic() >= self._down_until.get(site, 0):
             try:
-                return origin.probe()
+                return origin.version(min(timeout(), _PROBE_SECONDS))
             except CancelledError:
                 raise
             except FetchError as error:
@@ -143,6 +143,7 @@ class FileCache:
         return Version()
 
     def _fill(self, key: str, origin: Origin, use: Callable[[FileSlice], T]) -> T:
+        """Download an entry, which is kept only if `use` accepts it. The caller holds the entry's lock."""
         path, arriving = self._folder / key, self._folder / f"{key}.{secrets.token_hex(6)}.part"
         reserved = 0
         try:
@@ -160,7 +161,7 @@ class FileCache:
                             writer.truncate(size)  # so that others count it
 
                 version = copy(origin, writer, report=reserve)
-            self._credit -= (version.size or 0) - reserved
+            self._known_free -= (version.size or 0) - reserved
             os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
             self._remove(key)
             result = use(self._pinned(key, file, version, origin))
@@ -179,7 +180,7 @@ class FileCache:
         return result
 
     def _pinned(self, key: str, file: Held, version: Version, origin: Origin) -> FileSlice:
-        file.path, file.index_path = self._folder / key, self._folder / f"{key}.index"
+        file.path = self._folder / key
         file.released = partial(self._trim, version.size or 0)
         return FileSlice(file, 0, version.size or 0, origin.name)
 
@@ -188,17 +189,17 @@ class FileCache:
             (self._folder / name).unlink(missing_ok=True)
 
     def _make_room(self, size: int) -> None:
-        """With the folder's lock. Nobody waits for room: files in use may exceed the limit, until they are let go."""
-        self._credit -= size
-        if self._credit > 0:
+        """Evict, under the folder's lock. Nobody waits for room: files in use may exceed the limit for a while."""
+        self._known_free -= size
+        if self._known_free > 0:
             return
         contents = file_cache_layout.survey(self._folder)
         file_cache_layout.sweep(self._folder, contents)
         self._shrink(contents, size)
 
     def _trim(self, released: int) -> None:
-        """It takes no lock that it could wait for, because the garbage collector may call it anywhere."""
-        if self.max_size is None or self._credit > released:
+        """Evict once a file is let go. It waits for no lock, because the garbage collector may call it anywhere."""
+        if self.max_size is None or self._known_free > released:
             return
         changed = os.stat(self._folder).st_mtime_ns
         if changed != self._fitted:
@@ -207,11 +208,11 @@ class FileCache:
 
     def _shrink(self, contents: file_cache_layout.Contents, size: int) -> bool:
         if self.max_size is None:
-            self._credit = contents.size
+            self._known_free = contents.size
             return True
         spare = self.max_size // 200 if len(contents.entries) >= _MANY_ENTRIES else 0
         fits = file_cache_layout.shrink(self._folder, contents, self.max_size, size + spare, self._is_stale)
-        self._credit = max(spare, (self.max_size - contents.size - size) // _SHARERS) if fits else 0
+        self._known_free = max(spare, (self.max_size - contents.size - size) // _SHARERS) if fits else 0
         return fits
 
     def _is_stale(self, entry: file_cache_layout.Entry) -> bool:
@@ -241,7 +242,7 @@ class CachedStream(LocalCopy):
         self._check = check
         self.name = origin.name
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return CachedStream, (self._cache, self._origin, self._check)
 
     def with_local(self, use: Callable[[FileSlice], T]) -> T:
@@ -250,7 +251,7 @@ class CachedStream(LocalCopy):
     def _open(self) -> FileSlice:
         def checked(local: FileSlice) -> FileSlice:
             self._check(local)
-            return FileSlice(local.file, 0, local.size, local.name)
+            return local.rewound()
 
         try:
             return self.with_local(checked)

@@ -43,16 +43,16 @@ def family_of(key: str) -> str:
 class Entry:
     key: str
     size: int = 0  # with its version and index
-    arrived: int = 0
+    arrived: int = 0  # times, in nanoseconds
     used: int = 0
-    companions: list[str] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
 
 
 @dataclass
 class Contents:
     entries: list[Entry]  # oldest first
     downloads: dict[str, int]  # file name to size
-    strays: list[str]  # what a killed process left of small files
+    leftovers: list[str]  # what a killed process left of small files
 
     @property
     def size(self) -> int:
@@ -75,9 +75,10 @@ def survey(folder: Path) -> Contents:
             if name.endswith(".part") and not name.startswith("."):
                 contents.downloads[name] = status.st_size
             elif name.startswith(".") or key not in named:
-                contents.strays += [name] * (name.endswith(".lock") or status.st_mtime_ns < settled)
+                if name.endswith(".lock") or status.st_mtime_ns < settled:
+                    contents.leftovers.append(name)
             else:
-                entry.companions += [name] * (name != key)
+                entry.files.add(name)
                 entry.size += status.st_size
                 entry.used = max(entry.used, status.st_mtime_ns)
         if key in named:
@@ -101,13 +102,13 @@ def remove_unused(path: Path, *companions: Path) -> bool:
 
 
 def evict(folder: Path, entry: Entry) -> bool:
-    names = dict.fromkeys([f"{entry.key}.json", f"{entry.key}.index", *entry.companions])
+    names = {f"{entry.key}.json", f"{entry.key}.index", *entry.files} - {entry.key}
     return remove_unused(folder / entry.key, *(folder / name for name in names))
 
 
 def sweep(folder: Path, contents: Contents) -> None:
     """Remove what killed processes left. The caller holds the folder's lock, under which downloads take their own."""
-    for name in [*contents.downloads, *contents.strays]:
+    for name in [*contents.downloads, *contents.leftovers]:
         if remove_unused(folder / name):
             contents.downloads.pop(name, None)
 

@@ -37,11 +37,11 @@ def derived_paths(path: StrPath, suffix: str) -> list[Path]:
     beside = real.parent / _BESIDE / f"{_shortened(real.name)}{suffix}"
     if _writable(beside.parent if beside.parent.is_dir() else real.parent):
         return [beside]
-    return [beside, state_dir() / f"{_hashed(str(real))}{suffix}"]
+    return [beside, state_dir() / f"{hashed(str(real))}{suffix}"]
 
 
 def stamp(path: StrPath | int) -> list[int]:
-    """What changes whenever a file does, even if its modification time is put back."""
+    """A file's size and times, which change whenever it does, even if its mtime is put back."""
     status = os.stat(path)
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
@@ -68,7 +68,7 @@ def partial_file(path: Path) -> Path:
 
 
 def partial_files(path: Path) -> list[Path]:
-    """Those that exist. To whoever holds the lock on `path`, they are what killed processes left."""
+    """The partial files of `path`. If the caller holds its lock, killed processes left them."""
     return list(path.parent.glob(f".{glob.escape(_shortened(path.name))}.{'[0-9a-f]' * 12}.part"))
 
 
@@ -169,10 +169,10 @@ def _writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)
 
 
-def _hashed(text: str) -> str:
+def hashed(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
 def _shortened(name: str) -> str:
     """A name that leaves room for suffixes within a file system's 255 bytes."""
-    return name if len(os.fsencode(name)) <= 180 else _hashed(name)
+    return name if len(os.fsencode(name)) <= 180 else hashed(name)

@@ -26,7 +26,6 @@ from pixelpipe.storage.origin import BLOCK, Origin, Reply, Version, require_netw
 from pixelpipe.storage.terminal import warn
 
 _REDIRECTS = 10
-_PROBE_SECONDS = 5.0
 _TRANSIENT = {408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524}
 _HINTS = {
     401: ": pass credentials in headers=",
@@ -42,7 +41,7 @@ _requesting = ContextVar("requesting", default=False)
 
 
 class HttpOrigin(Origin):
-    """With `hub`, the URL is the Hugging Face Hub's, and `headers` hold whatever token is to be sent."""
+    """A file on the web. With `hub`, it is on the Hugging Face Hub, and `headers` hold whatever token is to be sent."""
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None, *, hub: bool = False) -> None:
         super().__init__(url)
@@ -52,7 +51,7 @@ class HttpOrigin(Origin):
 
     @contextmanager
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
-        span = f"{offset}-{end - 1}" if end else f"{offset}-" if offset else None
+        span = f"{offset}-{end - 1 if end else ''}" if offset or end else None
         with self._send("GET", span, timeout()) as response:
             if response.status == 416 and span:  # nothing lies beyond the offset
                 yield Reply(Version(_extent(response)[1].size), offset, bytes)
@@ -63,13 +62,8 @@ class HttpOrigin(Origin):
                 raise FetchError(f"cannot fetch {self.name}: asked for byte {offset}, the server sent byte {start}")
             yield Reply(version, start, lambda: self._read(response), _validator(response.headers))
 
-    def probe(self) -> Version:
-        return self._ask(min(timeout(), _PROBE_SECONDS))
-
-    def version(self) -> Version:
-        return self._ask(timeout())
-
-    def _ask(self, seconds: float) -> Version:
+    def version(self, patience: float | None = None) -> Version:
+        seconds = patience or timeout()
         with self._send("HEAD", None, seconds) as response:
             if response.status not in (400, 403, 405, 501):
                 self._check(response)
@@ -84,21 +78,17 @@ class HttpOrigin(Origin):
 
     @contextmanager
     def _send(self, method: str, span: str | None, seconds: float) -> Iterator[BaseHTTPResponse]:
+        """One request, with its redirects followed."""
         require_network(self.name)
-        url, at_home = self._url, True
+        url, same_site_so_far = self._url, True
         for _ in range(_REDIRECTS + 1):
             with self._translating():
                 target = parse_url(url)
-                headers = urllib3.HTTPHeaderDict({"User-Agent": "pixelpipe", "Accept-Encoding": "identity"})
-                if not self._hub and _on_hub(url) and (token := os.environ.get("HF_TOKEN", "").strip()):
-                    headers["Authorization"] = f"Bearer {token}"
-                login = target.auth or (parse_url(self._url).auth if at_home else None)
-                headers.update(urllib3.make_headers(basic_auth=login and unquote(login)))
-                headers.update({**(self._headers if at_home else {}), **({"Range": f"bytes={span}"} if span else {})})
-                response = _pools(_proxy(target), _bundle(), os.getpid()).urlopen(
+                bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+                response = _pools(_proxy(target), bundle, os.getpid()).urlopen(
                     method,
                     target._replace(auth=None).url,
-                    headers=headers,
+                    headers=self._headers_for(target, same_site_so_far, span),
                     redirect=False,
                     retries=False,
                     timeout=seconds,
@@ -113,13 +103,25 @@ class HttpOrigin(Origin):
                 _release(response)
             with self._translating():
                 url = urljoin(url, location)
-                at_home = at_home and same_site(url, self._url)
+                same_site_so_far = same_site_so_far and same_site(url, self._url)
         raise FetchError(f"cannot fetch {self.name}: it redirects more than {_REDIRECTS} times")
+
+    def _headers_for(self, target: Url, own_site: bool, span: str | None) -> urllib3.HTTPHeaderDict:
+        """The user's headers and login go only to the URL's own site, and HF_TOKEN only to the Hub."""
+        headers = urllib3.HTTPHeaderDict({"User-Agent": "pixelpipe", "Accept-Encoding": "identity"})
+        if not self._hub and _on_hub(target.url) and (token := os.environ.get("HF_TOKEN", "").strip()):
+            headers["Authorization"] = f"Bearer {token}"
+        login = target.auth or (parse_url(self._url).auth if own_site else None)
+        headers.update(urllib3.make_headers(basic_auth=login and unquote(login)))
+        headers.update(self._headers if own_site else {})
+        if span:
+            headers["Range"] = f"bytes={span}"
+        return headers
 
     def _check(self, response: BaseHTTPResponse) -> None:
         if response.status not in (200, 203, 206):
             message = f"cannot fetch {self.name}: HTTP {response.status} {response.reason}"
-            raise refusal(message, response.status, response.headers, self._hub or _on_hub(self._url))
+            raise status_error(message, response.status, response.headers, self._hub or _on_hub(self._url))
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -158,7 +160,7 @@ def _on_hub(url: str) -> bool:
     return same_site(url, os.environ.get("HF_ENDPOINT") or "https://huggingface.co")
 
 
-def refusal(message: str, status: int, headers: Mapping[str, str], hub: bool) -> FetchError:
+def status_error(message: str, status: int, headers: Mapping[str, str], hub: bool) -> FetchError:
     """The error for an HTTP status: a transient one, with the wait that the server asked for, or one with advice."""
     if status not in _TRANSIENT:
         said = f" ({headers['X-Error-Message']})" if hub and "X-Error-Message" in headers else ""
@@ -210,10 +212,6 @@ def _proxy(target: Url) -> str | None:
     if not proxy or urllib.request.proxy_bypass(target.netloc or ""):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _bundle() -> str | None:
-    return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or None
 
 
 def _trusting(bundle: str) -> ssl.SSLContext:

@@ -9,74 +9,61 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from pixelpipe.storage.http import HttpOrigin
-from pixelpipe.storage.names import redact
-from pixelpipe.storage.objects import ObjectOrigin, listed_files, translating, version_of
-from pixelpipe.storage.origin import Reply, Version, require_network
+from pixelpipe.storage.objects import ObjectOrigin, StorageOptions
+from pixelpipe.storage.origin import Reply, require_network
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 
+@dataclass
 class _Client:
     """A file system whose listings all threads share. fsspec would give each thread one of its own."""
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        from huggingface_hub import HfFileSystem
-
-        self._system = HfFileSystem(**{**options, "skip_instance_cache": True})
-        self._lock = threading.Lock()
-        self._cleared = time.time()
-
-    @contextmanager
-    def asked(self, since: float) -> Iterator[Any]:
-        """The file system, knowing nothing from before that time."""
-        with self._lock:
-            if self._cleared < since:
-                self._system.invalidate_cache()
-                self._cleared = time.time()
-            yield self._system
+    system: AbstractFileSystem
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    cleared: float = field(default_factory=time.time)
 
 
-_clients: dict[str, _Client] = {}
+_clients: dict[str, _Client] = {}  # by their options
 os.register_at_fork(after_in_child=_clients.clear)
 
 
-@contextmanager
-def _asking(url: str, options: Mapping[str, Any] | None, since: float) -> Iterator[Any]:
-    require_network(redact(url))
-    with translating(url, options):
-        key = repr(sorted((options or {}).items()))
-        client = _clients.get(key) or _clients.setdefault(key, _Client(options or {}))
-        with client.asked(since) as system:
-            yield system
-
-
 class HubOrigin(ObjectOrigin):
-    """Its version comes from a listing that is no older than `since`."""
+    """A file on the Hub. Its version comes from a listing that is no older than `since`."""
 
-    def __init__(self, url: str, options: Mapping[str, Any] | None, since: float) -> None:
+    def __init__(self, url: str, options: StorageOptions | None, since: float) -> None:
         super().__init__(url, options)
         self._since = since
 
     @contextmanager
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
         version = self.version()
-        with _asking(self._url, self._options, self._since) as system:
+        with self._file_system() as (system, path):
             from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-            web = HttpOrigin(system.url(self._url), build_hf_headers(token=system.token), hub=True)
+            web = HttpOrigin(system.url(path), build_hf_headers(token=system.token), hub=True)
         web.name = self.name
         with web.request(offset, end) as reply:
             yield replace(reply, version=version._replace(size=reply.version.size))
 
-    def version(self) -> Version:
-        with _asking(self._url, self._options, self._since) as system:
-            return version_of(system.info(self._url))
+    @contextmanager
+    def _file_system(self, refresh_all: bool = False) -> Iterator[tuple[AbstractFileSystem, str]]:
+        require_network(self.name)
+        with self._translating():
+            from huggingface_hub import HfFileSystem
 
-
-def glob_hub(pattern: str, options: Mapping[str, Any] | None) -> list[str]:
-    with _asking(pattern, options, time.time()) as system:
-        return listed_files(pattern, system, pattern.removeprefix("hf://"))
+            options = {**(self._options or {}), "skip_instance_cache": True}
+            key = repr(sorted(options.items()))
+            client = _clients.get(key) or _clients.setdefault(key, _Client(HfFileSystem(**options)))
+            with client.lock:
+                if refresh_all or client.cleared < self._since:
+                    client.system.invalidate_cache()
+                    client.cleared = time.time()
+                yield client.system, self._url.removeprefix("hf://")

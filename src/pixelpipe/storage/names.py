@@ -1,4 +1,4 @@
-"""Names of files, and the credentials that they may hold."""
+"""Tells a name's protocol, and takes the credentials out of it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SECRET_ARGUMENT = re.compile(
 )
 
 
-class Confidential(str):
+class SecretName(str):
     """A name with credentials. Its `repr`, which errors and logs use, leaves them out."""
 
     __slots__ = ()
@@ -37,13 +37,13 @@ class Confidential(str):
         return repr(redact(self))
 
 
-class Listed(Confidential):
+class Listed(SecretName):
     """A name that came from data and not from the user's code, so it is never a command."""
 
     __slots__ = ()
 
 
-class Elsewhere(Listed):
+class OffsiteUrl(Listed):
     """A URL that a remote index gave on a site other than its own, so the user's headers are not sent to it."""
 
     __slots__ = ()
@@ -78,7 +78,7 @@ def redact_text(text: str) -> str:
 
 def guarded(name: str) -> str:
     """An equal string that is safe to `repr`."""
-    return name if type(name) is not str or redact(name) == name else Confidential(name)
+    return name if type(name) is not str or redact(name) == name else SecretName(name)
 
 
 def base_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""From a name to a stream."""
+"""Opens a path, a URL or a command as a lazy stream."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import unquote
 
 from pixelpipe.storage.command import CommandOrigin
 from pixelpipe.storage.http import HttpOrigin
 from pixelpipe.storage.hub import HubOrigin
-from pixelpipe.storage.names import Elsewhere, scheme
-from pixelpipe.storage.objects import ObjectOrigin
+from pixelpipe.storage.names import OffsiteUrl, scheme
+from pixelpipe.storage.objects import ObjectOrigin, StorageOptions
 from pixelpipe.storage.origin import BLOCK, Origin
-from pixelpipe.storage.streams import FileSlice, LazyStream
+from pixelpipe.storage.streams import BlockReader, FileSlice, LazyStream
 from pixelpipe.storage.transfer import Transfer, copy
 
 
@@ -25,7 +24,7 @@ from pixelpipe.storage.transfer import Transfer, copy
 class Opener:
     """`storage_options` go to fsspec. `headers` go to HTTP servers."""
 
-    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+    storage_options: StorageOptions | None = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     made: float = field(default_factory=time.time, repr=False, compare=False)  # older listings are not trusted
 
@@ -39,7 +38,7 @@ class Opener:
         if kind == "pipe":
             return CommandOrigin(name)
         if kind in ("http", "https") and name.lower().startswith(kind):
-            return HttpOrigin(name, None if isinstance(name, Elsewhere) else self.headers)
+            return HttpOrigin(name, None if isinstance(name, OffsiteUrl) else self.headers)
         if name.startswith("hf://"):
             return HubOrigin(name, self.storage_options, self.made)
         path = local_path(name)
@@ -62,7 +61,7 @@ class RemoteStream(LazyStream):
         self.origin = origin
         self.name = origin.name
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return RemoteStream, (self.origin,)
 
     def seekable(self) -> bool:
@@ -77,34 +76,5 @@ class RemoteStream(LazyStream):
         return data.getvalue()
 
     def _open(self) -> io.BufferedReader:
-        return io.BufferedReader(_Blocks(Transfer(self.origin)), BLOCK // 16)
-
-
-class _Blocks(io.RawIOBase):
-    def __init__(self, transfer: Transfer) -> None:
-        self._transfer = transfer
-        self._blocks = transfer.blocks()
-        self._left = memoryview(b"")
-        self._error: BaseException | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._transfer.offset - len(self._left)
-
-    def readinto(self, buffer: Any) -> int:
-        if self._error is not None:  # a failure must not look like the end to whoever reads again
-            raise self._error
-        try:
-            self._left = self._left or memoryview(next(filter(None, self._blocks), b""))
-        except BaseException as error:
-            self._error = error
-            raise
-        count = min(len(buffer), len(self._left))
-        buffer[:count], self._left = self._left[:count], self._left[count:]
-        return count
-
-    def close(self) -> None:
-        self._blocks.close()
-        super().close()
+        origin = self.origin  # a reference to self would keep the connection open until the next collection
+        return io.BufferedReader(BlockReader(lambda: Transfer(origin).blocks()), BLOCK // 16)

@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.names import identity, redact
+from pixelpipe.storage.streams import BinaryStream
 from pixelpipe.storage.terminal import printable
 
 BLOCK = 1 << 17  # small enough to stay in the CPU's cache on its way to the file
@@ -25,11 +26,12 @@ class Version(NamedTuple):
     time: str | None = None
 
     def differs(self, other: Version) -> bool:
-        """A strong tag overrules the time, which differs between the replicas of one file."""
+        """Whether the two disagree in anything that both know."""
         tags = [tag.removeprefix("W/") for tag in (self.tag, other.tag) if tag]
-        strong = tags == [self.tag, other.tag]
-        pairs = [(self.size, other.size), tags, () if strong else (self.time, other.time)]
-        return any(len(set(pair) - {None}) > 1 for pair in pairs)
+        compared: list[set[object]] = [{self.size, other.size}, set(tags)]
+        if tags != [self.tag, other.tag]:  # strong tags overrule the time, which differs between a file's replicas
+            compared.append({self.time, other.time})
+        return any(len(values - {None}) > 1 for values in compared)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Reply:
 
 
 class Origin(ABC):
-    """`name` is safe to show. `identity` tells this file from every other."""
+    """One file. `name` is safe to show. `identity` tells this file from every other."""
 
     def __init__(self, name: str) -> None:
         self.name = printable(redact(name))
@@ -56,19 +58,18 @@ class Origin(ABC):
     def request(self, offset: int, end: int | None = None) -> AbstractContextManager[Reply]:
         """The bytes from `offset` to `end`, or more if the origin cannot choose. A TransientError invites a retry."""
 
-    def probe(self) -> Version:
-        """The present version, found quickly and without downloading. A TransientError means the server is down."""
-        return Version()
+    def version(self, patience: float | None = None) -> Version:
+        """The present version, found without downloading. A TransientError means that the server is down.
 
-    def version(self) -> Version:
-        """The same, with all the patience of a download."""
-        return self.probe()
+        It waits `patience` seconds for an answer, or by default as long as a download would.
+        """
+        return Version()
 
 
 class StreamOrigin(Origin):
     """A stream that the user opened."""
 
-    def __init__(self, name: str, stream: Any) -> None:
+    def __init__(self, name: str, stream: BinaryStream) -> None:
         super().__init__(name)
         self._stream = stream
 
@@ -76,9 +77,9 @@ class StreamOrigin(Origin):
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
         if hasattr(self._stream, "seekable") and self._stream.seekable():
             self._stream.seek(0)
-        yield Reply(self.probe(), 0, lambda: self._stream.read(BLOCK))
+        yield Reply(self.version(), 0, lambda: self._stream.read(BLOCK))
 
-    def probe(self) -> Version:
+    def version(self, patience: float | None = None) -> Version:
         if not hasattr(self._stream, "getbuffer"):
             return Version()
         with self._stream.getbuffer() as data:

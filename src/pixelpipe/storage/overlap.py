@@ -1,4 +1,4 @@
-"""Many small requests to a file system, which on network storage are mostly waiting."""
+"""Overlaps many small requests to a file system, if they turn out to be mostly waiting, as on network storage."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""From a pattern to the names it stands for."""
+"""Expands a pattern into the names that it stands for.
+
+`braceexpand` has the grammar of braces. But it makes every name at once, so two things are done here: counting the
+names first, which stops a typo from filling the memory, and indexing the outermost groups and their numeric ranges.
+"""
 
 from __future__ import annotations
 
@@ -7,65 +11,72 @@ import math
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from braceexpand import braceexpand
 
-from pixelpipe.storage.hub import glob_hub
 from pixelpipe.storage.names import COMMAND, Listed, redact, scheme
-from pixelpipe.storage.objects import glob_objects
-from pixelpipe.storage.openers import local_path
+from pixelpipe.storage.objects import ObjectOrigin, StorageOptions
+from pixelpipe.storage.openers import Opener, local_path
 from pixelpipe.storage.transfer import retried
 
-_MOST_EXPANDED = 10_000_000
+_MOST_NAMES = 10_000_000
 _DEEPEST = 20
-_PLAIN_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
-_ANY_RANGE = re.compile(r"\{(?:(-?\d+)\.\.(-?\d+)|([A-Za-z])\.\.([A-Za-z]))(?:\.\.-?(\d+))?\}")
+_RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(?:\.\.-?(\d+))?\}")
+_INNERMOST = re.compile(r"\{[^{}]*\}")
+_COUNT = re.compile(r"\0(\d+)\0")  # stands for a group of that many names
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-# Not the `::` of an IPv6 address.
-_SEPARATOR = re.compile(r"::(?![0-9a-fA-F:.]*\])")
-
-
-class _Numbered:
-    """`{first..last}`."""
-
-    def __init__(self, first: str, last: str) -> None:
-        step = 1 if int(first) <= int(last) else -1
-        self._numbers = range(int(first), int(last) + step, step)
-        padded = any(len(end) > 1 and end.startswith("0") for end in (first, last))
-        self._width = max(len(first), len(last)) if padded else 0
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def __getitem__(self, index: int) -> str:
-        return str(self._numbers[index]).zfill(self._width)
+_SEPARATOR = re.compile(r"::(?![0-9a-fA-F:.]*\])")  # not the `::` of an IPv6 address
 
 
 class _Braces:
     """The names that braces stand for, made on demand: half a million shards cost nothing."""
 
     def __init__(self, pattern: str) -> None:
-        if _count(pattern) > _MOST_EXPANDED:
-            raise ValueError(f"{redact(pattern)!r} stands for over {_MOST_EXPANDED:,} names: check its ranges")
-        self._pieces: list[_Numbered | list[str]] = [
-            _Numbered(*match.groups())
-            if (match := _PLAIN_RANGE.fullmatch(piece))
-            else list(braceexpand(piece, escape=False))
-            for piece in _pieces(pattern)
-        ]
+        self._count = _count(pattern)
+        self._pieces: list[tuple[range | list[str], int]] = []  # each one's choices, and the width that zeros fill
+        for piece in _pieces(pattern):
+            if match := _RANGE.fullmatch(piece):
+                ends = match[1], match[2]
+                padded = any(re.match(r"-?0\d", end) for end in ends)
+                self._pieces.append((_numbers(match), max(map(len, ends)) if padded else 0))
+            else:
+                self._pieces.append((list(braceexpand(piece, escape=False)), 0))
 
     def __len__(self) -> int:
-        return math.prod(map(len, self._pieces))
+        return self._count
 
     def __getitem__(self, index: int) -> str:
         name = ""
-        for piece in reversed(self._pieces):
-            index, choice = divmod(index, len(piece))
-            name = piece[choice] + name
+        for choices, width in reversed(self._pieces):
+            index, choice = divmod(index, len(choices))
+            name = str(choices[choice]).zfill(width) + name
         return name
+
+
+def _numbers(match: re.Match[str]) -> range:
+    """The numbers of a range, up to one more than the limit."""
+    first, last, step = int(match[1]), int(match[2]), int(match[3] or 1) or 1
+    return (range(first, last + 1, step) if first <= last else range(first, last - 1, -step))[: _MOST_NAMES + 1]
+
+
+def _count(pattern: str) -> int:
+    """Checks the braces and counts their names, by replacing each innermost group with its count until none is left."""
+
+    def count(text: str) -> int:
+        if (names := math.prod(map(int, _COUNT.findall(text)))) > _MOST_NAMES:
+            raise ValueError(f"{redact(pattern)!r} stands for over {_MOST_NAMES:,} names: check its ranges")
+        return names
+
+    rest = _RANGE.sub(lambda match: f"\0{len(_numbers(match))}\0", pattern)
+    for _ in range(_DEEPEST):
+        rest = _INNERMOST.sub(lambda group: f"\0{sum(map(count, braceexpand(group[0], escape=False)))}\0", rest)
+    if _INNERMOST.search(rest):
+        raise ValueError(f"the braces of {redact(pattern)!r:.200} are nested over {_DEEPEST} deep")
+    if "{" in rest or "}" in rest:
+        raise ValueError(f"the braces of {redact(pattern)!r} do not pair up: to use a name as it is, put it in a list")
+    return count(rest)
 
 
 def _pieces(pattern: str) -> Iterator[str]:
@@ -80,33 +91,10 @@ def _pieces(pattern: str) -> Iterator[str]:
     yield pattern[start:]
 
 
-def _count(pattern: str) -> int:
-    """How many names the braces stand for, without making any."""
-    groups = [[0, 1]]  # for each open group: the names of its finished choices, and of the one being read
-    for token in re.finditer(rf"{_ANY_RANGE.pattern}|[{{}},]", pattern):
-        if token[0] == "{":
-            groups.append([0, 1])
-        elif token[0] == "," and len(groups) > 1:
-            groups[-1] = [sum(groups[-1]), 1]
-        elif token[0] == "}":
-            names = sum(groups.pop())
-            if not groups:
-                break
-            groups[-1][1] *= names
-        elif token[0] != ",":
-            first, last = (int(token[1]), int(token[2])) if token[1] else (ord(token[3]), ord(token[4]))
-            groups[-1][1] *= abs(last - first) // (int(token[5] or 1) or 1) + 1
-        if len(groups) > _DEEPEST + 1:
-            raise ValueError(f"the braces of {redact(pattern)!r:.200} are nested over {_DEEPEST} deep")
-    if len(groups) != 1:
-        raise ValueError(f"the braces of {redact(pattern)!r} do not pair up: to use a name as it is, put it in a list")
-    return groups[0][1]
-
-
 class Expansion:
     """The names that a pattern stands for: it is split at `::`, then `${NAME}`, braces and wildcards are expanded."""
 
-    def __init__(self, pattern: str, storage_options: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, pattern: str, storage_options: StorageOptions | None = None) -> None:
         self._parts = [_expand(part, storage_options) for part in _SEPARATOR.split(pattern)]
         self._ends = list(accumulate(map(len, self._parts)))
 
@@ -125,7 +113,7 @@ def lists_remote_files(pattern: str) -> bool:
     )
 
 
-def _expand(pattern: str, options: Mapping[str, Any] | None) -> list[str] | _Braces:
+def _expand(pattern: str, options: StorageOptions | None) -> list[str] | _Braces:
     pattern = _VARIABLE.sub(_variable, pattern).strip()
     if not pattern:
         raise ValueError("a pattern is empty: give a path or URL, such as 'data/train-{000..146}.tar'")
@@ -150,17 +138,16 @@ def _has_wildcard(name: str) -> bool:
     return kind != "pipe" and glob.has_magic(name) and not (kind == "" and os.path.lexists(os.path.expanduser(name)))
 
 
-def _matches(name: str, options: Mapping[str, Any] | None) -> list[str]:
+def _matches(name: str, options: StorageOptions | None) -> list[str]:
     if not _has_wildcard(name):
         return [name]
-    if scheme(name) in ("http", "https"):
-        raise ValueError(f"HTTP cannot list files for {redact(name)!r}: use a range, as in train-{{000..146}}.tar")
-    if (path := local_path(name)) is None:
-        listing = glob_hub if name.startswith("hf://") else glob_objects
-        found = [url for url in retried(lambda: listing(name, options)) if not url.rpartition("/")[2].startswith(".")]
-    else:
+    if (path := local_path(name)) is not None:
         files = sorted(filter(os.path.isfile, glob.glob(path, recursive=True)))
         found = [f"./{file}" if file.startswith((COMMAND, "file:")) else file for file in files]
+    elif isinstance(origin := Opener(options).origin(name), ObjectOrigin):
+        found = [url for url in retried(origin.glob) if not url.rpartition("/")[2].startswith(".")]
+    else:
+        raise ValueError(f"HTTP cannot list files for {redact(name)!r}: use a range, as in train-{{000..146}}.tar")
     if not found:
         raise FileNotFoundError(f"no file matches {redact(name)!r}")
     return [Listed(url) for url in found]

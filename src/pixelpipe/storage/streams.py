@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Generator, Iterator
 from typing import IO, Any, TypeAlias
 
 from pixelpipe.storage.errors import ChangedError
 
-Readable: TypeAlias = IO[bytes] | io.BufferedIOBase | bytes | bytearray | memoryview  # what `read_all` takes
+BinaryStream: TypeAlias = IO[bytes] | io.BufferedIOBase
+Readable: TypeAlias = BinaryStream | bytes | bytearray | memoryview  # what `read_all` takes
 
 
 class StampedPath(str):
@@ -72,7 +74,7 @@ class FileSlice(io.BufferedIOBase):
     def __repr__(self) -> str:
         return f"<stream {self.name!r}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if isinstance(self.file, str):
             return FileSlice, (self.file, self.offset, self.size, self.name)
         return MemoryStream, (self.getvalue(), self.name)  # a descriptor means nothing in another process
@@ -82,6 +84,10 @@ class FileSlice(io.BufferedIOBase):
 
     def seekable(self) -> bool:
         return True
+
+    def rewound(self) -> FileSlice:
+        """The same bytes, as a new stream with a position of its own."""
+        return FileSlice(self.file, self.offset, self.size, self.name)
 
     def length(self) -> int:
         """The number of bytes in the slice."""
@@ -156,6 +162,9 @@ class MemoryStream(io.BytesIO):
         super().__init__(data)
         self.name = name
 
+    def rewound(self) -> MemoryStream:
+        return MemoryStream(self.getvalue(), self.name)
+
 
 def read_all(source: Any) -> bytes:
     """The content of a stream or a bytes-like value. A seekable stream is read from its start, so it can be reused."""
@@ -172,13 +181,13 @@ class LazyStream(io.BufferedIOBase):
     """A stream that stands for another, which `_open` makes when it is first read."""
 
     name: str
-    _opened: Any = None
+    _opened: io.BufferedIOBase | None = None
 
-    def _open(self) -> Any:
+    def _open(self) -> io.BufferedIOBase:
         raise NotImplementedError
 
     @property
-    def _inner(self) -> Any:
+    def _inner(self) -> io.BufferedIOBase:
         if self._opened is None:
             if self.closed:
                 raise ValueError(f"{self.name} was closed")
@@ -195,24 +204,24 @@ class LazyStream(io.BufferedIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return int(self._inner.seek(offset, whence))
+        return self._inner.seek(offset, whence)
 
     def tell(self) -> int:
-        return 0 if self._opened is None else int(self._opened.tell())
+        return 0 if self._opened is None else self._opened.tell()
 
     def read(self, size: int | None = -1) -> bytes:
-        return bytes(self._inner.read(size))
+        return self._inner.read(size)
 
     def read1(self, size: int = -1) -> bytes:
-        return bytes(self._inner.read1(size))
+        return self._inner.read1(size)
 
     def readline(self, size: int | None = -1) -> bytes:
-        return bytes(self._inner.readline(-1 if size is None else size))
+        return self._inner.readline(size)
 
     def getvalue(self) -> bytes:
         """All of the stream, wherever the position is. It leaves nothing open."""
         with self._open() as stream:
-            return bytes(stream.read())
+            return stream.read()
 
     def close(self) -> None:
         opened, self._opened = self._opened, None
@@ -221,11 +230,71 @@ class LazyStream(io.BufferedIOBase):
         super().close()
 
 
-def as_slice(stream: Any) -> FileSlice | None:
+class BlockReader(io.RawIOBase):
+    """Reads the blocks of a generator, `size` bytes in all. To seek backwards, it has `start` make a new generator."""
+
+    def __init__(self, start: Callable[[], Generator[bytes, None, None]], size: int = 0) -> None:
+        self._start, self._size = start, size
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._blocks, self._left, self._position = self._start(), memoryview(b""), 0
+        self._error: BaseException | None = None
+
+    def _take(self, most: int = sys.maxsize) -> memoryview:
+        if self._error is not None:  # a failure must not look like the end to whoever reads again
+            raise self._error
+        try:
+            left = self._left or memoryview(next(filter(None, self._blocks), b""))
+        except BaseException as error:
+            self._error = error
+            raise
+        taken, self._left = left[:most], left[most:]
+        self._position += len(taken)
+        return taken
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        target = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        if target < self._position:
+            self._rewind()
+        while self._position < target and self._take(target - self._position):
+            pass
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return concatenated(iter(self._take, b""))
+
+    def close(self) -> None:
+        self._blocks.close()
+        super().close()
+
+
+def concatenated(blocks: Iterator[bytes | memoryview]) -> bytes:
+    """Like `b"".join`, in half the memory."""
+    whole = io.BytesIO(next(filter(None, blocks), b""))  # which copies no `bytes` unless another block follows
+    whole.seek(0, os.SEEK_END)
+    whole.writelines(blocks)
+    return whole.getvalue()
+
+
+def as_slice(stream: object) -> FileSlice | None:
     """A stream as a range of a local file, if that is all it is."""
     if isinstance(stream, FileSlice):
         return stream
-    path = getattr(stream, "name", None) if type(stream) in (io.BufferedReader, io.FileIO) else None
+    if type(stream) is not io.BufferedReader and type(stream) is not io.FileIO:
+        return None
+    path = getattr(stream, "name", None)
     if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
         return None
     if stream.closed or os.path.samestat(os.stat(path), os.fstat(stream.fileno())):

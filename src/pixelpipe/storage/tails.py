@@ -11,8 +11,6 @@ from pixelpipe.storage.errors import TransientError
 from pixelpipe.storage.origin import BLOCK, Origin, Reply, Version
 from pixelpipe.storage.transfer import Transfer
 
-Last = Callable[[int], bytes]
-
 
 class TailOrigin(Origin):
     """A file's size in eight bytes, and then `choose(size, last)`, where `last(n)` fetches the file's last n bytes.
@@ -20,14 +18,14 @@ class TailOrigin(Origin):
     As an origin of its own, it is retried and cached like any file.
     """
 
-    def __init__(self, whole: Origin, choose: Callable[[int, Last], bytes]) -> None:
+    def __init__(self, whole: Origin, choose: Callable[[int, Callable[[int], bytes]], bytes]) -> None:
         super().__init__(whole.name)
         self.identity = f"{whole.identity}#tail"
         self._whole = whole
         self._choose = choose
 
-    def probe(self) -> Version:
-        return _of_tail(self._whole.probe())
+    def version(self, patience: float | None = None) -> Version:
+        return _of_tail(self._whole.version(patience))
 
     @contextmanager
     def request(self, offset: int, end: int | None = None) -> Iterator[Reply]:
@@ -52,6 +50,7 @@ class TailOrigin(Origin):
 
 
 def _of_tail(version: Version) -> Version:
+    """The tail has a size of its own, so the file's size goes into the tag."""
     if version == Version():
         return version
     return Version(None, f"{version.size} {version.tag or version.time}")

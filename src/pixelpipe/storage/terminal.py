@@ -1,4 +1,4 @@
-"""What reaches a terminal. A name from data can hold control codes, line breaks, or bytes that are not text."""
+"""Escapes errors, warnings and logs. A name from data can hold control codes, line breaks or undecodable bytes."""
 
 from __future__ import annotations
 

@@ -1,15 +1,15 @@
-"""Getting all of a file from an origin that may fail: retries, resuming, and never mixing two versions."""
+"""Gets all of a file from an origin that may fail. It retries and resumes, and never mixes two versions."""
 
 from __future__ import annotations
 
 import random
-import re
 import zlib
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import IO, TypeVar
 
 from pixelpipe.storage.cancel import pause
+from pixelpipe.storage.content import describe_page as describe_page
 from pixelpipe.storage.errors import ChangedError, TransientError
 from pixelpipe.storage.origin import Origin, Reply, Version, setting
 from pixelpipe.storage.terminal import log
@@ -20,8 +20,6 @@ FIRST_WAIT = 0.25  # seconds; it doubles with each failure in a row
 _LONGEST_WAIT = 30.0
 _LONGEST_RETRY_AFTER = 600.0
 _RESTARTS = 3
-_HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body)", re.IGNORECASE)
-_TITLE = re.compile(rb"<title>\s*([^<]{1,200})", re.IGNORECASE)
 
 _jitter = random.SystemRandom()  # the global generator is the user's
 
@@ -62,7 +60,7 @@ class Transfer:
         self._validator: str | None = None
         self._checked = checked
         self._retries = retries
-        self._crc = 0
+        self._crc = 0  # of the bytes that were passed on, if they may have to be compared
 
     def blocks(self) -> Generator[bytes, None, None]:
         """The bytes. The first block is empty: it says that `version` is known. A new version is a ChangedError."""
@@ -81,6 +79,7 @@ class Transfer:
         return self._checked or self.version is None or self._validator is not None
 
     def _receive(self, reply: Reply) -> Generator[bytes, None, None]:
+        """The bytes of one reply that have not been passed on yet."""
         changed = ChangedError(f"{self.origin.name} changed while it was being read")
         if self.version is None:
             self.version, self._validator = reply.version, reply.validator
@@ -139,12 +138,3 @@ def copy(
             file.truncate()
             return (transfer.version or Version())._replace(size=transfer.offset)
     raise ChangedError(f"{origin.name} changed during each of {_RESTARTS} downloads: wait until it has been written")
-
-
-def describe_page(head: bytes) -> str | None:
-    """If these first bytes are of a web page, words that say so."""
-    if not _HTML.match(head):
-        return None
-    title = _TITLE.search(head)
-    titled = f" titled {title[1].decode(errors='replace').strip()!r}" if title else ""
-    return f"an HTML page{titled} (a login, quota or error page?)"

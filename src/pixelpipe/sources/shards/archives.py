@@ -1,4 +1,4 @@
-"""What `.members()` and `.webdataset()` share: a pipe of archives, each of which becomes a source."""
+"""Turns a pipe of archives into sources, for `.members()` and `.webdataset()`."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain, count, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from pixelpipe.chunks.context import Context
-from pixelpipe.formats.archive import ArchiveError, ArchiveIndex, index_archive, is_local
+from pixelpipe.formats.archive import ArchiveIndex, index_archive, is_local
+from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.shard_index import Shard
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.order.keys import Ints, derive, fold
@@ -25,10 +26,10 @@ from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.stages.popen import pair_of
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.local import md5_of, with_local
-from pixelpipe.storage.streams import FileSlice, LazyStream, as_slice
+from pixelpipe.storage.streams import BinaryStream, FileSlice, LazyStream, as_slice
 
 T = TypeVar("T")
-Pair = tuple[str, Any]
+Pair = tuple[str, BinaryStream]
 Reader = Callable[[str, ArchiveIndex], Source]
 
 _SHUFFLED_NAMES = 4096
@@ -60,8 +61,9 @@ class Archives:
         if not self.node.indexed:
             return None
         pairs: list[Pair] = []
-        while len(pairs) < len(self.node):  # one at first, then few enough to leave descriptors for a user's open()
-            for name, stream in self.at(np.arange(len(pairs), min(len(pairs) + (64 if pairs else 1), len(self.node)))):
+        while (done := len(pairs)) < len(self.node):
+            step = 64 if done else 1  # one may show that they are remote; 64 leave descriptors for a user's open()
+            for name, stream in self.at(np.arange(done, min(done + step, len(self.node)))):
                 if not is_local(stream):
                     return None
                 if isinstance(stream, FileSlice) and not os.path.exists(str(stream.file)):  # before a million more
@@ -69,17 +71,8 @@ class Archives:
                 pairs.append((name, as_slice(stream) or stream))
         return pairs
 
-    def dealt(self, share: Share) -> Iterator[tuple[Callable[[], Pair], int, int]]:
-        """A reader's archives, each with the start and step of its part. Only spare readers make them share any."""
-        everything = self._ordered(share)
-        first = list(islice(everything, share.world))
-        if 0 < len(first) < share.world:
-            start, which = divmod(share.rank, len(first))
-            yield first[which], start, len(range(which, share.world, len(first)))
-        else:
-            yield from ((pair, 0, 1) for pair in islice(chain(first, everything), share.rank, None, share.world))
-
-    def _ordered(self, share: Share) -> Iterator[Callable[[], Pair]]:
+    def ordered(self, share: Share) -> Iterator[Callable[[], Pair]]:
+        """All of them, shuffled if the share asks for it. A reader calls only those that are its own."""
         if self.node.indexed:
             rows = _order(len(self.node), share, 0)
             yield from (partial(self.one, int(row)) for row in rows)
@@ -105,7 +98,9 @@ def _order(size: int, share: Share, number: int) -> Ints:
     return Permutation(size, derive(share.key, "archives", number))[rows] if share.shuffle else rows
 
 
-def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T], listed: Shard | None = None) -> T:
+def fetch_archive(
+    name: str, stream: BinaryStream, read: Callable[[str, ArchiveIndex], T], listed: Shard | None = None
+) -> T:
     """Fetch an archive whole, and read it. One that is bad is not left in the cache, and no error policy skips it."""
 
     def checked(local: FileSlice) -> T:
@@ -123,7 +118,7 @@ def fetch_archive(name: str, stream: Any, read: Callable[[str, ArchiveIndex], T]
 
 
 def check_bytes(local: FileSlice, listed: Shard, hashed: bool) -> None:
-    """Hold a shard against what its index says of it."""
+    """Compare a shard's size, and with `hashed` its MD5, with those in its index."""
     fault = None
     if listed.filesize not in (None, local.length()):
         fault = f"it has {local.length():,} bytes, not {listed.filesize:,}"
@@ -156,16 +151,11 @@ class Windows(Stream):
         return self._archives.node.indexed
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
-        dealt = enumerate(self._archives.dealt(share))
+        dealt = enumerate(self._fetches(share))
         size = share.window if share.shuffle else 1
-        coming: dict[int, tuple[Callable[[], Pair], int, int]] = {}
+        coming: dict[int, Callable[[], Source]] = {}
 
-        def fetch(number: int) -> Source:
-            pair, start, step = coming[number]
-            source = fetch_archive(*pair(), self._read)
-            return source if step == 1 else Selected(source, range(start, len(source), step))
-
-        def block(numbers: list[int], ahead: dict[int, Any]) -> Source:
+        def block(numbers: list[int], ahead: dict[int, Callable[[], Source]]) -> Source:
             coming.update(ahead)  # in case the reader has moved on before calling this
             fetcher.want(ahead)
             source = self._join(fetcher.get(numbers))
@@ -174,13 +164,28 @@ class Windows(Stream):
                 return source
             return Selected(source, Permutation(len(source), derive(share.key, "window", share.rank, numbers[0])))
 
-        with closing(Fetcher(fetch)) as fetcher:
+        with closing(Fetcher(lambda number: coming[number]())) as fetcher:
             ahead = dict(islice(dealt, size + share.window))
             while numbers := list(ahead)[:size]:
                 yield partial(block, numbers, ahead)
                 ahead = dict(chain(islice(ahead.items(), size, None), islice(dealt, size)))
                 for number in numbers:
                     coming.pop(number, None)
+
+    def _fetches(self, share: Share) -> Iterator[Callable[[], Source]]:
+        """What fetches each of a reader's archives. Readers split an archive only if there are fewer than readers."""
+        everything = self._archives.ordered(share)
+        first = list(islice(everything, share.world))
+        if 0 < len(first) < share.world:
+            start, which = divmod(share.rank, len(first))
+            yield partial(self._fetch, first[which], start, step=len(range(which, share.world, len(first))))
+        else:
+            for pair in islice(chain(first, everything), share.rank, None, share.world):
+                yield partial(self._fetch, pair)
+
+    def _fetch(self, pair: Callable[[], Pair], start: int = 0, step: int = 1) -> Source:
+        source = fetch_archive(*pair(), self._read)
+        return source if step == 1 else Selected(source, range(start, len(source), step))
 
     def _info(self) -> Info:
         return Info(self._archives.describe(), remote=True, cause=self._cause)

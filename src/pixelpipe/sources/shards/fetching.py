@@ -1,4 +1,4 @@
-"""Fetching shards in the background, ahead of their readers."""
+"""Fetches shards in the background, ahead of their readers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _THREADS = 8  # a whole window waits for the server only once
 _JOIN_SECONDS = 1.0  # a thread that is connecting cannot be interrupted, and is left to time out
 
 
-class _Fetch(Generic[T]):
+class _Job(Generic[T]):
     result: T | None = None
     error: BaseException | None = None
     started = done = False
@@ -33,8 +33,8 @@ class Fetcher(Generic[T]):
     def __init__(self, fetch: Callable[[int], T]) -> None:
         self._fetch = fetch
         self._changed = threading.Condition()
-        self._jobs: dict[int, _Fetch[T]] = {}
-        self._alive: WeakValueDictionary[int, T] = WeakValueDictionary()
+        self._jobs: dict[int, _Job[T]] = {}
+        self._alive: WeakValueDictionary[int, T] = WeakValueDictionary()  # results that a reader still holds
         self._threads: set[threading.Thread] = set()
         self._closed = False
 
@@ -46,7 +46,7 @@ class Fetcher(Generic[T]):
                 self._jobs.setdefault(number, before.get(number) or self._new(number))
             for number in before.keys() - self._jobs.keys():
                 before[number].cancellation.cancel()
-            self._staff()
+            self._start_threads()
 
     def get(self, numbers: Iterable[int]) -> list[T]:
         """Wait for these, which go to the front of the queue, unless the caller's work is cancelled."""
@@ -56,7 +56,7 @@ class Fetcher(Generic[T]):
             for job in jobs.values():
                 job.waiters += 1
             try:
-                self._staff()
+                self._start_threads()
                 return [self._result(job) for job in jobs.values()]
             finally:
                 for job in jobs.values():
@@ -78,7 +78,7 @@ class Fetcher(Generic[T]):
         with self._changed:
             self._changed.notify_all()
 
-    def _result(self, job: _Fetch[T]) -> T:
+    def _result(self, job: _Job[T]) -> T:
         while not (job.done or self._closed):
             pause()
             self._changed.wait()
@@ -86,13 +86,13 @@ class Fetcher(Generic[T]):
             raise job.error or CancelledError("the iteration has ended")
         return job.result
 
-    def _new(self, number: int) -> _Fetch[T]:
-        job: _Fetch[T] = _Fetch()
+    def _new(self, number: int) -> _Job[T]:
+        job: _Job[T] = _Job()
         job.result = self._alive.get(number)
         job.started = job.done = job.result is not None
         return job
 
-    def _staff(self) -> None:
+    def _start_threads(self) -> None:
         unfinished = 0 if self._closed else sum(not job.done for job in self._jobs.values())
         while len(self._threads) < min(unfinished, _THREADS):
             thread = threading.Thread(target=self._work, name="pixelpipe-fetch", daemon=True)
@@ -104,6 +104,7 @@ class Fetcher(Generic[T]):
             pass
 
     def _work_once(self) -> bool:
+        """A call of its own, so that no variable keeps a finished shard open."""
         with self._changed:
             number, job = next((item for item in self._jobs.items() if not item[1].started), (0, None))
             if job is None or self._closed:

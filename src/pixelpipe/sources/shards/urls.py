@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
-from typing import Any
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
@@ -15,26 +14,30 @@ from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import base_name, guarded, identity, redact
+from pixelpipe.storage.objects import StorageOptions
 from pixelpipe.storage.patterns import Expansion, lists_remote_files
 
 
 class Urls(Source):
     def __init__(self, spec: StrPath | Iterable[StrPath]) -> None:
-        self._options: Mapping[str, Any] | None = None
-        self._pattern = os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
-        if self._pattern is None:
+        self._options: StorageOptions | None = None
+        self._pattern: str | None = None
+        if isinstance(spec, str | os.PathLike):
+            self._pattern = os.fspath(spec)
+            if not lists_remote_files(self._pattern):  # or else it waits for the storage_options of .popen()
+                self._names = Expansion(self._pattern)
+        else:
             listed = sorted(spec) if isinstance(spec, set | frozenset) else spec  # every rank needs the same order
-            self._names = [os.fspath(name) for name in listed]  # type: ignore[union-attr]
+            self._names = [os.fspath(name) for name in listed]
             if not self._names:
                 raise ValueError("the list of names is empty: check the glob or the listing that made it")
-        elif not lists_remote_files(self._pattern):  # or else it waits for the storage_options of .popen()
-            self._names = Expansion(self._pattern)
 
     @cached_property
     def _names(self) -> Expansion | list[str]:
         return Expansion(self._pattern or "", self._options)
 
-    def listed_with(self, options: Mapping[str, Any] | None) -> Urls:
+    def listed_with(self, options: StorageOptions | None) -> Urls:
+        """The same names, with any remote wildcards listed through these storage options."""
         if "_names" in vars(self):
             return self
         listed = copy(self)

@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from pixelpipe.formats.shard_fields import Packing
-from pixelpipe.formats.shard_index import Index, is_index_name, parse_index, parse_stats
+from pixelpipe.formats.shard_index import ShardIndex, is_index_name, parse_index, parse_stats
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Share, Source, Stream
 from pixelpipe.sources.blocks import iterate
@@ -20,11 +20,12 @@ from pixelpipe.sources.shards.archives import Archives, Windows, check_bytes
 from pixelpipe.sources.shards.samples import LocalShards, RemoteShards, check_count, join_shards, shard_samples
 from pixelpipe.sources.shards.urls import Urls
 from pixelpipe.stages.popen import Caching, Opening, Popen
+from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.local import with_local
 from pixelpipe.storage.names import base_name, redact
 from pixelpipe.storage.openers import Opener
 from pixelpipe.storage.progress import progress
-from pixelpipe.storage.streams import FileSlice
+from pixelpipe.storage.streams import BinaryStream, FileSlice
 from pixelpipe.storage.terminal import with_printable_errors
 
 T = TypeVar("T")
@@ -41,9 +42,9 @@ _HASHED = 64 << 20  # bytes of local shards that take no time worth saving
 
 
 @with_printable_errors
-def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
+def open_shards(node: Node, counts: object) -> tuple[Source | Stream, ShardIndex]:
     """The samples of the shards that a node gives, and what their index says."""
-    archives, index = Archives(node, _STAGE), Index([])
+    archives, index = Archives(node, _STAGE), ShardIndex([])
     if not node.indexed:
         if counts is not None:
             raise TypeError(
@@ -61,12 +62,9 @@ def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
     listed = index.shards if all(isinstance(stage, Opening) for stage in node.stages) else []
     known = None if counts is None else _counts(archives, counts)
     if (local := archives.local()) is None:
-        source = (
-            Windows(archives, shard_samples, _UNCOUNTED, join_shards)
-            if known is None
-            else RemoteShards(archives, known, listed)
-        )
-        return source, index
+        if known is None:
+            return Windows(archives, shard_samples, _UNCOUNTED, join_shards), index
+        return RemoteShards(archives, known, listed), index
     shards = LocalShards(local, archives.describe())
     if known is not None:
         for (name, _), found, expected in zip(local, shards.counts.tolist(), known.tolist(), strict=True):
@@ -80,7 +78,7 @@ def open_shards(node: Node, counts: Any) -> tuple[Source | Stream, Index]:
     return shards, index
 
 
-def _follow_indexes(archives: Archives) -> tuple[Archives, Index]:
+def _follow_indexes(archives: Archives) -> tuple[Archives, ShardIndex]:
     """Send the shards that the indexes list through the stages that opened the indexes."""
     names = list(iterate(Node(archives.node.source), Share(), resolved=True))
     if not all(isinstance(name, str | os.PathLike) for name in names):
@@ -91,15 +89,16 @@ def _follow_indexes(archives: Archives) -> tuple[Archives, Index]:
     if not (shards := [shard for index in indexes for shard in index.shards]):
         raise ValueError(f"{redact(os.fspath(names[0]))} lists no shards")
     agreed = all(index.categories == indexes[0].categories for index in indexes)
-    whole = Index(shards, indexes[0].categories if agreed else None, Packing.joined([each.packing for each in indexes]))
+    packing = Packing.joined([index.packing for index in indexes])
+    whole = ShardIndex(shards, indexes[0].categories if agreed else None, packing)
     return Archives(archives.node.on(Urls(shard.url for shard in shards)), _STAGE), whole
 
 
-def _parsed(stream: Any, name: str, parse: Callable[[bytes, str], T]) -> T:
+def _parsed(stream: BinaryStream, name: str, parse: Callable[[bytes, str], T]) -> T:
     return with_local(stream, lambda local: parse(local.getvalue(), name), name)
 
 
-def _counts(archives: Archives, counts: Any) -> Ints:
+def _counts(archives: Archives, counts: object) -> Ints:
     total = len(archives.node)
     if isinstance(counts, Mapping):
         counts = [_look_up(counts, name) for name in _names(archives)]
@@ -127,7 +126,7 @@ def _look_up(counts: Mapping[str, int], name: str) -> int:
     return count
 
 
-def _read_stats(archives: Archives, files: Any) -> list[int]:
+def _read_stats(archives: Archives, files: StrPath | Iterable[StrPath]) -> list[int]:
     if files == _BESIDE:
         files = [_TAR.sub(_BESIDE, name) for name in _names(archives)]
     # With the shards' own credentials and cache.
