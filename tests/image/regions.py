@@ -11,7 +11,7 @@ from tests.image.support import run_batch, to_planes
 def assert_regions_match(data, count, rng, native=True, color="RGB", masks=False):
     """The first region is the whole image. `native` is whether they must all be decoded natively."""
     options = DecodeOptions(color=color, exif=False)
-    expected = OpenedMask(data, "", None, False).planes(1)[0] if masks else to_planes(decode_pil(data, options))
+    expected = OpenedMask(data, "", False).planes(1)[0] if masks else to_planes(decode_pil(data, options))
     height, width = expected.shape[1:]
     tops, lefts = rng.integers(0, height, count), rng.integers(0, width, count)
     heights, widths = rng.integers(0, height - tops) + 1, rng.integers(0, width - lefts) + 1

@@ -3,13 +3,15 @@
 import io
 import struct
 import zlib
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions
-from pixelpipe.image.program import Program
+from pixelpipe.image.program import OPERATIONS, Program
 
 
 def textured(height, width, channels=3, seed=0):
@@ -61,8 +63,23 @@ def exif_of(orientation):
     return exif
 
 
+class Steps(Program):
+    """A program in which `hue(0.1)` is short for `add("hue", 0.1)`."""
+
+    def __getattr__(self, name):
+        if name not in OPERATIONS:
+            raise AttributeError(name)
+        return partial(self.add, name)
+
+    @contextmanager
+    def where(self, mask):
+        outer, self.mask = self.mask, mask if self.mask is None else mask & self.mask
+        yield
+        self.mask = outer
+
+
 def program_for(batch):
-    return Program(batch.heights, batch.widths, int(batch.channels.max()))
+    return Steps(batch.heights, batch.widths, int(batch.channels.max()))
 
 
 def outputs_for(program):

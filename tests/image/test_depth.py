@@ -11,8 +11,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from pixelpipe.image.decode import DecodeOptions, decode_pil, decode_tensor, loss_in
+from pixelpipe.image.decode import DecodeOptions, decode_pil, decode_tensor
 from pixelpipe.image.errors import DecodeError
+from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import MemoryStream
 from tests.image.support import encoded, exif_of, pillow, png_chunk, textured, to_pil, with_chunk
 
@@ -68,7 +69,7 @@ def test_a_loss_is_reported_and_warned_of_once(case, decode):
     (data, cause), options = LOSSY[case], DecodeOptions()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert cause in loss_in(data, options)
+        assert cause in str(PillowImage(data, case, "RGB", False).loss())
         assert not caught
         for name in ("first", "second"):
             decode(MemoryStream(data, name), options)
@@ -89,7 +90,7 @@ WHOLE = {
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("case", WHOLE)
 def test_an_ordinary_file_gets_no_warning(case):
-    assert loss_in(WHOLE[case], DecodeOptions()) is None
+    assert PillowImage(WHOLE[case], case, "RGB", False).loss() is None
     decode_tensor(WHOLE[case], DecodeOptions())
 
 

@@ -116,6 +116,7 @@ def test_a_cut_off_file_is_an_error_even_if_the_crop_lies_before_the_cut(kind, o
         (b"", "the file is empty"),
         (b"hello, this is no image", "no known image format"),
         (b"\n<!DOCTYPE html><html>404</html>", "web page"),
+        (b"\xef\xbb\xbf<head><title>Sign in</title>", "HTML page titled 'Sign in'"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), "pip install pillow-heif"),
         (b"\0\0\0\x18ftypmif1\0\0\0\0mif1heic" + bytes(64), "pip install pillow-heif"),

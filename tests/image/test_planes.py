@@ -9,8 +9,7 @@ from pycocotools import mask as mask_tools
 from pixelpipe.chunks.outline_masks import OutlineMasks
 from pixelpipe.formats.outlines import Outlines, extent, outline_of
 from pixelpipe.image.planes import PlaneBatch, Undrawn
-from pixelpipe.image.program import Program
-from tests.image.support import run
+from tests.image.support import Steps, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
 
@@ -35,7 +34,7 @@ def by_pycocotools(outline, height, width):
 
 def moved(value, build, picks=None):
     batch = PlaneBatch([value])
-    program = Program(batch.heights, batch.widths, 1)
+    program = Steps(batch.heights, batch.widths, 1)
     build(program)
     count = value.shape[0] if picks is None else len(picks)
     out = np.full((count, program.heights[0], program.widths[0]), 77, batch.dtype)

@@ -5,8 +5,7 @@ import pytest
 
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decode import DecodeOptions
-from pixelpipe.image.program import Program
-from tests.image.support import encoded, gap, outputs_for, pillow, program_for, run, run_batch, textured
+from tests.image.support import Steps, encoded, gap, outputs_for, pillow, program_for, run, run_batch, textured
 
 PAD_MODES = ["constant", "edge", "reflect", "symmetric"]
 
@@ -146,13 +145,13 @@ def test_a_wrong_program_is_refused_and_writes_nothing(chain, message):
 
 def test_a_program_for_other_images_is_refused():
     batch = ImageBatch([textured(9, 7, 1)], DecodeOptions())
-    program = Program(batch.heights, batch.widths, 3)
+    program = Steps(batch.heights, batch.widths, 3)
     batch.run([(program, outputs_for(program))])
     assert "is for 3 channels, but the image has 1" in str(batch.errors[0])
 
 
 def test_the_kind_of_image_cannot_change_for_only_some_rows():
-    program = Program(np.array([4, 4]), np.array([4, 4]), 3)
+    program = Steps(np.array([4, 4]), np.array([4, 4]), 3)
     with program.where(np.array([True, False])):
         program.grayscale(3)
         with pytest.raises(ValueError, match="only some images"):

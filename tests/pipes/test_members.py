@@ -5,7 +5,9 @@ import zipfile
 import pytest
 
 import pixelpipe as pp
+from pixelpipe import transforms as T
 from pixelpipe.datasets.files import archive_members
+from tests.samples import picture
 from tests.storage import fixtures
 from tests.storage.making import tar_of, zip_of
 
@@ -52,3 +54,16 @@ def test_a_pattern_that_matches_nothing_shows_a_name(tmp_path):
 def test_names_without_streams_ask_for_popen():
     with pytest.raises(TypeError, match=r"put \.popen\(\) before"):
         pp.urls(["a.tar"]).members()
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_damaged_zip_member_is_one_bad_sample(tmp_path, fused):
+    data = bytearray(zip_of({f"a/{number}.jpg": picture(number) for number in range(3)}, zipfile.ZIP_DEFLATED))
+    data[data.index(b"a/1.jpg") + 200] ^= 1
+    (tmp_path / "a.zip").write_bytes(data)
+    pipe = pp.folder(tmp_path / "a.zip")
+    pipe = pipe.transform(T.Resize((8, 8))) if fused else pipe
+    (batch,) = pp.Loader(pipe, 3, on_error="skip", collate_fn=list)
+    assert [sample["__key__"] for sample in batch] == ["0.jpg", "2.jpg"]
+    with pytest.raises(ValueError, match=r"a/1\.jpg is damaged"):
+        list(pp.Loader(pipe, 3, collate_fn=list))

@@ -1,28 +1,27 @@
-"""N images, opened together and then decoded and transformed together, without the GIL wherever that can be."""
+"""Opens N images together, and then decodes and transforms them together, without the GIL wherever it can."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.errors import TransformError
+from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.image import _core, inflater, mask_ids, read_ahead
 from pixelpipe.image.arrays import Array
-from pixelpipe.image.errors import DecodeError, name_of, undecodable
+from pixelpipe.image.errors import name_of, undecodable
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
 from pixelpipe.image.pillow import PillowImage
-from pixelpipe.image.program import Ints, Program
+from pixelpipe.image.program import Program
+from pixelpipe.order.keys import Ints
 from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.ranges import Ranges
-from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.storage.streams import FileSlice, Readable, read_all
 from pixelpipe.storage.terminal import warn
-
-__all__ = ["ImageBatch", "Out"]
 
 # A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
 Out: TypeAlias = tuple[Array, Ints] | Sequence[Array | None]
@@ -32,6 +31,7 @@ _NATIVE_TYPES = frozenset({FileSlice, bytes, np.ndarray})
 _WAITING_BYTES = 1 << 20
 # Reading a small image's header twice would be a good part of its cost, so it stays open between the two phases.
 _SMALL = 1 << 16
+_FOR_ARRAYS = DecodeOptions()
 
 
 class ImageBatch:
@@ -48,7 +48,7 @@ class ImageBatch:
 
     def __init__(
         self,
-        sources: Ranges | Sequence[Any],
+        sources: Ranges | Sequence[Readable | Array],
         options: DecodeOptions,
         cancel: Cancellation | None = None,
         *,
@@ -65,14 +65,14 @@ class ImageBatch:
         for row in foreign:
             try:
                 opened, size = self._open(row, is_last=False)
-            except (DecodeError, OSError) as error:
+            except (SampleError, OSError) as error:
                 self._fail(row, error)
                 continue
             self._native.describe(row, opened.image.height, opened.image.width, opened.channels, opened.orientation)
             if max(size, opened.height * opened.width) <= _SMALL:
                 self._opened[row] = opened
         self._read_shapes()
-        self._compare_with_records()
+        self._check_recorded_sizes()
 
     @classmethod
     def from_array(cls, array: NDArray[np.uint8], rows: Ints, cancel: Cancellation | None = None) -> ImageBatch:
@@ -98,7 +98,7 @@ class ImageBatch:
         for row, shrink in self._native.run(native_jobs):
             try:
                 waiting.append(self._decode(row, shrink))
-            except (DecodeError, OSError) as error:
+            except (SampleError, OSError) as error:
                 self._fail(row, error)
                 continue
             size += waiting[-1][1].size
@@ -113,7 +113,7 @@ class ImageBatch:
 
     def _start(
         self,
-        sources: Ranges | Sequence[Any],
+        sources: Ranges | Sequence[Readable | Array],
         options: DecodeOptions,
         cancel: Cancellation | None,
         limit: int,
@@ -136,8 +136,8 @@ class ImageBatch:
         self.widths: Ints = shapes[1]
         self.channels: Ints = shapes[2]
 
-    def _compare_with_records(self) -> None:
-        """Warns, once, of a file that has changed in size since its annotations were held against it."""
+    def _check_recorded_sizes(self) -> None:
+        """Warns, once, of an image whose size is not the one that its annotations are for."""
         sources = self._sources
         if isinstance(sources, Ranges):
             recorded = [] if sources.recorded is None else sources.recorded.tolist()
@@ -156,8 +156,8 @@ class ImageBatch:
         source = self._sources[row]
         try:
             return source if isinstance(source, np.ndarray) else read_all(source)
-        except OSError as error:
-            self._blame(row, error)
+        except (SampleError, OSError) as error:
+            self._record(row, error)
             return None
 
     def _open(self, row: int, is_last: bool) -> tuple[PillowImage, int]:
@@ -169,33 +169,26 @@ class ImageBatch:
             data = read_all(source)
         options = self._options
         if self._masks:
-            return mask_ids.OpenedMask(data, name_of(source), options.color, options.exif), len(data)
+            return mask_ids.OpenedMask(data, name_of(source), options.exif), len(data)
         return PillowImage(data, name_of(source), options.color, options.exif, options.warned, options.clip), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
         opened = self._opened.pop(row, None) or self._open(row, is_last=True)[0]
         if (opened.height, opened.width, opened.channels) != (self.heights[row], self.widths[row], self.channels[row]):
             raise undecodable(opened.name, "the file changed while it was being read")
-        kind = _kind_of(opened)
-        decoded = row, *opened.planes(shrink)
-        self.through_pillow[row] = kind
-        return decoded
+        kind = "JPEG" if opened.image.format == "MPO" else str(opened.image.format)
+        pixels, shrink = opened.planes(shrink)
+        self.through_pillow[row] = f"unusual {kind}" if kind in ("JPEG", "PNG") else kind
+        return row, pixels, shrink
 
     def _fail(self, row: int, error: Exception) -> None:
-        self._blame(row, error)
+        self._record(row, error)
         self._native.skip(row)
 
-    def _blame(self, row: int, error: Exception) -> None:
+    def _record(self, row: int, error: Exception) -> None:
         if is_machine_fault(error) or isinstance(error, FetchError):
             raise error
         self.errors[row] = error
 
 
-def _kind_of(opened: PillowImage) -> str:
-    image = opened.image
-    kind = "JPEG" if image.format == "MPO" else str(image.format)
-    return f"unusual {kind}" if kind in ("JPEG", "PNG") else kind
-
-
-_FOR_ARRAYS = DecodeOptions()
 inflater.choose()

@@ -42,19 +42,12 @@ def stored_bits(data: bytes, image: Image.Image) -> int:
     return {"I": 16, "F": 32}.get(image.mode[0], 8)
 
 
-def is_possible(data: bytes, image: Image.Image) -> bool:
-    """Whether the header leaves room for a loss."""
-    return image.format == "TIFF" or stored_bits(data, image) > 8
-
-
-def of(data: bytes, image: Image.Image, levels: Image.Image, mode: str) -> Loss | None:
+def find_loss(data: bytes, image: Image.Image, levels: Image.Image, mode: str) -> Loss | None:
     """`image` is as Pillow has loaded it, and `levels` is its 8-bit form, which is to become `mode`."""
-    if not is_possible(data, image):
-        return None
-    return _bands(data, image, mode) or _depth(data, image, levels)
+    return _lost_bands(data, image, mode) or _lost_depth(data, image, levels)
 
 
-def _bands(data: bytes, image: Image.Image, mode: str) -> Loss | None:
+def _lost_bands(data: bytes, image: Image.Image, mode: str) -> Loss | None:
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return None
     if tiff.is_stack(data, image.tag_v2):
@@ -64,11 +57,12 @@ def _bands(data: bytes, image: Image.Image, mode: str) -> Loss | None:
     premultiplied = 1 in image.tag_v2.get(TiffImagePlugin.EXTRASAMPLES, ())
     if image.mode.endswith("A") and not mode.endswith("A") and not premultiplied:
         counts = image.getchannel("A").histogram()
-        kept -= 2 * (counts[0] + counts[255]) < sum(counts)
+        if 2 * (counts[0] + counts[255]) < sum(counts):
+            kept -= 1
     return Loss("bands", f"it has {bands} bands, and only {kept} can be kept as colour") if kept < bands else None
 
 
-def _depth(data: bytes, image: Image.Image, levels: Image.Image) -> Loss | None:
+def _lost_depth(data: bytes, image: Image.Image, levels: Image.Image) -> Loss | None:
     bits = stored_bits(data, image)
     if bits <= 8:
         return None

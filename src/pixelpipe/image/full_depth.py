@@ -1,17 +1,18 @@
-"""Decoding with `bits=None`: the samples and bands that a file holds, in their own type."""
+"""Decodes with `bits=None`: the samples and bands that a file holds, in their own type."""
 
 from __future__ import annotations
 
 import io
 import math
 import warnings
-from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 
 from pixelpipe.image import depth_loss, png, tiff
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import DecodeError, blaming
 from pixelpipe.image.identify import NPY, check_length
 from pixelpipe.image.options import DecodeOptions, check_samples
@@ -20,21 +21,21 @@ from pixelpipe.image.pillow import PillowImage, stored_mode
 _GREY_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
 
-def decode(data: bytes, name: str, options: DecodeOptions) -> NDArray[Any]:
+def decode(data: bytes, name: str, options: DecodeOptions) -> Array:
     """A new C×H×W array, upright."""
     with blaming(name):
         if data.startswith(NPY):
             return _as_image(_array(data), options.color)
-        planes, orientation = _tiff(data, name) if tiff.is_tiff(data) else _other(data, name, options)
+        planes, orientation = _tiff(data, name) if tiff.is_tiff(data) else _with_pillow(data, name, options)
         return finished(_upright(planes, orientation), options.color)
 
 
-def from_pil(image: Image.Image, color: str | None) -> NDArray[Any]:
+def from_pil(image: Image.Image, color: str | None) -> Array:
     values = np.asarray(image if image.mode[0] in "IF" else image.convert(stored_mode(image)))
     return finished(np.atleast_3d(values).transpose(2, 0, 1), color)
 
 
-def _as_image(array: NDArray[Any], color: str | None) -> NDArray[Any]:
+def _as_image(array: Array, color: str | None) -> Array:
     """An H×W, H×W×C or C×H×W array as a new C×H×W one."""
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"an image is H×W, H×W×C or C×H×W, but this array's shape is {array.shape}")
@@ -49,13 +50,11 @@ def _has_bands_first(first: int, middle: int, last: int) -> bool:
     return first < last
 
 
-def _array(data: bytes) -> NDArray[Any]:
+def _array(data: bytes) -> Array:
     """Reads the header first, so that a few bytes cannot claim gigabytes."""
     file = io.BytesIO(data)
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, by_columns, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-        file
-    )
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, by_columns, dtype = read_header(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which could run code; save an array of numbers")
     if math.prod(shape) * dtype.itemsize > len(data) - file.tell():
@@ -63,7 +62,7 @@ def _array(data: bytes) -> NDArray[Any]:
     return np.frombuffer(data, dtype, math.prod(shape), file.tell()).reshape(shape, order="F" if by_columns else "C")
 
 
-def _tiff(data: bytes, name: str) -> tuple[NDArray[Any], int]:
+def _tiff(data: bytes, name: str) -> tuple[Array, int]:
     """Pillow reads what it keeps whole, since it knows more compressions than tifffile alone does."""
     try:
         opened = PillowImage(data, name, None, False)
@@ -85,12 +84,12 @@ def _tiff(data: bytes, name: str) -> tuple[NDArray[Any], int]:
     return tiff.samples(data)
 
 
-def _other(data: bytes, name: str, options: DecodeOptions) -> tuple[NDArray[Any], int]:
+def _with_pillow(data: bytes, name: str, options: DecodeOptions) -> tuple[Array, int]:
     opened = PillowImage(data, name, options.color, options.exif)
     image = opened.image
     check_length(image, len(data))
     bits = depth_loss.stored_bits(data, image)
-    values: NDArray[Any]
+    values: Array
     if image.format == "PNG" and bits == 16:
         values = png.deep_samples(data)
         if options.color == "RGBA" and "transparency" in image.info:
@@ -107,7 +106,7 @@ def _other(data: bytes, name: str, options: DecodeOptions) -> tuple[NDArray[Any]
     return np.atleast_3d(values).transpose(2, 0, 1), opened.orientation
 
 
-def _deep_netpbm(data: bytes, opened: PillowImage) -> NDArray[Any] | None:
+def _deep_netpbm(data: bytes, opened: PillowImage) -> Array | None:
     """The samples of a binary PGM or PPM of over 8 bits, which Pillow would stretch to its own range."""
     decoder, _, offset, layout = opened.image.tile[0]
     if layout != "I;16B" and not (decoder == "ppm" and isinstance(layout, tuple) and layout[-1] > 255):
@@ -120,13 +119,14 @@ def _in_8_bits(opened: PillowImage) -> NDArray[np.uint8]:
     return np.atleast_3d(np.asarray(opened.converted(opened.mode))).transpose(2, 0, 1)
 
 
-def _upright(planes: NDArray[Any], orientation: int) -> NDArray[Any]:
+def _upright(planes: Array, orientation: int) -> Array:
     if orientation in (5, 6, 7, 8):
         planes = planes.swapaxes(1, 2)
-    return planes[:, :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+    return planes[:, ::down, ::across]
 
 
-def finished(planes: NDArray[Any], color: str | None) -> NDArray[Any]:
+def finished(planes: Array, color: str | None) -> Array:
     """A checked, contiguous copy of a C×H×W array, in a colour or else with all its bands."""
     if planes.dtype.kind not in "biuf":
         raise ValueError(f"an image holds integers or floats, but this one holds {planes.dtype}")
@@ -135,7 +135,7 @@ def finished(planes: NDArray[Any], color: str | None) -> NDArray[Any]:
     return np.array(planes, planes.dtype.newbyteorder("="), order="C")
 
 
-def _in_color(planes: NDArray[Any], color: str) -> NDArray[Any]:
+def _in_color(planes: Array, color: str) -> Array:
     if len(planes) > 4:
         raise ValueError(f"it has {len(planes)} bands, which make no {color} image; leave color= out to keep them all")
     levels, alpha = np.split(planes, [3 if len(planes) > 2 else 1])

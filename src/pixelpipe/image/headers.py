@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,13 @@ from pixelpipe.image.options import DecodeOptions
 from pixelpipe.order.keys import Ints
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.ranges import Ranges
+from pixelpipe.storage.streams import Readable
 
 _AT_ONCE = 512  # files in a call, of which the core reads the first few whole, and only the headers of the rest
 _THREADS = 16  # on network storage, they mostly wait
 
 
-def read_sizes(files: Callable[[Ints], Ranges | Sequence[Any]], rows: Ints, exif: bool) -> Ints:
+def read_sizes(files: Callable[[Ints], Ranges | Sequence[Readable]], rows: Ints, exif: bool) -> Ints:
     """The height and width of each of `files(rows)`, as N×2. They are 0 for a file that cannot be opened."""
 
     def measure(start: int) -> Ints:

@@ -10,13 +10,14 @@ import struct
 from PIL import Image, ImageFile
 
 from pixelpipe.image import png, tiff
+from pixelpipe.storage.content import describe_content
 
 NPY = b"\x93NUMPY"
 _COMMON = ("JPEG", "PNG", "WEBP")
 # EPS is drawn by running Ghostscript and WMF by Windows, and IPTC hands its content to any plugin, EPS included.
 _REFUSED = frozenset({"EPS", "WMF", "IPTC"})
 _HEIF_BRANDS = frozenset({b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"})
-_AS_STORED = "read it as it is stored with .decode(bits=None), or pass a decoder= of your own"
+AS_STORED = "read it as it is stored with .decode(bits=None), or pass a decoder= of your own"
 # Even in a flat image, a byte of these formats stands for no more pixels than this.
 _PIXELS_IN_A_BYTE = {"JPEG": 1024, "MPO": 1024, "PNG": 8 * 1032, "PPM": 8, "TGA": 512, "PCX": 256, "SGI": 64}
 _ANY_FILE_MAY_CLAIM = 1 << 25
@@ -77,19 +78,12 @@ def register_heif() -> bool:
 
 def _known_content(data: bytes) -> str | None:
     """What a file holds in place of an image that Pillow reads, if it is one of the usual things."""
-    start = data[:256].lstrip().lower()
-    if not data:
-        return "the file is empty"
     if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and not register_heif():
         return "it is a HEIC image; to read those, run `pip install pillow-heif`"
     if data.startswith(NPY):
-        return f"it is a NumPy array; {_AS_STORED}"
+        return f"it is a NumPy array; {AS_STORED}"
     if samples := tiff.describe(data):
-        return f"it is a TIFF with {samples}, which Pillow cannot convert to 8-bit colour; {_AS_STORED}"
-    if start.startswith((b"%!ps", b"\xc5\xd0\xd3\xc6")):
+        return f"it is a TIFF with {samples}, which Pillow cannot convert to 8-bit colour; {AS_STORED}"
+    if data[:256].lstrip().lower().startswith((b"%!ps", b"\xc5\xd0\xd3\xc6")):
         return "it is PostScript, which only running a program can draw; convert it to PNG first"
-    if start.startswith((b"<!doctype html", b"<html")):
-        return "it is a web page, perhaps saved by a download that failed"
-    if start.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer; run `git lfs pull` to fetch the image"
-    return None
+    return describe_content(data[:4096])

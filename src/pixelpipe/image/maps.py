@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pixelpipe.image import _core
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
-from pixelpipe.image.planes import PlaneBatch
+from pixelpipe.image.planes import PlaneBatch, PlaneJob
 from pixelpipe.image.program import Program
 from pixelpipe.storage.cancel import Cancellation
+from pixelpipe.storage.streams import Readable
 
 _PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
@@ -29,19 +28,20 @@ def options_for(data: bytes, exif: bool) -> DecodeOptions | None:
 class DeepMaps(PlaneBatch):
     """16-bit grey PNGs, as depth is usually stored. Each is decoded only where some program looks."""
 
-    def __init__(self, sources: Sequence[Any], exif: bool, cancel: Cancellation | None = None) -> None:
+    def __init__(self, sources: Sequence[Readable], exif: bool, cancel: Cancellation | None = None) -> None:
         self._files = files = ImageBatch(sources, DecodeOptions(exif=exif), cancel, masks=True)
         sizes = zip(files.heights.tolist(), files.widths.tolist(), strict=True)
         super().__init__([np.broadcast_to(np.uint16(0), (1, *size)) for size in sizes])
         self.errors = files.errors
 
-    def run(self, jobs: Sequence[tuple[Program, Sequence[NDArray[Any]], Sequence[list[int] | None] | None]]) -> None:
+    def run(self, jobs: Sequence[PlaneJob]) -> None:
         sizes = np.array([self.heights, self.widths]).T.tolist()
-        found = np.array([_core.regions(job[0].steps, sizes, [out.shape[-2:] for out in job[1]]) for job in jobs])
+        regions = [_core.regions(program.steps, sizes, [out.shape[-2:] for out in outs]) for program, outs, _ in jobs]
+        found = np.array(regions)  # jobs × images × (top, left, bottom, right)
         (tops, lefts), (bottoms, rights) = found[..., :2].min(0).T, found[..., 2:].max(0).T
         crop = Program(self.heights, self.widths, 2)
         crop.crop(tops, lefts, bottoms - tops, rights - lefts)
-        parts: list[Any] = [np.empty((2, *size), np.uint8) for size in zip(crop.heights, crop.widths, strict=True)]
+        parts = [np.empty((2, *size), np.uint8) for size in zip(crop.heights, crop.widths, strict=True)]
         self._files.run([(crop, parts)])
         # Pages outside the region are never touched, and so cost nothing.
         self.values = wholes = [np.empty((1, *size), np.uint16) for size in sizes]

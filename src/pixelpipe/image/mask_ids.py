@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import undecodable
 from pixelpipe.image.pillow import PillowImage
 
@@ -14,7 +13,7 @@ from pixelpipe.image.pillow import PillowImage
 class OpenedMask(PillowImage):
     """A mask that the native codecs leave to Pillow."""
 
-    def __init__(self, data: bytes, name: str, color: str | None, exif: bool) -> None:
+    def __init__(self, data: bytes, name: str, exif: bool) -> None:
         super().__init__(data, name, None, exif)
         self.channels = 4 if self.image.mode == "I" else 2 if self.image.mode.startswith("I;16") else 1
 
@@ -34,10 +33,10 @@ class OpenedMask(PillowImage):
         return values.astype(f">u{self.channels}")[..., None].view(np.uint8).transpose(2, 0, 1), 1
 
 
-def joined(planes: NDArray[np.uint8]) -> NDArray[Any]:
+def joined(planes: NDArray[np.uint8]) -> Array:
     """…×B×H×W bytes, the highest first, as …×H×W ids: uint8 if B is 1, and otherwise int32."""
     first, *rest = np.moveaxis(planes, -3, 0)
-    ids: NDArray[Any] = first.astype(np.int32) if rest else first
+    ids: Array = first.astype(np.int32) if rest else first
     for plane in rest:
         ids <<= 8
         ids |= plane

@@ -1,4 +1,4 @@
-"""What the user may choose about decoding."""
+"""The options of decoding, and the limits on an image's size."""
 
 from __future__ import annotations
 

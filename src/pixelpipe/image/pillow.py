@@ -1,4 +1,4 @@
-"""Decoding to 8 bits through Pillow, for every file that the native codecs leave alone."""
+"""Decodes to 8 bits through Pillow, for every file that the native codecs leave alone."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, ImageFile, PngImagePlugin, TiffImagePlugin
 
 from pixelpipe.image import depth_loss, png
 from pixelpipe.image.errors import blaming, raise_if_environmental, undecodable
-from pixelpipe.image.identify import check_length, identify
+from pixelpipe.image.identify import AS_STORED, check_length, identify
 from pixelpipe.image.options import CHANNELS, check_pixels, max_pixels
 
 _DEEP_MODES = frozenset({"I;16", "I;16L", "I;16B", "I;16N", "I", "F"})
@@ -76,28 +76,28 @@ class PillowImage:
 
     def converted(self, mode: str) -> Image.Image:
         """The pixels in an 8-bit mode, not yet turned upright."""
-        image = self._in_8_bits()
-        if self._warned is not None and (lost := self.loss(image)):
-            depth_loss.warn_once(self.name, lost, self._warned)
         with blaming(self.name):
+            image = self._in_8_bits()
+            lost = None if self._warned is None else depth_loss.find_loss(self.data, self.image, image, self.mode)
             if mode == "RGBA" and self.image.format == "PNG" and png.is_deep(self.data):
                 image = self._with_deep_key(image)
-            return image if image.mode == mode else image.convert(mode)
+            image = image if image.mode == mode else image.convert(mode)
+        if lost and self._warned is not None:  # outside `blaming`, since a warning may be turned into an error
+            depth_loss.warn_once(self.name, lost, self._warned)
+        return image
 
-    def loss(self, levels: Image.Image | None = None) -> depth_loss.Loss | None:
+    def loss(self) -> depth_loss.Loss | None:
         """What `converted` leaves out."""
-        levels = self._in_8_bits() if levels is None else levels
         with blaming(self.name):
-            return depth_loss.of(self.data, self.image, levels, self.mode)
+            return depth_loss.find_loss(self.data, self.image, self._in_8_bits(), self.mode)
 
     def _in_8_bits(self) -> Image.Image:
         image = self.load()
-        with blaming(self.name):
-            if image.mode in _DEEP_MODES:
-                return image.convert("L") if self._clip else _to_8_bits(image)
-            if image.mode == "P" and "transparency" in image.info:
-                return image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
-            return image.convert("RGB") if image.mode == "LAB" else image
+        if image.mode in _DEEP_MODES:
+            return image.convert("L") if self._clip else _to_8_bits(image)
+        if image.mode == "P" and "transparency" in image.info:
+            return image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
+        return image.convert("RGB") if image.mode == "LAB" else image
 
     def _with_deep_key(self, image: Image.Image) -> Image.Image:
         """A 16-bit PNG's transparent colour has to be compared in all its bits."""
@@ -131,7 +131,7 @@ def _orientation(image: Image.Image, data: bytes) -> int:
     try:
         if image.format == "PNG":
             image = Image.Image()
-            image.info = png.orientation_info(data)
+            image.info.update(png.orientation_info(data).items())
         value = image.getexif().get(ExifTags.Base.Orientation)
         return int(value) if value is not None and value in _UPRIGHT else 1
     except Exception as error:  # broken EXIF must not cost the image
@@ -146,7 +146,7 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     if not (values.min() >= 0 and values.max() <= top):
         raise ValueError(
             f"its values run from {values.min()} to {values.max()}, outside 0 to {top}, so their scale is not known; "
-            "read it as it is stored with .decode(bits=None), or pass a decoder= of your own"
+            + AS_STORED
         )
     if image.mode == "F":
         return Image.fromarray(np.rint(values * 255).astype(np.uint8))

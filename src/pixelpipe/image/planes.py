@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,16 @@ from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.image import _core
 from pixelpipe.image.arrays import Array
-from pixelpipe.image.errors import blaming
+from pixelpipe.image.errors import blaming, raise_first
 from pixelpipe.image.options import check_samples
-from pixelpipe.image.program import Ints, Program
+from pixelpipe.image.program import Program
+from pixelpipe.order.keys import Ints
 
 DTYPES = frozenset(map(np.dtype, ["?", "u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 
 
 class Undrawn(NamedTuple):
-    """The masks of some objects of `outlines`, for an image of this size."""
+    """Instance masks that are still outlines: those of `objects`, for an image of this size."""
 
     outlines: Outlines
     objects: range
@@ -40,12 +41,13 @@ class Undrawn(NamedTuple):
             check_samples(self.height, self.width, math.prod(self.shape))
         batch, masks = PlaneBatch([self]), np.empty(self.shape, np.uint8)
         batch.run([(Program(batch.heights, batch.widths, 1), [masks], None)])
-        if batch.errors:
-            raise batch.errors[0]
+        raise_first(batch.errors)
         return masks
 
 
 Planes: TypeAlias = Undrawn | Array  # which ends in height and width
+# A program, an output for each row, and optionally for each row which of its planes are kept.
+PlaneJob: TypeAlias = tuple[Program, Sequence[Array], Sequence[list[int] | None] | None]
 
 
 class PlaneBatch:
@@ -57,19 +59,18 @@ class PlaneBatch:
     def __init__(self, values: Sequence[Planes]) -> None:
         self.values = values
         self.errors: dict[int, Exception] = {}
-        self.dtype: np.dtype[Any] = getattr(values[0], "dtype", np.dtype(np.uint8))
+        self.dtype: np.dtype[np.generic] = getattr(values[0], "dtype", np.dtype(np.uint8))
         sizes = np.array([(0, 0, *value.shape)[-2:] for value in values], np.int64)
         self.heights: Ints = sizes[:, 0]
         self.widths: Ints = sizes[:, 1]
 
-    def run(self, jobs: Sequence[tuple[Program, Sequence[Array], Sequence[list[int] | None] | None]]) -> None:
-        """A job is a program, an output for each row, and optionally for each row which of its planes are kept."""
+    def run(self, jobs: Sequence[PlaneJob]) -> None:
         for program, outputs, picks in jobs:
             fields = [self._field(row, out, picks[row] if picks else None) for row, out in enumerate(outputs)]
             for row, reason in _core.move_planes(program.steps, fields):
                 self.errors.setdefault(row, TransformError(reason))
 
-    def _field(self, row: int, out: Array, picks: list[int] | None) -> tuple[Any, ...] | None:
+    def _field(self, row: int, out: Array, picks: list[int] | None) -> tuple[object, ...] | None:
         value = self.values[row]
         if out.size == 0:
             return None

@@ -6,7 +6,6 @@ import contextlib
 import io
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +33,8 @@ def _content(kind: bytes, chunk: bytes, limit: int) -> bytes:
     if kind == b"iTXt":
         packed, rest = rest[:1] != b"\0", rest[2:].split(b"\0", 2)[-1]
     else:
-        packed, rest = kind != b"tEXt", rest[kind != b"tEXt" :]
+        packed = kind != b"tEXt"
+        rest = rest[1:] if packed else rest  # after the byte that names the compression
     try:
         return zlib.decompressobj().decompress(rest, limit) if packed else rest
     except zlib.error:
@@ -77,7 +77,7 @@ def without_bulk(data: bytes) -> bytes:
     return b"".join([*kept, data[start_of_rest:]]) if kept else data
 
 
-def orientation_info(data: bytes) -> dict[Any, Any]:
+def orientation_info(data: bytes) -> dict[str, str | bytes]:
     """The entries of Pillow's `info` that may hold an orientation. Pillow finds late ones only by decoding."""
     found = {}
     for kind, start, end in _chunks(data):
@@ -102,7 +102,7 @@ def deep_samples(data: bytes) -> NDArray[np.uint16]:
     """All 16 bits of each sample, as H×W×C. Pillow keeps one byte of a colour sample, so it is asked for each."""
     data = without_bulk(data)
 
-    def unpacked(layout: str) -> NDArray[Any]:
+    def unpacked(layout: str) -> NDArray[np.generic]:
         image = PngImagePlugin.PngImageFile(io.BytesIO(data))
         image.tile = [image.tile[0]._replace(args=layout)]
         return np.atleast_3d(np.asarray(image))

@@ -1,22 +1,21 @@
-"""What to do to each of N images, as rows of the native core's table of operations (native/run/operations.cpp)."""
+"""The steps for each of N images, as rows of the native core's table of operations (native/run/operations.cpp)."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from pixelpipe.image import _core
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.half_floats import HALVES
+from pixelpipe.order.keys import Ints
 
-Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
-Argument: TypeAlias = float | NDArray[Any]
+Argument: TypeAlias = float | Array
 # The name, the rows it applies to (None: all), an argument for each row, and constants shared by the rows.
 Step: TypeAlias = tuple[str, Mask | None, tuple[Argument, ...], tuple[float, ...]]
 
@@ -38,13 +37,13 @@ class Program:
     values are checked when the program runs. `heights`, `widths`, `channels`, `is_float` and `half` describe the images
     after the steps so far; arrays are replaced, never changed in place. New steps apply to the rows of `mask`.
 
-    An operation that changes only values needs no method here: `program.hue(0.1)` is `program.add("hue", 0.1)`.
+    An operation that changes only values has no method of its own: use `program.add("hue", 0.1)`.
     `refuse` is told why the core cannot run a step, and by default raises.
     """
 
     __slots__ = ("channels", "half", "heights", "is_float", "mask", "refuse", "source_channels", "steps", "widths")
 
-    def __init__(self, heights: Ints, widths: Ints, channels: int, refuse: Callable[[str], None] = _raise) -> None:
+    def __init__(self, heights: Ints, widths: Ints, channels: int) -> None:
         self.heights = np.asanyarray(heights, np.int64)
         self.widths = np.asanyarray(widths, np.int64)
         self.channels = self.source_channels = int(channels)
@@ -52,30 +51,13 @@ class Program:
         self.half: torch.dtype | None = None
         self.steps: list[Step] = []
         self.mask: Mask | None = None
-        self.refuse = refuse
-
-    def __len__(self) -> int:
-        return len(self.heights)
-
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        if name not in OPERATIONS:
-            raise AttributeError(name)
-        return partial(self.add, name)
-
-    @contextmanager
-    def where(self, mask: Mask) -> Iterator[None]:
-        """A context in which steps apply only to the rows where `mask` holds. Contexts nest."""
-        outer, self.mask = self.mask, mask if self.mask is None else mask & self.mask
-        try:
-            yield
-        finally:
-            self.mask = outer
+        self.refuse: Callable[[str], None] = _raise
 
     def copy(self) -> Program:
         """A fork: steps added to either leave the other alone."""
-        fork = Program(self.heights, self.widths, self.source_channels, self.refuse)
+        fork = Program(self.heights, self.widths, self.source_channels)
         fork.channels, fork.is_float, fork.steps, fork.mask = self.channels, self.is_float, self.steps.copy(), self.mask
-        fork.half = self.half
+        fork.half, fork.refuse = self.half, self.refuse
         return fork
 
     def add(self, name: str, *arguments: Argument, constants: tuple[float, ...] = ()) -> None:
@@ -146,7 +128,7 @@ class Program:
         if self.channels < 3:
             self.grayscale(3)
 
-    def permute(self, order: NDArray[Any] | Sequence[int]) -> None:
+    def permute(self, order: Array | Sequence[int]) -> None:
         """Channel c of the result is channel `order[..., c]` of the image."""
         columns = tuple(np.asarray(order, np.int64).T)
         if len(columns) != self.channels:

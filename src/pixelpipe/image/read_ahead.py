@@ -1,4 +1,4 @@
-"""Read-ahead, as far as it shows in Python. The core decides when to read ahead, and does it."""
+"""Lets the native core read files ahead on slow storage, and limits how many threads decode meanwhile."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
 
 from pixelpipe.image import _core
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice, LazyStream, MemoryStream
-
-__all__ = ["Turns", "read_together", "storage_is_slow", "streams_of", "take_turn"]
 
 storage_is_slow = _core.storage_is_slow
 
@@ -26,9 +23,9 @@ def streams_of(ranges: Ranges) -> list[FileSlice | MemoryStream]:
     return streams
 
 
-def read_together(streams: Iterable[Any]) -> None:
+def read_together(streams: Iterable[object]) -> None:
     """The same for streams that exist already. Whatever is no part of a local file is passed over."""
-    together = _Together()
+    together = _SharedReader()
     for stream in streams:
         piece = getattr(stream, "packed", stream) if isinstance(stream, LazyStream) else stream
         if type(piece) is FileSlice and piece.ahead is None:
@@ -36,7 +33,7 @@ def read_together(streams: Iterable[Any]) -> None:
             together.places.append((piece.file, piece.offset, piece.size))
 
 
-class _Together:
+class _SharedReader:
     def __init__(self) -> None:
         self.places: list[tuple[Container, int, int]] = []
         self._reader: _core.Reader | None = None

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import io
 import struct
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import TiffImagePlugin as plugin
 
 from pixelpipe.formats.extras import need
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.options import check_samples
 
 
@@ -26,7 +25,7 @@ def _directory(data: bytes, offset: int | None = None) -> plugin.ImageFileDirect
     return tags
 
 
-def bits_of(tags: Any) -> int:
+def bits_of(tags: plugin.ImageFileDirectory_v2) -> int:
     return int(max(tags.get(plugin.BITSPERSAMPLE, (1,))))
 
 
@@ -46,7 +45,7 @@ def describe(data: bytes) -> str | None:
         return None
 
 
-def is_stack(data: bytes, tags: Any) -> bool:
+def is_stack(data: bytes, tags: plugin.ImageFileDirectory_v2) -> bool:
     """Whether a grey page has another like it behind it, as when each band or slice is a page."""
     if not tags.next or tags.get(plugin.SAMPLESPERPIXEL, 1) != 1 or tags.next >= len(data):
         return False
@@ -54,12 +53,12 @@ def is_stack(data: bytes, tags: Any) -> bool:
     return all(second.get(tag) == tags.get(tag) for tag in (plugin.IMAGEWIDTH, plugin.IMAGELENGTH))
 
 
-def is_plain(tags: Any) -> bool:
+def is_plain(tags: plugin.ImageFileDirectory_v2) -> bool:
     """False where the samples are not levels: a palette's indices, inks, or single bits."""
     return tags.get(plugin.PHOTOMETRIC_INTERPRETATION, 1) in (0, 1, 2) and bits_of(tags) >= 8
 
 
-def samples(data: bytes) -> tuple[NDArray[Any], int]:
+def samples(data: bytes) -> tuple[Array, int]:
     """The first image as C×H×W, and its orientation. Grey pages of one size are its bands."""
     tifffile = need("tifffile", "tiff", "reading this TIFF as it is stored")
     with tifffile.TiffFile(io.BytesIO(data)) as file:
