@@ -4,6 +4,7 @@ import pytest
 import torch
 from torchvision.transforms.v2 import functional as oracle
 
+from pixelpipe.errors import SampleTypeError
 from pixelpipe.transforms import functional as F
 from tests.transforms.cases import FLOAT, assert_same, gap, pil, textured
 
@@ -136,3 +137,10 @@ def test_pil_images_and_arrays_convert_both_ways():
         assert_same(F.to_image(image.permute(1, 2, 0).numpy()), image)
         assert_same(F.to_tensor(pil(image)), F.to_tensor(image))
     assert F.to_tensor(pil(IMAGES[2]).convert("1")).unique().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_a_table_of_levels_refuses_a_deep_pil_image(mode):
+    for function, argument in [(F.posterize, 3), (F.solarize, 100), (F.adjust_gamma, 0.5)]:
+        with pytest.raises(SampleTypeError, match=f"of 8 bits, not {mode}"):
+            function(pil(textured()).convert(mode), argument)

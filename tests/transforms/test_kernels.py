@@ -8,7 +8,7 @@ from PIL import Image
 import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.functional.tensor.warp import homography
+from pixelpipe.transforms.functional.warp import homography
 from tests.image.support import gap, run, textured, to_pil, to_planes
 from tests.samples import MEAN, STD
 

@@ -12,9 +12,9 @@ from pixelpipe.deploy.models import WithModel, takes_list
 from pixelpipe.deploy.reading import Reader, reader_for, streams_of
 from pixelpipe.deploy.steps import decodes
 from pixelpipe.deploy.tracing import trace
-from pixelpipe.transforms.aliases import is_scripting
 from pixelpipe.transforms.containers import Compose, adopt
 from pixelpipe.transforms.decode import DecodeImage, shared_options, uncompiled
+from pixelpipe.transforms.scripting import is_scripting
 
 
 class Predictor(WithModel):

@@ -4,14 +4,14 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import NO_KERNEL
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
-from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
+from pixelpipe.transforms.functional.dtypes import as_float, rounded_like
 from pixelpipe.transforms.interpolation import Mode
 from pixelpipe.transforms.policies import POLICIES, AutoAugmentPolicy
+from pixelpipe.transforms.scripting import Column
 from pixelpipe.transforms.warp import Warping
 
 # An operation's number is its place here. Each policy draws from one stretch of the list.
@@ -163,4 +163,4 @@ class AugMix(_Policy):
             ).items():
                 blends[name] = blends[name] + image * (weight * changed)
         for name, image in images.items():
-            canvas.fields[name] = convert.as_kind(rounded_like(blends[name], image), canvas.fields[name])
+            canvas.fields[name] = convert.same_form_as(rounded_like(blends[name], image), canvas.fields[name])

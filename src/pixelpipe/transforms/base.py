@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from pixelpipe.transforms import arguments, draws
-from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.eager import calls, samples
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.scripting import Column, Picture, is_scripting
 
 NO_KERNEL = "has no native kernel"
 # What a pipe or an outer transform has declared. It reaches us through any `forward_sample` of a user's subclass.

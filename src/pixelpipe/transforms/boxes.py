@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import RandomTransform, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.scripting import Column
 
 
 def _ignore(labels_getter: Any) -> None:

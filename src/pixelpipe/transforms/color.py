@@ -4,9 +4,9 @@ import math
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.base import RandomTransform, Sometimes, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.scripting import Column, Floats
 
 
 class Grayscale(Transform):

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pixelpipe.transforms.aliases import Column, Value, is_scripting
+from pixelpipe.transforms.scripting import Column, Value, is_scripting
 
 
 def column(value: Value) -> Column:
@@ -32,6 +32,10 @@ def real(value: Value) -> float:
     if is_scripting():
         return float(column(value).item())
     return float(value.item() if isinstance(value, (np.ndarray, Tensor)) else value)
+
+
+def reals(values: list[Column]) -> list[float]:
+    return [real(value) for value in values]
 
 
 def whole(value: Value) -> int:

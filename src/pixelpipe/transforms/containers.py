@@ -11,11 +11,11 @@ from pixelpipe.fields import checked_kinds, is_per_object, kind_of
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.adapters.recognition import Group
 from pixelpipe.transforms.adapters.translation import Translation
-from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.base import Transform, overrides
 from pixelpipe.transforms.eager.annotations import has_entries
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import Foreign, Scripted, Subclassed
+from pixelpipe.transforms.scripting import Column, Picture, is_scripting
 
 
 def adopt(transform: Any) -> Transform:

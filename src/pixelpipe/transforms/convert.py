@@ -9,10 +9,10 @@ from torch import Tensor
 
 from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.transforms import arguments
-from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.base import NO_KERNEL, Transform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, inputs
+from pixelpipe.transforms.scripting import Column, Floats
 
 
 def _dtype(value: Any) -> torch.dtype:

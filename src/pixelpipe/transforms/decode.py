@@ -11,9 +11,9 @@ from torch import Tensor
 from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.image.decode import decode_tensor
 from pixelpipe.image.options import CHANNELS, DecodeOptions
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.scripting import Column
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The same options each time, since they remember what has been warned of.

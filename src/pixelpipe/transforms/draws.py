@@ -16,7 +16,7 @@ from torch import Tensor
 from pixelpipe.image import _core
 from pixelpipe.order.keys import derive
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Value, is_scripting
+from pixelpipe.transforms.scripting import Column, Value, is_scripting
 
 _keyed: ContextVar[Iterator[int] | None] = ContextVar("keyed", default=None)
 
@@ -174,7 +174,7 @@ def _log_gamma(key: Column, shape: float) -> float:
     d = shape + 2 / 3
     attempt, cube, accepted = 0, 1.0, False
     while not accepted:
-        u = [C.real(draw) for draw in uniforms(key, 3, 1 + 3 * attempt)]
+        u = C.reals(uniforms(key, 3, 1 + 3 * attempt))
         x = math.sqrt(-2 * math.log(1 - u[0])) * math.cos(2 * math.pi * u[1])
         cube = (1 + x / math.sqrt(9 * d)) ** 3
         accepted = cube > 0 and math.log(1 - u[2]) < x * x / 2 + d - d * cube + d * math.log(cube)

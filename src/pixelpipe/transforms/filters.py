@@ -2,10 +2,10 @@
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Floats, Ints
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Sometimes
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.functional import filters
+from pixelpipe.transforms.functional import compression, filters
+from pixelpipe.transforms.scripting import Column, Floats, Ints
 
 
 class GaussianBlur(RandomTransform):
@@ -71,4 +71,4 @@ class JPEG(RandomTransform):
         if self._is_random():
             quality += C.whole(draws.below(draws.uniform(keys), highest - quality + 1))
         for name in canvas.images():
-            canvas.fields[name] = filters.jpeg(canvas.fields[name], quality)
+            canvas.fields[name] = compression.jpeg(canvas.fields[name], quality)

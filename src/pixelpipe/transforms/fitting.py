@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Ints, Value
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
 from pixelpipe.transforms.interpolation import Mode, mode_name
+from pixelpipe.transforms.scripting import Column, Ints, Value
 
 
 def _in_proportion(side: Column, other: Column, new_other: Value) -> Column:

@@ -11,12 +11,12 @@ from torch import nn
 from pixelpipe.errors import PipelineError, SampleTypeError, TransformError, add_note, call_user_code
 from pixelpipe.fields import kind_of
 from pixelpipe.transforms.adapters.recognition import descends_from
-from pixelpipe.transforms.aliases import Column, Picture, is_scripting
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script, declaring
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.eager.samples import as_tensors
 from pixelpipe.transforms.functional import convert
+from pixelpipe.transforms.scripting import Column, Picture, is_scripting
 
 _PYTHON = "runs Python code"
 

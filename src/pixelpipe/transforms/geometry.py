@@ -8,11 +8,11 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, FivePictures, Floats, Ints, Picture, TenPictures
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Sometimes, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
+from pixelpipe.transforms.scripting import Column, FivePictures, Floats, Ints, Picture, TenPictures
 
 
 class RandomHorizontalFlip(Sometimes):

@@ -1,9 +1,11 @@
-"""Ways of resampling, under every name that users have for them."""
+"""Interpolation modes: ours, torchvision's and Pillow's."""
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from pixelpipe.transforms.aliases import is_scripting
+from PIL import Image
+
+from pixelpipe.transforms.scripting import is_scripting
 
 
 class InterpolationMode(str, Enum):
@@ -19,20 +21,19 @@ class InterpolationMode(str, Enum):
 
 
 if TYPE_CHECKING:
-    Mode: TypeAlias = Any  # an InterpolationMode of ours or torchvision's, its name, or a PIL constant
+    Mode: TypeAlias = Enum | str | int  # an InterpolationMode of ours or torchvision's, its name, or a PIL constant
 else:
     Mode = str | InterpolationMode
 
-PIL_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # in the order of Pillow's constants
+_PIL_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # in the order of Pillow's constants
 
 
 def mode_name(mode: Mode, warp: bool = False) -> str:
     """The name of our mode, torchvision's or Pillow's. A `warp` allows fewer than a resize."""
-    if is_scripting():
-        name = mode if isinstance(mode, str) else mode.value
-    else:
-        name = mode.value if isinstance(mode, Enum) else mode
-        name = PIL_FILTERS[name] if isinstance(name, int) and 0 <= name < len(PIL_FILTERS) else name
+    name = mode.value if isinstance(mode, InterpolationMode) else mode
+    if not is_scripting():
+        name = name.value if isinstance(name, Enum) else name
+        name = _PIL_FILTERS[name] if isinstance(name, int) and 0 <= name < len(_PIL_FILTERS) else name
     allowed = ["nearest", "nearest-exact", "bilinear", "bicubic"]
     if not warp:
         allowed += ["box", "hamming", "lanczos"]
@@ -44,3 +45,7 @@ def mode_name(mode: Mode, warp: bool = False) -> str:
 def as_in_pillow(name: str) -> str:
     """The mode in which a tensor is warped as Pillow warps a PIL image, with its cubic and its sharp rim."""
     return f"pillow-{name}" if name in ("bilinear", "bicubic") else name
+
+
+def pil_filter(name: str) -> Image.Resampling:
+    return Image.Resampling(_PIL_FILTERS.index(name.removesuffix("-exact").removeprefix("pillow-")))

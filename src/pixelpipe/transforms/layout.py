@@ -6,7 +6,7 @@ back to the source.
 """
 
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Value
+from pixelpipe.transforms.scripting import Column, Value
 
 
 def most_pixels() -> int:

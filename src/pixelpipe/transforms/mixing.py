@@ -9,11 +9,11 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, geometry, inputs
-from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
+from pixelpipe.transforms.functional.dtypes import as_float, rounded_like
+from pixelpipe.transforms.scripting import Column
 
 
 class Mixing(RandomTransform):
@@ -128,7 +128,7 @@ class CutMix(Mixing):
 
     def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
         height, width = [side // scale for side in inputs.get_size(images)]
-        y, x = [C.real(draw) for draw in draws.uniforms(keys, 2, 1)]
+        y, x = C.reals(draws.uniforms(keys, 2, 1))
         row, column, reach = int(y * height), int(x * width), math.sqrt(1 - share) / 2
         top, bottom = max(row - int(reach * height), 0), min(row + int(reach * height), height)
         left, right = max(column - int(reach * width), 0), min(column + int(reach * width), width)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Ints
 from pixelpipe.transforms.base import RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import resizing
 from pixelpipe.transforms.interpolation import Mode, mode_name
+from pixelpipe.transforms.scripting import Column, Ints
 
 
 class Resizing(RandomTransform):

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Floats
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import filters, inputs
 from pixelpipe.transforms.interpolation import Mode, mode_name
+from pixelpipe.transforms.scripting import Column, Floats
 
 
 class Warping(RandomTransform):

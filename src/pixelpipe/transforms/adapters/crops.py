@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Ints
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import RandomTransform, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
 from pixelpipe.transforms.interpolation import Mode
 from pixelpipe.transforms.resizing import Resizing
+from pixelpipe.transforms.scripting import Column, Ints
 
 
 class FlooredCenterCrop(Transform):

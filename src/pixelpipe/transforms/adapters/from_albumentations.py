@@ -13,12 +13,12 @@ from pixelpipe.errors import PipelineError, call_user_code
 from pixelpipe.fields import is_per_object, kind_of
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.adapters.recognition import descends_from
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import RandomTransform, cannot_script
 from pixelpipe.transforms.eager.annotations import has_entries
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import as_array, from_array, name_of
 from pixelpipe.transforms.functional.inputs import get_size
+from pixelpipe.transforms.scripting import Column
 
 _Layout = tuple[int, int, bool, bool]  # how many images and other rasters, and whether there are boxes and keypoints
 

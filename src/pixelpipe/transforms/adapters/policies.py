@@ -8,12 +8,12 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
-from pixelpipe.transforms.functional.tensor.convert import as_float
+from pixelpipe.transforms.functional.dtypes import as_float
+from pixelpipe.transforms.scripting import Column
 
 # An action's number is its place here.
 _ACTIONS = [
@@ -179,4 +179,4 @@ class TimmAugMix(_Policy):
         blend = as_float(image) * kept
         for index, weight in enumerate(draws.dirichlet(draws.child(keys, 1), self.alpha, self.width)):
             blend = blend + self._chain(image, draws.child(keys, 2 + index)) * (weight * changed)
-        canvas.image = convert.as_kind(blend.to(image.dtype), canvas.image)  # timm rounds down
+        canvas.image = convert.same_form_as(blend.to(image.dtype), canvas.image)  # timm rounds down

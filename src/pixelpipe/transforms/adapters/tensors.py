@@ -9,12 +9,12 @@ from torch import Tensor
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column, Ints
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Transform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
-from pixelpipe.transforms.functional.tensor.convert import as_float, rounded_like
+from pixelpipe.transforms.functional.dtypes import as_float, rounded_like
 from pixelpipe.transforms.mixing import Mixing
+from pixelpipe.transforms.scripting import Column, Ints
 
 
 class TimmRandomErasing(RandomTransform):

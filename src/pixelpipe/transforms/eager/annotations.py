@@ -11,8 +11,8 @@ from pixelpipe.errors import TransformError
 from pixelpipe.fields import is_per_object, kind_of, of_kind
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Column, is_scripting
-from pixelpipe.transforms.functional.tensor import warp
+from pixelpipe.transforms.functional.sampling import displace, project
+from pixelpipe.transforms.scripting import Column, is_scripting
 
 # A hidden per-object field: the share of each box that no crop has cut away. Scripted code has to spell it out.
 VISIBLE = "__visible__"
@@ -42,10 +42,10 @@ def _moved(edges: list[Column], forward: list[float]) -> list[Column]:
     """The upright boxes around boxes that an affine or a perspective matrix has moved."""
     if len(forward) == 6:
         return layout.moved_boxes(edges, forward)
-    left, top = warp.project(edges[0], edges[1], forward)
+    left, top = project(edges[0], edges[1], forward)
     right, bottom = left, top
     for corner in [[2, 1], [2, 3], [0, 3]]:
-        x, y = warp.project(edges[corner[0]], edges[corner[1]], forward)
+        x, y = project(edges[corner[0]], edges[corner[1]], forward)
         left, top, right, bottom = C.minimum(left, x), C.minimum(top, y), C.maximum(right, x), C.maximum(bottom, y)
     return [left, top, right, bottom]
 
@@ -104,13 +104,13 @@ class Annotations:
             x1, y1, x2, y2 = [edge[:, None].expand(-1, 33) for edge in self.read(name)]
             along = torch.linspace(0, 1, 33, device=x1.device)
             x, y = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
-            x, y = warp.displace(torch.cat([x, x, x1, x2], 1), torch.cat([y1, y2, y, y], 1), displacement)
+            x, y = displace(torch.cat([x, x, x1, x2], 1), torch.cat([y1, y2, y, y], 1), displacement)
             self.write(name, [x.amin(1), y.amin(1), x.amax(1), y.amax(1)])
         if self.clamps:
             self.clamp_boxes(size)
         for name in self.keypoints:
             points = self.read(name)
-            x, y = warp.displace(points[0], points[1], displacement)
+            x, y = displace(points[0], points[1], displacement)
             self._place(name, size, x, y, size, True)
 
     def swap_keypoints(self, pairs: list[list[int]]) -> None:
@@ -172,7 +172,7 @@ class Annotations:
             self.clamp_boxes(new_size)
         for name in self.keypoints:
             points = self.read(name)
-            x, y = warp.project(points[0], points[1], self.spread(joints, name))
+            x, y = project(points[0], points[1], self.spread(joints, name))
             self._place(name, size, x, y, new_size, cuts)
         if self.records:
             back = self.spread(layout.inverse(edges), "to_original")
@@ -208,7 +208,7 @@ class Annotations:
 
     def spread(self, values: list[Column], name: str) -> list[float]:
         """Each sample's `values`, in the form that lines up with the columns of a field."""
-        return [C.real(value) for value in values]
+        return C.reals(values)
 
     def fail(self, message: str) -> None:
         raise TransformError(message)

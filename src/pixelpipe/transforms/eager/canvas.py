@@ -6,12 +6,12 @@ from torch import Tensor
 from pixelpipe.errors import MissingFieldError, PipelineError, TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import draws
-from pixelpipe.transforms.aliases import Column, Picture, Value
 from pixelpipe.transforms.eager.annotations import Annotations
 from pixelpipe.transforms.eager.operations import adjusted
 from pixelpipe.transforms.eager.rasters import Rasters
 from pixelpipe.transforms.functional import color, convert, geometry, inputs
-from pixelpipe.transforms.functional.tensor.convert import channel_values, white
+from pixelpipe.transforms.functional.dtypes import channel_values, white
+from pixelpipe.transforms.scripting import Column, Picture, Value
 
 
 class Canvas:
@@ -138,7 +138,7 @@ class Canvas:
     def adjust(self, operation: str, values: list[Column]) -> None:
         """Applies an operation on pixels, such as "hue", to every image."""
         for name in self.images():
-            self.fields[name] = adjusted(operation, self.fields[name], [C.real(value) for value in values])
+            self.fields[name] = adjusted(operation, self.fields[name], C.reals(values))
 
     def grayscale(self, channels: int) -> None:
         """With 0, each image keeps its number of channels."""

@@ -1,7 +1,7 @@
 """The operations on pixels, by the names that the native core's table gives them (native/run/operations.cpp)."""
 
-from pixelpipe.transforms.aliases import Picture
 from pixelpipe.transforms.functional import color, filters, inputs
+from pixelpipe.transforms.scripting import Picture
 
 
 def adjusted(name: str, image: Picture, values: list[float]) -> Picture:

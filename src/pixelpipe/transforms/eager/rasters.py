@@ -11,12 +11,13 @@ from pixelpipe.errors import TransformError
 from pixelpipe.fields import kind_of, of_kind
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Column, Picture, Value
-from pixelpipe.transforms.functional import convert, geometry, inputs, resizing, warp
-from pixelpipe.transforms.functional.tensor import geometry as tensor_geometry
-from pixelpipe.transforms.functional.tensor import resizing as tensor_resizing
-from pixelpipe.transforms.functional.tensor import warp as tensor_warp
-from pixelpipe.transforms.functional.tensor.convert import value_bits, white
+from pixelpipe.transforms.functional import inputs
+from pixelpipe.transforms.functional.convert import same_form_as, to_image
+from pixelpipe.transforms.functional.dtypes import value_bits, white
+from pixelpipe.transforms.functional.geometry import crop_kernel, flip_kernel, pad_kernel
+from pixelpipe.transforms.functional.resizing import resize_kernel
+from pixelpipe.transforms.functional.sampling import elastic_kernel, warp_kernel
+from pixelpipe.transforms.scripting import Column, Picture, Value
 
 
 def size_fault(name: str, kind: str, shape: list[int], size: list[int]) -> str:
@@ -96,31 +97,20 @@ class Rasters:
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
         y, x, rows, columns = C.whole(top), C.whole(left), C.whole(height), C.whole(width)
-        for name, kind, s in self._layers(rows, columns):
-            if kind == "image":
-                self.fields[name] = geometry.crop(self.fields[name], y * s, x * s, rows * s, columns * s)
-            else:
-                self._put(name, tensor_geometry.crop(self._get(name), y * s, x * s, rows * s, columns * s))
+        for name, s in self._scales(rows, columns):
+            self._put(name, crop_kernel(self._get(name), y * s, x * s, rows * s, columns * s))
 
     def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
         rows, columns = C.whole(height), C.whole(width)
-        for name, kind, s in self._layers(rows, columns):
-            own = mode_for(kind, mode, _dtype(self.fields[name]))
-            if kind == "image":
-                self.fields[name] = resizing.resize_to(self.fields[name], rows * s, columns * s, own, antialias)
-            else:
-                self._put(name, tensor_resizing.resize(self._get(name), rows * s, columns * s, own, antialias))
+        for name, s in self._scales(rows, columns):
+            self._put(name, resize_kernel(self._get(name), rows * s, columns * s, self._mode(name, mode), antialias))
 
     def flip(self, horizontal: bool) -> None:
-        for name, kind, _ in self._layers(0, 0):
-            image = self.fields[name]
-            if kind == "image":
-                self.fields[name] = geometry.horizontal_flip(image) if horizontal else geometry.vertical_flip(image)
-            else:
-                self._put(name, self._get(name).flip(-1 if horizontal else -2))
+        for name, _ in self._scales(0, 0):
+            self._put(name, flip_kernel(self._get(name), horizontal))
 
     def transpose(self) -> None:
-        for name, _, _scale in self._layers(0, 0):
+        for name, _ in self._scales(0, 0):
             image = self.fields[name]
             if isinstance(image, Tensor):
                 self.fields[name] = image.transpose(-2, -1).contiguous()
@@ -130,75 +120,69 @@ class Rasters:
     def pad(self, margins: list[Column], mode: str, fill: list[float] | None, mask_fill: float) -> None:
         left, top, right, bottom = [C.whole(margin) for margin in margins]
         height, width = self.size()
-        for name, kind, s in self._layers(height + top + bottom, width + left + right):
-            sides = [left * s, top * s, right * s, bottom * s]
-            ink = self._ink(name, kind, fill, mask_fill) if mode == "constant" else None
+        for name, s in self._scales(height + top + bottom, width + left + right):
+            image, sides = self._get(name), [left * s, top * s, right * s, bottom * s]
             if mode == "reflect" and s > 1:
-                planes = convert.to_image(self.fields[name]) if kind == "image" else self._get(name)
-                planes = _reflect_blocks(_reflect_blocks(planes, -2, sides[1], sides[3], s), -1, sides[0], sides[2], s)
-                if kind == "image":
-                    self.fields[name] = convert.as_kind(planes, self.fields[name])
-                else:
-                    self._put(name, planes)
-            elif kind == "image":
-                self.fields[name] = geometry.pad(self.fields[name], sides, ink, mode)
+                planes = _reflect_blocks(to_image(image), -2, sides[1], sides[3], s)
+                self._put(name, same_form_as(_reflect_blocks(planes, -1, sides[0], sides[2], s), image))
             else:
+                own_fill = self._fill(name, fill, mask_fill) if mode == "constant" else None
                 # A mirrored copy of an object has no box, so it gets no mask either.
-                own = "constant" if kind == "masks" else mode
-                self._put(name, tensor_geometry.pad(self._get(name), sides, [0.0] if ink is None else ink, own))
+                own_mode = "constant" if kind_of(name, self.declared) == "masks" else mode
+                self._put(name, pad_kernel(image, sides, own_fill, own_mode))
 
     def affine(
         self, matrix: list[Column], height: Value, width: Value, mode: str, fill: list[float] | None, mask_fill: float
     ) -> None:
         rows, columns = C.whole(height), C.whole(width)
-        for name, kind, s in self._layers(rows, columns):
-            terms, ink = warp.reals(layout.enlarged(matrix, C.column(s))), self._ink(name, kind, fill, mask_fill)
-            if kind == "image":
-                self.fields[name] = warp.warp(self.fields[name], terms, rows * s, columns * s, mode, ink)
-            else:
-                own = mode_for(kind, mode, self.fields[name].dtype)
-                self._put(name, tensor_warp.warp(self._get(name), terms, rows * s, columns * s, own, ink))
+        for name, s in self._scales(rows, columns):
+            terms, own_fill = C.reals(layout.enlarged(matrix, C.column(s))), self._fill(name, fill, mask_fill)
+            self._put(
+                name, warp_kernel(self._get(name), terms, rows * s, columns * s, self._mode(name, mode), own_fill)
+            )
 
     def elastic(self, displacement: Tensor, mode: str, fill: list[float] | None, mask_fill: float) -> None:
         height, width = self.size()
-        for name, kind, s in self._layers(0, 0):
-            shifts = tensor_resizing.resize(displacement.permute(0, 3, 1, 2), height * s, width * s, "bilinear", False)
-            shifts, ink = shifts.permute(0, 2, 3, 1), self._ink(name, kind, fill, mask_fill)
-            if kind == "image":
-                self.fields[name] = warp.elastic(self.fields[name], shifts, mode, ink)
-            else:
-                own = mode_for(kind, mode, self.fields[name].dtype)
-                self._put(name, tensor_warp.elastic(self._get(name), shifts, own, ink))
+        for name, s in self._scales(0, 0):
+            shifts = resize_kernel(displacement.permute(0, 3, 1, 2), height * s, width * s, "bilinear", False)
+            shifts, own_fill = shifts.permute(0, 2, 3, 1), self._fill(name, fill, mask_fill)
+            self._put(name, elastic_kernel(self._get(name), shifts, self._mode(name, mode), own_fill))
 
     def cast_masks(self, dtype: torch.dtype) -> None:
         for name in self.others:
             if kind_of(name, self.declared) in ["masks", "segmentation"]:
                 self.fields[name] = self.fields[name].to(dtype)
 
-    def _layers(self, height: int, width: int) -> list[tuple[str, str, int]]:
-        """The name, kind and scale of each field, for a step that makes an image of this size."""
+    def _scales(self, height: int, width: int) -> list[tuple[str, int]]:
+        """Checks the fields for a step that makes an image of this size, and gives the name and scale of each."""
         size = self.size()
         if len(self.size_before) == 0:
             self.size_before = size
         if not torch.compiler.is_compiling():  # noqa: SIM102 (a symbolic size cannot be compared)
             if height * width > max(layout.most_pixels(), size[0] * size[1]):
                 raise TransformError(layout.area_fault(height, width))
-        return [(name, kind_of(name, self.declared), self.scale(name)) for name in self.images[:1] + self.others]
+        return [(name, self.scale(name)) for name in self.images[:1] + self.others]
 
-    def _ink(self, name: str, kind: str, fill: list[float] | None, mask_fill: float) -> list[float] | None:
-        ink = fill
-        if kind != "image":
-            ink = [mask_fill] if kind == "segmentation" else None
-        fault = fill_fault(name, ink, _dtype(self.fields[name]))
+    def _mode(self, name: str, mode: str) -> str:
+        return mode_for(kind_of(name, self.declared), mode, _dtype(self.fields[name]))
+
+    def _fill(self, name: str, fill: list[float] | None, mask_fill: float) -> list[float] | None:
+        if name not in self.images:
+            fill = [mask_fill] if kind_of(name, self.declared) == "segmentation" else None
+        fault = fill_fault(name, fill, _dtype(self.fields[name]))
         if fault != "":
             raise TransformError(fault)
-        return ink
+        return fill
 
-    def _get(self, name: str) -> Tensor:
-        """A field that is not an image, with an axis of channels and in a type that torch has kernels for."""
+    def _get(self, name: str) -> Picture:
+        """A field as the kernels take it: with an axis of channels, and in a type that torch computes in."""
         value = self.fields[name]
+        if name in self.images:
+            return value
         return (value.int() if value.dtype == torch.uint16 else value)[None]
 
-    def _put(self, name: str, value: Tensor) -> None:
-        dtype = self.fields[name].dtype
-        self.fields[name] = value[0].clamp(0, 65535).to(dtype) if dtype == torch.uint16 else value[0]
+    def _put(self, name: str, value: Picture) -> None:
+        if name not in self.images:
+            dtype = self.fields[name].dtype
+            value = value[0].clamp(0, 65535).to(dtype) if dtype == torch.uint16 else value[0]
+        self.fields[name] = value

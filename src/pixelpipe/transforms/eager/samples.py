@@ -12,10 +12,10 @@ from torch import Tensor
 from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.fields import is_spatial, kind_of, of_kind
 from pixelpipe.storage import terminal
-from pixelpipe.transforms.aliases import Picture
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
+from pixelpipe.transforms.scripting import Picture
 
 _KIND_OF_TYPE = {
     "Image": "image",

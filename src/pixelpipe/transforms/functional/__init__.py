@@ -1,4 +1,8 @@
-"""The operations behind the transforms, at fixed parameters. Each takes a tensor or a PIL image, and scripts."""
+"""The operations behind the transforms, at fixed parameters. Each takes a tensor or a PIL image, and scripts.
+
+A `*_kernel` checks nothing, so that it also serves masks and maps of any shape. TorchScript does not compile the branch
+for a PIL image, but must be able to parse it: it can hold no lambda.
+"""
 
 from pixelpipe.transforms.functional.boxes import (
     clamp_bounding_boxes,
@@ -20,6 +24,7 @@ from pixelpipe.transforms.functional.color import (
     rgb_to_grayscale,
     solarize,
 )
+from pixelpipe.transforms.functional.compression import jpeg
 from pixelpipe.transforms.functional.convert import (
     convert_image_dtype,
     normalize,
@@ -29,7 +34,7 @@ from pixelpipe.transforms.functional.convert import (
     to_pil_image,
     to_tensor,
 )
-from pixelpipe.transforms.functional.filters import adjust_sharpness, gaussian_blur, gaussian_noise, jpeg
+from pixelpipe.transforms.functional.filters import adjust_sharpness, gaussian_blur, gaussian_noise
 from pixelpipe.transforms.functional.geometry import (
     center_crop,
     crop,

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pixelpipe.errors import TransformError
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Name, is_scripting
+from pixelpipe.transforms.scripting import Name, is_scripting
 
 
 def _format_name(box_format: Name) -> str:

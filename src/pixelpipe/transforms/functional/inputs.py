@@ -1,11 +1,13 @@
-"""What the functions accept, and what they say about the rest."""
+"""Checks of the functions' images and arguments, and the sizes of an image."""
+
+from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor
 
 from pixelpipe.errors import SampleTypeError, TransformError
-from pixelpipe.transforms.aliases import Floats, Ints, Picture, is_scripting
+from pixelpipe.transforms.scripting import Floats, Ints, Picture, is_scripting
 
 
 def check_image(inpt: Picture) -> None:
@@ -84,6 +86,14 @@ def per_channel(name: str, values: list[float], channels: int) -> list[float]:
             f"{name} has {len(values)} values, but the image has {channels} channels: give one, or one for each"
         )
     return values * channels if len(values) == 1 else values
+
+
+def pil_fill(fill: list[float] | None, image: Image.Image) -> Any:
+    """`fill` as a colour for this image: an int, a tuple, or the float that Pillow takes but its types leave out."""
+    values = per_channel("fill", fill or [0.0], len(image.getbands()))
+    if image.mode == "F":
+        return values[0]
+    return int(values[0]) if len(values) == 1 else tuple(map(int, values))
 
 
 def check_color(inpt: Picture) -> None:

@@ -1,15 +1,17 @@
 """Resizing."""
 
+import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
+from pixelpipe.errors import TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Ints, Picture
+from pixelpipe.transforms.functional.dtypes import as_float, rounded_like
 from pixelpipe.transforms.functional.geometry import crop
-from pixelpipe.transforms.functional.inputs import check_image, get_size, ints
-from pixelpipe.transforms.functional.pil import resizing as pil
-from pixelpipe.transforms.functional.tensor import resizing as tensor
-from pixelpipe.transforms.interpolation import Mode, mode_name
+from pixelpipe.transforms.functional.inputs import get_size, ints
+from pixelpipe.transforms.interpolation import Mode, mode_name, pil_filter
+from pixelpipe.transforms.scripting import Ints, Picture
 
 
 def check_target(size: list[int] | None, max_size: int | None) -> None:
@@ -22,11 +24,37 @@ def check_target(size: list[int] | None, max_size: int | None) -> None:
         raise ValueError(f"max_size={max_size} needs size to be one smaller number, the shorter side, not {size}")
 
 
-def resize_to(inpt: Picture, height: int, width: int, mode: str, antialias: bool) -> Picture:
-    check_image(inpt)
-    if isinstance(inpt, Tensor):
-        return tensor.resize(inpt, height, width, mode, antialias)
-    return pil.resize(inpt, height, width, mode)
+def resize_kernel(image: Picture, height: int, width: int, mode: str, antialias: bool) -> Picture:
+    if not isinstance(image, Tensor):
+        return image.resize((width, height), pil_filter(mode))
+    if mode in ["nearest", "nearest-exact", "pillow-nearest"]:
+        return _nearest(_nearest(image, -2, height, mode), -1, width, mode)
+    if mode in ["box", "hamming"]:
+        raise TransformError(f"{mode} interpolation needs a PIL image: use bilinear or bicubic, or decoder='pil'")
+    if not torch.compiler.is_compiling():
+        if image.numel() == 0:
+            return image.new_empty(list(image.shape[:-2]) + [height, width])  # noqa: RUF005 (for TorchScript)
+        elif image.shape[-2] == height and image.shape[-1] == width:
+            return image
+    height, width = C.whole(C.maximum(height, 1)), C.whole(C.maximum(width, 1))  # export cannot tell they are >= 1
+    batch = image[None] if image.dim() == 3 else image.flatten(0, -4)
+    if image.dtype == torch.uint8 and image.device.type == "cpu":
+        batch = interpolate(batch, [height, width], mode=mode, antialias=antialias)
+    else:
+        batch = rounded_like(interpolate(as_float(batch), [height, width], mode=mode, antialias=antialias), image)
+    return batch[0] if image.dim() == 3 else torch.unflatten(batch, 0, image.shape[:-3])
+
+
+def _nearest(image: Tensor, axis: int, count: int, mode: str) -> Tensor:
+    """Nearest neighbours along one axis, for any type. The step is a float32, as in torch's own kernel."""
+    side = image.shape[axis]
+    if mode == "pillow-nearest":  # Pillow adds up its steps, and at a boundary the rounding of that sum decides
+        steps = torch.full([count], side, dtype=torch.float64) / count
+        steps[0] /= 2
+        return image.index_select(axis, steps.cumsum(0).long().clamp(max=side - 1).to(image.device))
+    step = torch.full([1], side, device=image.device).float() / torch.full([1], count, device=image.device)
+    places = torch.arange(count, device=image.device).float() + (0.5 if mode == "nearest-exact" else 0.0)
+    return image.index_select(axis, (places * step).long().clamp(max=side - 1))
 
 
 def resize(
@@ -42,7 +70,7 @@ def resize(
     rows, columns = get_size(inpt)
     height, width = layout.resized(C.column(rows), C.column(columns), sides, max_size)
     smooth = antialias is not None and antialias
-    return resize_to(inpt, C.whole(height), C.whole(width), mode_name(interpolation), smooth)
+    return resize_kernel(inpt, C.whole(height), C.whole(width), mode_name(interpolation), smooth)
 
 
 def resized_crop(

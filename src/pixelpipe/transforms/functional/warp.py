@@ -1,26 +1,18 @@
 """Rotations, shears, perspectives and free deformations."""
 
+import torch
 from torch import Tensor
 
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.aliases import Column, Floats, Picture
-from pixelpipe.transforms.functional.inputs import check_image, floats, get_size, optional_floats
-from pixelpipe.transforms.functional.pil import warp as pil
-from pixelpipe.transforms.functional.tensor import warp as tensor
+from pixelpipe.transforms.functional.inputs import floats, get_size, optional_floats
+from pixelpipe.transforms.functional.sampling import elastic_kernel, warp_kernel
 from pixelpipe.transforms.interpolation import Mode, mode_name
+from pixelpipe.transforms.scripting import Column, Floats, Picture
 
 
-def warp(inpt: Picture, matrix: list[float], height: int, width: int, mode: str, fill: Floats | None) -> Picture:
-    """`mode` is a name that `mode_name` or `as_in_pillow` gave."""
-    check_image(inpt)
-    if isinstance(inpt, Tensor):
-        return tensor.warp(inpt, matrix, height, width, mode, optional_floats(fill))
-    return pil.warp(inpt, matrix, height, width, mode, optional_floats(fill))
-
-
-def reals(columns: list[Column]) -> list[float]:
-    return [C.real(value) for value in columns]
+def _warp(inpt: Picture, matrix: list[Column], height: int, width: int, mode: Mode, fill: Floats | None) -> Picture:
+    return warp_kernel(inpt, C.reals(matrix), height, width, mode_name(mode, True), optional_floats(fill))
 
 
 def affine(
@@ -43,7 +35,7 @@ def affine(
     x, y = layout.pivot(C.column(height), C.column(width), optional_floats(center))
     shears = [C.column(slant[0]), C.column(slant[-1])]
     matrix = layout.affine(C.column(angle), [C.column(value) for value in shift], C.column(scale), shears, x, y)
-    return warp(inpt, reals(matrix), height, width, mode_name(interpolation, True), fill)
+    return _warp(inpt, matrix, height, width, interpolation, fill)
 
 
 def rotate(
@@ -57,7 +49,21 @@ def rotate(
     """Turns anticlockwise by `angle` degrees. With `expand` the result holds the whole image, wherever `center` is."""
     height, width = [C.column(side) for side in get_size(inpt)]
     matrix, height, width = layout.turned(C.column(angle), height, width, optional_floats(center), expand)
-    return warp(inpt, reals(matrix), C.whole(height), C.whole(width), mode_name(interpolation, True), fill)
+    return _warp(inpt, matrix, C.whole(height), C.whole(width), interpolation, fill)
+
+
+def homography(sources: list[list[int]], targets: list[list[int]]) -> list[float]:
+    """The perspective matrix that takes four points to four others."""
+    if len(sources) != 4 or len(targets) != 4:
+        raise ValueError(f"a perspective needs four corners and four targets, but got {sources} and {targets}")
+    start, end = torch.tensor(sources, dtype=torch.float64), torch.tensor(targets, dtype=torch.float64)
+    point = torch.cat([start, torch.ones_like(start[:, :1])], 1)
+    blank = torch.zeros_like(point)
+    for_x, for_y = torch.cat([point, blank, -end[:, :1] * start], 1), torch.cat([blank, point, -end[:, 1:] * start], 1)
+    # Least squares, because the corners of a tiny image can coincide.
+    solution = torch.linalg.lstsq(torch.cat([for_x, for_y]), end.t().reshape(8, 1), driver="gelsd")[0]
+    matrix: list[float] = solution[:, 0].float().double().tolist()
+    return matrix
 
 
 def perspective(
@@ -70,13 +76,13 @@ def perspective(
 ) -> Picture:
     """Takes four (x, y) points to four others. The 8 `coefficients`, if given instead, lead from output to source."""
     if coefficients is None and startpoints is not None and endpoints is not None:
-        matrix = tensor.homography(endpoints, startpoints)
+        matrix = homography(endpoints, startpoints)
     elif coefficients is not None and startpoints is None and len(floats(coefficients)) == 8:
         matrix = floats(coefficients)
     else:
         raise ValueError("perspective needs either startpoints and endpoints, or 8 coefficients")
     height, width = get_size(inpt)
-    return warp(inpt, matrix, height, width, mode_name(interpolation, True), fill)
+    return _warp(inpt, [C.column(term) for term in matrix], height, width, interpolation, fill)
 
 
 def elastic(
@@ -86,6 +92,4 @@ def elastic(
     height, width = get_size(inpt)
     if list(displacement.shape) != [1, height, width, 2]:
         raise ValueError(f"displacement must be 1×{height}×{width}×2, but its shape is {list(displacement.shape)}")
-    if isinstance(inpt, Tensor):
-        return tensor.elastic(inpt, displacement, mode_name(interpolation, True), optional_floats(fill))
-    return pil.elastic(inpt, displacement, mode_name(interpolation, True), optional_floats(fill))
+    return elastic_kernel(inpt, displacement, mode_name(interpolation, True), optional_floats(fill))

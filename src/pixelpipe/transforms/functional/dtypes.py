@@ -1,7 +1,8 @@
+"""The ranges of pixel types, and the ways between them and the floats that kernels compute in."""
+
 import torch
 from torch import Tensor
 
-from pixelpipe.errors import SampleTypeError
 from pixelpipe.transforms.functional.inputs import per_channel
 
 
@@ -21,6 +22,11 @@ def white(dtype: torch.dtype) -> float:
 def as_float(image: Tensor) -> Tensor:
     """The same values, in a type precise enough to compute in."""
     return image if image.dtype == torch.float64 else image.float()
+
+
+def clamped_like(values: Tensor, image: Tensor) -> Tensor:
+    """`values` between black and white, in the image's type. Fractions are cut off."""
+    return values.clamp(0, white(image.dtype)).to(image.dtype)
 
 
 def rounded_like(values: Tensor, image: Tensor) -> Tensor:
@@ -44,34 +50,3 @@ def channel_values(name: str, values: list[float], image: Tensor) -> Tensor:
         return planes[0].to(image.dtype)
     per_channel(name, values, image.shape[-3])
     return torch.stack(planes).to(image.dtype)
-
-
-def to_dtype(image: Tensor, dtype: torch.dtype, scale: bool) -> Tensor:
-    source, target = value_bits(image.dtype), value_bits(dtype)
-    if not scale or source == target:
-        return image.to(dtype)
-    if target == 0:
-        return (image.to(torch.float64 if dtype == torch.float64 else torch.float32) * (1 / white(image.dtype))).to(
-            dtype
-        )
-    if source == 0:
-        if target > (53 if image.dtype == torch.float64 else 24):
-            raise SampleTypeError(
-                f"these floats are too coarse to scale to {target} bits: convert to a narrower integer"
-            )
-        # Just short of 2^bits, so that every level covers an equal range and 1.0 does not overflow.
-        return ((image.double() if target > 8 else as_float(image)) * (white(dtype) + 0.999)).to(dtype)
-    wide = image.long()
-    return (wide >> (source - target) if source > target else wide << (target - source)).to(dtype)
-
-
-def normalize(image: Tensor, mean: list[float], std: list[float], inplace: bool) -> Tensor:
-    if not image.is_floating_point():
-        raise SampleTypeError(
-            "Normalize needs a float image, but got integers such as uint8: "
-            "put T.ToDtype(torch.float32, scale=True) before it"
-        )
-    if 0.0 in std:
-        raise ValueError(f"std is {std}, but dividing by zero is not possible")
-    shift, spread = channel_values("mean", mean, image), channel_values("std", std, image)
-    return (image.sub_(shift) if inplace else image - shift).div_(spread)

@@ -1,15 +1,19 @@
-"""A warp is given by the source's x and y for the centre of every output pixel, where -1 and 1 are the source's edges.
+"""The kernels of warps. They read the source at an x and y for each output pixel, where -1 and 1 are its edges.
 
 Shears put whole rows exactly between two pixels. So that they fall the same way here, in the native core and in
 torchvision, positions are float32 and are rounded at the same steps.
 """
 
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from pixelpipe.transforms.functional.tensor import pillow
-from pixelpipe.transforms.functional.tensor.convert import as_float, channel_values, rounded_like
+from pixelpipe.transforms.functional.convert import same_form_as, to_image
+from pixelpipe.transforms.functional.dtypes import as_float, channel_values, rounded_like
+from pixelpipe.transforms.functional.inputs import pil_fill
+from pixelpipe.transforms.interpolation import pil_filter
+from pixelpipe.transforms.scripting import Picture
 
 
 def _centers(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -33,11 +37,17 @@ def project(x: Tensor, y: Tensor, matrix: list[float]) -> tuple[Tensor, Tensor]:
     return to_x / depth, to_y / depth
 
 
-def warp(image: Tensor, matrix: list[float], height: int, width: int, mode: str, fill: list[float] | None) -> Tensor:
+def warp_kernel(
+    image: Picture, matrix: list[float], height: int, width: int, mode: str, fill: list[float] | None
+) -> Picture:
+    """`mode` is a name that `mode_name` or `as_in_pillow` gave."""
+    if not isinstance(image, Tensor):
+        method = Image.Transform.AFFINE if len(matrix) == 6 else Image.Transform.PERSPECTIVE
+        return image.transform((width, height), method, matrix, pil_filter(mode), fillcolor=pil_fill(fill, image))
     if mode.startswith("pillow-"):
         x, y = _centers(height, width, torch.device("cpu"))  # not every device has float64
         x, y = project(x.double(), y.double(), matrix)
-        return pillow.sample(image, x, y, mode == "pillow-bicubic", fill)
+        return _pillow_sample(image, x, y, mode == "pillow-bicubic", fill)
     x, y = _centers(height, width, image.device)
     rows, columns = image.shape[-2], image.shape[-1]
     if len(matrix) == 6:
@@ -46,11 +56,13 @@ def warp(image: Tensor, matrix: list[float], height: int, width: int, mode: str,
     return _sample(image, x / (columns / 2) - 1, y / (rows / 2) - 1, mode, fill)
 
 
-def elastic(image: Tensor, displacement: Tensor, mode: str, fill: list[float] | None) -> Tensor:
+def elastic_kernel(inpt: Picture, displacement: Tensor, mode: str, fill: list[float] | None) -> Picture:
+    image = to_image(inpt)
     height, width = image.shape[-2], image.shape[-1]
     x, y = _centers(height, width, image.device)
     shift = displacement[0].to(x)
-    return _sample(image, x / (width / 2) - 1 + shift[..., 0], y / (height / 2) - 1 + shift[..., 1], mode, fill)
+    x, y = x / (width / 2) - 1 + shift[..., 0], y / (height / 2) - 1 + shift[..., 1]
+    return same_form_as(_sample(image, x, y, mode, fill), inpt)
 
 
 def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | None) -> Tensor:
@@ -60,10 +72,10 @@ def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | 
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         index = torch.where(inside, y.long() * width + x.long(), 0)
         picked = torch.unflatten(image.flatten(-2).index_select(-1, index.flatten()), -1, x.shape)
-        ink = [0.0] if fill is None else fill
+        outside = [0.0] if fill is None else fill
         if not image.is_floating_point():
-            ink = [float(round(value)) for value in ink]
-        return torch.where(inside, picked, channel_values("fill", ink, image))
+            outside = [float(round(value)) for value in outside]
+        return torch.where(inside, picked, channel_values("fill", outside, image))
     planes = as_float(image).flatten(0, -3)[None]
     grid = torch.stack([x, y], -1)[None].to(planes.dtype)
     values = torch.unflatten(grid_sample(planes, grid, mode, "zeros", False)[0], 0, image.shape[:-2])
@@ -74,22 +86,35 @@ def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | 
     return rounded_like(values, image)
 
 
-def homography(sources: list[list[int]], targets: list[list[int]]) -> list[float]:
-    """The perspective matrix that takes four points to four others."""
-    if len(sources) != 4 or len(targets) != 4:
-        raise ValueError(f"a perspective needs four corners and four targets, but got {sources} and {targets}")
-    start, end = torch.tensor(sources, dtype=torch.float64), torch.tensor(targets, dtype=torch.float64)
-    point = torch.cat([start, torch.ones_like(start[:, :1])], 1)
-    blank = torch.zeros_like(point)
-    for_x, for_y = torch.cat([point, blank, -end[:, :1] * start], 1), torch.cat([blank, point, -end[:, 1:] * start], 1)
-    # Least squares, because the corners of a tiny image can coincide.
-    solution = torch.linalg.lstsq(torch.cat([for_x, for_y]), end.t().reshape(8, 1), driver="gelsd")[0]
-    matrix: list[float] = solution[:, 0].float().double().tolist()
-    return matrix
+def _taps(position: Tensor, side: int, cubic: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """The neighbours of each position along one axis, with the edge repeated, and their weights."""
+    before = (position - 0.5).floor()
+    t = position - 0.5 - before
+    rest = 1 - t
+    weights = [rest, t]
+    if cubic:
+        weights = [-t * rest * rest, rest * (1 + t * rest), t * (1 + t * rest), -t * t * rest]
+    first = before.long() - (1 if cubic else 0)
+    return [(first + k).clamp(0, side - 1) for k in range(len(weights))], weights
+
+
+def _pillow_sample(image: Tensor, x: Tensor, y: Tensor, cubic: bool, fill: list[float] | None) -> Tensor:
+    """Reads the image at (x, y), where its first pixel spans 0 to 1. What lies outside is `fill`, with no fade."""
+    height, width = image.shape[-2], image.shape[-1]
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    values = as_float(image).flatten(-2)
+    columns, across = _taps(torch.where(inside, x, 0.0).to(values), width, cubic)
+    rows, down = _taps(torch.where(inside, y, 0.0).to(values), height, cubic)
+    total = values.new_zeros([1])
+    for row, tall in zip(rows, down):  # noqa: B905 (TorchScript has no strict zip)
+        for column, wide in zip(columns, across):  # noqa: B905
+            total = total + values.index_select(-1, (row * width + column).flatten()) * (tall * wide).flatten()
+    picked = rounded_like(torch.unflatten(total, -1, x.shape), image)
+    return torch.where(inside.to(image.device), picked, channel_values("fill", [0.0] if fill is None else fill, image))
 
 
 def displace(x: Tensor, y: Tensor, displacement: Tensor) -> tuple[Tensor, Tensor]:
-    """Where `elastic` takes points. The displacement is given at the destination, so a few steps close in on it."""
+    """Where an elastic warp takes points. The displacement is that at the destination, so a few steps find it."""
     height, width = displacement.shape[1], displacement.shape[2]
     field = displacement[0].to(x)
     to_x, to_y = x, y

@@ -4,11 +4,16 @@ Entropy coding loses nothing and is left out. All arithmetic is the fixed-point 
 float64, so the bytes are those of saving with Pillow (4:2:0) and loading again.
 """
 
+import io
+
 import torch
+from PIL import Image
 from torch import Tensor
 
 from pixelpipe.errors import SampleTypeError
-from pixelpipe.transforms.functional.tensor.geometry import pad
+from pixelpipe.transforms.functional.geometry import extend
+from pixelpipe.transforms.functional.inputs import check_color
+from pixelpipe.transforms.scripting import Picture
 
 
 def _quantizers(quality: int, chroma: bool, like: Tensor) -> Tensor:
@@ -56,7 +61,7 @@ def _descale(values: Tensor, bits: int) -> Tensor:
 
 def _fill_out(planes: Tensor, rows: int, columns: int) -> Tensor:
     """Repeats the last row and column up to the next multiples."""
-    return pad(planes, [0, 0, -planes.shape[-1] % columns, -planes.shape[-2] % rows], [0.0], "edge")
+    return extend(planes, [0, 0, -planes.shape[-1] % columns, -planes.shape[-2] % rows], "edge")
 
 
 def _quantized(planes: Tensor, quality: int, chroma: bool) -> Tensor:
@@ -77,14 +82,22 @@ def _doubled(planes: Tensor) -> Tensor:
     """Each new sample is three parts of the nearer old one to one part of the farther."""
     if planes.shape[-1] <= 2:
         return planes.repeat_interleave(2, -1).repeat_interleave(2, -2)
-    wide = pad(planes, [1, 1, 1, 1], [0.0], "edge")
+    wide = extend(planes, [1, 1, 1, 1], "edge")
     near = 3 * wide[..., 1:-1, :]
     rows = torch.stack([near + wide[..., :-2, :], near + wide[..., 2:, :]], -2).flatten(-3, -2)
     near = 3 * rows[..., 1:-1]
     return torch.stack([near + rows[..., :-2] + 8, near + rows[..., 2:] + 7], -1).flatten(-2) // 16
 
 
-def jpeg(image: Tensor, quality: int) -> Tensor:
+def jpeg(image: Picture, quality: int) -> Picture:
+    """Returns the image as it would be after saving it as a JPEG of this `quality` and loading it again."""
+    check_color(image)
+    if quality < 1 or quality > 100:
+        raise ValueError(f"quality must be between 1 and 100, but is {quality}")
+    if not isinstance(image, Tensor):
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=quality)
+        return Image.open(file).copy()
     if image.dtype != torch.uint8:
         raise SampleTypeError("JPEG needs a uint8 image: put it before T.ToDtype")
     height, width = image.shape[-2], image.shape[-1]
