@@ -192,11 +192,10 @@ def test_a_converted_preset_scripts():
 
 
 def test_convert_is_a_function_and_the_module_of_its_name_still_opens():
-    import pixelpipe.transforms.convert
     from pixelpipe.transforms.convert import Normalize
 
     assert inspect.isfunction(pp.transforms.convert)
-    assert pixelpipe.transforms.convert.Normalize is Normalize is T.Normalize
+    assert Normalize is T.Normalize
     assert b"pixelpipe.transforms.convert" in pickle.dumps(T.ToTensor())
     torch.save(T.Normalize(MEAN, STD), file := io.BytesIO())
     file.seek(0)

@@ -10,6 +10,7 @@ from torch import nn
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.errors import TransformError
 from tests.deploy.support import ANY_SIZE, PREPARE, SIZES, load, loaded
 from tests.transforms.cases import FLOAT, assert_same, encoded, textured
 
@@ -151,3 +152,9 @@ def test_torchs_notices_about_torchscript_are_not_passed_on(tmp_path, monkeypatc
     for module in (torch.jit._script, torch.jit._serialization):
         monkeypatch.setattr(module, "sys", types.SimpleNamespace(**{**vars(sys), "version_info": version}), False)
     assert pp.export(FLOAT, tmp_path / "quiet.pt").exists()
+
+
+def test_an_image_that_a_recipe_would_leave_empty_is_a_bad_sample():
+    frozen = pp.Predictor(T.Pad(-10), nn.Identity())._frozen()
+    with pytest.raises(TransformError, match=r"files\[0\]: at 11×17 pixels, it would become empty"):
+        frozen([encoded(textured(17, 11))])

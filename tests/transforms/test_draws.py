@@ -11,7 +11,9 @@ from scipy import stats
 from pixelpipe import transforms as T
 from pixelpipe.order.keys import fold, unit
 from pixelpipe.transforms import columns, draws
+from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.rasters import one_image
 from tests.transforms.cases import CASES, FLOAT, annotated, assert_same, textured
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
@@ -43,11 +45,12 @@ def test_an_unsigned_seed_is_the_key_with_the_same_bits():
 
 
 def test_crops_do_not_depend_on_the_size_of_the_batch():
-    fusion, keys = Fusion(T.RandomResizedCrop(8)), np.arange(600)
+    split, keys = Fusion(T.RandomResizedCrop(8)).split(one_image(3)), np.arange(600)
 
     def crops(count):
-        program = fusion.programs(keys[:count], np.full(count, 90), np.full(count, 300))["image"]
-        return np.array(program.steps[0][2])[:, :40]
+        canvas = BatchCanvas.blank(one_image(3), np.full(count, 90), np.full(count, 300))
+        split.lower(canvas, keys[:count])
+        return np.array(canvas.program.steps[0][2])[:, :40]
 
     assert all(np.array_equal(crops(count), crops(40)) for count in (64, 130, 256, 600))
 
@@ -80,6 +83,7 @@ class Recorder:
 
     def __init__(self):
         self.calls = []
+        self.annotations = self
 
     def size(self):
         return np.array([375]), np.array([500])
@@ -87,8 +91,14 @@ class Recorder:
     def begin(self, mask):
         return bool(mask[0])
 
-    def boxes(self):
+    def boxes_by_sample(self):
         return [np.array([[100.0], [80.0], [390.0], [300.0]])]
+
+    def keep_by_sample(self, masks):
+        self.keep(masks)
+
+    def sanitize_boxes(self, size, *limits):
+        self.__getattr__("sanitize_boxes")(*limits)
 
     def adjust(self, name, values):
         self.__getattr__(name)(*([values[:3]] if name in ("blur", "permute") else values))

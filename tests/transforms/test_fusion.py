@@ -153,3 +153,11 @@ def test_a_loader_mixes_batches(tmp_path):
     labels = torch.cat([batch["label"] for batch in pp.Loader(pipe, 6, shuffle=True, batch_transform=mix)])
     torch.testing.assert_close(labels.sum(0), torch.full([3], 8.0))
     assert ((labels > 0) & (labels < 1)).any()
+
+
+def test_the_endings_of_views_split_off_without_changing_the_result():
+    whole = T.Compose([FLIP, T.Views(a=RECIPES["rand"], b=T.Compose([CROP, FLOAT, T.RandomErasing(1)]))])
+    (first, endings), sample = split_endings(whole), {"image": textured(40, 50)}
+    halves = fusion.apply(first, sample, 3)
+    finished = {name: ending(halves[name][None], np.array([3]))[0] for name, ending in endings.items()}
+    assert_same(finished, fusion.apply(whole, sample, 3))

@@ -1,4 +1,4 @@
-"""A module as it is without its decoding, which leaves nothing in it that only pixelpipe can run."""
+"""Takes the decoding out of a module, for `export(decode=False)`. What is left runs without pixelpipe."""
 
 from torch import Tensor, nn
 
@@ -15,7 +15,7 @@ class DecodedPredictor(WithModel):
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
         self.transform = without_decoding(predictor.transform)
-        self._hold(predictor.model, predictor.stack)
+        self._set_model(predictor.model, predictor.stack)
 
     def prepared(self, images: Tensor | list[Tensor]) -> list[Tensor]:
         if isinstance(images, Tensor):  # noqa: SIM108 (TorchScript narrows the type only here)
@@ -32,5 +32,5 @@ class DecodedPredictor(WithModel):
 
 
 def without_decoding(module: nn.Module) -> nn.Module:
-    """A module that shares its weights with this one, which is not changed. Random transforms keep their keys."""
+    """Returns a copy that shares the module's weights. Random transforms keep their keys."""
     return replacing(module, {Predictor: DecodedPredictor, DecodeImage: lambda _: Identity()})

@@ -1,4 +1,4 @@
-"""Columns that write down what is computed from them.
+"""Symbolic image sizes, recorded as formulas so that a saved transform works at any size.
 
 A transform works out its sizes with NumPy, on a column for each side of the images. Run on `Formula`s, it leaves a list
 of operations that gives those sizes for any image, with no Python.
@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 # By NumPy's names, on one number each. Their results are the same on every machine, and in native/torch/recipe.cpp.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., float]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -38,11 +39,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rint": round,
     "where": lambda truth, chosen, otherwise: chosen if truth else otherwise,
 }
-_ON_TRUTHS = {"bitwise_and": "minimum", "logical_and": "minimum", "bitwise_or": "maximum", "logical_or": "maximum"}
+_ON_BOOLS = {"bitwise_and": "minimum", "logical_and": "minimum", "bitwise_or": "maximum", "logical_or": "maximum"}
 
 
 class NoFormula(Exception):
-    """Something was done to a column that cannot be written down."""
+    """An operation on a column cannot be recorded as a formula."""
 
 
 def text_of(value: Any) -> str:
@@ -54,7 +55,7 @@ def text_of(value: Any) -> str:
     return repr(float(value))
 
 
-class Sheet:
+class FormulaList:
     """Values 0 and 1 are an image's height and width. Each entry of `lines` is one more: a function and operands."""
 
     def __init__(self) -> None:
@@ -63,7 +64,7 @@ class Sheet:
     def sides(self) -> tuple[Formula, Formula]:
         return Formula.of(self, "%0", np.int64), Formula.of(self, "%1", np.int64)
 
-    def write(self, name: str, operands: Any, dtype: Any) -> Formula:
+    def add(self, name: str, operands: Iterable[object], dtype: DTypeLike | None) -> Formula:
         if name not in FUNCTIONS:
             raise NoFormula(f"{name} has no formula")
         line = (name, *map(text_of, operands))
@@ -73,50 +74,54 @@ class Sheet:
 
 
 class Formula(np.ndarray[Any, Any]):
-    """An array of no rows, so that a transform takes every branch. One that NumPy makes behind its back has no
-    formula, and using it raises NoFormula."""
+    """A column that records the NumPy operations on it. It has no rows, so that a transform takes every branch.
 
-    sheet: Sheet
+    One that NumPy makes in any other way, as by indexing, has no `text`, and using it raises NoFormula.
+    """
+
+    formulas: FormulaList
     text: str
 
     @staticmethod
-    def of(sheet: Sheet, text: str, dtype: Any) -> Formula:
+    def of(formulas: FormulaList, text: str, dtype: DTypeLike | None) -> Formula:
         formula = np.zeros(0, dtype).view(Formula)
-        formula.sheet, formula.text = sheet, text
+        formula.formulas, formula.text = formulas, text
         return formula
 
-    def __getattr__(self, name: str) -> Any:
-        raise (NoFormula if name in ("sheet", "text") else AttributeError)(name)
+    def __getattr__(self, name: str) -> object:
+        raise (NoFormula if name in ("formulas", "text") else AttributeError)(name)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **options: object) -> Formula:
         if method != "__call__" or options:
             raise NoFormula(f"{ufunc.__name__}.{method} has no formula")
         dtype, name = ufunc(*map(_plain, operands)).dtype, ufunc.__name__
         if dtype.kind == "b" and name in ("invert", "logical_not"):
-            return self.sheet.write("equal", (*operands, 0), dtype)
-        return self.sheet.write(_ON_TRUTHS.get(name, name) if dtype.kind == "b" else name, operands, dtype)
+            return self.formulas.add("equal", (*operands, 0), dtype)
+        return self.formulas.add(_ON_BOOLS.get(name, name) if dtype.kind == "b" else name, operands, dtype)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: Iterable[type], arguments: Any, options: Any
+    ) -> object:
         if function is np.where:
-            return self.sheet.write("where", arguments, np.where(*map(_plain, arguments)).dtype)
+            return self.formulas.add("where", arguments, np.where(*map(_plain, arguments)).dtype)
         if function is np.copyto:
             target, source = arguments
             target[:] = np.where(options["where"], source, target) if "where" in options else source
             return None
         return super().__array_function__(function, types, arguments, options)
 
-    def __setitem__(self, place: Any, value: Any) -> None:
+    def __setitem__(self, place: object, value: object) -> None:
         if not (isinstance(place, slice) and place == slice(None)):
             raise NoFormula("a part of a column has no formula")
         self.text = value.astype(self.dtype).text if isinstance(value, Formula) else text_of(self.dtype.type(value))
 
-    def copy(self, *_: Any, **__: Any) -> Formula:
-        return Formula.of(self.sheet, self.text, self.dtype)
+    def copy(self, *_: object, **__: object) -> Formula:
+        return Formula.of(self.formulas, self.text, self.dtype)
 
-    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
+    def astype(self, dtype: DTypeLike | None, *_: object, **__: object) -> Any:
         if np.dtype(dtype).kind in "iu" and self.dtype.kind == "f":
-            return self.sheet.write("trunc", [self], dtype)
-        return Formula.of(self.sheet, self.text, dtype)
+            return self.formulas.add("trunc", [self], dtype)
+        return Formula.of(self.formulas, self.text, dtype)
 
 
 def _plain(value: Any) -> Any:

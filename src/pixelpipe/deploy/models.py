@@ -1,4 +1,4 @@
-"""How prepared images reach a model."""
+"""Passes prepared images to a model, as a batch or as a list."""
 
 import inspect
 import re
@@ -39,14 +39,14 @@ def check_alike(images: list[Tensor]) -> None:
 
 
 class WithModel(nn.Module):
-    """What a Predictor is, with or without decoding: a model, and the way that it takes images."""
+    """The base of a Predictor, with or without decoding. It calls the model on a batch if `stack`, else on a list."""
 
     __constants__ = ("stack", "pairs")
     # For predictors that 0.1.0 pickled.
     stack = True
-    pairs = False
+    pairs = False  # whether the model returns (losses, detections) when it is scripted
 
-    def _hold(self, model: nn.Module, stack: bool) -> None:
+    def _set_model(self, model: nn.Module, stack: bool) -> None:
         self.model = model
         self.stack = stack
         self.pairs = is_detector(model)

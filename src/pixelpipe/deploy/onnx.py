@@ -9,7 +9,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -17,8 +17,10 @@ from torch.nn.functional import interpolate
 from torch.overrides import TorchFunctionMode
 
 from pixelpipe.deploy.decoded import DecodedPredictor
-from pixelpipe.deploy.programs import traced
+from pixelpipe.deploy.torch_export import export_program
 from pixelpipe.formats.extras import need
+
+Check: TypeAlias = Callable[[Any, object], None]  # of an input and the module's result. It raises if a file's differs.
 
 _PIXELS = 3 / 255  # how far a pixel may be off, as a share of the image's range
 _RESULTS = 1e-3  # the same for what a model gives
@@ -32,7 +34,9 @@ def require() -> None:
 class _ResizingInFloats(TorchFunctionMode):
     """Without antialiasing, ONNX Runtime has no bicubic resize for uint8, and its bilinear one rounds down."""
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, func: Callable[..., Tensor], types: object, args: Any = (), kwargs: Any = None
+    ) -> object:
         kwargs = kwargs or {}
         plain = func is interpolate and kwargs.get("mode") in ("bilinear", "bicubic") and not kwargs.get("antialias")
         if not (plain and args[0].dtype == torch.uint8 and kwargs.get("size")):
@@ -53,12 +57,12 @@ class _Graph(nn.Module):
     def forward(self, image: Tensor) -> list[Tensor]:
         with _ResizingInFloats():
             if not isinstance(self.module, DecodedPredictor):
-                return list(_named(self.module(image)).values())
+                return list(_named_outputs(self.module(image)).values())
             pixels = self.module.prepared(image)
-        return [*_named(self.module._predict(pixels)).values(), torch.stack(pixels)]
+        return [*_named_outputs(self.module._predict(pixels)).values(), torch.stack(pixels)]
 
 
-def _named(result: Any, name: str = "") -> dict[str, Tensor]:
+def _named_outputs(result: object, name: str = "") -> dict[str, Tensor]:
     """The tensors in a result, under the names of a file's outputs: `output`, or the keys and places that hold them."""
     if isinstance(result, Tensor):
         return {name or "output": result}
@@ -68,7 +72,7 @@ def _named(result: Any, name: str = "") -> dict[str, Tensor]:
         parts = {f"{name or 'output'}.{i}" if len(result) > 1 else name: part for i, part in enumerate(result)}
     else:
         return {}
-    return {key: tensor for place, part in parts.items() for key, tensor in _named(part, place).items()}
+    return {key: tensor for place, part in parts.items() for key, tensor in _named_outputs(part, place).items()}
 
 
 @contextlib.contextmanager
@@ -99,16 +103,15 @@ def _assert_near(actual: Tensor, expected: Tensor, share: float) -> None:
     torch.testing.assert_close(actual, expected.cpu(), rtol=0, atol=0 if exact else share * reach, equal_nan=True)
 
 
-def save(module: nn.Module, path: Path, inpt: Any, result: Any, notes: Mapping[str, str]) -> Callable[[Any, Any], None]:
-    """Returns the check: a function of an input and of the module's result for it, which raises if the file differs."""
+def save(module: nn.Module, path: Path, inpt: object, result: object, notes: Mapping[str, str]) -> Check:
+    """Writes the file, given one input and the module's result for it."""
     if not isinstance(inpt, Tensor):
         raise TypeError(f"an ONNX file takes one tensor, but example is a {type(inpt).__name__}")
     predictor = module if isinstance(module, DecodedPredictor) else None
-    names = [f"{name}.out" if name == "image" else name for name in _named(result)]
+    names = [f"{name}.out" if name == "image" else name for name in _named_outputs(result)]
     with _quietly():
-        program = torch.onnx.export(
-            traced(_Graph(module).eval(), inpt), input_names=["image"], output_names=names, dynamo=True, verbose=False
-        )
+        graph = export_program(_Graph(module).eval(), inpt)
+        program = torch.onnx.export(graph, input_names=["image"], output_names=names, dynamo=True, verbose=False)
     assert program is not None
     model = program.model
     model.metadata_props.update(notes)
@@ -123,12 +126,12 @@ def save(module: nn.Module, path: Path, inpt: Any, result: Any, notes: Mapping[s
     program.save(path)
     results_of = _session(path)
 
-    def check(image: Tensor, expected: Any) -> None:
+    def check(image: Tensor, expected: object) -> None:
         if predictor is not None:
             pixels = pixels_of(image)[-1]
             _assert_near(pixels, torch.stack(predictor.prepared(image)), _PIXELS)
             expected = predictor._predict(list(pixels))
-        for actual, wanted in zip(results_of(image), _named(expected).values(), strict=True):
+        for actual, wanted in zip(results_of(image), _named_outputs(expected).values(), strict=True):
             _assert_near(actual, wanted, _PIXELS if predictor is None else _RESULTS)
 
     return check

@@ -1,7 +1,7 @@
 """Decoding, a transform and a model as one module."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -35,7 +35,7 @@ class Predictor(WithModel):
     has_recipe = has_tail = False  # only a frozen one has them
 
     def __init__(
-        self, transform: Callable[..., Any], model: nn.Module, *, draft: bool = False, stack: bool | None = None
+        self, transform: Callable[..., object], model: nn.Module, *, draft: bool = False, stack: bool | None = None
     ) -> None:
         super().__init__()
         if not isinstance(model, nn.Module):
@@ -43,7 +43,7 @@ class Predictor(WithModel):
         steps = adopt(transform)
         self.transform = steps if decodes(steps) else Compose([DecodeImage(), steps])
         self.draft = bool(draft)
-        self._hold(model, not takes_list(model) if stack is None else bool(stack))
+        self._set_model(model, not takes_list(model) if stack is None else bool(stack))
 
     def forward(self, files: list[Tensor]):  # type: ignore[no-untyped-def]
         if not isinstance(files, (list, tuple)) or len(files) == 0:
@@ -56,10 +56,10 @@ class Predictor(WithModel):
         elif is_scripting():
             return self._predict([self.transform(data) for data in files])
         else:
-            return self._forward_live(files)
+            return self._forward_eagerly(files)
 
-    def _forward_live(self, files: list[Any]) -> Any:
-        """With the transform as it is now."""
+    def _forward_eagerly(self, files: Sequence[object]) -> object:
+        """Uses the transform as it is now, where a frozen Predictor has a recipe of it."""
         if torch.compiler.is_compiling():
             frozen = self if torch.compiler.is_dynamo_compiling() else self._frozen()
             return frozen(files) if frozen.has_recipe else self._predict([self.transform(data) for data in files])
@@ -67,14 +67,14 @@ class Predictor(WithModel):
         return self.model(images.to(self.place.device)) if self.stack else self._predict(images)
 
     @uncompiled
-    def _read(self, files: list[Any]) -> Any:
+    def _read(self, files: Sequence[object]) -> Any:
         return self._reader().batch(streams_of(files)) if self.stack else self._reader().each(streams_of(files))
 
     def _reader(self) -> Reader:
         return reader_for(self.transform, shared_options("RGB", True, self.draft))
 
     def _frozen(self) -> "Predictor":
-        """A twin that runs a recipe, which needs no Python, and then whatever of the transform is not in that."""
+        """Returns a copy that runs a recipe, which needs no Python, and then the steps that are not in the recipe."""
         reader = self._reader()
         if self.has_recipe or reader.takes_bytes:
             return self
@@ -86,8 +86,10 @@ class Predictor(WithModel):
         return twin
 
     def _to_compare(self) -> "Predictor":
-        """What a saved file should equal: this module, unless the file leaves more steps to torch, whose pixels
-        differ from the core's by a level."""
+        """Returns the module that a saved file must equal.
+
+        That is this one, unless the file leaves more steps to torch, whose pixels differ from the core's by a level.
+        """
         reader = self._reader()
         return self if reader.takes_bytes or trace(reader.fusion, reader.options).exact else self._frozen()
 

@@ -1,7 +1,7 @@
 """Inputs on which a saved file is compared with the module that it came from."""
 
 import io
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ def _jpeg(picture: Image.Image) -> torch.Tensor:
     return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
 
 
-def candidates(module: nn.Module, decode: bool) -> list[list[Any]]:
+def candidates(module: nn.Module, decode: bool) -> Sequence[Sequence[object]]:
     """For each kind of input that the module might take, with or without its decoding, one at each size."""
     pictures = [_picture(size) for size in _SIZES]
     if not decodes(module):

@@ -12,27 +12,30 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 
-from pixelpipe.deploy.formulas import FUNCTIONS, Sheet, text_of
+from pixelpipe.deploy.formulas import FUNCTIONS, FormulaList, text_of
+from pixelpipe.errors import TransformError
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.errors import raise_first
 from pixelpipe.image.half_floats import BFLOAT16, as_tensor
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.program import Program
+from pixelpipe.storage.streams import FileSlice, MemoryStream
 from pixelpipe.storage.terminal import printable
 from pixelpipe.transforms import layout
 
-_TYPES: dict[str, Any] = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfloat16": BFLOAT16}
+_TYPES: dict[str, DTypeLike] = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfloat16": BFLOAT16}
 
 
-def write(options: DecodeOptions, sheet: Sheet, program: Program) -> str:
-    """For a program that was made from the sides of `sheet`."""
-    lines: list[tuple[Any, ...]] = [("recipe", 1), ("decode", options.color, int(options.exif), int(options.draft))]
-    lines += [("value", *line) for line in sheet.lines]
+def write(options: DecodeOptions, formulas: FormulaList, program: Program) -> str:
+    """The recipe for a program whose images have the symbolic sizes `formulas.sides()`."""
+    lines: list[tuple[object, ...]] = [("recipe", 1), ("decode", options.color, int(options.exif), int(options.draft))]
+    lines += [("value", *line) for line in formulas.lines]
     for name, mask, arguments, constants in program.steps:
         operands = (1 if mask is None else mask, *arguments)
         lines.append(("step", name, *map(text_of, operands), ";", *map(text_of, constants)))
@@ -42,11 +45,11 @@ def write(options: DecodeOptions, sheet: Sheet, program: Program) -> str:
 
 
 class Recipe:
-    """`size` has the height and the width of every result, or None for a side that depends on the image."""
+    """A parsed recipe. `size` has the height and width of every result, or None where that depends on the image."""
 
     def __init__(self, text: str) -> None:
-        self._numbers: dict[str, Any] = {}
-        self._formulas: list[tuple[str, Any, list[str]]] = []
+        self._numbers: dict[str, float] = {}
+        self._formulas: list[tuple[str, Callable[..., float], list[str]]] = []
         self._steps: list[tuple[str, list[str], tuple[float, ...]]] = []
         line, *lines = text.split("\n")
         try:
@@ -91,7 +94,7 @@ class Recipe:
                 program.steps.append((name, None, tuple(values[argument] for argument in arguments), constants))
         return program, (self.channels or channels, int(values[self._sides[0]]), int(values[self._sides[1]]))
 
-    def make(self, file: Any) -> torch.Tensor:
+    def make(self, file: FileSlice | MemoryStream) -> torch.Tensor:
         """Decodes and transforms one file."""
         batch = ImageBatch([file], self.options)
         raise_first(batch.errors)
@@ -102,8 +105,8 @@ class Recipe:
         except ZeroDivisionError:
             fits = False
         if not fits:
-            name = printable(file.name)
-            raise ValueError(f"cannot transform {name}: at {width}×{height} pixels, it would become empty or too large")
+            why = f"at {width}×{height} pixels, it would become empty or too large"
+            raise TransformError(f"cannot transform {printable(file.name)}: {why}")
         image = np.empty(shape, self._array_type)
         batch.run([(program, [image.view(np.uint16) if self._array_type is BFLOAT16 else image])])
         raise_first(batch.errors)

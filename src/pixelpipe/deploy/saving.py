@@ -4,9 +4,8 @@ import contextlib
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -15,14 +14,14 @@ from pixelpipe.deploy import onnx, probes
 from pixelpipe.deploy.decoded import without_decoding
 from pixelpipe.deploy.models import is_detector
 from pixelpipe.deploy.predictor import Predictor
-from pixelpipe.deploy.programs import traced
 from pixelpipe.deploy.steps import decodes, replacing
+from pixelpipe.deploy.torch_export import export_program
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import adopt
 
 
 def export(
-    module: Callable[..., Any], path: str | os.PathLike[str], *, example: Any = None, decode: bool = True
+    module: Callable[..., object], path: str | os.PathLike[str], *, example: object = None, decode: bool = True
 ) -> Path:
     """Saves a Predictor, a transform or any other module, in evaluation mode, and returns the path.
 
@@ -91,13 +90,13 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
             part.training = training
 
 
-def _seeded(function: Callable[..., Any], inpt: Any) -> Any:
+def _seeded(function: Callable[..., object], inpt: object) -> object:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return function(inpt)
 
 
-def _expectations(module: nn.Module, candidates: list[list[Any]]) -> list[tuple[Any, Any]]:
+def _expectations(module: nn.Module, candidates: Sequence[Sequence[object]]) -> list[tuple[object, object]]:
     """The module's results for the first kind of input that it takes, at the sizes that it takes."""
     errors = []
     for inputs in candidates:
@@ -114,8 +113,8 @@ def _expectations(module: nn.Module, candidates: list[list[Any]]) -> list[tuple[
     ) from errors[0]
 
 
-def _save(module: nn.Module, path: Path, inpt: Any, result: Any) -> Callable[[Any, Any], None]:
-    """Writes the file, and returns a function of an input and the module's result that raises if the file's differs."""
+def _save(module: nn.Module, path: Path, inpt: object, result: object) -> onnx.Check:
+    """Writes the file, given one input and the module's result for it."""
     # The oldest version that can load the file: 2 has added the operator read_images.
     notes = {"pixelpipe-format": "2" if any(isinstance(part, Predictor) for part in module.modules()) else "1"}
     if path.suffix == ".onnx":
@@ -125,7 +124,7 @@ def _save(module: nn.Module, path: Path, inpt: Any, result: Any) -> Callable[[An
         torch.jit.save(torch.jit.script(module), path, _extra_files=notes)
         loaded = torch.jit.load(path)  # type: ignore[no-untyped-call]
     else:
-        torch.export.save(traced(module, inpt), path, extra_files=notes)
+        torch.export.save(export_program(module, inpt), path, extra_files=notes)
         loaded = torch.export.load(path).module()
     return lambda inpt, expected: torch.testing.assert_close(
         _seeded(loaded, inpt), expected, rtol=1e-3, atol=1e-4, equal_nan=True

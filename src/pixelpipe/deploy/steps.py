@@ -1,17 +1,15 @@
-"""A transform as a row of steps, of which the first may be decoding."""
-
-from __future__ import annotations
+"""Finds and replaces the parts of a module that is to be served."""
 
 import copy
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import nn
 
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import Compose, Identity
+from pixelpipe.transforms.containers import Identity
 from pixelpipe.transforms.decode import DecodeImage
+from pixelpipe.transforms.steps import flatten, replace_steps
 
 
 def decodes(module: nn.Module) -> bool:
@@ -19,7 +17,7 @@ def decodes(module: nn.Module) -> bool:
 
 
 def replacing(module: nn.Module, makers: Mapping[type, Callable[[Any], nn.Module]]) -> nn.Module:
-    """The module with its parts of these types replaced. It is not changed, and only what holds those is copied."""
+    """Returns the module with its parts of these types replaced. Only the modules around those are copied."""
     for kind, make in makers.items():
         if isinstance(module, kind):
             return make(module)
@@ -31,18 +29,9 @@ def replacing(module: nn.Module, makers: Mapping[type, Callable[[Any], nn.Module
 
 
 def steps_of(transform: Transform) -> list[Transform]:
-    if isinstance(transform, Compose):
-        return [step for child in transform.transforms for step in steps_of(child)]
-    return [transform]
+    return [step.transform for step in flatten(transform)]
 
 
 def after(transform: Transform, count: int) -> Transform:
     """The transform without its first steps. The others keep their places, and so their random draws."""
-    places = itertools.count()
-
-    def rest(part: Transform) -> Transform:
-        if isinstance(part, Compose):
-            return Compose([rest(child) for child in part.transforms])
-        return Identity() if next(places) < count else part
-
-    return rest(transform)
+    return replace_steps(transform, {step.place: Identity() for step in flatten(transform)[:count]})

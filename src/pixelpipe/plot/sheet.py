@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
+from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
+from pixelpipe.image.arrays import Array
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.subset import whole_number
 from pixelpipe.plot.tile import Tile, class_name, font, is_image
 
 _GAP, _CAPTION = 8, 32  # pixels
 _CAPTIONS = (LABEL, "cls", "txt", "captions", "text", "caption", "prompt")  # the first that a sample has is shown
-_PAPER, _CELL, _INK, _FAINT = "white", "#f0f0f0", "#202020", "#707070"
+_BACKGROUND, _CELL, _TITLE, _KEY_TEXT = "white", "#f0f0f0", "#202020", "#707070"
 
 
 def show(
-    data: Pipe | Mapping[str, Any] | tuple[Any, ...],
+    data: Pipe | Mapping[str, object] | tuple[object, ...],
     n: int = 12,
     *,
-    transform: Callable[..., Any] | None = None,
+    transform: Callable[..., object] | None = None,
     categories: Sequence[str] | None = None,
     columns: int | None = None,
     size: int = 224,
@@ -49,7 +49,7 @@ def show(
     """
     n, size = whole_number("n", n, 1), whole_number("size", size, 16)
     if isinstance(data, Mapping) or (isinstance(data, tuple) and getattr(data[0], "ndim", 0) == 4):
-        chosen = Pipe(list(_unbatch(_named(data), n)))
+        chosen = Pipe(list(_unbatch(_as_dict(data), n)))
     else:
         pipe = Pipe(data)
         chosen, categories = pipe.shuffle(seed).take(n), categories or pipe.categories
@@ -57,7 +57,7 @@ def show(
     groups, captions = [], []
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        for sample in map(_named, chosen):
+        for sample in map(_as_dict, chosen):
             tiles = _tiles(sample, schema, size, categories)
             if transform is not None:
                 after = Pipe([sample]).declare(**schema.declared).transform(transform)
@@ -72,12 +72,12 @@ def show(
     return _lay_out(groups, captions, whole_number("columns", columns, 1), size)
 
 
-def _named(sample: Any) -> Any:
+def _as_dict(sample: Any) -> Any:
     """A tuple, such as (image, label), as a dict."""
     return dict(zip((IMAGE, LABEL), sample, strict=False)) if isinstance(sample, tuple) else sample
 
 
-def _unbatch(batch: Mapping[str, Any], n: int) -> Iterator[dict[str, Any]]:
+def _unbatch(batch: Mapping[str, Any], n: int) -> Iterator[Sample]:
     if is_image(batch.get(IMAGE)):  # one sample
         yield dict(batch)
         return
@@ -85,38 +85,32 @@ def _unbatch(batch: Mapping[str, Any], n: int) -> Iterator[dict[str, Any]]:
         yield {field: values[row] for field, values in batch.items()}
 
 
-def _tiles(sample: Any, schema: Schema, size: int, categories: Sequence[str] | None) -> list[Tile]:
-    """One for each field that holds an image or a map. Annotations are drawn on `image`, or on the view that they are
-    named for, as `boxes_weak` is."""
+def _tiles(sample: object, schema: Schema, size: int, categories: Sequence[str] | None) -> list[Tile]:
+    """A tile for each image or map. Annotations go on `image`, or on their view, as `boxes_weak` goes on `weak`."""
     fields = {name: value for name, value in sample.items() if value is not None} if isinstance(sample, Mapping) else {}
-    views = [
-        name
-        for name, value in fields.items()
-        if IMAGE not in fields and schema.kind(name) == "value" and is_image(value)
-    ]
+    undeclared = [name for name, value in fields.items() if schema.kind(name) == "value" and is_image(value)]
+    views = [] if IMAGE in fields else undeclared
     owners = {name: view for view in views for name in fields if str(name).endswith(f"_{view}")}
-    annotations: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    pictures = {}
+    annotations: dict[str, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
+    is_map: dict[str, bool] = {}  # for each field that gets a tile
     for name, value in fields.items():
         plain = name.removesuffix(f"_{owners[name]}") if name in owners else name
         kind = schema.kind(plain)
         if kind in ("segmentation", "masks", "boxes", "keypoints") or (plain, kind) == ("labels", "object"):
             annotations[owners.get(name, "")]["labels" if kind == "object" else kind].append(value)
-        elif is_image(value) or (
-            kind in ("image", "map") and getattr(value, "ndim", 0) in (2, 3) and torch.is_tensor(value)
-        ):
-            pictures[name] = kind == "map"
-    if not pictures:
+        elif is_image(value) or (kind in ("image", "map") and torch.is_tensor(value) and value.ndim in (2, 3)):
+            is_map[name] = kind == "map"
+    if not is_map:
         has = f"the fields {list(fields)}" if fields else f"the type {type(sample).__name__}"
         raise ValueError(
             f"cannot show a sample with {has}: it needs a dict with a C×H×W tensor or a PIL image, as .decode() gives"
         )
-    ordered = sorted(pictures, key=lambda name: name != IMAGE)
+    ordered = sorted(is_map, key=lambda name: name != IMAGE)
     annotations[ordered[0]].update(annotations[""])
-    return [Tile(fields[name], annotations[name], size, categories, pictures[name]) for name in ordered]
+    return [Tile(fields[name], annotations[name], size, categories, is_map[name]) for name in ordered]
 
 
-def _caption(sample: Mapping[str, Any], categories: Sequence[str] | None) -> tuple[str, str]:
+def _caption(sample: Sample, categories: Sequence[str] | None) -> tuple[str, str]:
     label = next((sample[field] for field in _CAPTIONS if field in sample), None)
     if isinstance(label, list) and label and isinstance(label[0], str):
         label = label[0]
@@ -126,7 +120,8 @@ def _caption(sample: Mapping[str, Any], categories: Sequence[str] | None) -> tup
     return title, str(sample.get(KEY, ""))
 
 
-def _float_range(tiles: list[Tile]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _float_range(tiles: list[Tile]) -> tuple[Array, Array]:
+    """The values of each channel that all float images show as black and as white."""
     low, high = np.zeros(3), np.ones(3)
     floats = [np.nan_to_num(tile.pixels, posinf=0, neginf=0).reshape(-1, 3) for tile in tiles if tile.is_float]
     if floats and not all(pixels.min() >= -0.01 and pixels.max() <= 1.01 for pixels in floats):
@@ -139,7 +134,7 @@ def _lay_out(groups: list[list[Tile]], captions: list[tuple[str, str]], columns:
     across = max(map(len, groups))
     width, gap = across * (size + 2) - 2, _GAP * min(across, 2)
     rows = math.ceil(len(groups) / columns)
-    sheet = Image.new("RGB", (columns * (width + gap) + gap, rows * (size + _CAPTION + _GAP) + _GAP), _PAPER)
+    sheet = Image.new("RGB", (columns * (width + gap) + gap, rows * (size + _CAPTION + _GAP) + _GAP), _BACKGROUND)
     draw = ImageDraw.Draw(sheet)
     for place, (tiles, (title, key)) in enumerate(zip(groups, captions, strict=True)):
         left, top = gap + place % columns * (width + gap), _GAP + place // columns * (size + _CAPTION + _GAP)
@@ -147,12 +142,14 @@ def _lay_out(groups: list[list[Tile]], captions: list[tuple[str, str]], columns:
             image, start = tile.render(low, high), left + step * (size + 2)
             sheet.paste(_CELL, (start, top, start + size, top + size))
             sheet.paste(image, (start + (size - image.width) // 2, top + (size - image.height) // 2))
-        draw.text((left, top + size + 2), _fit(title, width, 13), _INK, font(13))
-        draw.text((left, top + size + 2 + 16 * bool(title)), _fit(key, width, 10, keep_end=True), _FAINT, font(10))
+        draw.text((left, top + size + 2), _shortened(title, width, 13), _TITLE, font(13))
+        draw.text(
+            (left, top + size + 2 + 16 * bool(title)), _shortened(key, width, 10, keep_end=True), _KEY_TEXT, font(10)
+        )
     return sheet
 
 
-def _fit(text: str, width: int, points: int, keep_end: bool = False) -> str:
+def _shortened(text: str, width: int, points: int, keep_end: bool = False) -> str:
     text = " ".join(text.encode(errors="replace").decode().split())
     if len(text) <= width and font(points).getlength(text) <= width:
         return text

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from pixelpipe.image.arrays import Array
 
 _VOID = 255  # in a segmentation, as VOC and most others mark what is not labelled
-_NAMED = 6  # classes in one segmentation
+_MOST_NAMED = 6  # classes whose names are written on one segmentation
 
 
 @functools.cache
@@ -34,7 +37,7 @@ def colour(number: int) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def class_name(label: Any, categories: Sequence[str] | None) -> str:
+def class_name(label: object, categories: Sequence[str] | None) -> str:
     label = label.tolist() if isinstance(label, torch.Tensor | np.ndarray | np.generic) else label
     if isinstance(label, list) and categories and len(label) == len(categories) and isinstance(label[0], float):
         if set(label) <= {0, 1}:
@@ -44,24 +47,29 @@ def class_name(label: Any, categories: Sequence[str] | None) -> str:
     return categories[label] if categories and isinstance(label, int) and 0 <= label < len(categories) else str(label)
 
 
-def is_image(value: Any) -> bool:
+def is_image(value: object) -> bool:
     if isinstance(value, torch.Tensor):
         return value.ndim == 3 and value.shape[0] <= 4 and (value.dtype == torch.uint8 or value.is_floating_point())
     return isinstance(value, Image.Image)
 
 
 class Tile:
-    """Holds only what will be seen, so a sheet of large photos takes little memory."""
+    """An image at the size at which it is shown, so a sheet of large photos takes little memory."""
 
     def __init__(
-        self, image: Any, annotations: Mapping[str, list[Any]], side: int, categories: Sequence[str] | None, own: bool
+        self,
+        image: Tensor | Image.Image,
+        annotations: Mapping[str, list[Any]],
+        side: int,
+        categories: Sequence[str] | None,
+        is_map: bool,
     ) -> None:
-        """`annotations` are by kind, or are `labels`. An image with its `own` range, such as depth, fills the greys."""
+        """`annotations` are by kind, or are `labels`. A map, such as depth, is stretched from black to white."""
         if isinstance(image, Image.Image):
             image = torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)
         image = torch.as_tensor(image)
         image = image[None] if image.ndim == 2 else image
-        self.is_float = image.is_floating_point() and not own
+        self.is_float = image.is_floating_point() and not is_map
         self.scale = side / max(image.shape[1:])
         height, width = (max(round(length * self.scale), 1) for length in image.shape[1:])
         planes = image.detach().cpu()[: 3 if len(image) >= 3 else 1]
@@ -78,20 +86,20 @@ class Tile:
             self._draw_classes(classes, categories)
         for masks in annotations.get("masks", ()):
             for row, mask in enumerate(masks):
-                self._tint(self._shrunk(mask) != 0, colour(_hue(labels, row)))
+                self._tint(self._shrunk(mask) != 0, _tint_of(labels, row))
         for boxes in annotations.get("boxes", ()):
             self._draw_boxes(_rows(boxes), labels, categories)
         for keypoints in annotations.get("keypoints", ()):
             self._draw_keypoints(_rows(keypoints))
 
-    def render(self, low: NDArray[Any], high: NDArray[Any]) -> Image.Image:
+    def render(self, low: Array, high: Array) -> Image.Image:
         """`low` and `high` are the values of each channel that a float image shows as black and as white."""
         pixels = (self.pixels - low) * (255 / (high - low)) if self.is_float else self.pixels
         image = Image.fromarray(np.nan_to_num(pixels).round().clip(0, 255).astype(np.uint8))
         image.paste(self.overlay, mask=self.overlay)
         return image
 
-    def _shrunk(self, plane: Any) -> NDArray[np.int32]:
+    def _shrunk(self, plane: ArrayLike) -> NDArray[np.int32]:
         values = torch.as_tensor(plane).cpu().to(torch.int32).numpy()
         values = values.reshape(values.shape[-2:])
         return np.asarray(Image.fromarray(values).resize(self.overlay.size, Image.Resampling.NEAREST))
@@ -99,14 +107,14 @@ class Tile:
     def _tint(self, region: NDArray[np.bool_], tint: tuple[int, int, int]) -> None:
         self.overlay.paste((*tint, 120), mask=Image.fromarray(region))
 
-    def _draw_classes(self, segmentation: Any, categories: Sequence[str] | None) -> None:
+    def _draw_classes(self, segmentation: ArrayLike, categories: Sequence[str] | None) -> None:
         """Class 0 is left clear, and 255 is white. The largest classes are named, if there are names."""
         classes = self._shrunk(segmentation)
         values, counts = np.unique(classes, return_counts=True)
         shown = [value for value in values[np.argsort(-counts)].tolist() if value]
         for value in shown:
             self._tint(classes == value, (255, 255, 255) if value == _VOID else colour(value))
-        for value in [value for value in shown if categories and 0 < value < len(categories)][:_NAMED]:
+        for value in [value for value in shown if categories and 0 < value < len(categories)][:_MOST_NAMED]:
             ys, xs = np.nonzero(classes == value)
             at = np.argmin(np.hypot(ys - np.median(ys), xs - np.median(xs)))
             self._write(class_name(value, categories), colour(value), int(xs[at]), int(ys[at]))
@@ -118,18 +126,18 @@ class Tile:
         draw.rectangle((x, y, x + width, y + 11), fill=tint)
         draw.text((x + 1, y), name, "black" if tint[0] + 2 * tint[1] > 400 else "white", font(10))
 
-    def _draw_boxes(self, boxes: list[Any], labels: list[Any], categories: Sequence[str] | None) -> None:
+    def _draw_boxes(self, boxes: list[list[float]], labels: list[object], categories: Sequence[str] | None) -> None:
         """Only a class's largest box is named, as names on a flock would hide it. The others share its colour."""
         draw, placed = ImageDraw.Draw(self.overlay), []
         for row, box in enumerate(boxes):
             (left, right), (top, bottom) = (sorted(round(edge * self.scale) for edge in box[at::2]) for at in (0, 1))
-            draw.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), outline=colour(_hue(labels, row)))
+            draw.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), outline=_tint_of(labels, row))
             placed.append(((right - left) * (bottom - top), row, left, top))
         named = {class_name(labels[row], categories): (row, *at) for _, row, *at in sorted(placed) if row < len(labels)}
         for name, (row, left, top) in named.items():
-            self._write(name, colour(_hue(labels, row)), left, top)
+            self._write(name, _tint_of(labels, row), left, top)
 
-    def _draw_keypoints(self, keypoints: list[Any]) -> None:
+    def _draw_keypoints(self, keypoints: list[list[list[float]]]) -> None:
         draw = ImageDraw.Draw(self.overlay)
         for points in keypoints:
             for number, (x, y, *visibility) in enumerate(points):
@@ -141,5 +149,6 @@ def _rows(values: Any) -> list[Any]:
     return [] if values is None else values.tolist() if hasattr(values, "tolist") else list(values)
 
 
-def _hue(labels: list[Any], row: int) -> int:
-    return int(labels[row]) if row < len(labels) and isinstance(labels[row], int) else row
+def _tint_of(labels: list[object], row: int) -> tuple[int, int, int]:
+    """An object has the colour of its class or, if it has none, one of its own."""
+    return colour(label if row < len(labels) and isinstance(label := labels[row], int) else row)

@@ -3,8 +3,6 @@
 Each is an `nn.Module` that takes a tensor, a PIL image or a sample, moves annotations with the image, and scripts.
 """
 
-import sys
-
 from pixelpipe.transforms import functional
 from pixelpipe.transforms.adapters import conversion as _conversion
 from pixelpipe.transforms.auto_augment import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
@@ -63,12 +61,8 @@ from pixelpipe.transforms.policies import AutoAugmentPolicy
 from pixelpipe.transforms.resizing import RandomResize, RandomResizedCrop, RandomShortestSize, Resize, ScaleJitter
 from pixelpipe.transforms.warp import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
 
-# Saved transforms name the module `convert`, so it stays. The function takes its place here, and carries its classes
-# for code that says `pixelpipe.transforms.convert.Normalize`.
+# The function hides the module `convert`, which keeps its name because saved transforms refer to it.
 convert = _conversion.convert
-vars(convert).update(
-    {name: kind for name, kind in vars(sys.modules[ToDtype.__module__]).items() if isinstance(kind, type)}
-)
 
 __all__ = [
     "JPEG",

@@ -1,4 +1,4 @@
-"""The policies that pick from a common set of operations, each at a level from 0 up to a top one."""
+"""torchvision's automatic augmentations. They pick from one set of operations, each at a level from 0 to `top`."""
 
 from torch import Tensor
 
@@ -22,7 +22,7 @@ _OPERATIONS = [
 ]
 
 
-class _Policy(Warping):
+class _TorchvisionPolicy(Warping):
     """The attributes set here are the strength of each operation at the top level."""
 
     def __init__(self, levels: int, interpolation: Mode, fill: Fill) -> None:
@@ -41,26 +41,28 @@ class _Policy(Warping):
             canvas.end()
         bits, factor = C.rounded(self.bits - strength * self.bits_lost), signed * self.enhancement + 1
         threshold = (self.top - level) * canvas.white() / self.top
+        # `_OPERATIONS` from 6 on. TorchScript cannot read a module's constants.
         names = "posterize solarize autocontrast equalize brightness saturation contrast sharpness invert"
         for number, name in enumerate(names.split(" "), 6):
             if canvas.begin(operation == number):
-                values = [bits if number == 6 else threshold if number == 7 else factor]
-                canvas.adjust(name, values[:0] if number in [8, 9, 14] else values)
+                values = [bits if name == "posterize" else threshold if name == "solarize" else factor]
+                canvas.adjust(name, values[:0] if name in ["autocontrast", "equalize", "invert"] else values)
                 canvas.end()
 
     def _move(self, canvas: Canvas, operation: Column, signed: Column) -> None:
         """All five geometric operations as one matrix. Shears keep the top left corner in place."""
         height, width = canvas.size()
-        a, b, c, d, e, f = layout.rotation((operation == 5) * signed * self.degrees, width * 0.5, height * 0.5)
+        shear_x, shear_y, translate_x, translate_y, rotate = [operation == number for number in range(1, 6)]
+        a, b, c, d, e, f = layout.rotation(rotate * signed * self.degrees, width * 0.5, height * 0.5)
         shear = signed * self.shear
-        reach = C.where(operation == 3, width, height) * self.shift_share + self.shift_pixels
+        reach = C.where(translate_x, width, height) * self.shift_share + self.shift_pixels
         shift = C.trunc(signed * (reach + 1e-9))  # a whole number of pixels must not be rounded down
-        b, d = b + (operation == 1) * shear, d + (operation == 2) * shear
-        c, f = c - (operation == 3) * shift, f - (operation == 4) * shift
+        b, d = b + shear_x * shear, d + shear_y * shear
+        c, f = c - translate_x * shift, f - translate_y * shift
         canvas.affine([a, b, c, d, e, f], height, width, self.interpolation, self.fill, self.mask_fill)
 
 
-class AutoAugment(_Policy):
+class AutoAugment(_TorchvisionPolicy):
     """Applies one of the 25 pairs of operations that were learnt for a dataset."""
 
     def __init__(
@@ -85,7 +87,7 @@ class AutoAugment(_Policy):
             self._operate(canvas, operation, C.lookup(self.levels, step), drawn[3 + turn])
 
 
-class RandAugment(_Policy):
+class RandAugment(_TorchvisionPolicy):
     """Applies `num_ops` random operations, all at level `magnitude`."""
 
     def __init__(
@@ -107,7 +109,7 @@ class RandAugment(_Policy):
             self._operate(canvas, draws.below(drawn[2 * turn], 14), C.column(self.magnitude), drawn[2 * turn + 1])
 
 
-class TrivialAugmentWide(_Policy):
+class TrivialAugmentWide(_TorchvisionPolicy):
     """Applies one random operation at a random level, from a wide range."""
 
     def __init__(self, num_magnitude_bins: int = 31, interpolation: Mode = "nearest", fill: Fill = None) -> None:
@@ -121,7 +123,7 @@ class TrivialAugmentWide(_Policy):
         self._operate(canvas, draws.below(operation, 14), draws.below(level, self.top + 1), sign)
 
 
-class AugMix(_Policy):
+class AugMix(_TorchvisionPolicy):
     """Blends the image with `mixture_width` copies, each through a chain of operations. A batch shares one blend."""
 
     _unfused = NO_KERNEL
@@ -145,7 +147,7 @@ class AugMix(_Policy):
         self.shift_share, self.bits = 1 / 3, 4
 
     def _chain(self, canvas: Canvas, key: Column) -> dict[str, Tensor]:
-        depth = self.chain_depth if self.chain_depth > 0 else C.whole(draws.below(draws.uniform(key), 3)) + 1
+        depth = self.chain_depth if self.chain_depth > 0 else C.to_int(draws.below(draws.uniform(key), 3)) + 1
         for turn in range(depth):
             operation, level, sign = draws.uniforms(key, 3, 1 + 3 * turn)
             operation = draws.below(operation, 13 if self.all_ops else 9) + 1
@@ -158,9 +160,8 @@ class AugMix(_Policy):
         kept, changed = draws.dirichlet(draws.child(keys, 0), self.alpha, 2)
         blends = {name: as_float(image) * kept for name, image in images.items()}
         for index, weight in enumerate(draws.dirichlet(draws.child(keys, 1), self.alpha, self.mixture_width)):
-            for name, image in self._chain(
-                Canvas(images.copy(), canvas.declared), draws.child(keys, 2 + index)
-            ).items():
+            chained = self._chain(Canvas(images.copy(), canvas.declared), draws.child(keys, 2 + index))
+            for name, image in chained.items():
                 blends[name] = blends[name] + image * (weight * changed)
         for name, image in images.items():
             canvas.fields[name] = convert.same_form_as(rounded_like(blends[name], image), canvas.fields[name])

@@ -1,4 +1,4 @@
-"""What all transforms share. A transform's constructor checks and stores constants, and its `_run` does the rest."""
+"""The base classes of transforms. A constructor checks and stores constants, and `_run` does the rest."""
 
 import inspect
 import warnings
@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+from pixelpipe.fields import Sample
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms.eager import calls, samples
 from pixelpipe.transforms.eager.canvas import Canvas
@@ -22,6 +23,7 @@ _OUTER_KINDS: ContextVar[Mapping[str, str]] = ContextVar("declared")
 
 @contextmanager
 def declaring(kinds: Mapping[str, str]) -> Iterator[None]:
+    """Transforms that are called inside take fields to be of these kinds."""
     token = _OUTER_KINDS.set({**_OUTER_KINDS.get({}), **kinds})
     try:
         yield
@@ -29,7 +31,7 @@ def declaring(kinds: Mapping[str, str]) -> Iterator[None]:
         _OUTER_KINDS.reset(token)
 
 
-def overrides(transform: Any, method: str) -> bool:
+def overrides(transform: object, method: str) -> bool:
     """Whether a user's subclass has a method of its own by this name."""
     module = getattr(getattr(type(transform), method, None), "__module__", None)
     return module is not None and not module.startswith("pixelpipe.")
@@ -39,10 +41,10 @@ class Transform(nn.Module):
     # Why it is not fused. It must say if its `_run` touches the canvas's pixels itself.
     _unfused: ClassVar[str | None] = None
     # Attributes that are newer than some saved transforms, with the values that mean the old behaviour.
-    _added: ClassVar[dict[str, Any]] = {}
+    _added: ClassVar[dict[str, object]] = {}
     _unwraps: ClassVar[bool] = False  # whether it leaves plain tensors in place of `tv_tensors`
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
         for hook in ("transform", "_transform", "make_params", "_get_params"):
             if overrides(self, hook) and not (overrides(self, "forward") or overrides(self, "forward_sample")):
@@ -51,13 +53,13 @@ class Transform(nn.Module):
                     "override forward_sample(sample, seed), or use T.SampleLambda"
                 )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__({**self._added, **state})  # type: ignore[no-untyped-call]
 
-    def __call__(self, *inputs: Any, **named: Any) -> Any:
+    def __call__(self, *inputs: object, **named: object) -> Any:
         # `forward` cannot take any number of arguments, since it is scripted.
         if len(inputs) > 2 and not overrides(self, "forward"):
-            inputs = (calls.Several(inputs),)
+            inputs = (calls.ArgumentTuple(inputs),)
         return super().__call__(*inputs, **named)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
@@ -70,7 +72,7 @@ class Transform(nn.Module):
         return kinds
 
     def _is_random(self) -> bool:
-        """If not, `_run` must ignore its keys."""
+        """Whether it draws random numbers. If not, `_run` must ignore its keys."""
         return False
 
     def _fresh_key(self) -> int:
@@ -87,7 +89,7 @@ class Transform(nn.Module):
             raise TypeError("a scripted transform takes one tensor: call forward_sample for more fields")
         canvas = Canvas({"image": inpt}, self._declared())
         self._run(canvas, draws.as_keys(self._fresh_key()))
-        if canvas.viewed:
+        if canvas.has_views:
             raise TypeError("T.Views makes several images: call forward_sample")
         return canvas.image
 
@@ -98,40 +100,41 @@ class Transform(nn.Module):
             return self._forward_eagerly(sample, seed)
         return self._forward_declared(sample, seed, self._declared())
 
-    def _forward_eagerly(self, sample: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    def _forward_eagerly(self, sample: Mapping[str, object], seed: int) -> Sample:
         outer = {} if torch.compiler.is_compiling() else _OUTER_KINDS.get({})
-        opened = samples.Opened(sample, {**outer, **self._declared()})
-        self._run(opened.canvas, draws.as_keys(seed))
+        unpacked = samples.UnpackedSample(sample, {**outer, **self._declared()})
+        self._run(unpacked.canvas, draws.as_keys(seed))
         if not torch.compiler.is_compiling():
-            for name in samples.strays(opened.canvas):
+            for name in samples.left_behind(unpacked.canvas):
                 samples.warn_once(self, name)
-        return opened.close(bool(opened.typed) and self._wraps())
+        return unpacked.repack(bool(unpacked.typed) and self._keeps_tv_tensors())
 
     @torch.jit.export
     def _forward_declared(self, sample: dict[str, Picture], seed: int, kinds: dict[str, str]) -> dict[str, Picture]:
         """A scripted `forward_sample`, for fields of these kinds."""
         canvas = Canvas(sample.copy(), kinds)
         self._run(canvas, draws.as_keys(seed))
-        for name in samples.strays(canvas):
-            warnings.warn(samples.stray_warning(name), stacklevel=2)
+        for name in samples.left_behind(canvas):
+            warnings.warn(samples.left_behind_warning(name), stacklevel=2)
         if "__visible__" in canvas.fields and "__visible__" not in sample:
             del canvas.fields["__visible__"]
         return canvas.fields
 
-    def _wraps(self) -> bool:
+    def _keeps_tv_tensors(self) -> bool:
         return not any(getattr(module, "_unwraps", False) for module in self.modules())
 
-    def _forward_any(self, inpt: Any, target: Any) -> Any:
+    def _forward_any(self, inpt: Any, target: object) -> Any:
+        """The eager `forward`, for every form of call."""
         key = self._fresh_key()
-        several = calls.as_several(inpt) if target is None else (inpt, target)
+        several = calls.as_arguments(inpt) if target is None else (inpt, target)
         if several is not None:
-            call = calls.Call(several)
-            if call.declared:
+            call = calls.PackedArguments(several)
+            if call.declared:  # torch.compile cannot follow a context variable
                 with declaring(call.declared):
                     sample = self.forward_sample(call.sample, key)
             else:
                 sample = self.forward_sample(call.sample, key)
-            results = call.results(sample, call.typed and self._wraps())
+            results = call.results(sample, call.typed and self._keeps_tv_tensors())
             return results[0] if several[0] is inpt and target is None else results
         if isinstance(inpt, Mapping):
             return self.forward_sample(dict(inpt), key)
@@ -140,7 +143,7 @@ class Transform(nn.Module):
             return sample.get("image", sample)
         canvas = Canvas({"image": inpt}, {})
         self._run(canvas, draws.as_keys(key))
-        return canvas.fields if canvas.viewed else canvas.image
+        return canvas.fields if canvas.has_views else canvas.image
 
     def extra_repr(self) -> str:
         names = [name for name in inspect.signature(type(self).__init__).parameters if name in vars(self)]
@@ -157,7 +160,7 @@ class RandomTransform(Transform):
 
 
 class Sometimes(RandomTransform):
-    """Does `_change` with probability `p`. That takes draw 0, so its own start at 1."""
+    """Calls `_change` with probability `p`. That choice takes draw 0, so the draws of `_change` start at 1."""
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__()

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
@@ -11,7 +11,7 @@ from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.scripting import Column
 
 
-def _ignore(labels_getter: Any) -> None:
+def _warn_if_callable(labels_getter: object) -> None:
     if callable(labels_getter):
         warnings.warn(
             "labels_getter is ignored: every per-object field follows its object. "
@@ -29,8 +29,8 @@ class ClampBoundingBoxes(Transform):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         if self.clamping_mode is not None:  # noqa: SIM102 (TorchScript must skip the comparison for None)
-            if self.clamping_mode != "auto" or canvas.clamps():
-                canvas.clamp_boxes()
+            if self.clamping_mode != "auto" or canvas.annotations.clamps:
+                canvas.annotations.clamp_boxes(canvas.size())
 
 
 class SetClampingMode(Transform):
@@ -48,7 +48,7 @@ class ClampKeyPoints(Transform):
     """Moves keypoints outside the image to its nearest pixel."""
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.clamp_keypoints()
+        canvas.annotations.clamp_keypoints(canvas.size())
 
 
 class SanitizeBoundingBoxes(Transform):
@@ -59,16 +59,20 @@ class SanitizeBoundingBoxes(Transform):
     a box that reaches beyond the image is dropped.
     """
 
-    _added: ClassVar[dict[str, Any]] = {"min_visibility": 0.0}
+    _added: ClassVar[dict[str, object]] = {"min_visibility": 0.0}
 
     def __init__(
-        self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default", min_visibility: float = 0.0
+        self,
+        min_size: float = 1.0,
+        min_area: float = 1.0,
+        labels_getter: object = "default",
+        min_visibility: float = 0.0,
     ) -> None:
         super().__init__()
         self.min_size = arguments.number("min_size", min_size, 1)
         self.min_area = arguments.number("min_area", min_area, 1)
         self.min_visibility = arguments.number("min_visibility", min_visibility, 0, 1)
-        _ignore(labels_getter)
+        _warn_if_callable(labels_getter)
 
     def _declared(self) -> dict[str, str]:
         kinds: dict[str, str] = {}
@@ -77,18 +81,18 @@ class SanitizeBoundingBoxes(Transform):
         return kinds
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.sanitize_boxes(self.min_size, self.min_area, self.min_visibility)
+        canvas.annotations.sanitize_boxes(canvas.size(), self.min_size, self.min_area, self.min_visibility)
 
 
 class SanitizeKeyPoints(Transform):
     """Drops the objects that have a keypoint outside the image. Joints that were never labelled do not count."""
 
-    def __init__(self, labels_getter: Any = None) -> None:
+    def __init__(self, labels_getter: object = None) -> None:
         super().__init__()
-        _ignore(labels_getter)
+        _warn_if_callable(labels_getter)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.sanitize_keypoints()
+        canvas.annotations.sanitize_keypoints(canvas.size())
 
 
 def _centers_within(boxes: Column, top: Column, left: Column, bottom: Column, right: Column) -> Column:
@@ -119,7 +123,7 @@ class RandomIoUCrop(RandomTransform):
         self.sampler_options = arguments.floats("sampler_options", options, low=0)
         self.trials = arguments.integer("trials", trials, 1)
 
-    def _try(self, key: Column, boxes: Column, rows: float, columns: float, overlap: float) -> list[float]:
+    def _first_good_trial(self, key: Column, boxes: Column, rows: float, columns: float, overlap: float) -> list[float]:
         """Top, left, bottom and right of the first trial that is good enough, or nothing."""
         tall, wide, y, x = list(draws.block(key, 1, 4 * self.trials).reshape(4, -1, 1))
         scale = [self.min_scale, self.max_scale]
@@ -133,26 +137,28 @@ class RandomIoUCrop(RandomTransform):
         shaped = (width >= height * self.min_aspect_ratio) & (width <= height * self.max_aspect_ratio)
         good = (shaped & _centers_within(boxes, top, left, bottom, right) & (shared >= union * overlap)).any(1)
         found: list[float] = []
-        return [C.real(edge[good][0]) for edge in [top, left, bottom, right]] if C.any_of(good) else found
+        return [C.to_float(edge[good][0]) for edge in [top, left, bottom, right]] if C.any_of(good) else found
 
     def _choose(self, key: Column, boxes: Column, rows: float, columns: float) -> list[float]:
+        """Top, left, bottom and right of one sample's crop, or zeros for none."""
         # Bounded, since without an option of 1 some samples have no acceptable crop.
         for attempt in range(64 if boxes.shape[1] > 0 else 0):
             attempt_key = draws.child(key, attempt)
-            overlap = self.sampler_options[int(C.real(draws.uniform(attempt_key)) * len(self.sampler_options))]
+            overlap = self.sampler_options[int(C.to_float(draws.uniform(attempt_key)) * len(self.sampler_options))]
             if overlap >= 1:
                 break
-            window = self._try(attempt_key, boxes, rows, columns, overlap)
+            window = self._first_good_trial(attempt_key, boxes, rows, columns, overlap)
             if len(window) > 0:
                 return window
         return [0.0, 0.0, 0.0, 0.0]
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         rows, columns = canvas.size()
-        heights, widths, boxes = C.each(rows), C.each(columns), canvas.boxes()
+        heights, widths, boxes = C.to_list(rows), C.to_list(columns), canvas.annotations.boxes_by_sample()
         windows = [self._choose(key, boxes[i], heights[i], widths[i]) for i, key in enumerate(draws.split(keys))]
-        top, left, bottom, right = [C.table([window[edge] for window in windows]) for edge in range(4)]
+        top, left, bottom, right = [C.from_list([window[edge] for window in windows]) for edge in range(4)]
         if canvas.begin(bottom > 0):
-            canvas.keep([_centers_within(boxes[i], top[i], left[i], bottom[i], right[i]) for i in range(len(boxes))])
+            kept = [_centers_within(boxes[i], top[i], left[i], bottom[i], right[i]) for i in range(len(boxes))]
+            canvas.annotations.keep_by_sample(kept)
             canvas.crop(top, left, bottom - top, right - left)
             canvas.end()

@@ -27,19 +27,19 @@ def column(value: Value) -> Column:
     return torch.full([], value, dtype=torch.float64)
 
 
-def real(value: Value) -> float:
+def to_float(value: Value) -> float:
     """The number in a column of one sample."""
     if is_scripting():
         return float(column(value).item())
     return float(value.item() if isinstance(value, (np.ndarray, Tensor)) else value)
 
 
-def reals(values: list[Column]) -> list[float]:
-    return [real(value) for value in values]
+def to_floats(values: list[Column]) -> list[float]:
+    return [to_float(value) for value in values]
 
 
-def whole(value: Value) -> int:
-    """Like `real`, for a whole number. A symbolic size stays symbolic."""
+def to_int(value: Value) -> int:
+    """Like `to_float`, for a whole number. A symbolic size stays symbolic."""
     if is_scripting():
         return int(column(value).item())
     if isinstance(value, (np.ndarray, np.generic, Tensor)):
@@ -47,7 +47,7 @@ def whole(value: Value) -> int:
     return cast(int, torch.sym_int(value))
 
 
-def _plain(first: Value, second: Value) -> bool:
+def _are_numbers(first: Value, second: Value) -> bool:
     """torch 2.6 cannot compile sym_min and sym_max of two ordinary numbers."""
     return isinstance(first, (int, float)) and isinstance(second, (int, float))
 
@@ -59,7 +59,7 @@ def minimum(first: Value, second: Value) -> Column:
         return np.minimum(first, second)
     if isinstance(first, Tensor):
         return first.clamp(max=second)
-    return min(first, second) if _plain(first, second) else torch.sym_min(first, second)
+    return min(first, second) if _are_numbers(first, second) else torch.sym_min(first, second)
 
 
 def maximum(first: Value, second: Value) -> Column:
@@ -69,7 +69,7 @@ def maximum(first: Value, second: Value) -> Column:
         return np.maximum(first, second)
     if isinstance(first, Tensor):
         return first.clamp(min=second)
-    return max(first, second) if _plain(first, second) else torch.sym_max(first, second)
+    return max(first, second) if _are_numbers(first, second) else torch.sym_max(first, second)
 
 
 def where(mask: Column, chosen: Value, otherwise: Value) -> Column:
@@ -86,24 +86,18 @@ def any_of(mask: Column) -> bool:
     return mask if isinstance(mask, bool) else bool(np.count_nonzero(mask))
 
 
-def least(rows: Column) -> Column:
-    """The minimum along the first axis."""
-    return rows.amin(0) if is_scripting() else np.minimum.reduce(rows)
-
-
 def lookup(table: list[float], index: Column) -> Column:
+    """For each sample, the entry of `table` at its index."""
     if is_scripting():
         return torch.stack([column(table[int(place)]) for place in index])
     return np.array(table)[index.astype(np.intp)]
 
 
-def table(values: list[float]) -> Column:
-    """A column from its numbers."""
+def from_list(values: list[float]) -> Column:
     return torch.stack([column(value) for value in values]) if is_scripting() else np.array(values)
 
 
-def each(values: Column) -> list[float]:
-    """The numbers of a column."""
+def to_list(values: Column) -> list[float]:
     if is_scripting():
         return [float(value) for value in values.reshape(-1)]
     return list(np.ravel(values).tolist())

@@ -9,42 +9,36 @@ from torch import nn
 
 from pixelpipe.fields import checked_kinds, is_per_object, kind_of
 from pixelpipe.transforms import arguments, draws
-from pixelpipe.transforms.adapters.recognition import Group
-from pixelpipe.transforms.adapters.translation import Translation
-from pixelpipe.transforms.base import Transform, overrides
+from pixelpipe.transforms.adapters.converter import Converter
+from pixelpipe.transforms.adapters.recognition import ContainerSpec
+from pixelpipe.transforms.base import RandomTransform, Transform, overrides
 from pixelpipe.transforms.eager.annotations import has_entries
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import Foreign, Scripted, Subclassed
 from pixelpipe.transforms.scripting import Column, Picture, is_scripting
 
 
-def adopt(transform: Any) -> Transform:
-    """Any callable as a transform. One of another library's is converted, as far as it can be."""
-    return built(transform) if isinstance(transform, Transform) else _adopt_all([transform], False)[0]
+def adopt(transform: object) -> Transform:
+    """Returns any callable as a transform. Another library's is converted, as far as it can be."""
+    return build(transform) if isinstance(transform, Transform) else _adopt_all([transform], False)[0]
 
 
-def _adopt_all(transforms: Sequence[Any], ordered: bool) -> list[Transform]:
-    translation = Translation(asked=False)
-    found = translation.of_all(transforms, ordered)
-    translation.warn()
-    return [built(transform) for transform in found]
+def _adopt_all(transforms: Sequence[object], ordered: bool) -> list[Transform]:
+    converter = Converter(on_request=False)
+    converted = converter.convert_all(transforms, ordered)
+    converter.warn()
+    return [build(transform) for transform in converted]
 
 
-def built(transform: Any) -> Transform:
-    """The transform for what a `Translation` gave."""
-    if isinstance(transform, Group):
+def build(transform: object) -> Transform:
+    """Turns a `Converter`'s result into a transform: it builds containers, and wraps code that is not ours."""
+    if isinstance(transform, ContainerSpec):
         kind = {kind.__name__: kind for kind in (Compose, RandomApply, RandomChoice, RandomOrder)}[transform.kind]
-        members = [built(member) for member in transform.members]
+        members = [build(member) for member in transform.members]
         return kind(members, *transform.arguments) if members else Identity()
-    # `_run` would bypass the methods of a user's subclass.
-    if (
-        isinstance(transform, Transform)
-        and overrides(transform, "forward_sample")
-        and not overrides(transform, "forward")
-    ):
-        return Subclassed(transform)
     if isinstance(transform, Transform) and not overrides(transform, "forward"):
-        return transform
+        # `_run` would bypass the methods of a user's subclass.
+        return Subclassed(transform) if overrides(transform, "forward_sample") else transform
     if isinstance(transform, torch.jit.ScriptModule) and hasattr(transform, "forward_sample"):
         return Scripted(transform)
     if isinstance(transform, type):
@@ -67,7 +61,7 @@ class Identity(Transform):
 
 
 class _Container(Transform):
-    def __init__(self, transforms: Iterable[Callable[..., Any]]) -> None:
+    def __init__(self, transforms: Iterable[Callable[..., object]]) -> None:
         super().__init__()
         if not isinstance(transforms, Iterable):
             raise TypeError(f"transforms must be a list, but is {transforms!r}: put it in [brackets]")
@@ -78,13 +72,10 @@ class _Container(Transform):
         if not isinstance(self, RandomChoice) and any(map(_has_views, self.transforms[: -1 if ordered else None])):
             raise ValueError("T.Views must come last, since it replaces the image: move what follows into each view")
 
-    def _is_random(self) -> bool:
-        return True
-
     def _declared(self) -> dict[str, str]:
         return self._declared_within()
 
-    def _declared_within(self) -> dict[str, str]:
+    def _declared_within(self) -> dict[str, str]:  # TorchScript has no super()
         kinds: dict[str, str] = {}
         for transform in self.transforms:
             kinds.update(transform._declared())
@@ -94,7 +85,7 @@ class _Container(Transform):
         for index, transform in enumerate(self.transforms):
             transform._run(canvas, draws.child(keys, index) if transform._is_random() else keys)
 
-    def _any_is_random(self) -> bool:
+    def _is_random(self) -> bool:
         random = False
         for transform in self.transforms:
             random = random or transform._is_random()
@@ -112,9 +103,9 @@ class Compose(_Container):
     transformed with the image. The kinds are those of `Pipe.declare`.
     """
 
-    _added: ClassVar[dict[str, Any]] = {"declare": None}
+    _added: ClassVar[dict[str, object]] = {"declare": None}
 
-    def __init__(self, transforms: Iterable[Callable[..., Any]], declare: Mapping[str, str] | None = None) -> None:
+    def __init__(self, transforms: Iterable[Callable[..., object]], declare: Mapping[str, str] | None = None) -> None:
         super().__init__(transforms)
         if not (declare is None or isinstance(declare, Mapping)):
             raise TypeError(f"declare must be a dict such as {{'mask': 'segmentation'}}, but is {declare!r}")
@@ -126,17 +117,14 @@ class Compose(_Container):
             kinds.update(self.declare)
         return kinds
 
-    def _is_random(self) -> bool:
-        return self._any_is_random()
-
     def _run(self, canvas: Canvas, keys: Column) -> None:
         self._run_in_order(canvas, keys)
 
 
-class RandomApply(_Container):
+class RandomApply(RandomTransform, _Container):
     """Applies all of `transforms` with probability `p`, and otherwise none."""
 
-    def __init__(self, transforms: Iterable[Callable[..., Any]], p: float = 0.5) -> None:
+    def __init__(self, transforms: Iterable[Callable[..., object]], p: float = 0.5) -> None:
         super().__init__(transforms)
         self.p = arguments.probability(p)
 
@@ -146,10 +134,10 @@ class RandomApply(_Container):
             canvas.end()
 
 
-class RandomChoice(_Container):
+class RandomChoice(RandomTransform, _Container):
     """Applies one of `transforms`, chosen in proportion to `p`."""
 
-    def __init__(self, transforms: Iterable[Callable[..., Any]], p: Sequence[float] | None = None) -> None:
+    def __init__(self, transforms: Iterable[Callable[..., object]], p: Sequence[float] | None = None) -> None:
         super().__init__(transforms)
         count = len(self.transforms)
         weights = [1.0] * count if p is None else arguments.floats("p", p, (count,), 0)
@@ -166,7 +154,7 @@ class RandomChoice(_Container):
                 canvas.end()
 
 
-class RandomOrder(_Container):
+class RandomOrder(RandomTransform, _Container):
     """Applies all of `transforms`, in a random order."""
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
@@ -203,14 +191,11 @@ class Views(_Container):
     Each view moves its own copy of the annotations: `boxes` becomes `boxes_weak` and `boxes_strong`.
     """
 
-    def __init__(self, **views: Callable[..., Any]) -> None:
+    def __init__(self, **views: Callable[..., object]) -> None:
         if not views:
             raise ValueError("T.Views needs at least one view, as in T.Views(view1=transform, view2=transform)")
         super().__init__(views.values())
         self.names = list(views)
-
-    def _is_random(self) -> bool:
-        return self._any_is_random()
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         names = _fields_of_views(canvas)
@@ -219,12 +204,12 @@ class Views(_Container):
             del fields[name]
         for index, transform in enumerate(self.transforms):
             view = Canvas(canvas.fields.copy(), canvas.declared)
-            view.set_clamping(canvas.clamps())
+            view.set_clamping(canvas.annotations.clamps)
             transform._run(view, draws.child(keys, index) if transform._is_random() else keys)
             for name in names:
                 if name != "__visible__":
                     fields[view_field(self.names[index], name, names[0])] = view.fields[name]
-        canvas.fields, canvas.viewed = fields, True
+        canvas.fields, canvas.has_views = fields, True
 
     def forward(self, inpt: Picture) -> dict[str, Picture]:  # type: ignore[override]
         if is_scripting():

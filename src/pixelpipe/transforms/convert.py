@@ -12,10 +12,10 @@ from pixelpipe.transforms import arguments
 from pixelpipe.transforms.base import NO_KERNEL, Transform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, inputs
-from pixelpipe.transforms.scripting import Column, Floats
+from pixelpipe.transforms.scripting import Column, Floats, Picture
 
 
-def _dtype(value: Any) -> torch.dtype:
+def _dtype(value: object) -> torch.dtype:
     if not isinstance(value, torch.dtype):
         raise TypeError(f"dtype must be a torch.dtype such as torch.float32, but is {value!r}")
     return value
@@ -38,7 +38,7 @@ class ToDtype(Transform):
         if self.dtype is not None:
             canvas.to_dtype(self.dtype, self.scale)
         if self.mask_dtype is not None:
-            canvas.cast_masks(self.mask_dtype)
+            canvas.rasters.cast_masks(self.mask_dtype)
 
     def extra_repr(self) -> str:
         if self.mask_dtype is None:
@@ -91,7 +91,7 @@ class ToPILImage(Transform):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         for name in canvas.images():
-            picture: Any = convert.to_pil_image(canvas.fields[name], self.mode)
+            picture: Picture = convert.to_pil_image(canvas.fields[name], self.mode)
             canvas.fields[name] = picture
 
     def __prepare_scriptable__(self) -> "ToPILImage":

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.scripting import Column
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., object])
 # The same options each time, since they remember what has been warned of.
 shared_options = functools.cache(DecodeOptions)
 
@@ -25,7 +25,7 @@ def uncompiled(function: _Function) -> _Function:
     chosen = [function]
 
     @functools.wraps(function)
-    def call(*arguments: Any, **options: Any) -> Any:
+    def call(*arguments: object, **options: object) -> object:
         if len(chosen) == 1 and "torch._dynamo" in sys.modules:
             chosen.append(torch.compiler.disable(function))  # type: ignore[no-untyped-call]
         return chosen[-1](*arguments, **options)
@@ -33,7 +33,7 @@ def uncompiled(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
-def define(name: str, schema: str, function: Callable[..., Any], shapes: Callable[..., Any]) -> None:
+def define(name: str, schema: str, function: Callable[..., object], shapes: Callable[..., object]) -> None:
     """Defines an operator. Saved files name it, so its schema can only ever gain arguments with defaults."""
     if not hasattr(torch.ops.pixelpipe, name):  # it is there if the C++ library has been loaded
         torch.library.define(f"pixelpipe::{name}", schema)
@@ -72,7 +72,7 @@ class DecodeImage(Transform):
     of the transform of `pp.read` or of a Predictor.
     """
 
-    _added: ClassVar[dict[str, Any]] = {"draft": False}
+    _added: ClassVar[dict[str, object]] = {"draft": False}
 
     _unfused = "takes bytes that no .decode() has marked as an image"
 

@@ -63,6 +63,7 @@ def _array(keys: Column) -> Column:
 
 
 def child(keys: Column, index: int) -> Column:
+    """Keys for a part of a transform, whose draws are independent of those of the other parts."""
     return _fold_tensor(keys, torch.tensor(index)) if is_scripting() else _core.fold(_array(keys), index)
 
 
@@ -71,18 +72,15 @@ def split(keys: Column) -> list[Column]:
     return list(keys.reshape(-1, 1)) if is_scripting() else list(_array(keys)[:, None])
 
 
-def _counters(first: int, count: int) -> Tensor:
-    return torch.arange(first, first + count)[:, None]
-
-
 def block(keys: Column, first: int, count: int) -> Column:
     """Draws `first` onwards, count×N, each in [0, 1)."""
     if is_scripting():
-        return _unit_tensor(_fold_tensor(keys, _counters(first, count)))
+        return _unit_tensor(_fold_tensor(keys, torch.arange(first, first + count)[:, None]))
     return _core.uniforms(_array(keys), first, count)
 
 
 def uniform(keys: Column, index: int = 0) -> Column:
+    """Draw `index`, in [0, 1)."""
     return block(keys, index, 1)[0]
 
 
@@ -120,7 +118,7 @@ def ranks(draws: list[Column]) -> list[Column]:
 
 
 def _rectangles(keys: Column, sizes: list[Column], bounds: list[float]) -> tuple[Column, Column]:
-    """The same draws in one native call, since NumPy would take thirty."""
+    """`rectangle` in one native call, since NumPy would take thirty."""
     areas, first, second = (size if isinstance(size, np.ndarray) else np.array([size], np.float64) for size in sizes)
     sides = _core.rectangles(keys, areas, bounds[0], bounds[1], bounds[2], bounds[3], first, second)
     return sides[0], sides[1]
@@ -139,10 +137,8 @@ def rectangle(
     area, aspect = areas * between(block(keys, 2, 10), scale), C.exp(between(block(keys, 12, 10), log_ratio))
     first, second = C.rounded(C.sqrt(area / aspect)), C.rounded(C.sqrt(area * aspect))
     fits = (first <= max_first) & (second <= max_second) & (first * second > 0)
-    # A try's number and sides are packed into one float, so that a minimum finds the first that fits.
-    radix = 16777216.0
-    best = C.least(C.where(fits, (_counters(0, 10) * radix + first) * radix + second, 16 * radix * radix))
-    return best // radix % radix, best % radix
+    is_first_fit = fits & (fits.cumsum(0) == 1)
+    return (first * is_first_fit).sum(0), (second * is_first_fit).sum(0)
 
 
 def uniform_field(key: Column, count: int, device: torch.device) -> Tensor:
@@ -174,12 +170,12 @@ def _log_gamma(key: Column, shape: float) -> float:
     d = shape + 2 / 3
     attempt, cube, accepted = 0, 1.0, False
     while not accepted:
-        u = C.reals(uniforms(key, 3, 1 + 3 * attempt))
+        u = C.to_floats(uniforms(key, 3, 1 + 3 * attempt))
         x = math.sqrt(-2 * math.log(1 - u[0])) * math.cos(2 * math.pi * u[1])
         cube = (1 + x / math.sqrt(9 * d)) ** 3
         accepted = cube > 0 and math.log(1 - u[2]) < x * x / 2 + d - d * cube + d * math.log(cube)
         attempt += 1
-    return math.log(d * cube) + math.log(1 - C.real(uniform(key))) / shape
+    return math.log(d * cube) + math.log(1 - C.to_float(uniform(key))) / shape
 
 
 def dirichlet(key: Column, alpha: float, count: int) -> list[float]:

@@ -69,6 +69,6 @@ class JPEG(RandomTransform):
     def _run(self, canvas: Canvas, keys: Column) -> None:
         quality, highest = self.quality
         if self._is_random():
-            quality += C.whole(draws.below(draws.uniform(keys), highest - quality + 1))
+            quality += C.to_int(draws.below(draws.uniform(keys), highest - quality + 1))
         for name in canvas.images():
             canvas.fields[name] = compression.jpeg(canvas.fields[name], quality)

@@ -1,12 +1,11 @@
-"""Bringing images of any shape to a fixed size, or to one of several, without stretching them."""
+"""Transforms that bring images of any shape to a fixed size, or to one of several, without stretching them."""
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
@@ -118,7 +117,7 @@ class BucketCrop(Transform):
         self.order = [aspects.index(aspect) for aspect in sorted(set(aspects))]
         self.limits = [0.0] + [math.sqrt(aspects[a] * aspects[b]) for a, b in itertools.pairwise(self.order)]
 
-    def buckets(self, sizes: Any) -> NDArray[np.int64]:
+    def buckets(self, sizes: ArrayLike) -> NDArray[np.int64]:
         """For N×2 heights and widths, as `pipe.sizes()` gives them, the place in `self.sizes` that each will get."""
         sides = np.asarray(sizes)
         if sides.ndim != 2 or sides.shape[1] != 2:
@@ -135,10 +134,8 @@ class BucketCrop(Transform):
         aspect, height, width = rows / columns, rows, columns
         for place, bucket in enumerate(self.order):
             nearer = aspect > self.limits[place]
-            height, width = (
-                C.where(nearer, self.sizes[bucket][0], height),
-                C.where(nearer, self.sizes[bucket][1], width),
-            )
+            height = C.where(nearer, self.sizes[bucket][0], height)
+            width = C.where(nearer, self.sizes[bucket][1], width)
         taller = C.maximum(_in_proportion(rows, columns, width) - height, 0)
         wider = C.maximum(_in_proportion(columns, rows, height) - width, 0)
         canvas.resize(height + taller, width + wider, self.interpolation, self.antialias)

@@ -1,4 +1,4 @@
-"""Other people's code among the transforms."""
+"""Transforms that wrap a user's or another library's code."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +9,9 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe.errors import PipelineError, SampleTypeError, TransformError, add_note, call_user_code
-from pixelpipe.fields import kind_of
+from pixelpipe.fields import Sample, kind_of
+from pixelpipe.image.arrays import Array
+from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.adapters.recognition import descends_from
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script, declaring
 from pixelpipe.transforms.eager.annotations import VISIBLE
@@ -21,23 +23,23 @@ from pixelpipe.transforms.scripting import Column, Picture, is_scripting
 _PYTHON = "runs Python code"
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def as_array(image: Any) -> Any:
+def as_array(image: Picture) -> Array:
     """An H×W×C copy, as Albumentations takes it."""
     return np.array(image.permute(1, 2, 0).numpy() if isinstance(image, torch.Tensor) else image, order="C")
 
 
-def from_array(result: Any, before: Any) -> Any:
+def from_array(result: Picture, before: Picture) -> Picture:
     """What Albumentations made of an image, in the form that the image had."""
     if isinstance(before, Image.Image) and result.dtype == np.uint8:
         return convert.to_pil_image(result)
     return result if isinstance(before, np.ndarray) else convert.to_image(result)
 
 
-def _call(function: Callable[..., Any], image: Any) -> Any:
+def _call(function: Callable[..., Picture], image: Picture) -> Picture:
     if descends_from("albumentations", function):
         return from_array(call_user_code(function, image=as_array(image))["image"], image)
     return call_user_code(function, image)
@@ -48,7 +50,7 @@ class Foreign(Transform):
 
     _unfused = _PYTHON
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Picture]) -> None:
         super().__init__()
         self.function = function
         self.name = name_of(function)
@@ -59,9 +61,9 @@ class Foreign(Transform):
             "wrap it in T.Lambda if it moves no pixel, or give it the whole sample with T.SampleLambda",
         )
         image: Picture = canvas.image
-        canvas.image = self.function(image) if is_scripting() else self._called(image)
+        canvas.image = self.function(image) if is_scripting() else self._call_on(image)
 
-    def _called(self, image: Any) -> Any:
+    def _call_on(self, image: Picture) -> Picture:
         return _call(self.function, image)
 
     def __prepare_scriptable__(self) -> "Foreign":
@@ -76,7 +78,7 @@ class Foreign(Transform):
 class ForeignOnPillow(Foreign):
     """A callable in a chain that was written for PIL images. It gets one in place of a uint8 tensor."""
 
-    def _called(self, image: Any) -> Any:
+    def _call_on(self, image: Picture) -> Picture:
         if not all(map(_fits_pillow, image if isinstance(image, tuple) else [image])):
             return _call(self.function, image)
         try:
@@ -89,9 +91,9 @@ class ForeignOnPillow(Foreign):
 class OnPillow(ForeignOnPillow):
     """Only in transforms that 0.2.0 saved, which do not record whether their callable takes a PIL image or a tensor."""
 
-    def _called(self, image: Any) -> Any:
+    def _call_on(self, image: Picture) -> Picture:
         try:
-            return super()._called(image)
+            return super()._call_on(image)
         except (TypeError, AttributeError):
             return _call(self.function, image)
 
@@ -102,11 +104,11 @@ def _fits_pillow(image: object) -> bool:
     return image.dtype == torch.uint8 and image.is_cpu and image.dim() == 3 and len(image) in (1, 3)
 
 
-def _each(function: Callable[[Any], Any], images: Any) -> Any:
+def _each(function: Callable[[Picture], Picture], images: Picture) -> Picture:
     return tuple(map(function, images)) if type(images) is tuple else function(images)
 
 
-def _from_pillow(image: Any) -> Any:
+def _from_pillow(image: Picture) -> Picture:
     return convert.to_image(image) if isinstance(image, Image.Image) and image.mode in ("L", "RGB") else image
 
 
@@ -126,17 +128,17 @@ class Scripted(RandomTransform):
                 del fields[name]
             else:
                 del tensors[name]
-        seed = int(torch.as_tensor(keys).item())
+        seed = C.to_int(keys)
         if hasattr(self.module, "_forward_declared"):
             kinds = self.module._declared()
             kinds.update(canvas.declared)
             fields.update(self.module._forward_declared(tensors, seed, kinds))
-        else:
+        else:  # as version 0.1 saved it, with no declared kinds
             for name in canvas.moving():
                 if name == "to_original" or kind_of(name, canvas.declared) != kind_of(name, {"": ""}):
                     raise PipelineError(f"a transform that version 0.1 scripted cannot move {name}: script it again")
             fields.update(self.module.forward_sample(tensors, seed))
-        canvas.viewed = canvas.images()[0] not in fields
+        canvas.has_views = canvas.images()[0] not in fields
         canvas.replace(fields)
 
 
@@ -154,14 +156,14 @@ class Subclassed(RandomTransform):
         return self.module._declared()
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        seed = int(torch.as_tensor(keys).item())
+        seed = C.to_int(keys)
         if is_scripting():
             fields = self.module.forward_sample(canvas.fields.copy(), seed)
         else:
             with declaring(canvas.declared):
                 fields = call_user_code(self.module.forward_sample, canvas.fields.copy(), seed)
             fields = as_tensors(fields, canvas.declared)
-        canvas.viewed = canvas.images()[0] not in fields
+        canvas.has_views = canvas.images()[0] not in fields
         canvas.replace(fields)
 
     def __repr__(self) -> str:
@@ -177,7 +179,7 @@ class SampleLambda(RandomTransform):
 
     _unfused = _PYTHON
 
-    def __init__(self, fn: Callable[[dict[str, Any], torch.Generator], Mapping[str, Any]]) -> None:
+    def __init__(self, fn: Callable[[Sample, torch.Generator], Mapping[str, object]]) -> None:
         super().__init__()
         if not callable(fn):
             raise TypeError(f"fn must be a function of a sample and a generator, but is {fn!r}")
@@ -187,7 +189,7 @@ class SampleLambda(RandomTransform):
         sample = canvas.fields.copy()
         visible, record, size = sample.pop(VISIBLE, None), sample.get("to_original"), canvas.rasters.size()
         with declaring(canvas.declared):
-            generator = torch.Generator().manual_seed(int(torch.as_tensor(keys).item()))
+            generator = torch.Generator().manual_seed(C.to_int(keys))
             result = call_user_code(self.fn, sample, generator)
         if not (isinstance(result, Mapping) and canvas.images()[0] in result):
             found = f"only {list(result)}" if isinstance(result, Mapping) else f"a {type(result).__name__}"
@@ -215,7 +217,7 @@ class Lambda(Transform):
 
     _unfused = _PYTHON
 
-    def __init__(self, lambd: Callable[..., Any], *types: type) -> None:
+    def __init__(self, lambd: Callable[..., Picture], *types: type) -> None:
         super().__init__()
         if not callable(lambd):
             raise TypeError(f"lambd must be callable, but is {lambd!r}")

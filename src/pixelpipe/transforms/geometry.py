@@ -1,7 +1,7 @@
 """Flips, crops and padding."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ class RandomHorizontalFlip(Sometimes):
     `keypoint_pairs` lists the joints that then change places, such as the eyes: `[(1, 2), (3, 4)]`.
     """
 
-    _added: ClassVar[dict[str, Any]] = {"keypoint_pairs": None}
+    _added: ClassVar[dict[str, object]] = {"keypoint_pairs": None}
 
     def __init__(self, p: float = 0.5, keypoint_pairs: Sequence[Sequence[int]] | None = None) -> None:
         super().__init__(p)
@@ -35,7 +35,7 @@ class RandomHorizontalFlip(Sometimes):
     def _change(self, canvas: Canvas, keys: Column) -> None:
         canvas.flip(True)
         if self.keypoint_pairs is not None:
-            canvas.swap_keypoints(self.keypoint_pairs)
+            canvas.annotations.swap_keypoints(self.keypoint_pairs)
 
 
 class RandomVerticalFlip(Sometimes):
@@ -222,5 +222,5 @@ class RandomErasing(Sometimes):
         if canvas.begin(height > 0):
             y, x = draws.uniforms(keys, 2, 22)
             top, left = draws.below(y, rows - height + 1), draws.below(x, columns - width + 1)
-            canvas.erase(top, left, height, width, self.value, draws.child(keys, 1))
+            canvas.erase(top, left, height, width, self.value, draws.child(keys, 1), False)
             canvas.end()

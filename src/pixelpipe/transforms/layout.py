@@ -1,4 +1,4 @@
-"""Where pixels go: the sizes, offsets and matrices that modules and functions share. All of it works on columns.
+"""The geometry of transforms: the sizes, offsets and matrices that modules and functions share, on columns.
 
 A matrix [a, b, c, d, e, f] takes (x, y) to (ax + by + c, dx + ey + f), in coordinates where the first pixel spans 0 to
 1. A perspective adds g and h, and divides both by gx + hy + 1. Unless said otherwise a matrix leads from the output
@@ -82,7 +82,7 @@ def _expanded(matrix: list[Column], height: Column, width: Column) -> tuple[list
     return [a, b, c + a * left + b * top, d, e, f + d * left + e * top], new_height, new_width
 
 
-def turned(
+def rotated(
     degrees: Column, height: Column, width: Column, center: list[float] | None, expand: bool
 ) -> tuple[list[Column], Column, Column]:
     """The matrix and size of a rotation. An expanded one holds the whole image, so its centre makes no difference."""
@@ -91,7 +91,7 @@ def turned(
     return _expanded(matrix, height, width) if expand else (matrix, height, width)
 
 
-def upright(scale_x: Value, shift_x: Value, scale_y: Value, shift_y: Value) -> list[Column]:
+def scale_and_shift(scale_x: Value, shift_x: Value, scale_y: Value, shift_y: Value) -> list[Column]:
     zero = C.column(0)
     return [C.column(scale_x), zero, C.column(shift_x), zero, C.column(scale_y), C.column(shift_y)]
 
@@ -108,8 +108,10 @@ def inverse(matrix: list[Column]) -> list[Column]:
 
 
 def perspective(corners: list[Column], right: Column, bottom: Column) -> list[Column]:
-    """The matrix that shows the rectangle from (0, 0) to (right, bottom) within four corners: x and y of each,
-    clockwise from the top left. Where they give none, as when three lie on a line, it changes nothing."""
+    """The matrix that shows the rectangle from (0, 0) to (right, bottom) within four corners.
+
+    Those are given as x and y of each, clockwise from the top left. If three lie on a line, the matrix changes nothing.
+    """
     x0, y0, x1, y1, x2, y2, x3, y3 = corners
     # The way there from the unit square, times `scale`. Whole corners keep it exact, so a zero is a zero.
     scale = (x1 - x2) * (y3 - y2) - (x3 - x2) * (y1 - y2)
@@ -117,10 +119,10 @@ def perspective(corners: list[Column], right: Column, bottom: Column) -> list[Co
     h = (x1 - x2) * (y0 - y1 + y2 - y3) - (x0 - x1 + x2 - x3) * (y1 - y2)
     a, b = (x1 - x0) * scale + g * x1, (x3 - x0) * scale + h * x3
     d, e = (y1 - y0) * scale + g * y1, (y3 - y0) * scale + h * y3
-    sound = (scale * (scale + g) * (scale + h) * (scale + g + h) * right * bottom != 0) & (a * e != b * d)
-    across, down = C.where(sound, scale * right, 1.0), C.where(sound, scale * bottom, 1.0)
+    valid = (scale * (scale + g) * (scale + h) * (scale + g + h) * right * bottom != 0) & (a * e != b * d)
+    across, down = C.where(valid, scale * right, 1.0), C.where(valid, scale * bottom, 1.0)
     forward = [a / across, b / down, x0, d / across, e / down, y0, g / across, h / down]
-    return inverse([C.where(sound, term, 1.0 if i in [0, 4] else 0.0) for i, term in enumerate(forward)])
+    return inverse([C.where(valid, term, 1.0 if i in [0, 4] else 0.0) for i, term in enumerate(forward)])
 
 
 def enlarged(matrix: list[Column], scale: Column) -> list[Column]:
@@ -138,6 +140,15 @@ def composed(first: list[Column], second: list[float]) -> list[Column]:
     ]
 
 
+def project(x: Column, y: Column, matrix: list[float]) -> tuple[Column, Column]:
+    """Points through an affine matrix of 6 values, or a perspective one of 8."""
+    to_x, to_y = x * matrix[0] + (y * matrix[1] + matrix[2]), x * matrix[3] + (y * matrix[4] + matrix[5])
+    if len(matrix) == 6:
+        return to_x, to_y
+    depth = x * matrix[6] + (y * matrix[7] + 1)
+    return to_x / depth, to_y / depth
+
+
 def _interval(x1: Column, y1: Column, x2: Column, y2: Column, a: float, b: float, c: float) -> tuple[Column, Column]:
     x1, y1, x2, y2 = x1 * a, y1 * b, x2 * a, y2 * b
     return C.minimum(x1, x2) + C.minimum(y1, y2) + c, C.maximum(x1, x2) + C.maximum(y1, y2) + c
@@ -145,8 +156,15 @@ def _interval(x1: Column, y1: Column, x2: Column, y2: Column, a: float, b: float
 
 def moved_boxes(edges: list[Column], forward: list[float]) -> list[Column]:
     """The upright boxes around XYXY boxes that the matrix `forward` has moved."""
-    left, right = _interval(edges[0], edges[1], edges[2], edges[3], forward[0], forward[1], forward[2])
-    top, bottom = _interval(edges[0], edges[1], edges[2], edges[3], forward[3], forward[4], forward[5])
+    x1, y1, x2, y2 = edges
+    if len(forward) == 6:
+        left, right = _interval(x1, y1, x2, y2, forward[0], forward[1], forward[2])
+        top, bottom = _interval(x1, y1, x2, y2, forward[3], forward[4], forward[5])
+    else:
+        left, top = project(x1, y1, forward)
+        right, bottom = left, top
+        for x, y in [project(x2, y1, forward), project(x2, y2, forward), project(x1, y2, forward)]:
+            left, top, right, bottom = C.minimum(left, x), C.minimum(top, y), C.maximum(right, x), C.maximum(bottom, y)
     return [left, top, right, bottom]
 
 
@@ -154,7 +172,7 @@ def clamped_boxes(edges: list[Column], height: Value, width: Value) -> list[Colu
     return [C.minimum(C.maximum(edge, 0), height if i % 2 else width) for i, edge in enumerate(edges)]
 
 
-def sound_boxes(edges: list[Column], height: float, width: float, min_size: float, min_area: float) -> Column:
+def valid_boxes(edges: list[Column], height: float, width: float, min_size: float, min_area: float) -> Column:
     """Which boxes are large enough and lie within the image."""
     x1, y1, x2, y2 = edges
     large = (x2 - x1 >= min_size) & (y2 - y1 >= min_size) & ((x2 - x1) * (y2 - y1) >= min_area)

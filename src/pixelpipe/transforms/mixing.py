@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
+from pixelpipe.fields import Sample
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, cannot_script
@@ -18,14 +19,14 @@ from pixelpipe.transforms.scripting import Column
 
 class Mixing(RandomTransform):
     _unfused = NO_KERNEL
-    _added: ClassVar[dict[str, Any]] = {"label_smoothing": 0.0, "p": 1.0}
+    _added: ClassVar[dict[str, object]] = {"label_smoothing": 0.0, "p": 1.0}
 
     def __init__(
         self,
         *,
         alpha: float = 1.0,
         num_classes: int | None = None,
-        labels_getter: str | Callable[[dict[str, Any]], Any] = "default",
+        labels_getter: str | Callable[[Sample], object] = "default",
         label_smoothing: float = 0.0,
         p: float = 1.0,
     ) -> None:
@@ -36,7 +37,7 @@ class Mixing(RandomTransform):
         self.num_classes = None if num_classes is None else arguments.integer("num_classes", num_classes, 1)
         if not (isinstance(labels_getter, str) or callable(labels_getter)):
             raise TypeError(f"labels_getter must be a field's name or a callable, but is {labels_getter!r}")
-        self.labels_getter: Any = labels_getter
+        self.labels_getter = labels_getter
 
     def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
         """The mixed images, and the share of each that really is its own. They are `scale` times the first's size."""
@@ -90,7 +91,7 @@ class Mixing(RandomTransform):
     def _run(self, canvas: Canvas, keys: Column) -> None:
         fields = canvas.fields
         name, labels = self._labels(canvas)
-        if C.real(draws.uniform(keys, 3)) < self.p:
+        if C.to_float(draws.uniform(keys, 3)) < self.p:
             share = drawn = draws.dirichlet(draws.child(keys, 0), self.alpha, 2)[0]
             for field in canvas.images():
                 mixed, share = self._mix(convert.to_image(fields[field]), canvas.rasters.scale(field), drawn, keys)
@@ -128,7 +129,7 @@ class CutMix(Mixing):
 
     def _mix(self, images: Tensor, scale: int, share: float, keys: Column) -> tuple[Tensor, float]:
         height, width = [side // scale for side in inputs.get_size(images)]
-        y, x = C.reals(draws.uniforms(keys, 2, 1))
+        y, x = C.to_floats(draws.uniforms(keys, 2, 1))
         row, column, reach = int(y * height), int(x * width), math.sqrt(1 - share) / 2
         top, bottom = max(row - int(reach * height), 0), min(row + int(reach * height), height)
         left, right = max(column - int(reach * width), 0), min(column + int(reach * width), width)

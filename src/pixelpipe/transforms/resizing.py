@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from pixelpipe.transforms import arguments, draws, layout
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.base import RandomTransform
+from pixelpipe.transforms.base import RandomTransform, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import resizing
 from pixelpipe.transforms.interpolation import Mode, mode_name
 from pixelpipe.transforms.scripting import Column, Ints
 
 
-class Resizing(RandomTransform):
+class Resizing(Transform):
     def __init__(self, interpolation: Mode, antialias: bool | None) -> None:
         super().__init__()
         self.interpolation = mode_name(interpolation)
@@ -38,16 +38,13 @@ class Resize(Resizing):
         self.max_size = None if max_size is None else arguments.integer("max_size", max_size, 1)
         resizing.check_target(self.size, self.max_size)
 
-    def _is_random(self) -> bool:
-        return False
-
     def _run(self, canvas: Canvas, keys: Column) -> None:
         rows, columns = canvas.size()
         height, width = layout.resized(rows, columns, self.size, self.max_size)
         canvas.resize(height, width, self.interpolation, self.antialias)
 
 
-class RandomResizedCrop(Resizing):
+class RandomResizedCrop(RandomTransform, Resizing):
     """Cuts out a share `scale` of the area, whose width over height is within `ratio`, and resizes it to `size`.
 
     If ten tries do not fit, it takes the largest centred crop that `ratio` allows.
@@ -80,7 +77,7 @@ class RandomResizedCrop(Resizing):
         canvas.resize(self.size[0], self.size[1], self.interpolation, self.antialias)
 
 
-class RandomResize(Resizing):
+class RandomResize(RandomTransform, Resizing):
     """Makes the shorter side a whole number from `min_size` up to, but not including, `max_size`."""
 
     def __init__(
@@ -97,7 +94,7 @@ class RandomResize(Resizing):
         canvas.resize(rows * side // short, columns * side // short, self.interpolation, self.antialias)
 
 
-class RandomShortestSize(Resizing):
+class RandomShortestSize(RandomTransform, Resizing):
     """Makes the shorter side one of `min_size`, or less if the longer would exceed `max_size`."""
 
     def __init__(
@@ -120,7 +117,7 @@ class RandomShortestSize(Resizing):
         self._scale(canvas, factor)
 
 
-class ScaleJitter(Resizing):
+class ScaleJitter(RandomTransform, Resizing):
     """Fits the image into `target_size`, (width, height) as in torchvision, times a factor within `scale_range`."""
 
     def __init__(

@@ -1,6 +1,7 @@
-"""Types that TorchScript must see as narrow, though eager code accepts more. Type checkers see the eager ones."""
+"""`is_scripting`, and types that are narrow for TorchScript but wide for eager code and type checkers."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
@@ -13,8 +14,8 @@ if TYPE_CHECKING:
     Picture: TypeAlias = Any  # a tensor or a PIL image
     Column: TypeAlias = Any  # a number for each sample: see columns.py
     Value: TypeAlias = Any  # a column, or a number that all samples share
-    Name: TypeAlias = Any  # a string, or an enum's member
-    FivePictures: TypeAlias = Any
+    Name: TypeAlias = str | Enum
+    FivePictures: TypeAlias = Any  # a tuple of them or, for a sample, a sample
     TenPictures: TypeAlias = Any
     Ints: TypeAlias = int | Sequence[int]
     Floats: TypeAlias = float | Sequence[float]

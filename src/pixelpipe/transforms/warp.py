@@ -41,7 +41,7 @@ class RandomRotation(Warping):
     def _run(self, canvas: Canvas, keys: Column) -> None:
         height, width = canvas.size()
         degrees = draws.within(keys, self.degrees)
-        matrix, height, width = layout.turned(degrees, height, width, self.center, self.expand)
+        matrix, height, width = layout.rotated(degrees, height, width, self.center, self.expand)
         canvas.affine(matrix, height, width, self.interpolation, self.fill, self.mask_fill)
 
 

@@ -1,13 +1,12 @@
 """`T.convert`, and the conversion of a dataset's transform."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
+from pixelpipe.transforms.adapters.converter import Converter, acting_as_pillow
 from pixelpipe.transforms.adapters.from_albumentations import Albumentations
-from pixelpipe.transforms.adapters.recognition import Group
-from pixelpipe.transforms.adapters.translation import Translation, acting_as_pillow
+from pixelpipe.transforms.adapters.recognition import ContainerSpec
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import Compose, Views, built
+from pixelpipe.transforms.containers import Compose, Views, build
 from pixelpipe.transforms.convert import ToDtype, ToImage, ToPILImage, ToTensor
 from pixelpipe.transforms.foreign import Foreign
 from pixelpipe.transforms.fused.fusion import Fusion
@@ -16,7 +15,7 @@ from pixelpipe.transforms.geometry import FiveCrop, TenCrop
 _TO_TENSORS = (ToDtype, ToImage, ToTensor)
 
 
-def convert(obj: Any) -> Transform:
+def convert(obj: object) -> Transform:
     """Returns pixelpipe's transform for another library's, with the same type, dtype and range of result.
 
         T.convert(ResNet50_Weights.DEFAULT.transforms())
@@ -33,40 +32,41 @@ def convert(obj: Any) -> Transform:
     Raises:
         TypeError: if a part has no counterpart, such as a `Lambda` or a subclass. The message names each.
     """
-    translation = Translation(asked=True)
-    result = built(translation.of(obj))
+    converter = Converter(on_request=True)
+    result = build(converter.convert(obj))
     others = [module.name for module in result.modules() if isinstance(module, Foreign | Albumentations)]
     if others:
         raise TypeError(
-            f"pixelpipe has no counterpart of {', '.join(translation.left or others)}. To run it as it is, give the "
-            "transform to .transform or T.Compose without T.convert"
+            f"pixelpipe has no counterpart of {', '.join(converter.unconverted or others)}. To run it as it is, "
+            "give the transform to .transform or T.Compose without T.convert"
         )
     return result
 
 
-def for_pillow_images(transform: Any) -> Transform:
-    """What gives, from a uint8 tensor, what `transform` gives from the same pixels as a PIL image."""
+def for_pillow_images(transform: Callable[..., object] | None) -> Transform:
+    """Converts a dataset's transform. Given a uint8 tensor, the result acts as `transform` does on a PIL image."""
     if transform is None:
         return ToPILImage()
-    translation = Translation(asked=False)
-    root = built(translation.of(transform, inner=True, pillow=True))
-    translation.warn()
+    converter = Converter(on_request=False)
+    root = build(converter.convert(transform, inner=True, pillow=True))
+    converter.warn()
     if any(isinstance(module, Views | FiveCrop | TenCrop) for module in root.modules()):  # these differ in a sample
         return Compose([ToPILImage(), Foreign(transform)])
     steps = list(_in_order(root))
     end = next((place for place, step in enumerate(steps) if not _keeps_pillow(step)), len(steps))
     bridge = [] if end < len(steps) and isinstance(steps[end], _TO_TENSORS) else [ToPILImage()]
-    return built(Group("Compose", [*map(acting_as_pillow, steps[:end]), *bridge, *steps[end:]]))
+    return build(ContainerSpec("Compose", [*map(acting_as_pillow, steps[:end]), *bridge, *steps[end:]]))
 
 
-def for_batches(transform: Any) -> Transform | None:
+def for_batches(transform: object) -> Transform | None:
     """The counterpart of another library's transform, if all of it has one."""
-    translation = Translation(asked=False)
-    found = translation.of(transform)
-    return None if found is transform or translation.left else built(found)
+    converter = Converter(on_request=False)
+    found = converter.convert(transform)
+    return None if found is transform or converter.unconverted else build(found)
 
 
 def _in_order(transform: Transform) -> Iterator[Transform]:
+    """Unlike `steps.flatten`, it leaves a subclass of Compose whole. The steps' draws depend on that."""
     if type(transform) is Compose:
         for step in transform.transforms:
             yield from _in_order(step)
@@ -75,5 +75,5 @@ def _in_order(transform: Transform) -> Iterator[Transform]:
 
 
 def _keeps_pillow(step: Transform) -> bool:
-    """Whether it is fused, and would make a PIL image of one."""
+    """Whether it is fused, and would return a PIL image if it were given one."""
     return not any(isinstance(module, _TO_TENSORS) for module in step.modules()) and not Fusion(step).tail

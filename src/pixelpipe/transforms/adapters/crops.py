@@ -42,9 +42,6 @@ class BoundedResize(Resizing):
         self.shortest = arguments.integer("shortest_edge", shortest, 1)
         self.longest = arguments.integer("longest_edge", longest, 1)
 
-    def _is_random(self) -> bool:
-        return False
-
     def _run(self, canvas: Canvas, keys: Column) -> None:
         rows, columns = canvas.size()
         short, long = C.minimum(rows, columns), C.maximum(rows, columns)
@@ -133,9 +130,6 @@ class ResizeToPatches(Resizing):
         super().__init__(interpolation, True)
         self.patch = arguments.size(patch, "patch_size")
         self.count = arguments.integer("max_seq_len", count, 1)
-
-    def _is_random(self) -> bool:
-        return False
 
     def _patches(self, side: Column, axis: int, zoom: Column) -> Column:
         return -C.floor(-(side * zoom) / C.column(self.patch[axis]))

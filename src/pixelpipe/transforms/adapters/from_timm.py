@@ -1,4 +1,4 @@
-"""All that `timm.data.create_transform` builds, and timm's `Mixup`."""
+"""The counterparts of all that `timm.data.create_transform` builds, and of timm's `Mixup`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,13 +6,15 @@ from typing import Any
 
 from pixelpipe.transforms.adapters import crops
 from pixelpipe.transforms.adapters.policies import Effect, Operation, TimmAugMix, TimmAutoAugment, TimmRandAugment
-from pixelpipe.transforms.adapters.recognition import Group, NoCounterpart, name_in
+from pixelpipe.transforms.adapters.recognition import ContainerSpec, NoCounterpart, name_in
 from pixelpipe.transforms.adapters.tensors import Patchify, TimmMixup, TimmRandomErasing
+from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.convert import ToDtype, ToImage, ToTensor
 from pixelpipe.transforms.geometry import Pad
-from pixelpipe.transforms.interpolation import as_in_pillow, mode_name
+from pixelpipe.transforms.interpolation import Mode, as_in_pillow, mode_name
 from pixelpipe.transforms.resizing import RandomResizedCrop
+from pixelpipe.transforms.scripting import Ints
 
 _ENHANCEMENTS = {"Color": "saturation", "Contrast": "contrast", "Brightness": "brightness", "Sharpness": "sharpness"}
 # The slopes of the shifts are multiplied by a setting of the operation's.
@@ -41,37 +43,38 @@ _EFFECTS = {
 }
 
 
-def counterpart(original: Any) -> Transform | Group | None:
+def counterpart(original: object) -> Transform | ContainerSpec | None:
     build = _BUILDERS.get(name_in("timm.data", original) or "")
     return None if build is None else build(original)
 
 
-def _modes(interpolation: Any) -> list[str]:
+def _modes(interpolation: Mode | list[Mode] | tuple[Mode, ...]) -> list[str]:
     """timm holds several if it picks one at random."""
     return [mode_name(mode) for mode in (interpolation if isinstance(interpolation, list | tuple) else [interpolation])]
 
 
-def _for_each_mode(original: Any, build: Callable[[str], Transform]) -> Transform | Group:
+def _for_each_mode(original: Any, build: Callable[[str], Transform]) -> Transform | ContainerSpec:
     choices = [build(mode) for mode in _modes(original.interpolation)]
-    return choices[0] if len(choices) == 1 else Group("RandomChoice", choices)
+    return choices[0] if len(choices) == 1 else ContainerSpec("RandomChoice", choices)
 
 
-def _keep_ratio(t: Any) -> Transform | Group:
+def _keep_ratio(t: Any) -> Transform | ContainerSpec:
     zoom = t.random_scale_prob, t.random_scale_range, t.random_scale_area
     stretch = t.random_aspect_prob, t.random_aspect_range
     return _for_each_mode(t, lambda mode: crops.ResizeKeepRatio(t.size, t.longest, *zoom, *stretch, mode))
 
 
-def _to_patches(t: Any, patch: Any) -> Transform | Group:
+def _to_patches(t: Any, patch: Ints) -> Transform | ContainerSpec:
     if not t.divisible_by_patch or t.max_ratio is not None:
         raise NoCounterpart("it has a max_ratio, or divisible_by_patch=False")
     return _for_each_mode(t, lambda mode: crops.ResizeToPatches(patch, t.max_seq_len, mode))
 
 
-def _crop_to_patches(t: Any) -> Group:
+def _crop_to_patches(t: Any) -> ContainerSpec:
     if t.final_scale_range is not None or t.attempts != 10:
         raise NoCounterpart("it has a final_scale_range, or its own number of attempts")
-    return Group("Compose", [crops.RandomProportionalCrop(t.scale, t.ratio), _to_patches(t, (t.patch_h, t.patch_w))])
+    crop = crops.RandomProportionalCrop(t.scale, t.ratio)
+    return ContainerSpec("Compose", [crop, _to_patches(t, (t.patch_h, t.patch_w))])
 
 
 def _operation(op: Any) -> Operation:
@@ -84,11 +87,11 @@ def _operation(op: Any) -> Operation:
     return Operation(op.name, effect, op.prob, op.magnitude, max(op.magnitude_std, 0), op.magnitude_max or 10)
 
 
-def _is_timms(*functions: Any) -> bool:
+def _is_timms(*functions: object) -> bool:
     return all(each is None or getattr(each, "func", each).__module__.startswith("timm.") for each in functions)
 
 
-def _warping(ops: Sequence[Any]) -> tuple[list[str], Any]:
+def _warping(ops: Sequence[Any]) -> tuple[list[str], Fill]:
     """The interpolations and the fill that all the operations share."""
     settings = ops[0].kwargs
     if any(op.kwargs != settings for op in ops):
@@ -111,7 +114,7 @@ def _erasing(t: Any) -> Transform:
     )
 
 
-_BUILDERS: dict[str, Callable[[Any], Transform | Group]] = {
+_BUILDERS: dict[str, Callable[[Any], Transform | ContainerSpec]] = {
     "MaybeToTensor": lambda t: ToTensor(),
     "MaybePILToTensor": lambda t: ToImage(),
     "ToTensor": lambda t: ToDtype(t.dtype),

@@ -1,11 +1,12 @@
 """Hugging Face's image processors, as transforms that give one image's `pixel_values`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from pixelpipe.transforms.adapters.crops import BoundedResize, FlooredCenterCrop
-from pixelpipe.transforms.adapters.recognition import Group, NoCounterpart, name_in
+from pixelpipe.transforms.adapters.recognition import ContainerSpec, NoCounterpart, name_in
 from pixelpipe.transforms.arguments import floats
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.color import RGB
@@ -22,7 +23,7 @@ _PROCESSORS = {
 _SQUASHED_FROM = 384  # ConvNeXt's processor does not crop at this size or above
 
 
-def counterpart(processor: Any) -> Group | None:
+def counterpart(processor: Any) -> ContainerSpec | None:
     name = name_in("transformers.models", processor)
     if name not in _PROCESSORS:
         return None
@@ -36,24 +37,24 @@ def counterpart(processor: Any) -> Group | None:
     if processor.do_resize:
         steps += _resizing(processor, name.startswith("ConvNext"), on_tensors)
     if getattr(processor, "do_center_crop", None):
-        crop = _given(processor.crop_size)
+        crop = _sides(processor.crop_size)
         steps.append(FlooredCenterCrop([crop["height"], crop["width"]], on_tensors))
-    return Group("Compose", steps + _scaling(processor))
+    return ContainerSpec("Compose", steps + _scaling(processor))
 
 
-def works_on_tensors(processor: Any) -> bool:
-    """If not, it resizes with Pillow."""
+def works_on_tensors(processor: object) -> bool:
+    """Whether it resizes with torchvision, rather than with Pillow."""
     return any(kind.__name__ in ("TorchvisionBackend", "BaseImageProcessorFast") for kind in type(processor).__mro__)
 
 
-def _given(size: Any) -> dict[str, int]:
+def _sides(size: Mapping[str, int | None]) -> dict[str, int]:
     return {name: side for name, side in dict(size).items() if side is not None}
 
 
 def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Transform]:
     mode = mode_name("bilinear" if processor.resample is None else processor.resample)
     mode = "nearest-exact" if mode == "nearest" else mode
-    size = _given(processor.size)
+    size = _sides(processor.size)
     if size.keys() == {"height", "width"}:
         return [Resize([size["height"], size["width"]], mode)]
     if size.keys() == {"shortest_edge", "longest_edge"}:

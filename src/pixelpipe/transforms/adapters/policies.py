@@ -15,7 +15,7 @@ from pixelpipe.transforms.functional import convert
 from pixelpipe.transforms.functional.dtypes import as_float
 from pixelpipe.transforms.scripting import Column
 
-# An action's number is its place here.
+# An action's number is its place here. 1 to 7 are warps, and the later ones change colours.
 _ACTIONS = [
     *("nothing", "rotate", "shear_x", "shear_y", "shift_x", "shift_y", "shift_x_by_share", "shift_y_by_share"),
     *("posterize", "solarize", "solarize_add", "saturation", "contrast", "brightness", "sharpness"),
@@ -49,8 +49,8 @@ class Operation(NamedTuple):
     top: float = 10
 
 
-class _Policy(RandomTransform):
-    """A warp picks one of `interpolations` at random."""
+class _TimmPolicy(RandomTransform):
+    """`table` has a column for each number of the operations. A warp picks one of `interpolations` at random."""
 
     def __init__(self, operations: Sequence[Operation], interpolations: Sequence[str], fill: Fill) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class _Policy(RandomTransform):
         self.fill, self.mask_fill = arguments.fill(fill)
         self.operations = [operation.name for operation in operations]
         actions = [_ACTIONS.index(operation.effect.action) for operation in operations]
-        self.recolorings = {action: _ACTIONS[min(action, 18)] for action in sorted(actions) if action > 7}
+        self.recolorings = {action: _ACTIONS[action].removesuffix("_up_to") for action in sorted(actions) if action > 7}
         rows = [(action, *each.effect[1:], *each[2:]) for action, each in zip(actions, operations, strict=True)]
         self.table = [[float(value) for value in column] for column in zip(*rows, strict=True)]
 
@@ -73,13 +73,14 @@ class _Policy(RandomTransform):
         level = C.where(uniform, magnitude * first, magnitude + normal * C.where(uniform, 0.0, spread))
         added = C.minimum(C.maximum(level, 0), top) / 10 * C.where(sign < signed / 2, -slope, slope)
         amount = C.minimum(C.maximum(base + C.where(whole > 0, C.trunc(added), added), low), high)
-        amount = C.where(action == 19, extra * (amount - 0.1) + 0.1, amount)
-        action = action * ((happens < p) & ((action != 9) | (amount < 256)))  # no level reaches a threshold of 256
+        solarize, box_blur_up_to = action == 9, action == 19
+        amount = C.where(box_blur_up_to, extra * (amount - 0.1) + 0.1, amount)
+        action = action * ((happens < p) & (~solarize | (amount < 256)))  # no level reaches a threshold of 256
         for index, interpolation in enumerate(self.interpolations):
             if canvas.begin((action >= 1) & (action <= 7) & (draws.below(extra, len(self.interpolations)) == index)):
                 self._move(canvas, action, amount, interpolation)
                 canvas.end()
-        amount = C.where(action == 9, amount * canvas.white() / 255, amount)
+        amount = C.where(solarize, amount * canvas.white() / 255, amount)
         for number, name in self.recolorings.items():
             if canvas.begin(action == number):
                 canvas.adjust(name, [amount * (action == number)])
@@ -87,14 +88,14 @@ class _Policy(RandomTransform):
 
     def _move(self, canvas: Canvas, action: Column, amount: Column, interpolation: str) -> None:
         height, width = canvas.size()
-        a, b, c, d, e, f = layout.rotation((action == 1) * amount, width * 0.5, height * 0.5)
-        b, d = b + (action == 2) * amount, d + (action == 3) * amount
-        c = c + (action == 4) * amount + (action == 6) * amount * width
-        f = f + (action == 5) * amount + (action == 7) * amount * height
+        rotate, shear_x, shear_y, shift_x, shift_y, share_x, share_y = [(action == i) * amount for i in range(1, 8)]
+        a, b, c, d, e, f = layout.rotation(rotate, width * 0.5, height * 0.5)
+        b, d = b + shear_x, d + shear_y
+        c, f = c + shift_x + share_x * width, f + shift_y + share_y * height
         canvas.affine([a, b, c, d, e, f], height, width, interpolation, self.fill, self.mask_fill)
 
 
-class TimmRandAugment(_Policy):
+class TimmRandAugment(_TimmPolicy):
     """Applies `layers` random operations. With `weights` they are chosen in proportion, and none twice."""
 
     def __init__(
@@ -132,7 +133,7 @@ class TimmRandAugment(_Policy):
             self._operate(canvas, taken[-1], draws.child(keys, layer))
 
 
-class TimmAutoAugment(_Policy):
+class TimmAutoAugment(_TimmPolicy):
     """Applies one random run of `length` operations. The table holds the runs one after another."""
 
     def __init__(self, operations: Sequence[Operation], interpolations: Sequence[str], fill: Fill, length: int) -> None:
@@ -145,7 +146,7 @@ class TimmAutoAugment(_Policy):
             self._operate(canvas, first + turn, draws.child(keys, turn))
 
 
-class TimmAugMix(_Policy):
+class TimmAugMix(_TimmPolicy):
     """Blends the image with `width` copies, each through `depth` operations, or through 1 to 3 if that is -1."""
 
     _unfused = NO_KERNEL
@@ -166,7 +167,7 @@ class TimmAugMix(_Policy):
 
     def _chain(self, image: Tensor, key: Column) -> Tensor:
         canvas = Canvas({"image": image}, {"image": "image"})
-        depth = self.depth if self.depth > 0 else C.whole(draws.below(draws.uniform(key), 3)) + 1
+        depth = self.depth if self.depth > 0 else C.to_int(draws.below(draws.uniform(key), 3)) + 1
         for turn in range(depth):
             operation = draws.below(draws.uniform(key, 1 + 2 * turn), len(self.operations))
             self._operate(canvas, operation, draws.child(key, 2 + 2 * turn))

@@ -1,4 +1,4 @@
-"""What the tables of all the libraries share."""
+"""Recognises other libraries' objects by the names of their types, and describes their counterparts."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,19 +8,19 @@ class NoCounterpart(Exception):
     """Says why an object of a known type cannot be converted."""
 
 
-class Group(NamedTuple):
-    """A container that is still to be built. `kind` is the name of ours."""
+class ContainerSpec(NamedTuple):
+    """A container that `containers.build` is to make, since that module imports these. `kind` is its class's name."""
 
     kind: str
-    members: Sequence[Any]
+    members: Sequence[object]
     arguments: tuple[Any, ...] = ()
 
 
-def name_in(package: str, value: Any) -> str | None:
+def name_in(package: str, value: object) -> str | None:
     """The name of the exact type of `value`, if that is defined within `package`."""
     kind = type(value)
     return kind.__name__ if f"{kind.__module__}.".startswith(f"{package}.") else None
 
 
-def descends_from(package: str, value: Any) -> bool:
+def descends_from(package: str, value: object) -> bool:
     return any(f"{kind.__module__}.".startswith(f"{package}.") for kind in type(value).__mro__)

@@ -78,7 +78,7 @@ class TimmMixup(Mixing):
 
     def _mix_with(self, images: Tensor, others: Tensor, key: Column) -> tuple[Tensor, float]:
         settings = self.settings
-        happens, switch = C.each(draws.block(key, 1, 2))
+        happens, switch = C.to_list(draws.block(key, 1, 2))
         if not settings.mixup_enabled or happens >= settings.mix_prob:
             return images, 1.0
         cuts = settings.cutmix_alpha > 0 and (settings.mixup_alpha <= 0 or switch < settings.switch_prob)
@@ -88,15 +88,17 @@ class TimmMixup(Mixing):
         share = draws.dirichlet(draws.child(key, 0), alpha, 2)[0]
         if not cuts:
             return rounded_like(torch.lerp(as_float(others), as_float(images), share), images), share
-        rows, columns = (self._stretch(images.shape[axis - 2], share, draws.child(key, 3 + axis)) for axis in (0, 1))
+        rows, columns = (
+            self._pasted_span(images.shape[axis - 2], share, draws.child(key, 3 + axis)) for axis in (0, 1)
+        )
         mixed = images.clone()
         mixed[..., rows, columns] = patch = others[..., rows, columns]
         corrects = settings.correct_lam or settings.cutmix_minmax is not None
         return mixed, 1 - patch.numel() / images.numel() if corrects else share
 
-    def _stretch(self, side: int, share: float, key: Column) -> slice:
+    def _pasted_span(self, side: int, share: float, key: Column) -> slice:
         """The part of one axis that is pasted over."""
-        length, place = C.each(draws.block(key, 0, 2))
+        length, place = C.to_list(draws.block(key, 0, 2))
         if self.settings.cutmix_minmax is None:
             count, middle = int(side * math.sqrt(1 - share)), int(place * side)
             return slice(max(middle - count // 2, 0), middle + (count + 1) // 2)

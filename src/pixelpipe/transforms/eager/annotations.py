@@ -11,7 +11,7 @@ from pixelpipe.errors import TransformError
 from pixelpipe.fields import is_per_object, kind_of, of_kind
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.functional.sampling import displace, project
+from pixelpipe.transforms.functional.sampling import displace
 from pixelpipe.transforms.scripting import Column, is_scripting
 
 # A hidden per-object field: the share of each box that no crop has cut away. Scripted code has to spell it out.
@@ -32,22 +32,15 @@ def count_fault(name: str, count: int, objects: int) -> str:
 
 
 def has_entries(values: Tensor) -> bool:
-    """A scalar is never per-object."""
+    """False for a scalar, which is never per-object."""
     if isinstance(values, Tensor):
         return values.dim() > 0
     return isinstance(values, (list, tuple)) or getattr(values, "ndim", 0) > 0
 
 
-def _moved(edges: list[Column], forward: list[float]) -> list[Column]:
-    """The upright boxes around boxes that an affine or a perspective matrix has moved."""
-    if len(forward) == 6:
-        return layout.moved_boxes(edges, forward)
-    left, top = project(edges[0], edges[1], forward)
-    right, bottom = left, top
-    for corner in [[2, 1], [2, 3], [0, 3]]:
-        x, y = project(edges[corner[0]], edges[corner[1]], forward)
-        left, top, right, bottom = C.minimum(left, x), C.minimum(top, y), C.maximum(right, x), C.maximum(bottom, y)
-    return [left, top, right, bottom]
+def is_object_field(name: str, values: Tensor, declared: dict[str, str]) -> bool:
+    """Whether a field has an entry for each object. In eager code its name and values may be of any type."""
+    return isinstance(name, str) and is_per_object(kind_of(name, declared)) and has_entries(values)
 
 
 def _inside(x: Column, y: Column, size: list[float]) -> Column:
@@ -58,8 +51,8 @@ def _area(edges: list[Column]) -> Column:
     return (edges[2] - edges[0]) * (edges[3] - edges[1])
 
 
-class Annotations:
-    """Replaces the entries of `fields`, and never changes a tensor in place. A size is [height, width]."""
+class SampleAnnotations:
+    """Moves the annotations among `fields`, and never changes a tensor in place. A size is [height, width]."""
 
     def __init__(self, fields: dict[str, Tensor], declared: dict[str, str]) -> None:
         names = list(fields.keys())
@@ -67,29 +60,30 @@ class Annotations:
         self.declared = declared
         self.boxes = of_kind("boxes", names, declared)
         self.keypoints = of_kind("keypoints", names, declared)
-        self.records = "to_original" in fields
+        self.has_to_original = "to_original" in fields
         self.clamps = True
         if "__visible__" in declared and len(self.boxes) > 0 and "__visible__" not in fields:
             self.write("__visible__", [self.read(self.boxes[0])[0] * 0 + 1])
 
     def any(self) -> bool:
-        return self.records or len(self.boxes) + len(self.keypoints) > 0
+        return self.has_to_original or len(self.boxes) + len(self.keypoints) > 0
 
     def shift(self, size: list[Column], right: Column, down: Column, new_size: list[Column]) -> None:
         """For a crop or a margin."""
-        forward = layout.upright(1, right, 1, down)
+        forward = layout.scale_and_shift(1, right, 1, down)
         self._move(size, forward, forward, new_size, True)
 
     def resize(self, size: list[Column], new_size: list[Column]) -> None:
-        forward = layout.upright(new_size[1] / size[1], 0, new_size[0] / size[0], 0)
+        forward = layout.scale_and_shift(new_size[1] / size[1], 0, new_size[0] / size[0], 0)
         self._move(size, forward, forward, new_size, False)
 
     def flip(self, size: list[Column], horizontal: bool) -> None:
         # A box's edges lie between pixels, but a keypoint names one.
         if horizontal:
-            self._move(size, layout.upright(-1, size[1], 1, 0), layout.upright(-1, size[1] - 1, 1, 0), size, False)
+            edges, joints = layout.scale_and_shift(-1, size[1], 1, 0), layout.scale_and_shift(-1, size[1] - 1, 1, 0)
         else:
-            self._move(size, layout.upright(1, 0, -1, size[0]), layout.upright(1, 0, -1, size[0] - 1), size, False)
+            edges, joints = layout.scale_and_shift(1, 0, -1, size[0]), layout.scale_and_shift(1, 0, -1, size[0] - 1)
+        self._move(size, edges, joints, size, False)
 
     def transpose(self, size: list[Column]) -> None:
         forward = [C.column(value) for value in [0, 1, 0, 1, 0, 0]]
@@ -111,7 +105,7 @@ class Annotations:
         for name in self.keypoints:
             points = self.read(name)
             x, y = displace(points[0], points[1], displacement)
-            self._place(name, size, x, y, size, True)
+            self._put_keypoints(name, size, x, y, size, True)
 
     def swap_keypoints(self, pairs: list[list[int]]) -> None:
         highest = max([max(pair) for pair in pairs])
@@ -129,7 +123,7 @@ class Annotations:
     def clamp_boxes(self, size: list[Column]) -> None:
         for name in self.boxes:
             edges = self.read(name)
-            height, width = self.spread(size, name)
+            height, width = self.broadcast(size, name)
             clamped = layout.clamped_boxes(edges, height, width)
             self.write(name, clamped)
             if name == self.boxes[0] and "__visible__" in self.fields:
@@ -139,7 +133,7 @@ class Annotations:
     def clamp_keypoints(self, size: list[Column]) -> None:
         for name in self.keypoints:
             points = self.read(name)
-            height, width = self.spread(size, name)
+            height, width = self.broadcast(size, name)
             points[0] = C.minimum(C.maximum(points[0], 0), width - 1)
             points[1] = C.minimum(C.maximum(points[1], 0), height - 1)
             self.write(name, points)
@@ -148,16 +142,16 @@ class Annotations:
         if self.clamps:  # labelling tools let a box overhang by a pixel or two, and its object is no less real
             self.clamp_boxes(size)
         for name in self.boxes[:1]:
-            height, width = self.spread(size, name)
-            sound = layout.sound_boxes(self.read(name), height, width, min_size, min_area)
+            height, width = self.broadcast(size, name)
+            valid = layout.valid_boxes(self.read(name), height, width, min_size, min_area)
             if min_visibility > 0:
-                sound = sound & (self.read("__visible__")[0] >= min_visibility)
-            self.keep(sound)
+                valid = valid & (self.read("__visible__")[0] >= min_visibility)
+            self.keep(valid)
 
     def sanitize_keypoints(self, size: list[Column]) -> None:
         for name in self.keypoints[:1]:
             points = self.read(name)
-            inside = _inside(points[0], points[1], self.spread(size, name))
+            inside = _inside(points[0], points[1], self.broadcast(size, name))
             for _ in range(len(inside.shape) - 1):
                 inside = inside.all(-1)
             self.keep(inside)
@@ -165,28 +159,33 @@ class Annotations:
     def _move(
         self, size: list[Column], edges: list[Column], joints: list[Column], new_size: list[Column], cuts: bool
     ) -> None:
-        """`edges` and `joints` are the forward matrices for boxes and for keypoints."""
+        """`edges` and `joints` are the forward matrices for boxes and keypoints. A step that `cuts` may lose some."""
         for name in self.boxes:
-            self.write(name, _moved(self.read(name), self.spread(edges, name)))
+            self.write(name, layout.moved_boxes(self.read(name), self.broadcast(edges, name)))
         if cuts and self.clamps:
             self.clamp_boxes(new_size)
         for name in self.keypoints:
             points = self.read(name)
-            x, y = project(points[0], points[1], self.spread(joints, name))
-            self._place(name, size, x, y, new_size, cuts)
-        if self.records:
-            back = self.spread(layout.inverse(edges), "to_original")
+            x, y = layout.project(points[0], points[1], self.broadcast(joints, name))
+            self._put_keypoints(name, size, x, y, new_size, cuts)
+        if self.has_to_original:
+            back = self.broadcast(layout.inverse(edges), "to_original")
             self.write("to_original", layout.composed(self.read("to_original"), back))
 
-    def _place(self, name: str, size: list[Column], x: Column, y: Column, new_size: list[Column], cuts: bool) -> None:
-        """A joint that a cut leaves outside gets visibility 0. One that had it already is unlabelled: it goes to
-        (0, 0) rather than outside, and stays there, so that `sanitize_keypoints` never takes it for a lost one."""
+    def _put_keypoints(
+        self, name: str, size: list[Column], x: Column, y: Column, new_size: list[Column], cuts: bool
+    ) -> None:
+        """Puts keypoints at (x, y). One that a cut leaves outside gets visibility 0.
+
+        One that had visibility 0 already is unlabelled. It goes to (0, 0) rather than outside, and stays there, so
+        that `sanitize_keypoints` never takes it for a lost one.
+        """
         points = self.read(name)
         if len(points) == 2:
             self.write(name, [x, y])
         else:
-            inside = _inside(x, y, self.spread(new_size, name))
-            unlabelled = (points[2] == 0) & _inside(points[0], points[1], self.spread(size, name))
+            inside = _inside(x, y, self.broadcast(new_size, name))
+            unlabelled = (points[2] == 0) & _inside(points[0], points[1], self.broadcast(size, name))
             placed = ~unlabelled | (inside & ((points[0] != 0) | (points[1] != 0)))
             self.write(name, [x * placed, y * placed, points[2] * inside if cuts else points[2]])
 
@@ -206,36 +205,36 @@ class Annotations:
         values = torch.stack(parts, -1)
         self.fields[name] = torch.unflatten(values, -1, [3, 3]) if name == "to_original" else values
 
-    def spread(self, values: list[Column], name: str) -> list[float]:
+    def broadcast(self, values: list[Column], name: str) -> list[float]:
         """Each sample's `values`, in the form that lines up with the columns of a field."""
-        return C.reals(values)
+        return C.to_floats(values)
 
     def fail(self, message: str) -> None:
         raise TransformError(message)
 
     def keep(self, mask: Column) -> None:
-        """Drops the other objects from every per-object field."""
+        """Keeps only the objects of `mask`, in every per-object field."""
+        rows = mask.nonzero()[:, 0]
         for name in list(self.fields.keys()):
             values = self.fields[name]
-            if isinstance(name, str) and is_per_object(kind_of(name, self.declared)) and has_entries(values):
+            if is_object_field(name, values, self.declared):
                 if len(values) != len(mask):
                     self.fail(count_fault(name, len(values), len(mask)))
-                self.fields[name] = pick(values, mask)
+                self.fields[name] = pick(values, rows)
 
-    def each_boxes(self) -> list[Column]:
+    def boxes_by_sample(self) -> list[Column]:
         """Each sample's boxes, as float64 of shape 4×M."""
         edges = torch.stack(self.read(self.boxes[0])).detach().cpu() if len(self.boxes) > 0 else torch.zeros(4, 0)
         return [edges.double() if is_scripting() else edges.double().numpy()]
 
-    def keep_each(self, masks: list[Column]) -> None:
-        """Drops objects: `masks` are for the entries of `each_boxes()`."""
+    def keep_by_sample(self, masks: list[Column]) -> None:
+        """Drops objects: `masks` are for the entries of `boxes_by_sample()`."""
         if len(self.boxes) > 0:
             self.keep(torch.as_tensor(masks[0]))
 
 
-def pick(values: Tensor, mask: Tensor) -> Tensor:
-    """The entries of a tensor, or in eager code of an array or a list, where `mask` holds."""
+def pick(values: Tensor, rows: Tensor) -> Tensor:
+    """These rows of a tensor or, in eager code, of an array or a list."""
     if isinstance(values, Tensor):
-        return values[mask.to(values.device)]
-    rows = mask.nonzero()[:, 0].tolist()
-    return [values[row] for row in rows] if isinstance(values, (list, tuple)) else values[rows]
+        return values[rows.to(values.device)]
+    return [values[row] for row in rows.tolist()] if isinstance(values, (list, tuple)) else values[rows.tolist()]

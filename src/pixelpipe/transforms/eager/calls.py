@@ -1,4 +1,4 @@
-"""A call with several arguments, such as `t(image, target)` or `t(image, mask, boxes)`."""
+"""Turns the arguments of a call such as `t(image, target)` or `t(image, mask, boxes)` into a sample, and back."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,28 +7,29 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.fields import Sample
 from pixelpipe.transforms.eager.annotations import has_entries
 from pixelpipe.transforms.eager.samples import kind_of_type, kinds_by_type, wrapped_like
 
 
-class Several(tuple[Any, ...]):
-    """The arguments of one call."""
+class ArgumentTuple(tuple[object, ...]):
+    """Three or more arguments of one call, on their way through `forward` as one."""
 
 
-def as_several(inpt: Any) -> tuple[Any, ...] | None:
+def as_arguments(inpt: object) -> tuple[object, ...] | None:
     """The arguments that a lone input stands for, unless it is an image, several crops of one, or a sample."""
     if isinstance(inpt, (tuple, list)):
         typed = any(kind_of_type(type(item)) or isinstance(item, Mapping) for item in inpt)
-        return tuple(inpt) if typed or len(inpt) == 2 or isinstance(inpt, Several) else None
+        return tuple(inpt) if typed or len(inpt) == 2 or isinstance(inpt, ArgumentTuple) else None
     return None if kind_of_type(type(inpt)) in (None, "image") else (inpt,)
 
 
-class Call:
+class PackedArguments:
     """The arguments as one sample. Each is named for its kind if that name is free."""
 
     def __init__(self, inputs: tuple[Any, ...]) -> None:
         self._inputs = inputs
-        self.sample: dict[Any, Any] = {}
+        self.sample: Sample = {}
         self.declared: dict[str, str] = {}
         for item in inputs:
             if isinstance(item, Mapping):
@@ -41,9 +42,10 @@ class Call:
             kinds[0] = "image"
         self._names = [self._add(place, kind, kinds) for place, kind in enumerate(kinds)]
         if "image" not in self.sample and "image" not in kinds_by_type(self.sample, {}).values():
-            self._stand_in()
+            self._add_blank_image()
 
     def _add(self, place: int, kind: str | None, kinds: list[str | None]) -> str | None:
+        """Adds an argument that is not a dict to the sample, and returns its name there."""
         item = self._inputs[place]
         if isinstance(item, Mapping):
             return None
@@ -64,7 +66,7 @@ class Call:
         self.sample[name] = item
         return name
 
-    def _stand_in(self) -> None:
+    def _add_blank_image(self) -> None:
         """Masks or boxes alone move as they would beside an image."""
         for value in self.sample.values():
             if kind_of_type(type(value)):
@@ -72,12 +74,13 @@ class Call:
                 self.sample["image"] = torch.zeros(3, *size, dtype=torch.uint8)
                 return
 
-    def results(self, sample: dict[Any, Any], wraps: bool) -> tuple[Any, ...]:
+    def results(self, sample: Sample, wraps: bool) -> tuple[object, ...]:
+        """Takes the transformed sample apart into a value for each argument."""
         if "image" in self.sample and "image" not in sample:
             raise TypeError("T.Views makes several images, so call it with a sample (a dict), not with several values")
         image = sample.get("image")
         size = list(image.shape[-2:] if isinstance(image, Tensor) else getattr(image, "size", ())[::-1])
-        results = []
+        results: list[object] = []
         for item, name in zip(self._inputs, self._names, strict=True):
             if name is None:  # a dict also takes the fields that a transform has added
                 results.append({key: sample[key] for key in sample if key in item or key not in self.sample})

@@ -66,7 +66,7 @@ def _reflect_blocks(image: Tensor, axis: int, before: int, after: int, scale: in
 
 
 class Rasters:
-    """`images` are the fields of that kind, and `others` all the fields here but the first image."""
+    """Moves the pixels among `fields`. `images` names those of that kind, and `others` all but the first image."""
 
     def __init__(self, fields: dict[str, Tensor], declared: dict[str, str]) -> None:
         names = list(fields.keys())
@@ -76,7 +76,7 @@ class Rasters:
         self.others = self.images[1:]
         for kind in ["map", "masks", "segmentation"]:
             self.others += of_kind(kind, names, declared)
-        self.size_before: list[int] = []  # the image's, once it has been moved
+        self.size_before: list[int] = []  # the first image's size before it first moved; empty until then
 
     def size(self) -> list[int]:
         return inputs.get_size(self.fields[self.images[0]])
@@ -96,12 +96,12 @@ class Rasters:
         return scale
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
-        y, x, rows, columns = C.whole(top), C.whole(left), C.whole(height), C.whole(width)
+        y, x, rows, columns = C.to_int(top), C.to_int(left), C.to_int(height), C.to_int(width)
         for name, s in self._scales(rows, columns):
             self._put(name, crop_kernel(self._get(name), y * s, x * s, rows * s, columns * s))
 
     def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
-        rows, columns = C.whole(height), C.whole(width)
+        rows, columns = C.to_int(height), C.to_int(width)
         for name, s in self._scales(rows, columns):
             self._put(name, resize_kernel(self._get(name), rows * s, columns * s, self._mode(name, mode), antialias))
 
@@ -118,7 +118,7 @@ class Rasters:
                 self.fields[name] = image.transpose(Image.Transpose.TRANSPOSE)
 
     def pad(self, margins: list[Column], mode: str, fill: list[float] | None, mask_fill: float) -> None:
-        left, top, right, bottom = [C.whole(margin) for margin in margins]
+        left, top, right, bottom = [C.to_int(margin) for margin in margins]
         height, width = self.size()
         for name, s in self._scales(height + top + bottom, width + left + right):
             image, sides = self._get(name), [left * s, top * s, right * s, bottom * s]
@@ -134,12 +134,11 @@ class Rasters:
     def affine(
         self, matrix: list[Column], height: Value, width: Value, mode: str, fill: list[float] | None, mask_fill: float
     ) -> None:
-        rows, columns = C.whole(height), C.whole(width)
+        rows, columns = C.to_int(height), C.to_int(width)
         for name, s in self._scales(rows, columns):
-            terms, own_fill = C.reals(layout.enlarged(matrix, C.column(s))), self._fill(name, fill, mask_fill)
-            self._put(
-                name, warp_kernel(self._get(name), terms, rows * s, columns * s, self._mode(name, mode), own_fill)
-            )
+            terms, own_fill = C.to_floats(layout.enlarged(matrix, C.column(s))), self._fill(name, fill, mask_fill)
+            warped = warp_kernel(self._get(name), terms, rows * s, columns * s, self._mode(name, mode), own_fill)
+            self._put(name, warped)
 
     def elastic(self, displacement: Tensor, mode: str, fill: list[float] | None, mask_fill: float) -> None:
         height, width = self.size()

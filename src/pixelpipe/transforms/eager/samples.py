@@ -1,4 +1,4 @@
-"""Putting a sample on a canvas, with torchvision's `tv_tensors` under any name, and taking it off again."""
+"""Turns a user's sample into a canvas's plain fields and back, and warns of fields that a transform left behind."""
 
 import weakref
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from pixelpipe.errors import SampleTypeError, TransformError
-from pixelpipe.fields import is_spatial, kind_of, of_kind
+from pixelpipe.fields import Sample, is_spatial, kind_of, of_kind
 from pixelpipe.storage import terminal
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
@@ -24,7 +24,7 @@ _KIND_OF_TYPE = {
     "BoundingBoxes": "boxes",
     "KeyPoints": "keypoints",
 }
-_WARNED: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_WARNED: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
 
 
 def kind_of_type(kind: type) -> str | None:
@@ -50,8 +50,7 @@ def kinds_by_type(sample: Mapping[Any, Any], declared: dict[str, str]) -> dict[s
     return found
 
 
-def as_tensor(name: str, kind: str, value: Any) -> Tensor:
-    """A field that moves, and is not an image, as a plain tensor."""
+def _as_tensor(name: str, kind: str, value: object) -> Tensor:
     if type(value) is Tensor:
         return value
     if isinstance(value, Tensor):
@@ -69,27 +68,28 @@ def as_tensor(name: str, kind: str, value: Any) -> Tensor:
         raise SampleTypeError(
             f"{name} must be a tensor, but is a {type(value).__name__}: decode it first, or rename it"
         )
-    return (
-        convert.to_image(value) if kind == "map" and isinstance(value, Image.Image) else torch.tensor(np.array(value))
-    )
+    if kind == "map" and isinstance(value, Image.Image):
+        return convert.to_image(value)
+    return torch.tensor(np.array(value))
 
 
-def as_tensors(sample: Mapping[Any, Any], declared: dict[str, str]) -> dict[Any, Any]:
+def as_tensors(sample: Mapping[str, object], declared: dict[str, str]) -> Sample:
+    """A copy of the sample in which each field that moves, other than an image, is a plain tensor."""
     fields = dict(sample)
     for kind in ("boxes", "masks", "segmentation", "keypoints", "map"):
         for name in of_kind(kind, list(fields), declared):
-            fields[name] = as_tensor(name, kind, fields[name])
+            fields[name] = _as_tensor(name, kind, fields[name])
     return fields
 
 
-def wrapped_like(original: Any, value: Any, size: list[int]) -> Any:
+def wrapped_like(original: Tensor, value: object, size: list[int]) -> object:
     """`value` as the kind of `tv_tensor` that `original` is, so that the next transform knows it too."""
     if not (isinstance(value, Tensor) and kind_of_type(type(original))):
         return value
     value = value.as_subclass(type(original))
     vars(value).update(vars(original))
     if hasattr(original, "canvas_size"):
-        value.canvas_size = tuple(size)
+        vars(value)["canvas_size"] = tuple(size)
     return value
 
 
@@ -101,12 +101,13 @@ def holds_typed(value: Any) -> bool:
     return any(kind_of_type(type(item)) or holds_typed(item) for item in items)
 
 
-class Opened:
-    """A sample on a canvas. What it nests around `tv_tensors` is taken apart, under names such as "target.boxes"."""
+class UnpackedSample:
+    """A sample on a `canvas`. Dicts and lists of `tv_tensors` in it become fields, named like "target.boxes"."""
 
-    def __init__(self, sample: Mapping[Any, Any], declared: dict[str, str]) -> None:
-        self._flat, self._declared = dict(sample), dict(declared)
-        self._nested: list[tuple[str, type, list[Any]]] = []
+    def __init__(self, sample: Mapping[str, object], declared: dict[str, str]) -> None:
+        self._flat: Sample = dict(sample)
+        self._declared = dict(declared)
+        self._nested: list[tuple[str, type, list[object]]] = []
         for name, value in sample.items():
             if isinstance(name, str) and name not in declared and kind_of(name, declared) == "value":
                 self._flatten(name, value)
@@ -127,11 +128,12 @@ class Opened:
                 self._flatten(f"{name}.{key}", item)
         self._nested.append((name, type(value), list(items)))
 
-    def close(self, wraps: bool) -> dict[Any, Any]:
-        fields: dict[Any, Any] = self.canvas.fields
+    def repack(self, wraps: bool) -> Sample:
+        """The canvas's fields in the sample's own nesting and, if `wraps`, with its `tv_tensor` types."""
+        fields: Sample = self.canvas.fields
         if VISIBLE in fields and VISIBLE not in self._flat:
             del fields[VISIBLE]
-        if self.canvas.viewed:
+        if self.canvas.has_views:
             return fields
         for name in self.typed if wraps else ():
             if name in fields:
@@ -151,10 +153,10 @@ def has_size(value: Picture, size: list[int]) -> bool:
     return isinstance(value, Image.Image) and [value.height, value.width] == size
 
 
-def strays(canvas: Canvas) -> list[str]:
+def left_behind(canvas: Canvas) -> list[str]:
     """The fields of no declared kind that had the image's size, and were left behind when it moved."""
     names: list[str] = []
-    if len(canvas.rasters.size_before) == 0 or canvas.viewed:
+    if len(canvas.rasters.size_before) == 0 or canvas.has_views:
         return names
     for name, value in canvas.fields.items():
         undeclared = isinstance(name, str) and name not in canvas.declared and name != "to_original"
@@ -163,7 +165,7 @@ def strays(canvas: Canvas) -> list[str]:
     return names
 
 
-def stray_warning(name: str) -> str:
+def left_behind_warning(name: str) -> str:
     return (
         f"'{name}' has the image's height and width, but did not move with it. If it should, declare it as an image, "
         "a map or a segmentation: use pipe.declare(...), T.Compose([...], declare=...) or torchvision's tv_tensors. "
@@ -171,12 +173,12 @@ def stray_warning(name: str) -> str:
     )
 
 
-def excuse(owner: Any, name: str) -> None:
-    """No warning about this field will come from this transform."""
-    _WARNED.setdefault(owner, set()).add(name)
+def excuse(transform: object, name: str) -> None:
+    """Suppresses this transform's warning about this field."""
+    _WARNED.setdefault(transform, set()).add(name)
 
 
-def warn_once(owner: Any, name: str) -> None:
-    if name not in _WARNED.get(owner, ()):
-        excuse(owner, name)
-        terminal.warn(stray_warning(name), 2)
+def warn_once(transform: object, name: str) -> None:
+    if name not in _WARNED.get(transform, ()):
+        excuse(transform, name)
+        terminal.warn(left_behind_warning(name), 2)

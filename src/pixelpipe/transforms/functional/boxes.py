@@ -5,14 +5,14 @@ from torch import Tensor
 
 from pixelpipe.errors import TransformError
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.scripting import Name, is_scripting
+from pixelpipe.transforms.scripting import Name
 
 
 def _format_name(box_format: Name) -> str:
-    name = box_format if is_scripting() else str(getattr(box_format, "value", box_format))
+    name = box_format if isinstance(box_format, str) else str(getattr(box_format, "value", box_format))
     if name.upper() not in ["XYXY", "XYWH", "CXCYWH"]:
         raise ValueError(f"the box format is {name}, but must be XYXY, XYWH or CXCYWH")
-    return str(name.upper())
+    return name.upper()
 
 
 def convert_bounding_box_format(inpt: Tensor, old_format: Name, new_format: Name, inplace: bool = False) -> Tensor:
@@ -44,5 +44,5 @@ def sanitize_bounding_boxes(
 ) -> tuple[Tensor, Tensor]:
     """Returns the boxes that are large enough and lie within the image, and the mask that picks them."""
     edges = list(convert_bounding_box_format(bounding_boxes, format, "XYXY").unbind(-1))
-    keep = layout.sound_boxes(edges, float(canvas_size[0]), float(canvas_size[1]), min_size, min_area)
+    keep = layout.valid_boxes(edges, float(canvas_size[0]), float(canvas_size[1]), min_size, min_area)
     return bounding_boxes[keep], keep

@@ -64,7 +64,7 @@ def center_crop(inpt: Picture, output_size: Ints) -> Picture:
     height, width = pair("output_size", output_size)
     rows, columns = get_size(inpt)
     top, left = layout.centered(C.column(rows), height), layout.centered(C.column(columns), width)
-    return crop(inpt, C.whole(top), C.whole(left), height, width)
+    return crop(inpt, C.to_int(top), C.to_int(left), height, width)
 
 
 def five_crop(inpt: Picture, size: Ints) -> FivePictures:

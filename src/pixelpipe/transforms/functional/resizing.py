@@ -36,7 +36,7 @@ def resize_kernel(image: Picture, height: int, width: int, mode: str, antialias:
             return image.new_empty(list(image.shape[:-2]) + [height, width])  # noqa: RUF005 (for TorchScript)
         elif image.shape[-2] == height and image.shape[-1] == width:
             return image
-    height, width = C.whole(C.maximum(height, 1)), C.whole(C.maximum(width, 1))  # export cannot tell they are >= 1
+    height, width = C.to_int(C.maximum(height, 1)), C.to_int(C.maximum(width, 1))  # export cannot tell they are >= 1
     batch = image[None] if image.dim() == 3 else image.flatten(0, -4)
     if image.dtype == torch.uint8 and image.device.type == "cpu":
         batch = interpolate(batch, [height, width], mode=mode, antialias=antialias)
@@ -70,7 +70,7 @@ def resize(
     rows, columns = get_size(inpt)
     height, width = layout.resized(C.column(rows), C.column(columns), sides, max_size)
     smooth = antialias is not None and antialias
-    return resize_kernel(inpt, C.whole(height), C.whole(width), mode_name(interpolation), smooth)
+    return resize_kernel(inpt, C.to_int(height), C.to_int(width), mode_name(interpolation), smooth)
 
 
 def resized_crop(

@@ -13,6 +13,7 @@ from pixelpipe.transforms.functional.convert import same_form_as, to_image
 from pixelpipe.transforms.functional.dtypes import as_float, channel_values, rounded_like
 from pixelpipe.transforms.functional.inputs import pil_fill
 from pixelpipe.transforms.interpolation import pil_filter
+from pixelpipe.transforms.layout import project
 from pixelpipe.transforms.scripting import Picture
 
 
@@ -26,15 +27,6 @@ def _affine_axis(x: Tensor, y: Tensor, terms: list[float], side: int) -> Tensor:
     offset = terms[0] * width / 2 + terms[1] * height / 2 + terms[2] - side / 2
     scaled = (torch.tensor([terms[0], terms[1], offset], dtype=torch.float32) / (side / 2)).to(x.device)
     return (x - width / 2) * scaled[0] + (y - height / 2) * scaled[1] + scaled[2]
-
-
-def project(x: Tensor, y: Tensor, matrix: list[float]) -> tuple[Tensor, Tensor]:
-    """Points through an affine matrix of 6 values, or a perspective one of 8."""
-    to_x, to_y = x * matrix[0] + (y * matrix[1] + matrix[2]), x * matrix[3] + (y * matrix[4] + matrix[5])
-    if len(matrix) == 6:
-        return to_x, to_y
-    depth = x * matrix[6] + (y * matrix[7] + 1)
-    return to_x / depth, to_y / depth
 
 
 def warp_kernel(

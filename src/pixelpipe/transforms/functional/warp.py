@@ -12,7 +12,7 @@ from pixelpipe.transforms.scripting import Column, Floats, Picture
 
 
 def _warp(inpt: Picture, matrix: list[Column], height: int, width: int, mode: Mode, fill: Floats | None) -> Picture:
-    return warp_kernel(inpt, C.reals(matrix), height, width, mode_name(mode, True), optional_floats(fill))
+    return warp_kernel(inpt, C.to_floats(matrix), height, width, mode_name(mode, True), optional_floats(fill))
 
 
 def affine(
@@ -48,8 +48,8 @@ def rotate(
 ) -> Picture:
     """Turns anticlockwise by `angle` degrees. With `expand` the result holds the whole image, wherever `center` is."""
     height, width = [C.column(side) for side in get_size(inpt)]
-    matrix, height, width = layout.turned(C.column(angle), height, width, optional_floats(center), expand)
-    return _warp(inpt, matrix, C.whole(height), C.whole(width), interpolation, fill)
+    matrix, height, width = layout.rotated(C.column(angle), height, width, optional_floats(center), expand)
+    return _warp(inpt, matrix, C.to_int(height), C.to_int(width), interpolation, fill)
 
 
 def homography(sources: list[list[int]], targets: list[list[int]]) -> list[float]:

@@ -1,4 +1,4 @@
-"""The boxes and keypoints of a whole chunk, end to end in NumPy. `Annotations` has the geometry that moves them."""
+"""The boxes and keypoints of a whole chunk, joined into NumPy columns. The base class has the geometry."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -10,14 +10,18 @@ import torch
 from pixelpipe.errors import TransformError
 from pixelpipe.fields import TO_ORIGINAL
 from pixelpipe.image.arrays import Array
-from pixelpipe.transforms.eager.annotations import Annotations
+from pixelpipe.image.program import Mask
+from pixelpipe.transforms.eager.annotations import SampleAnnotations
+from pixelpipe.transforms.scripting import Column
 
 
-class BatchAnnotations(Annotations):
+class BatchAnnotations(SampleAnnotations):
     """`arrays` has each sample's value of each field. A sample's boxes and keypoints are equal in number.
 
     Changes reach the samples of `mask`, or all if that is None. A dropped object stays in the columns until `results`.
     """
+
+    fields: dict[str, Any]  # a list of columns for each
 
     def __init__(
         self,
@@ -26,12 +30,13 @@ class BatchAnnotations(Annotations):
         rows: int,
         errors: dict[int, Exception],
     ) -> None:
-        self.mask: Any = None
-        self.judged: Any = None  # the samples whose objects may have been dropped
+        self.mask: Mask | None = None
+        self.judged: Any = None  # a mask of the samples whose objects may have been dropped, once there are any
         self._errors = errors
         self.counts = [0] * rows
         if not arrays:  # as for most batches, which should pay nothing for annotations
-            self.fields, self.boxes, self.keypoints, self.records, self.clamps = {}, [], [], False, True
+            self.fields, self.boxes, self.keypoints = {}, [], []
+            self.has_to_original, self.clamps = False, True
             return
         for name in arrays.keys() - {TO_ORIGINAL}:
             self.counts = [len(value) for value in arrays[name]]
@@ -44,18 +49,18 @@ class BatchAnnotations(Annotations):
         fork.fields = dict(self.fields)
         return fork
 
-    def read(self, name: str) -> list[Any]:
+    def read(self, name: str) -> list[Column]:
         return list(self.fields[name])
 
-    def write(self, name: str, parts: list[Any]) -> None:
+    def write(self, name: str, parts: list[Column]) -> None:
         if self.mask is not None:
-            picked = self._lined_up(self.mask, name)
+            picked = self._per_entry(self.mask, name)
             parts = [np.where(picked, new, old) for new, old in zip(parts, self.fields[name], strict=True)]
-        self.fields[name] = parts  # type: ignore[assignment]
+        self.fields[name] = parts
 
-    def spread(self, values: list[Any], name: str) -> list[Any]:
+    def broadcast(self, values: list[Column], name: str) -> list[Column]:
         return [
-            self._lined_up(value.astype(np.float32), name) if getattr(value, "ndim", 0) else np.float32(value)
+            self._per_entry(value.astype(np.float32), name) if getattr(value, "ndim", 0) else np.float32(value)
             for value in values
         ]
 
@@ -64,18 +69,18 @@ class BatchAnnotations(Annotations):
             if count and (self.mask is None or self.mask[row]):
                 self._errors.setdefault(row, TransformError(message))
 
-    def keep(self, mask: Any) -> None:
+    def keep(self, mask: Mask) -> None:
         self._kept = self._kept & (mask if self.mask is None else mask | ~self.mask[self._owners])
         picked = np.ones(len(self.counts), np.bool_) if self.mask is None else self.mask
         self.judged = picked if self.judged is None else picked | self.judged
 
-    def each_boxes(self) -> list[Any]:
+    def boxes_by_sample(self) -> list[Column]:
         if not self.boxes:
             return [np.zeros((4, 0))] * len(self.counts)
         edges = np.array(self.read(self.boxes[0]), np.float64)
         return [edges[:, span][:, self._kept[span]] for span in self._spans()]
 
-    def keep_each(self, masks: list[Any]) -> None:
+    def keep_by_sample(self, masks: list[Column]) -> None:
         if self.boxes:
             kept = self._kept.copy()
             kept[self._kept] = np.frombuffer(b"".join([mask.tobytes() for mask in masks]), np.bool_)
@@ -92,6 +97,7 @@ class BatchAnnotations(Annotations):
         ]
 
     def results(self, name: str, picks: list[list[int] | None] | None) -> list[torch.Tensor]:
+        """Each sample's value of a field, with only the objects in `picks`."""
         parts = self.read(name)
         values = np.empty((*parts[0].shape, len(parts)), np.float32)
         for place, part in enumerate(parts):
@@ -109,14 +115,15 @@ class BatchAnnotations(Annotations):
             spans.append(slice(start, start := start + count))
         return spans
 
-    def _lined_up(self, values: Any, name: str) -> Any:
-        """A value for each sample, as one for each of a field's entries."""
+    def _per_entry(self, values: Array, name: str) -> Array:
+        """Repeats each sample's value for each of its entries in a field."""
         if name == TO_ORIGINAL:
             return values
         return values[self._owners].reshape(-1, *[1] * (self.fields[name][0].ndim - 1))
 
 
 def _columns(name: str, values: Sequence[Array]) -> Any:
+    """A list with a column for each coordinate, of all samples' entries one after another."""
     # Joined as bytes, since np.concatenate lets go of the GIL for each array.
     joined = np.frombuffer(b"".join([np.asarray(value, np.float32).tobytes() for value in values]), np.float32)
     shape = (9,) if name == TO_ORIGINAL else values[0].shape[1:]

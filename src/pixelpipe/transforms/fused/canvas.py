@@ -1,24 +1,26 @@
 """`Canvas` for a batch that is not decoded yet: pixels go to programs, and boxes and keypoints move at once."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
 from pixelpipe.errors import TransformError
+from pixelpipe.fields import RASTER_KINDS
 from pixelpipe.image.half_floats import HALVES
+from pixelpipe.image.program import Mask, Program
+from pixelpipe.order.keys import Ints
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
-from pixelpipe.transforms.fused.rasters import BatchRasters, Track
+from pixelpipe.transforms.fused.rasters import BatchRasters, Layer, Track
+from pixelpipe.transforms.scripting import Column, Value
 
 
 class BatchCanvas(Canvas):
-    """With no rows it takes every branch, and its programs' `refuse` hears of all that cannot be fused.
+    """Columns have a value for each row. With no rows it takes every branch, which is how a dry run sees all steps.
 
     A sample that a transform rejects is put in `errors`, and what is worked out for it afterwards means nothing.
     """
 
-    rasters: Any
+    rasters: BatchRasters
     annotations: BatchAnnotations
 
     def __init__(self, rasters: BatchRasters, annotations: BatchAnnotations, errors: dict[int, Exception]) -> None:
@@ -26,21 +28,28 @@ class BatchCanvas(Canvas):
         self.annotations = annotations
         self.errors = errors
         self.program = rasters.tracks[0].program
-        self.spares_first = False
+        self.skips_first_image = False
         self._all_images = [track for track in rasters.tracks if track.layer.kind == "image"]
-        self._outer: list[Any] = []
+        self._outer_masks: list[Mask | None] = []  # for each `begin` that has not ended
+
+    @staticmethod
+    def blank(layers: tuple[Layer, ...], heights: Ints, widths: Ints) -> "BatchCanvas":
+        """A canvas with no annotations, on which all of `layers` have these sizes."""
+        tracks = [Track(one, Program(heights, widths, one.channels)) for one in layers if one.kind in RASTER_KINDS]
+        errors: dict[int, Exception] = {}
+        return BatchCanvas(BatchRasters(tracks), BatchAnnotations({}, {}, len(heights), errors), errors)
 
     def copy(self) -> "BatchCanvas":
         return BatchCanvas(self.rasters.copy(), self.annotations.copy(), self.errors)
 
     def _images(self) -> list[Track]:
-        return self._all_images[1:] if self.spares_first else self._all_images
+        return self._all_images[1:] if self.skips_first_image else self._all_images
 
     def check(self) -> None:
         pass
 
-    def size(self) -> tuple[Any, Any]:
-        return self.program.heights, self.program.widths
+    def size(self) -> list[Column]:
+        return [self.program.heights, self.program.widths]
 
     def channels(self) -> int:
         return self.program.channels
@@ -51,32 +60,31 @@ class BatchCanvas(Canvas):
     def white(self) -> float:
         return 255.0
 
-    def begin(self, mask: Any) -> bool:
+    def begin(self, mask: Mask) -> bool:
         outer = self.program.mask
         mask = mask if outer is None else mask & outer
         count = np.count_nonzero(mask)
         if len(mask) and not count:
             return False
-        self._outer.append(outer)
+        self._outer_masks.append(outer)
         self._select(None if 0 < count == len(mask) else mask)
         return True
 
     def end(self) -> None:
-        self._select(self._outer.pop())
+        self._select(self._outer_masks.pop())
 
-    def _select(self, mask: Any) -> None:
+    def _select(self, mask: Mask | None) -> None:
         self.annotations.mask = mask
         for track in self.rasters.tracks:
             track.program.mask = mask
 
-    def reject(self, mask: Any, message: str) -> None:
+    def reject(self, mask: Mask, message: str) -> None:
         mask = mask if self.program.mask is None else mask & self.program.mask
         for row in np.flatnonzero(mask).tolist() if np.count_nonzero(mask) else ():
-            self.errors.setdefault(
-                row, TransformError(message.format(self.program.heights[row], self.program.widths[row]))
-            )
+            height, width = self.program.heights[row], self.program.widths[row]
+            self.errors.setdefault(row, TransformError(message.format(height, width)))
 
-    def adjust(self, operation: str, values: list[Any]) -> None:
+    def adjust(self, operation: str, values: list[Column]) -> None:
         if operation == "solarize" and np.count_nonzero(values[0] > 255):
             self.program.refuse("has a threshold above white")
         for track in self._images():
@@ -94,9 +102,9 @@ class BatchCanvas(Canvas):
             track.program.to_rgb()
 
     def erase(
-        self, top: Any, left: Any, height: Any, width: Any, value: list[float] | None, keys: Any, flat: bool = False
+        self, top: Value, left: Value, height: Value, width: Value, value: list[float] | None, keys: Ints, flat: bool
     ) -> None:
-        self.rasters.moved |= len(self._all_images) > 1  # so that their sizes are held to the first's
+        self.rasters.moved |= len(self._all_images) > 1  # so that their sizes are checked against the first's
         for track in self._images():
             y, x, rows, columns = track.scaled(top, left, height, width)
             track.program.erase(y, x, rows, columns, value, keys, flat)

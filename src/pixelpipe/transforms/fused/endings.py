@@ -1,6 +1,4 @@
-"""Taking the float steps off the end of a transform, so that bytes are sent to a device and finished there."""
-
-from typing import Any
+"""Takes the float steps off the end of a transform, so that uint8 is sent to a device and they run there."""
 
 import numpy as np
 import torch
@@ -14,70 +12,65 @@ from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Compose, Identity, Views
 from pixelpipe.transforms.convert import Normalize, ToDtype, ToImage, ToPureTensor, ToTensor
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.fused.fusion import _Step, _steps
+from pixelpipe.transforms.fused.canvas import BatchCanvas
+from pixelpipe.transforms.fused.rasters import one_image
 from pixelpipe.transforms.geometry import RandomErasing
+from pixelpipe.transforms.scripting import Column
+from pixelpipe.transforms.steps import Step, flatten, flatten_views, replace_steps, with_keys
 
 _ERASERS = (RandomErasing, TimmRandomErasing)
 
 
 class Ending:
-    """Steps for a whole batch of images, which give what they would have given to each image with its key."""
+    """Runs the float steps on a batch of images. Each image gets what they would have made of it with its key."""
 
-    def __init__(self, steps: list[_Step]) -> None:
-        self._steps = steps
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = steps
 
     def __call__(self, images: Tensor, keys: Ints) -> Tensor:
-        for step in self._steps:
-            if isinstance(step.transform, _ERASERS):
-                step.run(_Erasing(images), keys)
+        for transform, own_keys in with_keys(self.steps, keys):
+            if isinstance(transform, _ERASERS):
+                transform._run(_ErasingCanvas(images), own_keys)
             else:
-                images = step.transform(images)
+                images = transform(images)
         return images
 
 
 def split_endings(root: Compose) -> tuple[Compose, dict[str, Ending]]:
-    """The transform without its endings, whose draws stay the same; and the ending of `image`, or of each view."""
-    chains, last = {IMAGE: _steps(root)}, _steps(root)[-1]
+    """Returns the transform without its endings, with the same draws; and the ending of `image`, or of each view."""
+    chains = {IMAGE: flatten(root)}
+    last = chains[IMAGE][-1]
     if type(last.transform) is Views:
-        views = enumerate(zip(last.transform.names, last.transform.transforms, strict=True))
-        chains = {name: _steps(view, (*last.path, index)) for index, (name, view) in views}
+        chains = flatten_views(last.transform, last.place)
     elif any(isinstance(module, Views) for module in root.modules()):
         return root, {}
-    endings = {name: ending for name, steps in chains.items() if (ending := _ending(steps))}
-    taken = {step.path for ending in endings.values() for step in ending}
-
-    def without(module: Any, path: tuple[int, ...]) -> Any:
-        if path in taken:
-            return _ForOthers(module)
-        if not any(inner[: len(path)] == path for inner in taken):
-            return module
-        children = [without(child, (*path, index)) for index, child in enumerate(module.transforms)]
-        if isinstance(module, Views):
-            return Views(**dict(zip(module.names, children, strict=True)))
-        return Compose(children, module.declare)
-
-    return without(root, ()), {name: Ending(steps) for name, steps in endings.items()}
+    endings = {name: Ending(found) for name, steps in chains.items() if (found := _float_steps(steps))}
+    moved = {step.place: _ForOthers(step.transform) for ending in endings.values() for step in ending.steps}
+    rest = replace_steps(root, moved)
+    assert isinstance(rest, Compose)
+    return rest, endings
 
 
-def _ending(steps: list[_Step]) -> list[_Step]:
-    """From a conversion to floats on, if only normalising, erasing and other such conversions follow it."""
-    found: list[_Step] = []
-    start = 0
-    for step in reversed(steps):
-        kind: Any = step.transform
-        to_float = type(kind) is ToDtype and kind.mask_dtype is None and kind.dtype and kind.dtype.is_floating_point
-        if to_float or type(kind) is ToTensor:
-            start = len(found) + 1
-        elif isinstance(kind, (Identity, ToImage, ToPureTensor)):
-            continue
-        elif type(kind) not in (Normalize, *_ERASERS):
+def _float_steps(steps: list[Step]) -> list[Step]:
+    """The steps from a conversion to floats on, if only normalising, erasing and other such conversions follow it."""
+    steps = [step for step in steps if not isinstance(step.transform, (Identity, ToImage, ToPureTensor))]
+    start = len(steps)
+    for index in reversed(range(len(steps))):
+        if _converts_to_float(steps[index].transform):
+            start = index
+        elif type(steps[index].transform) not in (Normalize, *_ERASERS):
             break
-        found.append(step)
-    return found[:start][::-1]
+    return steps[start:]
+
+
+def _converts_to_float(transform: Transform) -> bool:
+    if type(transform) is ToDtype:
+        return transform.mask_dtype is None and transform.dtype is not None and transform.dtype.is_floating_point
+    return type(transform) is ToTensor
 
 
 class _ForOthers(Transform):
-    """A step for every image but the first."""
+    """Runs a step on every image but the first, which gets it on the device."""
 
     def __init__(self, step: Transform) -> None:
         super().__init__()
@@ -86,42 +79,27 @@ class _ForOthers(Transform):
     def _is_random(self) -> bool:
         return self.step._is_random()
 
-    def _run(self, canvas: Canvas, keys: Any) -> None:
+    def _run(self, canvas: Canvas, keys: Column) -> None:
         canvas.to_image()
-        canvas.spares_first = True
+        canvas.skips_first_image = True
         self.step._run(canvas, keys)
-        canvas.spares_first = False
+        canvas.skips_first_image = False
 
 
-class _Erasing:
-    """As much of a canvas as erasing needs. It fills all images' rectangles in place, in a few operations."""
+class _ErasingCanvas(BatchCanvas):
+    """Fills all the images' rectangles in place, in a few operations on their device."""
 
     def __init__(self, images: Tensor) -> None:
-        self._images = images
-        self._masks = [np.ones(len(images), bool)]
-
-    def check(self) -> None:
-        pass
-
-    def is_batch(self) -> bool:
-        return False
-
-    def size(self) -> tuple[Ints, Ints]:
-        count, _, height, width = self._images.shape
-        return np.full(count, height), np.full(count, width)
-
-    def begin(self, mask: Any) -> bool:
-        if (mask := mask & self._masks[-1]).any():
-            self._masks.append(mask)
-        return self._masks[-1] is mask
-
-    def end(self) -> None:
-        self._masks.pop()
+        count, channels, height, width = images.shape
+        blank = BatchCanvas.blank(one_image(channels), np.full(count, height), np.full(count, width))
+        super().__init__(blank.rasters, blank.annotations, blank.errors)
+        self._batch = images
 
     def erase(
-        self, top: Any, left: Any, height: Any, width: Any, value: list[float] | None, keys: Ints, flat: bool = False
+        self, top: Ints, left: Ints, height: Ints, width: Ints, value: list[float] | None, keys: Ints, flat: bool
     ) -> None:
-        images, chosen = self._images, np.flatnonzero(self._masks[-1])
+        images, mask = self._batch, self.program.mask
+        chosen = np.arange(len(images)) if mask is None else np.flatnonzero(mask)
         if value is not None and len(value) not in (1, images.shape[1]):
             raise ValueError(f"erasing has {len(value)} values, but the images have {images.shape[1]} channels")
         columns = [np.asarray(column)[chosen].astype(np.int64) for column in (top, left, height, width, keys)]

@@ -1,15 +1,17 @@
 """The fields that hold pixels, for a batch that is not decoded yet. Each has a program, and all get the same moves."""
 
 import copy
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from pixelpipe.fields import IMAGE
 from pixelpipe.image.program import Program
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.eager.rasters import fill_fault, mode_for
+from pixelpipe.transforms.eager.rasters import Rasters, fill_fault, mode_for
+from pixelpipe.transforms.scripting import Column, Value
 
 DTYPES = {
     getattr(torch, name): np.dtype(name)
@@ -18,13 +20,17 @@ DTYPES = {
 
 
 class Layer(NamedTuple):
-    """All that decides, of one field, what can be fused. A segmentation file has a channel for each byte of its ids."""
+    """The properties of a field that decide which steps can be fused."""
 
     name: str
     kind: str
-    channels: int = 1
+    channels: int = 1  # a segmentation file has one for each byte of its ids
     dtype: torch.dtype = torch.uint8
     scaled: bool = False  # whether some are larger than their sample's first image
+
+
+def one_image(channels: int) -> tuple[Layer, ...]:
+    return (Layer(IMAGE, "image", channels),)
 
 
 class Track:
@@ -32,20 +38,20 @@ class Track:
 
     __slots__ = ("cast", "layer", "program", "scale")
 
-    def __init__(self, layer: Layer, program: Program, scale: Any = 1) -> None:
+    def __init__(self, layer: Layer, program: Program, scale: Value = 1) -> None:
         self.layer = layer
         self.program = program
         self.scale = scale
         self.cast = layer.dtype
 
-    def scaled(self, *lengths: Any) -> Any:
+    def scaled(self, *lengths: Value) -> Sequence[Value]:
         return [length * self.scale for length in lengths] if self.layer.scaled else lengths
 
     def mode(self, mode: str) -> str:
         return mode_for(self.layer.kind, mode, self.layer.dtype)
 
-    def ink(self, fill: list[float] | None, mask_fill: float, whole: Callable[[float], int]) -> list[float] | None:
-        """Its own fill. `whole` is how the step makes an integer of one."""
+    def fill(self, fill: list[float] | None, mask_fill: float, to_int: Callable[[float], int]) -> list[float] | None:
+        """The fill for this field. `to_int` rounds it as the step does."""
         name, kind, channels, dtype, _ = self.layer
         if kind != "image":
             fill = [mask_fill] if kind == "segmentation" and mask_fill else None
@@ -58,12 +64,12 @@ class Track:
         elif kind == "segmentation" and channels > 1:
             if channels == 2 and not 0 <= mask_fill <= 0xFFFF:
                 self.program.refuse(f"fills {name} with an id that its 16-bit files cannot hold")
-            return [whole(mask_fill) >> 8 * place & 0xFF for place in reversed(range(channels))]
+            return [to_int(mask_fill) >> 8 * place & 0xFF for place in reversed(range(channels))]
         return fill
 
 
-class BatchRasters:
-    """What `Rasters` does to one sample. The first track is the first image's."""
+class BatchRasters(Rasters):
+    """Adds each move to every field's program. The first of `tracks` is the first image's."""
 
     def __init__(self, tracks: list[Track]) -> None:
         self.tracks = tracks
@@ -75,12 +81,12 @@ class BatchRasters:
             track.program = track.program.copy()
         return fork
 
-    def crop(self, top: Any, left: Any, height: Any, width: Any) -> None:
+    def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
         self.moved = True
         for track in self.tracks:
             track.program.crop(*track.scaled(top, left, height, width))
 
-    def resize(self, height: Any, width: Any, mode: str, antialias: bool) -> None:
+    def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
         self.moved = True
         for track in self.tracks:
             rows, columns = track.scaled(height, width)
@@ -96,24 +102,24 @@ class BatchRasters:
         for track in self.tracks:
             track.program.transpose()
 
-    def pad(self, margins: list[Any], mode: str, fill: list[float] | None, mask_fill: float) -> None:
+    def pad(self, margins: list[Column], mode: str, fill: list[float] | None, mask_fill: float) -> None:
         self.moved = True
         for track in self.tracks:
             if mode == "reflect" and track.layer.scaled:
                 track.program.refuse(f"has no native kernel that reflects the larger {track.layer.name} in step")
-            own = "constant" if track.layer.kind == "masks" else mode
-            ink = track.ink(fill, mask_fill, int) if own == "constant" else None
+            own_mode = "constant" if track.layer.kind == "masks" else mode
+            own_fill = track.fill(fill, mask_fill, int) if own_mode == "constant" else None
             left, top, right, bottom = track.scaled(*margins)
-            track.program.pad(left, top, right, bottom, own, ink or [0.0])
+            track.program.pad(left, top, right, bottom, own_mode, own_fill or [0.0])
 
     def affine(
-        self, matrix: list[Any], height: Any, width: Any, mode: str, fill: list[float] | None, mask_fill: float
+        self, matrix: list[Column], height: Value, width: Value, mode: str, fill: list[float] | None, mask_fill: float
     ) -> None:
         self.moved = True
         for track in self.tracks:
             terms = layout.enlarged(matrix, track.scale) if track.layer.scaled else matrix
             rows, columns = track.scaled(height, width)
-            track.program.affine(terms, rows, columns, track.mode(mode), track.ink(fill, mask_fill, round))
+            track.program.affine(terms, rows, columns, track.mode(mode), track.fill(fill, mask_fill, round))
 
     def cast_masks(self, dtype: torch.dtype) -> None:
         for track in self.tracks:

@@ -1,18 +1,17 @@
-"""From other libraries' objects, and all that they hold, to descriptions of our transforms.
+"""Converts other libraries' transforms, and all that they hold, to ours.
 
 torchvision's v1 and timm work on PIL images until their `ToTensor`, where a pipe has uint8 tensors from the start. So
 the steps before it are told to act as Pillow does, and foreign code among them is handed a PIL image.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any
 
 from torch import nn
 
 from pixelpipe.transforms.adapters import from_albumentations, from_timm, from_torchvision, from_transformers
-from pixelpipe.transforms.adapters.recognition import Group, NoCounterpart, descends_from, name_in
+from pixelpipe.transforms.adapters.recognition import ContainerSpec, NoCounterpart, descends_from, name_in
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.convert import ToPILImage
 from pixelpipe.transforms.foreign import Foreign, ForeignOnPillow, name_of
@@ -25,91 +24,96 @@ _ON_TENSORS = ("ToImage", "ToPILImage", "ConvertImageDtype", "ToDtype", "Normali
 _MAKE_TUPLES = ("FiveCrop", "TenCrop")  # ours stack their crops in a chain
 
 
-class Translation:
-    """Gives a `Transform` or a `Group` for each object that belongs to a library, and any other as it is.
+class Converter:
+    """Gives a `Transform` or a `ContainerSpec` for each object that belongs to a library, and any other as it is.
 
-    Afterwards `left` names the parts that have no counterpart. Unless the user `asked` for the conversion, those whose
-    result would change its form are left too.
+    Afterwards `unconverted` names the parts that have no counterpart. Those whose result would change its form are
+    converted only `on_request`. In the methods, `inner` says that the object stands in a library's container, and
+    `pillow` that it may get a PIL image there.
     """
 
-    def __init__(self, asked: bool) -> None:
-        self.asked = asked
-        self.left: list[str] = []
+    def __init__(self, on_request: bool) -> None:
+        self.on_request = on_request
+        self.unconverted: list[str] = []
 
-    def of_all(self, members: Sequence[Any], ordered: bool, inner: bool = False, pillow: bool = False) -> list[Any]:
-        """For the members of a container, which is a library's if `inner`, and may get a PIL image if `pillow`."""
+    def convert_all(
+        self, members: Sequence[object], ordered: bool, inner: bool = False, pillow: bool = False
+    ) -> list[object]:
+        """Converts a container's members. Those before the first that takes or makes a tensor may get PIL images."""
         names = [name_in("torchvision.transforms", member) or name_in("timm.data", member) for member in members]
         end = next((place for place, name in enumerate(names) if name in _FROM_PILLOW + _ON_TENSORS), len(names))
         certain = ordered and end < len(names) and names[end] in _FROM_PILLOW and _takes_pillow(members[end])
         pillow = certain or (pillow and "ToPILImage" not in names[end : end + 1])
-        found = [self.of(member, inner, pillow and place < end) for place, member in enumerate(members)]
+        found = [self.convert(member, inner, pillow and place < end) for place, member in enumerate(members)]
         return [acting_as_pillow(step) if certain and place < end else step for place, step in enumerate(found)]
 
-    def of(self, original: Any, inner: bool = False, pillow: bool = False) -> Any:
+    def convert(self, original: object, inner: bool = False, pillow: bool = False) -> object:
         if hasattr(original, "forward_sample") or isinstance(original, type) or not callable(original):
             return original
-        if from_albumentations.is_pipeline(original):
+        if descends_from("albumentations", original):
             return from_albumentations.Albumentations(original)
         is_v1_chain = name_in("torchvision.transforms", original) == "Compose" and _takes_pillow(original)
         pillow = pillow or (not inner and (is_v1_chain or descends_from("timm", original)))
         try:
             found = self._counterpart(original, inner)
         except (NoCounterpart, AttributeError, KeyError, TypeError, ValueError) as error:  # as from another version
-            return self._leave(original, f" ({error})", pillow)
-        if isinstance(found, Group):
-            inner = inner or type(original) is not nn.Sequential
-            return found._replace(members=self.of_all(found.members, found.kind == "Compose", inner, pillow))
+            return self._run_as_it_is(original, f" ({error})", pillow)
+        if isinstance(found, ContainerSpec):
+            inner = inner or not isinstance(original, nn.Sequential)
+            return found._replace(members=self.convert_all(found.members, found.kind == "Compose", inner, pillow))
         if found is not None:
             return found
         of_a_library = descends_from("torchvision.transforms", original) or descends_from("timm", original)
-        return self._leave(original, "", pillow) if inner or pillow or of_a_library else original
+        return self._run_as_it_is(original, "", pillow) if inner or pillow or of_a_library else original
 
     def warn(self) -> None:
-        if self.left:
+        if self.unconverted:
             warnings.warn(
-                f"pixelpipe has no counterpart of {', '.join(self.left)}. From there on the transform runs as it is, "
-                "in Python, one image at a time: often several times slower than the fused steps before it, and "
+                f"pixelpipe has no counterpart of {', '.join(self.unconverted)}. From there on the transform runs as "
+                "it is, in Python, one image at a time: often several times slower than the fused steps before it, and "
                 "slower still across threads. Put it as late as you can, replace it with one of pixelpipe.transforms, "
                 "or pass processes=True to the Loader",
                 stacklevel=2,
             )
 
-    def _counterpart(self, original: Any, inner: bool) -> Transform | Group | None:
+    def _counterpart(self, original: object, inner: bool) -> object:
         if type(original) in (nn.Sequential, nn.Identity):
-            return Group("Compose", list(original) if isinstance(original, nn.Sequential) else [])
+            return ContainerSpec("Compose", list(original) if isinstance(original, nn.Sequential) else [])
         found = from_torchvision.counterpart(original) or from_timm.counterpart(original)
         if found is None:
-            found = from_transformers.counterpart(original)
-            if found is not None and not from_transformers.works_on_tensors(original):
-                found = acting_as_pillow(found)
-            if found is not None and inner:
-                raise NoCounterpart(
-                    "here it has to return a BatchFeature, and T.convert of it gives pixel_values alone"
-                )
-            return found
+            return _processor_counterpart(original, inner)
         if any(vars(original).get(name) for name in ("forward", "_forward_hooks", "_forward_pre_hooks")):
             raise NoCounterpart("it has a hook")
-        if not self.asked and type(original).__name__ in _MAKE_TUPLES:
+        if not self.on_request and type(original).__name__ in _MAKE_TUPLES:
             raise NoCounterpart("it makes a tuple of images")
         return found
 
-    def _leave(self, original: Any, why: str, pillow: bool) -> Transform:
-        self.left.append(name_of(original) + why)
+    def _run_as_it_is(self, original: Callable[..., object], why: str, pillow: bool) -> Transform:
+        self.unconverted.append(name_of(original) + why)
         return ForeignOnPillow(original) if pillow else Foreign(original)
 
 
-def _takes_pillow(value: Any) -> bool:
+def _processor_counterpart(original: object, inner: bool) -> object:
+    found = from_transformers.counterpart(original)
+    if found is not None and inner:
+        raise NoCounterpart("here it has to return a BatchFeature, and T.convert of it gives pixel_values alone")
+    return found if found is None or from_transformers.works_on_tensors(original) else acting_as_pillow(found)
+
+
+def _takes_pillow(value: object) -> bool:
     older = descends_from("torchvision.transforms", value) and not descends_from("torchvision.transforms.v2", value)
     return older or descends_from("timm", value)
 
 
-def acting_as_pillow(step: Any) -> Any:
-    """A step that does to a uint8 tensor what `step` does to a PIL image."""
-    if isinstance(step, Group):
+def acting_as_pillow(step: object) -> object:
+    """Returns a step that does to a uint8 tensor what `step` does to a PIL image."""
+    if isinstance(step, ContainerSpec):
         return step._replace(members=[acting_as_pillow(member) for member in step.members])
-    modules = list(step.modules()) if isinstance(step, Transform) else []
+    if not isinstance(step, Transform):
+        return step
+    modules = list(step.modules())
     if any(isinstance(module, Resizing) and module.interpolation in ("box", "hamming") for module in modules):
-        return Group("Compose", [ToPILImage(), step])
+        return ContainerSpec("Compose", [ToPILImage(), step])
     if all(vars(module).items() >= _pillows_settings(module).items() for module in modules):
         return step
     step = deepcopy(step)
@@ -118,7 +122,7 @@ def acting_as_pillow(step: Any) -> Any:
     return step
 
 
-def _pillows_settings(module: nn.Module) -> dict[str, Any]:
+def _pillows_settings(module: nn.Module) -> dict[str, object]:
     if isinstance(module, Resizing):
         mode = "pillow-nearest" if module.interpolation.startswith("nearest") else module.interpolation
         return {"interpolation": mode, "antialias": True}
