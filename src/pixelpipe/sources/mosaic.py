@@ -27,10 +27,10 @@ from pixelpipe.sources.node import Node
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.transforms import SanitizeBoundingBoxes, arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.aliases import Column
 from pixelpipe.transforms.base import RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import to_image
+from pixelpipe.transforms.scripting import Column
 
 _ALONE = 4  # the corners are 0 to 3, by rows from the top left
 _TRIES = 8  # partners for one corner, of which all but the last were bad samples
