@@ -13,7 +13,7 @@ import torch
 import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.chunks import buffers
-from pixelpipe.loader.device import Delivery
+from pixelpipe.loader.device import DeviceTransfer
 from tests.samples import MEAN, STD, assert_same_batches, recipe
 
 FLOATS = [T.ToTensor(), T.Normalize(MEAN, STD)]
@@ -24,7 +24,7 @@ CROP = T.RandomResizedCrop((24, 32))
 def sent(monkeypatch):
     """What is copied to a device, which is really the CPU."""
     found = []
-    monkeypatch.setattr(Delivery, "_copy", lambda self, tensor: found.append(tensor) or tensor.clone())
+    monkeypatch.setattr(DeviceTransfer, "_copy", lambda self, tensor: found.append(tensor) or tensor.clone())
     return found
 
 

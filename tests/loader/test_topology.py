@@ -1,13 +1,14 @@
 import os
 import warnings
 from datetime import timedelta
+from functools import cache
 
 import pytest
 import torch.distributed as dist
 
 import pixelpipe as pp
-from pixelpipe.loader import agreement, census, cores, topology
-from pixelpipe.loader.board import Board
+from pixelpipe.loader import cores, node_discovery, stream_end, topology
+from pixelpipe.loader.rank_store import RankStore
 from tests.loader.test_epochs import numbers
 
 SRUN = {"SLURM_PROCID": 5, "SLURM_NTASKS": 8, "SLURM_STEP_ID": 0, "SLURM_NNODES": 2}
@@ -55,7 +56,7 @@ def machine(monkeypatch, tmp_path):
 )
 def test_each_launcher_gives_the_rank_the_ranks_the_lanes_and_the_workers(machine, variables, expected):
     machine(variables)
-    place = topology.find_place(None, None)
+    place = topology.find_ranks(None, None)
     assert (place.rank, place.world, topology.default_lanes(place), topology.default_workers()) == expected
 
 
@@ -113,24 +114,24 @@ def test_four_ranks_share_the_cores_that_they_may_use(machine, options, expected
 
 @pytest.mark.parametrize(("nodes", "lanes"), [("aaaa", 1), ("aabb", 2), ("aaab", 4), ("aaaabb", 3), ("abab", 4)])
 def test_no_lane_is_read_by_two_nodes(nodes, lanes):
-    assert census.lanes_for(list(nodes)) == lanes
+    assert node_discovery.lanes_for(list(nodes)) == lanes
 
 
 @pytest.fixture
 def pods(machine, monkeypatch):
     """Makes this process each of four ranks in turn, on two hosts, with a store between them and no variables."""
     machine({})
-    store, taken = dist.HashStore(), {}
+    store, joined = dist.HashStore(), [cache(node_discovery._discovery_in.__wrapped__) for _ in range(4)]
 
     def become(rank):
         monkeypatch.setattr(dist, "get_rank", lambda: rank)
-        monkeypatch.setattr(census.socket, "gethostname", lambda: f"pod{rank // 2}")
-        monkeypatch.setattr(census, "_taken", taken.setdefault(rank, {}))
-        return topology.find_place(None, None)
+        monkeypatch.setattr(node_discovery.socket, "gethostname", lambda: f"pod{rank // 2}")
+        monkeypatch.setattr(node_discovery, "_discovery_in", joined[rank])
+        return topology.find_ranks(None, None)
 
     monkeypatch.setattr(dist, "is_initialized", lambda: True)
     monkeypatch.setattr(dist, "get_world_size", lambda: 4)
-    monkeypatch.setattr(Board, "of_job", lambda: Board(store))
+    monkeypatch.setattr(RankStore, "of_job", lambda: RankStore(store))
     return become
 
 
@@ -157,7 +158,7 @@ def test_one_ranks_state_tells_the_others_where_their_streams_have_got_to(pods):
     tried, loaders = [], list(map(loader, range(4)))
     for rank in [0, 1, 2, 3] * 6:
         pods(rank)
-        loaders[rank]._scheduler._name = "the same on each"
+        loaders[rank]._options.shared_name = "the same on each"
         list(loaders[rank])
     pods(0)
     state, resumed = loaders[0].state_dict(), loader(3)
@@ -172,7 +173,7 @@ def test_a_sampler_that_differs_between_ranks_gets_a_warning(pods):
     for rank in range(4):
         pods(rank)
         loader = pp.Loader(range(16), 1, sampler=range(rank, 16, 4), num_workers=0)
-        loader._scheduler._name = "the same on each"
+        loader._options.shared_name = "the same on each"
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             list(loader)
@@ -183,11 +184,11 @@ def test_the_streams_group_has_the_jobs_timeout_and_says_how_to_do_without(monke
     def refuse(backend, timeout):
         raise RuntimeError(f"no address for {backend} within {timeout.seconds} s")
 
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", census.socket.if_indextoname(1))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", node_discovery.socket.if_indextoname(1))
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1, timeout=timedelta(seconds=77))
     try:
         monkeypatch.setattr(dist, "new_group", refuse)
         with pytest.raises(RuntimeError, match=r"gloo within 77 s.*GLOO_SOCKET_IFNAME.*steps_per_epoch"):
-            next(agreement.in_step(iter([])))
+            next(stream_end.end_together(iter([])))
     finally:
         dist.destroy_process_group()

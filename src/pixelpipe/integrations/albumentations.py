@@ -15,10 +15,12 @@ def use_global_generators() -> None:
     """
     if (library := sys.modules.get("albumentations")) is None:
         return
-    kinds = [library.BaseCompose, library.BasicTransform]
-    for kind in kinds:
-        kinds += kind.__subclasses__()
+    kinds = _with_subclasses(library.BaseCompose) | _with_subclasses(library.BasicTransform)
     generators = np.random.Generator(np.random.get_bit_generator()), random.random.__self__  # type: ignore[attr-defined]
-    for found in gc.get_referrers(*set(kinds)):
+    for found in gc.get_referrers(*kinds):
         if type(found) in kinds and hasattr(found, "py_random"):
             found.set_random_state(*generators)
+
+
+def _with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_with_subclasses, kind.__subclasses__()))

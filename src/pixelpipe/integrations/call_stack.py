@@ -1,4 +1,4 @@
-"""Finding the framework that is reading our data, where it has no way to tell us what we must know."""
+"""Looks through the call stack for a framework that reads our data, and passes on neither its epoch nor its seed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A pipe that is given straight to `transformers.Trainer`.
+"""Shuffles a pipe for `transformers.Trainer`, which it finds on the call stack. Checked on Transformers 5.27.1.
 
 The Trainer never shuffles an iterable dataset, so a folder would be trained on one class after another. It asks the
 same of its training data as of its evaluation data, which must keep its order, so only the caller tells them apart.
@@ -40,6 +40,7 @@ def warn_of_workers(pipe: object) -> None:
             )
 
 
-def _arguments(trainer: Any, pipe: object) -> Any:
+def _arguments(trainer: object, pipe: object) -> Any:
+    """The Trainer's arguments, if it trains on this pipe and has not been told to keep the order."""
     arguments = getattr(trainer, "args", None) if getattr(trainer, "train_dataset", None) is pipe else None
     return None if getattr(arguments, "train_sampling_strategy", None) == "sequential" else arguments

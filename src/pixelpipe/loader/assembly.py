@@ -1,11 +1,12 @@
-"""Making a batch: its pieces in parallel, and then whatever needs them all."""
+"""Turns a `Job` into a `LoadedBatch`: its pieces in parallel, and then substitutes and collation."""
 
 from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Future
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -19,8 +20,9 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
 from pixelpipe.chunks.padding import Padding
 from pixelpipe.image.read_ahead import take_turn
-from pixelpipe.loader.device import Delivery
-from pixelpipe.loader.jobs import Job
+from pixelpipe.loader.device import DeviceTransfer
+from pixelpipe.loader.state import Progress
+from pixelpipe.loader.stats import Stats
 from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, derive
@@ -28,113 +30,144 @@ from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.blocks import AlreadyRead
 
-Make = Callable[[Source, Ints, Ints, Ints | None, Context], Chunk]
+SUBSTITUTES = 32  # tried for one slot, from each place that they come from
+
+Collate = Callable[[list[Any]], object]
+Substitutes = Callable[["Job", int], Iterator[tuple[Source, int]]]
+Batches = Generator["LoadedBatch", None, None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One rank's batch, before it is made."""
+
+    source: Source
+    indices: Ints
+    keys: Ints
+    after: Progress  # once it is handed out
+    last: bool  # of its epoch
+    substitutes: Substitutes  # for a slot whose sample fails, in the order to try them; the same in every run
+
+    def choose(self, slot: int, attempt: int, count: int) -> int:
+        return derive(int(self.keys[slot]), "substitute", attempt) % count
+
+
+def from_source(job: Job, slot: int, attempts: int = SUBSTITUTES) -> Iterator[tuple[Source, int]]:
+    """Substitutes from anywhere in the source, but from the same shard, so that nothing is fetched."""
+    for attempt in range(attempts):
+        low, high = 0, len(job.source)
+        if (sizes := job.source.info.shard_sizes) is not None:
+            ends = np.cumsum(sizes)
+            shard = np.searchsorted(ends, job.indices[slot], side="right")
+            if sizes[shard] > attempt + 1:
+                low, high = int(ends[shard] - sizes[shard]), int(ends[shard])
+        yield job.source, low + job.choose(slot, attempt, high - low)
 
 
 @dataclass
-class Made:
-    batch: Any
+class LoadedBatch:
+    """A job's result. `data` is what the user gets."""
+
+    data: object
     size: int
+    after: Progress
+    last: bool
     failures: list[Failure]
     costs: Costs
-    unfilled: bool  # a slot had to be filled, and no substitute could be loaded
+    unfilled: bool = False  # a slot had to be filled, and no substitute could be loaded
 
 
 @dataclass(frozen=True)
 class Assembler:
-    threads: Threads
-    make: Make
-    plan: Plan
-    piece_size: int
-    pool: BufferPool
-    on_error: str
-    never_empty: bool  # a rank that skipped a whole batch would leave the others waiting
-    collate_fn: Callable[[list[Any]], Any] | None
-    delivery: Delivery
+    """Runs the jobs of one iteration on its workers."""
 
-    @property
-    def replaces(self) -> bool:
-        """Whether a bad sample may need a substitute."""
-        return self.on_error == "replace" or (self.on_error == "skip" and self.never_empty)
+    plan: Plan
+    make: Callable[[Source, Ints, Ints, Ints | None, Context], Chunk]  # the plan's, or that of worker processes
+    threads: Threads
+    piece_size: int
+    depth: int  # batches under way
+    pool: BufferPool
+    collate_fn: Collate | None
+    transfer: DeviceTransfer
+    stats: Stats
+    replaces: bool  # whether a bad sample may need a substitute
+
+    def run(self, jobs: Generator[Job, None, None], may_block: bool = False) -> Batches:
+        """Each job's batch, in order. If getting a job `may_block`, a thread of its own does that."""
+        return self.threads.results(self._start_each(jobs), self.depth, may_block)
+
+    def make_piece(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
+        if self.threads.stopped:
+            raise CancelledError
+        return self.make(source, indices, keys, slots, context)
 
     @cached_property
     def _padding(self) -> Padding | None:
         return Padding.of(self.collate_fn)
 
-    def sift_here(self, source: Source, indices: Ints, keys: Ints) -> Chunk:
-        return self._piece(source, indices, keys, None, Context(cancel=self.threads.cancel))
+    def _start_each(self, jobs: Generator[Job, None, None]) -> Generator[Future[LoadedBatch], None, None]:
+        with closing(jobs):
+            yield from map(self._start, jobs)
 
-    def sift(self, source: Source, indices: Ints, keys: Ints) -> Future[Chunk]:
-        sifted: Future[Chunk] = Future()
-        self.threads.post(partial(settle, sifted, self.sift_here, source, indices, keys))
-        return sifted
-
-    def _piece(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
-        if self.threads.stopped:
-            raise CancelledError
-        return self.make(source, indices, keys, slots, context)
-
-    def start(self, job: Job) -> Future[Made]:
+    def _start(self, job: Job) -> Future[LoadedBatch]:
         """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
         size = len(job.indices)
         count = -(-size // self.piece_size)
         padding = self._padding
         rows = size if self.collate_fn is None or padding else 0
         context = Context(Destination(self.pool, rows, padding.multiple if padding else 0), self.threads.cancel)
-        made: Future[Made] = Future()
-        pieces: list[Any] = [None] * count
+        batch: Future[LoadedBatch] = Future()
+        pieces: dict[int, Chunk | BaseException] = {}
         finished = itertools.count(1)
 
         def work(number: int) -> None:
             slots = span(size * number // count, size * (number + 1) // count)
             try:
-                pieces[number] = self._piece(job.source, job.indices[slots], job.keys[slots], slots, context)
+                pieces[number] = self.make_piece(job.source, job.indices[slots], job.keys[slots], slots, context)
             except KeyboardInterrupt:  # with no workers, this is the main thread
                 raise
             except BaseException as error:
                 pieces[number] = error
             if next(finished) == count:
-                settle(made, self._finish, job, pieces, context)
+                settle(batch, self._finish, job, pieces, context)
 
         for number in range(count):
             self.threads.post(partial(work, number))
-        return made
+        return batch
 
-    def _finish(self, job: Job, pieces: list[Any], context: Context) -> Made:
+    def _finish(self, job: Job, pieces: dict[int, Chunk | BaseException], context: Context) -> LoadedBatch:
         if self.threads.stopped:
             raise CancelledError
-        for piece in pieces:
-            if isinstance(piece, BaseException):
+        chunks = []
+        for number in range(len(pieces)):
+            if isinstance(piece := pieces[number], BaseException):
                 raise piece
-        chunk, unfilled = Chunk.merge(pieces), False
+            chunks.append(piece)
+        chunk, unfilled, on_error = Chunk.merge(chunks), False, self.stats.on_error
         if not isinstance(job.source, AlreadyRead):
-            chunk.failures = [f.named(int(job.indices[f.slot])) for f in chunk.failures]
-        if chunk.failures and self.replaces and (self.on_error == "replace" or not chunk):
+            chunk.failures = [failure.named(int(job.indices[failure.slot])) for failure in chunk.failures]
+        if chunk.failures and self.replaces and (on_error == "replace" or not chunk):
+            # A substitute that fails too is reported when its own turn comes, so not here.
             slots = sorted({failure.slot for failure in chunk.failures})
-            chunk, unfilled = self._replace(job, chunk, slots if self.on_error == "replace" else slots[:1], context)
-        if not chunk or unfilled or (chunk.failures and self.on_error == "raise"):
-            return Made(None, 0, chunk.failures, chunk.costs, unfilled)
+            found = [self._substitute(job, slot, context) for slot in (slots if on_error == "replace" else slots[:1])]
+            chunk, unfilled = Chunk.merge([chunk, *filter(None, found)]), not all(found)
+        if not chunk or unfilled or (chunk.failures and on_error == "raise"):
+            return LoadedBatch(None, 0, job.after, job.last, chunk.failures, chunk.costs, unfilled)
         take_turn()
         started = time.perf_counter()
-        batch = (
-            (self._padding or collate)(chunk, self.plan.schema, context.destination)
-            if self.collate_fn is None or self._padding
-            else self.collate_fn(chunk.samples())
-        )
-        batch = self.delivery.send(batch, chunk.keys, derive(int(job.keys[0]), "batch"))
+        if self.collate_fn is None or self._padding:
+            data = (self._padding or collate)(chunk, self.plan.schema, context.destination)
+        else:
+            data = self.collate_fn(chunk.samples())
+        data = self.transfer.send(data, chunk.keys, job.keys)
         chunk.costs.spent("batching", time.perf_counter() - started)
-        return Made(batch, len(chunk), chunk.failures, chunk.costs, False)
-
-    def _replace(self, job: Job, chunk: Chunk, slots: list[int], context: Context) -> tuple[Chunk, bool]:
-        """Fill the slots. A substitute that fails too is reported when its own turn comes, so not here."""
-        found = [self._substitute(job, slot, context) for slot in slots]
-        return Chunk.merge([chunk, *filter(None, found)]), not all(found)
+        return LoadedBatch(data, len(chunk), job.after, job.last, chunk.failures, chunk.costs)
 
     def _substitute(self, job: Job, slot: int, context: Context) -> Chunk | None:
         tried: set[tuple[Source, int]] = set()
         for source, index in job.substitutes(job, slot):
             if (source, index) not in tried:
                 tried.add((source, index))
-                if found := self._piece(source, np.array([index]), job.keys[[slot]], np.array([slot]), context):
+                if found := self.make_piece(source, np.array([index]), job.keys[[slot]], np.array([slot]), context):
                     return found
         return None

@@ -2,107 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from copy import copy
-from typing import Any
+from functools import partial
 
 import torch
 
 from pixelpipe.fields import IMAGE, LABEL
 from pixelpipe.loader.tensors import on_tensors
+from pixelpipe.order.keys import Ints, derive
 from pixelpipe.pipes.device_conversion import Conversion
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.adapters.conversion import for_batches
 from pixelpipe.transforms.fused import fusion
 
 
-class Delivery:
-    """`send` runs in a worker, on a side stream that overlaps the training step. `receive` runs in the consumer.
-
-    Only the CPU and CUDA take work from several threads. For any other device, `receive` does all of it.
-    """
+class DeviceOptions:
+    """The Loader's arguments about where batches go, and what is done to them there."""
 
     def __init__(
-        self, device: torch.device | str | int | None, batch_transform: Any = None, pin_memory: bool = False
+        self, device: torch.device | str | int | None, batch_transform: Callable[..., object] | None, pin_memory: bool
     ) -> None:
-        device = None if device is None else torch.device(device)
-        if device is not None and device.type == "cuda" and not torch.cuda.is_available():
+        self.device = None if device is None else torch.device(device)
+        self.cuda = self.device is not None and self.device.type == "cuda"
+        if self.cuda and not torch.cuda.is_available():
             raise RuntimeError(
-                f"device={device} needs CUDA, which this torch cannot reach: leave device out for the CPU"
+                f"device={self.device} needs CUDA, which this torch cannot reach: leave device out for the CPU"
             )
-        self.device = device
-        self._conversion: Conversion | None = None
-        self._batch_transform = batch_transform
-        self._counterpart = for_batches(batch_transform)
-        self._cuda = device is not None and device.type == "cuda"
-        self._pin = pin_memory and device is None and torch.cuda.is_available()
-        self._idle = device is None and batch_transform is None and not self._pin
-        self._late = device is not None and device.type not in ("cpu", "cuda")
-        self._streams: dict[torch.device, Any] = {}  # for good, since CUDA memory is cached by stream
+        self.leaves_cpu = self.device is not None and self.device.type != "cpu"
+        self.pins = self.cuda or (pin_memory and device is None and torch.cuda.is_available())
+        self.batch_transform = batch_transform
+        self.converted_transform = for_batches(batch_transform)  # ours, in place of another library's
+        self.streams: dict[torch.device, torch.cuda.Stream] = {}  # for good, since CUDA memory is cached by stream
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"streams": {}}
+
+
+class DeviceTransfer:
+    """Delivers one iteration's batches. Workers take on the consumer's GPU and grad mode, which threads do not share.
+
+    `send` runs in a worker, on a side stream that overlaps the training step, and `receive` runs in the consumer. Only
+    the CPU and CUDA take work from several threads, so for any other device `receive` does all of it.
+    """
+
+    def __init__(self, options: DeviceOptions, conversion: Conversion | None, keyed: bool) -> None:
+        self._options, self._conversion, self._keyed = options, conversion, keyed
+        self._grad, self._inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        self._idle = options.device is None and options.batch_transform is None and not options.pins
+        self._late = options.leaves_cpu and not options.cuda
+        self._device = options.device
         self._gpu: torch.device | None = None
-        self._stream: Any = None
-        self._consumer: Any = None
-        self._grad, self._inference, self._keyed = True, False, True
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_streams": {}}
-
-    @property
-    def pins(self) -> bool:
-        return self._cuda or self._pin
-
-    @property
-    def leaves_cpu(self) -> bool:
-        return self._cuda or self._late
-
-    def begin(self, conversion: Conversion | None, keyed: bool) -> Delivery:
-        """For one iteration. Workers take on the consumer's current GPU and grad mode, which threads do not share."""
-        now = copy(self)
-        now._streams, now._conversion, now._keyed = self._streams, conversion, keyed
-        now._grad, now._inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
-        if self.pins:
-            index = None if self.device is None else self.device.index
-            now._gpu = torch.device("cuda", torch.cuda.current_device() if index is None else index)
-        if self._cuda and now._gpu is not None:
-            if now._gpu not in self._streams:
-                self._streams[now._gpu] = torch.cuda.Stream(now._gpu)  # type: ignore[no-untyped-call]
-            now.device, now._stream = now._gpu, self._streams[now._gpu]
-            now._consumer = torch.cuda.current_stream(now._gpu)
-            now._stream.wait_stream(now._consumer)
-        return now
+        self._stream: torch.cuda.Stream | None = None
+        if options.pins:
+            index = None if options.device is None else options.device.index
+            self._gpu = gpu = torch.device("cuda", torch.cuda.current_device() if index is None else index)
+        if options.cuda:
+            if gpu not in options.streams:
+                options.streams[gpu] = torch.cuda.Stream(gpu)  # type: ignore[no-untyped-call]
+            self._device, self._stream = gpu, options.streams[gpu]
+            self._consumer = torch.cuda.current_stream(gpu)
+            self._follow_consumer()
 
     def enter_thread(self) -> None:
         """A new thread starts on GPU 0, where every rank would then make a context."""
         if self._gpu is not None:
             torch.cuda.set_device(self._gpu)
 
-    def send(self, batch: Any, keys: Any, key: int) -> Any:
-        """`keys` are the samples', and `key` is the batch's."""
+    def send(self, batch: object, keys: Ints, planned_keys: Ints) -> object:
+        """`keys` are its samples'. The batch's own comes from the first that was planned, even if that was skipped."""
         if self._idle:
             return batch
-        return (batch, keys, key) if self._late else self._deliver(batch, keys, key)
+        deliver = partial(self._deliver, batch, keys, derive(int(planned_keys[0]), "batch"))
+        return deliver if self._late else deliver()
 
-    def receive(self, sent: Any) -> Any:
-        if self._late:
-            return self._deliver(*sent)
+    def receive(self, sent: object) -> object:
+        if self._late and callable(sent):
+            return sent()
         if self._stream is not None:
             on_tensors(sent, self._adopt)
         return sent
 
-    def _deliver(self, batch: Any, keys: Any, key: int) -> Any:
+    def _deliver(self, batch: object, keys: Ints, key: int) -> object:
         with self._modes(), nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             try:
-                sent = batch if self.device is None else on_tensors(batch, self._copy)
+                sent = batch if self._device is None else on_tensors(batch, self._copy)
                 if self._conversion is not None:
                     sent = self._conversion(sent, keys)
-                if self._batch_transform is not None:
+                if self._options.batch_transform is not None:
                     self._follow_consumer()  # it may read what the training step writes, such as weights
-                    sent = self._transform(sent, key)
+                    sent = self._transform(self._options.batch_transform, sent, key)
             finally:
                 if self._stream is not None:
                     self._stream.synchronize()  # `batch` holds the pinned memory until the copy has read it
-        return on_tensors(sent, _pinned) if self._pin else sent
+        return on_tensors(sent, _pinned) if self._options.pins and self._device is None else sent
 
     @contextmanager
     def _modes(self) -> Iterator[None]:
@@ -119,12 +112,12 @@ class Delivery:
             self._stream.wait_stream(self._consumer)
 
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        assert self.device is not None
-        if self.device.type == "mps" and tensor.dtype == torch.float64:  # which it does not have
+        assert self._device is not None
+        if self._device.type == "mps" and tensor.dtype == torch.float64:  # which it does not have
             tensor = tensor.float()
         if tensor.is_cuda:
             self._follow_consumer()  # the user's code made it, and not on our stream
-        return tensor.to(self.device, non_blocking=self._stream is not None)
+        return tensor.to(self._device, non_blocking=self._stream is not None)
 
     def _adopt(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.is_cuda:  # or the side stream could reuse its memory while the step still reads it
@@ -132,22 +125,21 @@ class Delivery:
             tensor.record_stream(torch.cuda.current_stream(tensor.device))
         return tensor
 
-    def _transform(self, batch: Any, key: int) -> Any:
-        transform = self._batch_transform
+    def _transform(self, transform: Callable[..., object], batch: object, key: int) -> object:
         is_pair = isinstance(batch, tuple) and len(batch) == 2 and all(isinstance(part, torch.Tensor) for part in batch)
-        if self._counterpart is not None and (is_pair or (isinstance(batch, dict) and {IMAGE, LABEL} <= batch.keys())):
-            transform = self._counterpart
+        fields = dict(zip((IMAGE, LABEL), batch, strict=True)) if isinstance(batch, tuple) and is_pair else batch
+        converted = self._options.converted_transform
+        if converted is not None and isinstance(fields, dict) and {IMAGE, LABEL} <= fields.keys():
+            transform = converted
         if not type(transform).__module__.startswith("pixelpipe."):
             with draws.keyed(key) if self._keyed else nullcontext():
                 return transform(batch)
-        if isinstance(batch, dict):
-            return fusion.apply(transform, batch, key)
-        if is_pair:
-            result = fusion.apply(transform, {"image": batch[0], "label": batch[1]}, key)
-            return result["image"], result["label"]
-        raise TypeError(
-            f"batch_transform needs a dict or an (images, labels) pair of tensors, not a {type(batch).__name__}"
-        )
+        if not isinstance(fields, dict):
+            raise TypeError(
+                f"batch_transform needs a dict or an (images, labels) pair of tensors, not a {type(batch).__name__}"
+            )
+        result = fusion.apply(transform, fields, key)
+        return (result[IMAGE], result[LABEL]) if is_pair else result
 
 
 def _pinned(tensor: torch.Tensor) -> torch.Tensor:

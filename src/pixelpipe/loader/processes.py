@@ -10,7 +10,7 @@ import signal
 import socket
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
@@ -21,22 +21,25 @@ import torch
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.image.arrays import Array
 from pixelpipe.integrations.albumentations import use_global_generators
-from pixelpipe.loader.workers import Workers
+from pixelpipe.loader.options import WorkerOptions
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.plan import Plan
-from pixelpipe.sources.base import Source
+from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.blocks import AlreadyRead
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import Stage
 
+Message = list[memoryview]  # a pickle, and the buffers that it refers to
+
 
 class Processes:
     """Processes of the current start method. They are kept from epoch to epoch, since starting one may take seconds."""
 
-    def __init__(self, plan: Plan, workers: Workers, count: int, pool: BufferPool) -> None:
+    def __init__(self, plan: Plan, workers: WorkerOptions, count: int, pool: BufferPool) -> None:
         self._plan = plan
         self._pool = pool
         self._all: list[_Worker] = []
@@ -54,7 +57,7 @@ class Processes:
 
     def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
         """`Plan.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
-        layers: list[tuple[Any, ...]] = []
+        layers: list[tuple[Sequence[Stage], Wanted]] = []
         roots = list(map(id, _roots(self._plan)))
         wanted = self._plan.sifting.wanted if slots is None else self._plan.finishing.run.needed
         while isinstance(source, Node | Selected) and id(source) not in roots:
@@ -83,18 +86,19 @@ class Processes:
         return result if slots is None else result.renumber(slots)
 
 
-def _roots(plan: Plan) -> list[Any]:
+def _roots(plan: Plan) -> list[Source | Stream]:
     """The sources that a process has a copy of."""
     source = plan.node.source
-    walk = source.walk() if isinstance(source, Source) else None
-    return [source] if walk is None else [source, walk.pool]
+    pooled = source.pooled_order() if isinstance(source, Source) else None
+    return [source] if pooled is None else [source, pooled.pool]
 
 
 class _Worker:
-    def __init__(self, plan: Plan, workers: Workers, number: int) -> None:
+    def __init__(self, plan: Plan, workers: WorkerOptions, number: int) -> None:
         self.socket, theirs = socket.socketpair()
-        self.process = workers.context.Process(
-            target=_serve, args=(theirs, plan, workers.prepare, number), name="pixelpipe", daemon=True
+        context: Any = multiprocessing.get_context(workers.start_method)  # its stubs lack `Process`
+        self.process = context.Process(
+            target=_serve, args=(theirs, plan, workers.init_fn, number), name="pixelpipe", daemon=True
         )
         with theirs:
             try:
@@ -102,11 +106,11 @@ class _Worker:
             except (pickle.PicklingError, AttributeError, TypeError) as error:
                 self.socket.close()
                 raise TypeError(
-                    f"processes started by {workers.context.get_start_method()} need a pipe that pickles, "
+                    f"processes started by {context.get_start_method()} need a pipe that pickles, "
                     f"so define its functions at the top level of a module: {error}"
                 ) from error
 
-    def ask(self, request: list[Any], pool: BufferPool) -> Any:
+    def ask(self, request: Message, pool: BufferPool) -> object:
         try:
             _send(self.socket, request)
             if self.socket not in wait([self.socket, self.process.sentinel]):
@@ -130,7 +134,7 @@ def _end(workers: list[_Worker], owner: int) -> None:
             worker.socket.close()
 
 
-def _serve(connection: socket.socket, plan: Plan, prepare: Callable[[int], object] | None, number: int) -> None:
+def _serve(connection: socket.socket, plan: Plan, init_fn: Callable[[int], object] | None, number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     torch.set_num_threads(1)
     Chunk.seed_globals = True
@@ -139,8 +143,8 @@ def _serve(connection: socket.socket, plan: Plan, prepare: Callable[[int], objec
     assert parent is not None
     refusal = None
     try:
-        if prepare is not None:
-            prepare(number)
+        if init_fn is not None:
+            init_fn(number)
     except Exception as error:
         refusal = _pack(_portable(error))
     with suppress(EOFError, OSError):
@@ -149,7 +153,7 @@ def _serve(connection: socket.socket, plan: Plan, prepare: Callable[[int], objec
             _send(connection, refusal or _answer(request, plan, pool))
 
 
-def _answer(request: list[Any], plan: Plan, pool: BufferPool) -> list[Any]:
+def _answer(request: Message, plan: Plan, pool: BufferPool) -> Message:
     try:
         read, layers, indices, keys, finish = _unpack(request)
         slots = np.arange(len(indices)) if finish else None
@@ -178,7 +182,7 @@ def _portable(error: Exception) -> Exception:
 class _Pickler(pickle.Pickler):
     """For our own processes only. Tensors go as arrays, whose memory is sent without a copy, and stages by name."""
 
-    def reducer_override(self, obj: Any) -> Any:
+    def reducer_override(self, obj: object) -> Any:
         if isinstance(obj, Stage):
             return _known_stage, (obj.identity,)
         if type(obj) is torch.Tensor:
@@ -191,27 +195,27 @@ def _known_stage(identity: str) -> Stage:
     return Stage.known[identity]
 
 
-def _tensor(array: Any) -> torch.Tensor:
+def _tensor(array: Array) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
-def _pack(value: Any) -> list[Any]:
+def _pack(value: object) -> Message:
     file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
     _Pickler(file, 5, buffer_callback=buffers.append).dump(value)
     return [file.getbuffer(), *(buffer.raw() for buffer in buffers)]
 
 
-def _unpack(parts: list[Any]) -> Any:
+def _unpack(parts: Message) -> Any:
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
-def _send(connection: socket.socket, parts: list[Any]) -> None:
+def _send(connection: socket.socket, parts: Message) -> None:
     for part in [np.array([len(parts), *map(len, parts)], np.int64).data, *parts]:
         connection.sendall(part)
 
 
-def _receive(connection: socket.socket, pool: BufferPool) -> list[Any]:
-    def read(size: int) -> Any:
+def _receive(connection: socket.socket, pool: BufferPool) -> Message:
+    def read(size: int) -> Array:
         array = pool.empty((size,), np.uint8)
         rest = array.data
         while len(rest):
@@ -221,4 +225,4 @@ def _receive(connection: socket.socket, pool: BufferPool) -> list[Any]:
         return array
 
     count = int(read(8).view(np.int64)[0])
-    return [read(size) for size in read(8 * count).view(np.int64).tolist()]
+    return [read(size).data for size in read(8 * count).view(np.int64).tolist()]

@@ -1,32 +1,58 @@
-"""Checkpoints: how far an epoch has got, and what must be the same for that to mean anything."""
+"""A Loader's state: how far an epoch has got, and the settings that must be the same to resume there."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+State: TypeAlias = dict[str, Any]  # JSON data
 
 VERSION = 1
-# Of the order. A state without one is from 0.1.0, and its run keeps edition 1 for good. Edition 2 differs for streams
-# (short epochs go on, `a + b` and `flat_map` are mixed, substitutes come from what follows) and keys `batch_transform`.
-# It also sorts a subset of remote shards by shard before shuffling it.
-EDITION = 2
 FIXED_WITHIN_AN_EPOCH = ("world_size", "batch_size", "steps")
 END = 2**62  # the position of an epoch that is over, but still the current one; never saved
 
-_MEANINGS = {
+# Every state has all of these, as None where one does not apply. Each is given with the words that an error uses.
+_SETTINGS = {
+    "seed": "seed",
+    "shuffle": "shuffle",
     "samples": "the number of samples",
     "data": "the data (its fingerprint)",
     "weights": "the weights (their fingerprint)",
-    "epoch_samples": "the samples per epoch (steps_per_epoch × batch_size × ranks)",
     "sampler": "the kind of sampler",
-    "drawn": "what the sampler drew for this epoch (its fingerprint; does it draw from a generator that it hides?)",
     "groups": "group_by (its fingerprint)",
-    "run": "the global batch size, which group_by cannot change with steps_per_epoch",
-    "steps": "steps_per_epoch, which a stream cannot change within an epoch",
+    "epoch_samples": "the samples per epoch (steps_per_epoch × batch_size × ranks)",
+    "window": "window",
+    "lanes": "lanes",
     "world_size": "the number of ranks, which a stream or a sampler that shards cannot change within an epoch",
     "batch_size": "the batch size, which a stream cannot change within an epoch",
+    "edition": "edition",
+    "run": "the global batch size, which group_by cannot change with steps_per_epoch",
+    "since": "since",
+    "steps": "steps_per_epoch, which a stream cannot change within an epoch",
+    "drawn": "what the sampler drew for this epoch (its fingerprint; does it draw from a generator that it hides?)",
 }
+
+
+class OrderRules(NamedTuple):
+    """What differs between editions of the order. A run keeps the rules that it began with, so that it resumes exactly.
+
+    The defaults are a new run's.
+    """
+
+    edition: int | None = 2  # as a state gives it; those of pixelpipe 0.1.0 have none
+    sorts_by_shard: bool = True  # a subset of remote shards, before it is shuffled
+    continues_streams: bool = True  # a short epoch of a stream goes on where the last one stopped
+    mixes_streams: bool = True  # shuffling mixes the parts of `a + b`, and what `flat_map` yields
+    substitutes_follow: bool = True  # in a stream they never come from the batch before, which a resumed run lacks
+    keys_batch_transform: bool = True  # also where the user's own function calls our transforms
+
+    @staticmethod
+    def of(state: State) -> OrderRules:
+        edition = state.get("edition") or 1
+        if edition > 2:
+            raise ValueError(f"the state has edition {edition} of the order, which is newer than this pixelpipe")
+        return OrderRules() if edition == 2 else OrderRules(None, False, False, False, False, False)
 
 
 class Cursor(NamedTuple):
@@ -47,31 +73,31 @@ class Progress:
     cursors: Mapping[int, Cursor] = field(default_factory=dict)
 
 
-def save(progress: Progress, settings: Mapping[str, Any]) -> dict[str, Any]:
-    state = {"version": VERSION, "epoch": progress.epoch, "position": progress.position, **settings}
+def make_state(progress: Progress, settings: State) -> State:
+    state: State = {"version": VERSION, "epoch": progress.epoch, "position": progress.position}
+    state |= dict.fromkeys(_SETTINGS) | settings
     if progress.cursors:
         state["cursors"] = {str(rank): list(cursor) for rank, cursor in progress.cursors.items()}
     return state
 
 
-def parse(state: Mapping[str, Any]) -> Progress:
+def read_progress(state: Mapping[str, Any]) -> Progress:
     if not isinstance(state, Mapping) or not {"version", "epoch", "position"} <= state.keys():
         raise ValueError("this is not a Loader's state: pass what Loader.state_dict() returned")
     if state["version"] != VERSION:
         raise ValueError(f"the state has version {state['version']}, and this pixelpipe reads {VERSION}: upgrade it")
-    if (state.get("edition") or 1) > EDITION:
-        raise ValueError(f"the state has edition {state['edition']} of the order, which is newer than this pixelpipe")
     if not all(type(state[name]) is int and state[name] >= 0 for name in ("epoch", "position")):
         raise ValueError(f"the state is damaged: epoch {state['epoch']!r}, position {state['position']!r}")
     cursors = {int(rank): Cursor(*cursor) for rank, cursor in state.get("cursors", {}).items()}
     return Progress(state["epoch"], state["position"], cursors)
 
 
-def check(state: Mapping[str, Any], settings: Mapping[str, Any], between_epochs: bool) -> None:
+def check_settings(state: State, settings: State, ignored: Collection[str] = ()) -> None:
+    """Refuses a state that differs from these settings, and lists how."""
     differences = [
-        f"{_MEANINGS.get(name, name)}: {state.get(name)!r} in the state, {value!r} here"
-        for name, value in settings.items()
-        if state.get(name) != value and not (between_epochs and name in FIXED_WITHIN_AN_EPOCH)
+        f"{meaning}: {state.get(name)!r} in the state, {settings.get(name)!r} here"
+        for name, meaning in _SETTINGS.items()
+        if state.get(name) != settings.get(name) and name not in ignored
     ]
     if differences:
         raise ValueError(

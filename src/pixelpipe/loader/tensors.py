@@ -1,4 +1,4 @@
-"""Finding the tensors in a batch of any type."""
+"""Finds the tensors in a batch of any type."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from torch import nn
 _LEAVES = (str, bytes, int, float, np.ndarray, type, ModuleType, FunctionType, MethodType, nn.Module)
 
 
-def on_tensors(batch: Any, fn: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+def on_tensors(batch: object, fn: Callable[[torch.Tensor], torch.Tensor]) -> object:
     """The batch with `fn` applied to each tensor in its containers and attributes. What changes is copied."""
-    seen: dict[int, tuple[Any, Any]] = {}  # holds each value, so that no other takes its id
+    seen: dict[int, tuple[object, object]] = {}  # holds each value, so that no other takes its id
 
-    def visit(value: Any) -> Any:
+    def visit(value: object) -> object:
         if isinstance(value, _LEAVES):
             return value
         if id(value) not in seen:
@@ -30,7 +30,7 @@ def on_tensors(batch: Any, fn: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     return visit(batch)
 
 
-def _rebuilt(value: Any, visit: Callable[[Any], Any]) -> Any:
+def _rebuilt(value: Any, visit: Callable[[object], Any]) -> object:
     if isinstance(value, list | tuple):
         items = list(map(visit, value))
         if all(new is old for new, old in zip(items, value, strict=True)):
@@ -52,6 +52,6 @@ def _rebuilt(value: Any, visit: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def _attributes(value: object) -> dict[str, object]:
     slots = copyreg._slotnames(type(value))  # type: ignore[attr-defined]
     return {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots if hasattr(value, name)}}

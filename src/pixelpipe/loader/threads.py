@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import atexit
-import ctypes
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Future, wait
-from concurrent.futures import TimeoutError as FutureTimeout
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
-
-import torch
+from typing import TypeVar
 
 from pixelpipe.image.read_ahead import Turns, storage_is_slow
+from pixelpipe.integrations.torch_workers import use_one_core
 from pixelpipe.storage.cancel import Cancellation
 
-J = TypeVar("J")
 T = TypeVar("T")
-Started = Generator[tuple[J, Future[T]], None, None]
+Futures = Generator[Future[T], None, None]
 
 _PATIENCE = 2.0  # seconds to wait for a thread that is stuck in the user's code or on the network
 _PATIENCE_FOR_TASKS = 30.0  # seconds to wait for the batches that are under way
@@ -33,24 +29,24 @@ _running: set[Threads] = set()
 class Threads:
     """With no workers, everything happens in the caller's thread when it is asked for.
 
-    If it `may_hire` and storage turns out to be slow, half as many workers again are started. They are for waiting,
-    since no more than `workers` get a turn to work.
+    If it `may_grow` and storage turns out to be slow, half as many workers again are started. They are for waiting,
+    since no more than `count` get a turn to work.
 
     `timeout` limits the wait for a batch, in seconds. `downloads` says that other threads work for this iteration.
     """
 
     def __init__(
-        self, workers: int, prepare: Callable[[], None], timeout: float | None = None, downloads: bool = False
+        self, count: int, prepare: Callable[[], None], timeout: float | None, downloads: bool, may_grow: bool
     ) -> None:
         self.cancel = Cancellation()
         self.stopped = False
-        self._workers = workers
+        self.count = count
         self._prepare = prepare
-        self._turns = Turns(workers)
+        self._turns = Turns(count)
         self._spares = 0
-        self.may_hire = False
+        self._may_grow = may_grow
         self._timeout = timeout
-        self._needs_threads = downloads or workers > 0
+        self._needs_threads = downloads or count > 0
         self._orphaned = False
         self._owner = os.getpid()
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -58,80 +54,77 @@ class Threads:
         self._threads: list[threading.Thread] = []
         _running.add(self)
         try:
-            for started in [self._hire(number) for number in range(workers)]:
+            for started in [self._start_worker(number) for number in range(count)]:
                 started.result()
         except BaseException:
             self.close()
             raise
 
     def post(self, task: Callable[[], None]) -> None:
-        """Run a task that reports its own result, and ends at once if `stopped` is set."""
-        if not self._workers:
+        """Runs a task that reports its own result, and ends at once if `stopped` is set."""
+        if not self.count:
             return task()
-        if self.may_hire and storage_is_slow():
-            self._hire_spares()
+        if self._may_grow and storage_is_slow():
+            self._start_spares()
         self._tasks.put(task)
         if self.stopped:  # the workers may have ended, and nobody must wait for this
             raise CancelledError
 
-    def ahead(self, started: Started[J, T], depth: int, may_block: bool) -> Generator[tuple[J, T], None, None]:
-        """Each job with its result. When one is asked for, `depth` are under way, so at most one more batch than that
-        is in memory. If starting a job may block, the driver does that."""
-        if self._workers and may_block:
-            started, depth = self._driven(started, depth), 1
-        pending: deque[tuple[J, Future[T]]] = deque()
-        result = Future.result if self._timeout is None else self._in_time
-        with closing(started):
-            while not self._orphaned:
-                pending.extend(islice(started, self._depth(depth) - len(pending)))
-                if not pending:
-                    return
-                yield pending[0][0], result(pending.popleft()[1])
-            raise RuntimeError(
-                "this iteration began before the process forked, and its threads stayed in the parent: "
-                "start a new one with iter(loader)"
-            )
+    def results(self, futures: Futures[T], depth: int, may_block: bool) -> Generator[T, None, None]:
+        """Each future's result, after which the workers stop. When one is asked for, `depth` are under way, so at most
+        one more batch than that is in memory. If getting a future may block, the driver does that."""
+        if self.count and may_block:
+            futures, depth = self._from_driver(futures, depth), 1
+        pending: deque[Future[T]] = deque()
+        try:
+            with closing(futures):
+                while not self._orphaned:
+                    with_spares = max(depth, depth * (self.count + self._spares) // (self.count + 1))
+                    pending.extend(islice(futures, (with_spares if self.count else 1) - len(pending)))
+                    if not pending:
+                        return
+                    yield self._finished(pending.popleft()).result()
+        finally:
+            self.stop()
+        raise RuntimeError(
+            "this iteration began before the process forked, and its threads stayed in the parent: "
+            "start a new one with iter(loader)"
+        )
 
-    def _depth(self, depth: int) -> int:
-        if not self._workers:
-            return 1
-        return max(depth, depth * (self._workers + self._spares) // (self._workers + 1))
+    def _finished(self, future: Future[T]) -> Future[T]:
+        if self._timeout is not None and not wait([future], self._timeout).done:
+            raise self._timed_out()
+        return future
 
-    def _in_time(self, future: Future[T]) -> T:
-        if not wait([future], self._timeout).done:
-            raise self._late()
-        return future.result()
-
-    def _late(self) -> RuntimeError:
+    def _timed_out(self) -> RuntimeError:
         return RuntimeError(f"the Loader timed out: no batch came within timeout={self._timeout} seconds")
 
-    def _driven(self, started: Started[J, T], depth: int) -> Started[J, T]:
-        results: SimpleQueue[Any] = SimpleQueue()
+    def _from_driver(self, futures: Futures[T], depth: int) -> Futures[T]:
+        started: SimpleQueue[Future[T] | BaseException | None] = SimpleQueue()
 
         def drive() -> None:
             try:
-                with closing(started):
-                    while self._permits.get() and not self.stopped and (item := next(started, None)):
-                        results.put(item)
-                        del item
-                results.put(None)
+                with closing(futures):
+                    while self._permits.get() and not self.stopped and (future := next(futures, None)):
+                        started.put(future)
+                        del future
+                started.put(None)
             except BaseException as error:
-                results.put(error)
+                started.put(error)
 
         for _ in range(depth):
             self._permits.put(True)
         self._start("driver", drive)
         while True:
             try:
-                item = results.get(timeout=self._timeout)
-                if isinstance(item, tuple):
-                    item[1].exception(self._timeout)  # waits, so that only a finished batch makes room for another
-            except (Empty, FutureTimeout):
-                raise self._late() from None
+                item = started.get(timeout=self._timeout)
+            except Empty:
+                raise self._timed_out() from None
             if item is None:
                 return
             if isinstance(item, BaseException):
                 raise item
+            self._finished(item).exception()  # waits, so that only a finished batch makes room for another
             self._permits.put(True)
             yield item
             del item
@@ -141,7 +134,7 @@ class Threads:
             self.stopped = True
             self.cancel.cancel()
             self._permits.put(False)
-            for _ in range(2 * self._workers):  # also for spares, which may be starting now
+            for _ in range(2 * self.count):  # also for spares, which may be starting now
                 self._tasks.put(None)
 
     def close(self) -> None:
@@ -158,20 +151,20 @@ class Threads:
         thread.start()
         self._threads.append(thread)
 
-    def _hire_spares(self) -> None:
-        self.may_hire = False
+    def _start_spares(self) -> None:
+        self._may_grow = False
         with suppress(RuntimeError):  # no more threads can be started
-            for number in range((self._workers + 1) // 2):
-                self._hire(self._workers + number).result()
+            for number in range((self.count + 1) // 2):
+                self._start_worker(self.count + number).result()
                 self._spares += 1
 
-    def _hire(self, number: int) -> Future[None]:
-        """Start a worker. The result says whether it got as far as taking tasks."""
+    def _start_worker(self, number: int) -> Future[None]:
+        """Starts a worker. The result says whether it got as far as taking tasks."""
         started: Future[None] = Future()
 
         def enter() -> None:
             self._prepare()
-            _use_one_core()
+            use_one_core()
 
         def work() -> None:
             settle(started, enter)
@@ -183,7 +176,8 @@ class Threads:
         return started
 
 
-def settle(future: Future[T], fn: Callable[..., T], *arguments: Any) -> None:
+def settle(future: Future[T], fn: Callable[..., T], *arguments: object) -> None:
+    """Calls the function, and gives the future its result or its error."""
     try:
         result = fn(*arguments)
     except BaseException as error:
@@ -201,8 +195,8 @@ def workers_paused() -> Iterator[None]:
         paused.release()
         resumed.wait()
 
-    running = [threads for threads in list(_running) if threads._workers and not threads.stopped]
-    queues = [threads._tasks for threads in running for _ in range(threads._workers + threads._spares)]
+    running = [threads for threads in list(_running) if threads.count and not threads.stopped]
+    queues = [threads._tasks for threads in running for _ in range(threads.count + threads._spares)]
     try:
         for tasks in queues:
             tasks.put(pause)
@@ -214,13 +208,6 @@ def workers_paused() -> Iterator[None]:
         resumed.set()
 
 
-def _use_one_core() -> None:
-    """Keep torch from starting a team of threads under each worker. `torch.set_num_threads` would affect the model."""
-    torch.get_num_threads()  # the first call in a thread applies the global setting
-    with suppress(OSError, AttributeError):  # a build without OpenMP
-        ctypes.CDLL(torch._C.__file__).omp_set_num_threads(1)
-
-
 @atexit.register
 def _close_all() -> None:
     """A thread that comes back from native code while the interpreter shuts down would abort the process."""
@@ -230,7 +217,7 @@ def _close_all() -> None:
 
 def _after_fork() -> None:
     for threads in list(_running):
-        threads._orphaned, threads._workers = threads._needs_threads, 0
+        threads._orphaned, threads.count = threads._needs_threads, 0
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -1,87 +1,90 @@
-"""Where this process stands in the job, and the defaults that follow from that."""
+"""Finds this process's rank, and the default numbers of lanes and workers."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch.distributed as dist
 
-from pixelpipe.loader import census, cores, launchers
-from pixelpipe.loader.board import grouped
+from pixelpipe.loader import cores, launchers
 from pixelpipe.loader.launchers import Launch
+from pixelpipe.loader.node_discovery import join_discovery, lanes_for
+from pixelpipe.loader.rank_store import has_process_group
 
 # Seconds to wait for the other ranks to make a Loader. The first decides downloads, and the second only threads.
 _PATIENCE_FOR_LANES, _PATIENCE_FOR_WORKERS = 30.0, 2.0
 
 
-@dataclass(frozen=True)
-class Place:
-    """A rank among `world`."""
+class Ranks(NamedTuple):
+    """This process's rank, among `world` of them."""
 
-    rank: int
-    world: int
+    rank: int = 0
+    world: int = 1
     connected: bool = False  # whether these ranks are the default process group's, and so can talk
-    doubt: str | None = None  # why this may be wrong, for a warning
+    warning: str | None = None  # why this may be wrong
 
     @property
-    def in_company(self) -> bool:
+    def has_peers(self) -> bool:
         return self.connected and self.world > 1
 
 
-def find_place(rank: int | None, world_size: int | None) -> Place:
+def find_ranks(rank: int | None, world_size: int | None) -> Ranks:
     """From the arguments, or else `torch.distributed`, or else the launcher's variables."""
-    census.sign()
+    join_discovery()
     if rank is not None and world_size is not None:
-        return Place(rank, world_size, grouped() and (rank, world_size) == (dist.get_rank(), dist.get_world_size()))
-    if grouped():
-        return Place(dist.get_rank(), dist.get_world_size(), True)
+        connected = has_process_group() and (rank, world_size) == (dist.get_rank(), dist.get_world_size())
+        return Ranks(rank, world_size, connected)
+    if has_process_group():
+        return Ranks(dist.get_rank(), dist.get_world_size(), True)
     launch, announced = _launch(), launchers.number("WORLD_SIZE") or 1
     if announced > 1 and launch.world != announced:
         problem = f"WORLD_SIZE is {announced} but RANK is not set"
         advice = "initialise torch.distributed, or pass rank and world_size"
         if not launchers.awaits_lightning():
             raise RuntimeError(f"{problem}: {advice}")
-        return Place(0, 1, doubt=f"{problem}, so this process reads all of the data: {advice}")
+        return Ranks(0, 1, warning=f"{problem}, so this process reads all of the data: {advice}")
     if launch.world > 1 and launch.launcher != "torchrun":
-        doubt = (
+        warning = (
             f"{launch.launcher} started {launch.world} processes, so each reads only its share of the data: "
             "if they are separate runs, pass rank=0, world_size=1"
         )
-        return Place(launch.rank, launch.world, doubt=doubt)
-    return Place(launch.rank, launch.world)
+        return Ranks(launch.rank, launch.world, warning=warning)
+    return Ranks(launch.rank, launch.world)
 
 
-def default_lanes(place: Place) -> int:
+def default_lanes(ranks: Ranks) -> int:
     """Enough lanes that each node reads its own. All ranks get the same number, or they would lose samples."""
     launch = _launch()
-    if (place.rank, place.world) != (launch.rank, launch.world):
+    if (ranks.rank, ranks.world) != (launch.rank, launch.world):
         return 1
     nodes = launch.nodes or _guess_nodes(launch.world)
     lanes = nodes if launch.world % nodes == 0 else launch.world
-    if launch.nodes == 1 or (taken := census.sign()) is None:
+    if launch.nodes == 1 or (discovery := join_discovery()) is None:
         return lanes
-    if taken.agreed_lanes is not None:
-        return taken.agreed_lanes
-    if taken.complete(_PATIENCE_FOR_LANES):
-        lanes = taken.lanes
+    if discovery.agreed_lanes is not None:
+        return discovery.agreed_lanes
+    if (found := discovery.wait(_PATIENCE_FOR_LANES)) is not None:
+        lanes = lanes_for([location.node for location in found])
     else:
         warnings.warn(
             f"not every rank has made a Loader within {_PATIENCE_FOR_LANES:.0f} s, so it is not known which share a "
             "node, and each node may download every shard: pass lanes= the number of nodes",
             stacklevel=2,
         )
-    taken.agreed_lanes = int(taken.board.agree("lanes", lanes))
-    return taken.agreed_lanes
+    discovery.agreed_lanes = int(discovery.store.agree("lanes", lanes))
+    return discovery.agreed_lanes
 
 
 def default_workers() -> int:
     """This rank's share of the cores that it may use."""
     launch, ours = _launch(), cores.allowed()
-    taken = census.sign()
-    if taken is not None and taken.complete(0 if launch.neighbours else _PATIENCE_FOR_WORKERS):
-        return max(1, min(len(ours) // taken.on_these_cores, cores.quota() // taken.on_this_host))
+    discovery = join_discovery()
+    if discovery is not None and (found := discovery.wait(0 if launch.neighbours else _PATIENCE_FOR_WORKERS)):
+        on_this_host = sum(other.host == found[dist.get_rank()].host for other in found)
+        on_these_cores = sum(other.cores == found[dist.get_rank()].cores for other in found)
+        return max(1, min(len(ours) // on_these_cores, cores.quota() // on_this_host))
     neighbours = launch.neighbours or -(-launch.world // (launch.nodes or _guess_nodes(launch.world)))
     # A launcher that pins each rank to cores of its own runs on more than those. One in a cpuset runs on the same.
     shared = ours | cores.allowed(os.getppid())
@@ -91,7 +94,7 @@ def default_workers() -> int:
 def _launch() -> Launch:
     """The launcher that started the job's ranks. What it does not say, one around it may."""
     found = launchers.launches()
-    if grouped():
+    if has_process_group():
         found.insert(0, Launch("torch.distributed", dist.get_rank(), dist.get_world_size()))
     if not found:
         return Launch("", 0, 1)

@@ -9,15 +9,19 @@ import numpy as np
 
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import Ints, fold
-from pixelpipe.order.orders import Lanes, WeightedLanes
+from pixelpipe.order.orders import Lanes, Order, WeightedLanes
 from pixelpipe.order.steps import Steps
 
 
 @dataclass(frozen=True)
-class Listed:
-    """An order that is written out. If it rearranges one in `lanes`, `places` are its samples' positions in that."""
+class ListedOrder:
+    """An order that is written out. With `edges` it is cut into runs, and no batch may hold samples of two runs.
+
+    If it rearranges an order in `lanes`, `places` are its samples' positions in that.
+    """
 
     indices: Ints
+    edges: Ints | None = None  # (runs + 1)
     lanes: Lanes | WeightedLanes | None = None
     places: Ints | None = None
 
@@ -32,38 +36,25 @@ class Listed:
             return list(self.indices[positions].tolist())
         return self.lanes.needed(self.places[positions])
 
-    def resized(self, size: int) -> Listed:
+    def resized(self, size: int) -> ListedOrder:
         """Cut short, or repeated from its start."""
-        return Listed(
-            np.resize(self.indices, size), self.lanes, None if self.places is None else np.resize(self.places, size)
-        )
+        places = None if self.places is None else np.resize(self.places, size)
+        return ListedOrder(np.resize(self.indices, size), None, self.lanes, places)
 
 
-@dataclass(frozen=True)
-class Runs:
-    """An order that is cut into runs. No batch may hold samples of two runs."""
+def group_into_runs(order: Order, groups: Ints, length: int, key: int | None, only_full: bool) -> ListedOrder:
+    """Gathers each group's samples into runs of `length`. `groups` has the group of each index.
 
-    order: Ints
-    edges: Ints  # (runs + 1), positions in the order
-
-    def full(self, length: int) -> Ints:
-        """The samples of those whole batches of `length` that the runs hold."""
-        lengths = np.diff(self.edges)
-        within = np.arange(len(self.order)) - np.repeat(self.edges[:-1], lengths)
-        return self.order[within < np.repeat(lengths // length * length, lengths)]
-
-
-def group(order: Ints, groups: Ints, length: int, key: int | None, windows: Ints | None = None) -> Runs:
-    """Gather the samples of each group into runs of `length`; `groups` has the group of each position of `order`.
-
-    A group's last run also takes its remainder, so that a short batch has a full one to borrow from. The runs are
-    permuted by `key`, or else go by their first sample. With `windows`, a number for each position, the same is done
-    in each window, and the windows keep their order.
+    A group's last run also takes its remainder, so that a short batch has a full one to borrow from; `only_full` leaves
+    that out. The runs are permuted by `key`, or else go by their first sample. An order in lanes is grouped within each
+    window, and the windows keep their order.
     """
+    positions = np.arange(len(order))
     if not len(order):
-        return Runs(order, np.zeros(1, np.int64))
-    windows = np.zeros(len(order), np.int64) if windows is None else windows
-    cells = windows * (int(groups.max()) + 1) + groups
+        return ListedOrder(positions, np.zeros(1, np.int64))
+    indices, lanes = order[positions], order if isinstance(order, Lanes | WeightedLanes) else None
+    windows = np.zeros(len(order), np.int64) if lanes is None else lanes.windows(positions)
+    cells = windows * (int(groups.max()) + 1) + groups[indices]
     by_cell = np.argsort(cells, kind="stable")
     sizes = np.unique(cells, return_counts=True)[1]  # (cells)
     counts = np.maximum(1, sizes // length)  # (cells), of runs
@@ -71,12 +62,14 @@ def group(order: Ints, groups: Ints, length: int, key: int | None, windows: Ints
     firsts = by_cell[starts]
     chosen = np.lexsort((firsts if key is None else fold(key, firsts), windows[firsts]))
     lengths = np.diff(starts, append=len(order))[chosen]
-    places = np.repeat(starts[chosen], lengths) + _count_up(lengths)
-    return Runs(order[by_cell[places]], np.concatenate([[0], np.cumsum(lengths)]))
+    if only_full:
+        lengths = lengths // length * length
+    places = by_cell[np.repeat(starts[chosen], lengths) + _count_up(lengths)]
+    return ListedOrder(indices[places], np.concatenate([[0], np.cumsum(lengths)]), lanes, places)
 
 
-class Batches:
-    """Steps like those of `Steps`, over given batches: at step s, rank r takes batch `s * world + r`.
+class ListedSteps:
+    """Like `Steps`, but over a list of batches: at step s, rank r takes batch `s * world + r`.
 
     If the last step has too few, batches near the end are halved until every rank has one.
     """
@@ -94,13 +87,13 @@ class Batches:
         self._starts, self._stops = starts, stops
 
     @classmethod
-    def whole(cls, edges: Ints, start: int, world: int, drop_last: bool) -> Batches:
+    def whole(cls, edges: Ints, start: int, world: int, drop_last: bool) -> ListedSteps:
         """From position `start` on, each run is one rank's batch."""
         edges = _from(edges, start)
         return cls(edges[:-1], edges[1:], world, drop_last)
 
     @classmethod
-    def shared(cls, edges: Ints, start: int, batch_size: int, world: int, drop_last: bool) -> Batches:
+    def shared(cls, edges: Ints, start: int, batch_size: int, world: int, drop_last: bool) -> ListedSteps:
         """From position `start` on, each run is cut into steps and shared among the ranks, as an epoch is."""
 
         @cache
@@ -109,7 +102,7 @@ class Batches:
             parts = [steps.positions(step, rank) for step in range(len(steps)) for rank in range(world)]
             return np.array([(part[0], part[-1] + 1) for part in parts if len(part)], np.int64).reshape(-1, 2)
 
-        def over(edges: Ints) -> Batches:
+        def over(edges: Ints) -> ListedSteps:
             parts = [cut(length) for length in np.diff(edges).tolist()]
             bounds = np.concatenate([cut(0), *parts]) + np.repeat(edges[:-1], list(map(len, parts)))[:, None]
             return cls(bounds[:, 0], bounds[:, 1], world, drop_last)
@@ -120,9 +113,6 @@ class Batches:
         if done % world == 0 and (epoch._stops[done - 1] if done else 0) == start:
             return cls(epoch._starts[done:], epoch._stops[done:], world, drop_last)
         return over(_from(edges, start))
-
-    def __len__(self) -> int:
-        return -(-len(self._starts) // self._world)
 
     def edge(self, step: int) -> int:
         """The position that has been reached after `step` steps, for at least one."""

@@ -1,9 +1,8 @@
-"""Taking from several sequences in turn, so that every stretch of positions holds each in proportion."""
+"""Takes from several sequences in turn, so that every stretch of positions holds each in proportion."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def interleave(positions: Ints, counts: Sequence[int], lanes: int = 1) -> tuple[
 
 
 def _scaled(values: Ints, numerator: int, denominator: int) -> Ints:
-    wide: Any = values if numerator * denominator < 2**63 else values.astype(object)
+    wide = values if numerator * denominator < 2**63 else values.astype(object)
     return np.asarray(wide * numerator // denominator, np.int64)
 
 

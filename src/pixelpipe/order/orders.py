@@ -169,8 +169,7 @@ class Passes:
         return indices
 
     def needed(self, positions: Ints) -> list[int]:
-        parts = self._split(positions)
-        return [i for order, _, within in parts if hasattr(order, "needed") for i in order.needed(within)]
+        return [index for order, _, within in self._split(positions) for index in shards_needed(order, within)]
 
     def at(self, position: int) -> Order:
         """The pass that a position is in."""
@@ -201,6 +200,11 @@ def make_order(
     if sizes is not None:
         return Lanes(sizes, key, lanes, window, rows)
     return Strided(size) if key is None else Permutation(size, key)
+
+
+def shards_needed(order: Order, positions: Ints) -> list[int]:
+    """A sample from each shard to have at hand for these positions, or none if the order knows of no shards."""
+    return order.needed(positions) if hasattr(order, "needed") else []
 
 
 def _through(rows: Ints | None, places: Ints) -> Ints:

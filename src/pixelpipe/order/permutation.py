@@ -47,3 +47,8 @@ class Permutation:
             rows = (rows + self._tables[first][columns]) % self._height
             columns = (columns + self._tables[first + 1][rows]) % self._width
         return np.asarray(rows * self._width + columns)
+
+
+def permuted(size: int, key: int) -> Ints:
+    """A whole `Permutation`, listed."""
+    return Permutation(size, key)[np.arange(size)]

@@ -1,4 +1,4 @@
-"""Cutting an epoch's positions into global batches, and those among ranks."""
+"""Cuts an epoch's positions into global batches, and those among ranks."""
 
 from __future__ import annotations
 

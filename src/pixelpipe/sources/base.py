@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.order.keys import Ints, derive
 from pixelpipe.order.orders import Order
+
+if TYPE_CHECKING:
+    from pixelpipe.sources.node import Node
 
 D = TypeVar("D", bound="SourceBase")
 
@@ -38,7 +41,7 @@ class Info:
 class SourceBase(ABC):
     """A source is immutable, and pickles. One that is made of pipes lists them in `nodes`, where the plan sees them."""
 
-    nodes: Sequence[Any] = ()
+    nodes: Sequence[Node] = ()
     passes_fields = True  # whether the fields of its nodes' samples become its own samples' as they are
 
     @property
@@ -60,7 +63,7 @@ class SourceBase(ABC):
         Checkpoints hold it, so it must never change for the same data. It is asked for once per Loader.
         """
 
-    def over(self: D, nodes: Sequence[Any]) -> D:
+    def over(self: D, nodes: Sequence[Node]) -> D:
         """The same source, made of other forms of the same nodes."""
         other = copy(self)
         other.nodes, other.info = nodes, self.info
@@ -77,8 +80,8 @@ class Source(SourceBase):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         """`Chunk(columns, keys)` for these valid indices, repeats allowed. Files stay unread."""
 
-    def walk(self) -> PooledOrder | None:
-        """How to go through it, if shuffling its indices would not do."""
+    def pooled_order(self) -> PooledOrder | None:
+        """The order to read it in, if shuffling its indices would not do, as for a mixture."""
         return None
 
     def open(self) -> AbstractContextManager[Source]:

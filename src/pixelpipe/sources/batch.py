@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
@@ -33,7 +31,7 @@ class Grouped(Source):
         chunk.rebuild(self._group, indices.tolist(), keys.tolist())
         return chunk
 
-    def _group(self, index: int, key: int) -> list[Any]:
+    def _group(self, index: int, key: int) -> list[object]:
         node = self.nodes[0]
         indices = np.arange(index * self._size, min((index + 1) * self._size, len(node)))
         return list(samples_of(node.read(indices, fold(key, -1 - indices), Context()), node.info.name))

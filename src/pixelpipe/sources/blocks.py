@@ -1,4 +1,4 @@
-"""Reading any source as a stream of blocks, chunks and samples."""
+"""Reads any source as a stream of blocks, chunks and samples."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve_sample
 from pixelpipe.order.keys import Ints, derive, fold
-from pixelpipe.order.orders import Strided, make_order
+from pixelpipe.order.orders import Strided, shards_needed
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.shard_order import order_by_shard
+from pixelpipe.sources.shard_order import source_order
 
 CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
 SMALL_BLOCK = 64  # samples in one block of remote shards, or of a part that takes turns; checkpoints count in these
@@ -67,13 +67,10 @@ def _staged(node: Node, fetch: Callable[[], Source]) -> Node:
 
 def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[], Source], None, None]:
     key = share.key if share.shuffle else None
-    order: Any
-    if (walk := source.walk()) is None and share.by_shard:
-        order = order_by_shard(source, key, share.world, share.window)
-    elif walk is None:
-        order = make_order(len(source), key, sizes=source.info.shard_sizes, lanes=share.world, window=share.window)
+    if (pooled := source.pooled_order()) is None:
+        order = source_order(source, key, share.world, share.window, by_shard=share.by_shard)
     else:
-        source, order = walk.pool, walk.order(key, share.world, share.window, 0, len(source))
+        source, order = pooled.pool, pooled.order(key, share.world, share.window, 0, len(source))
     ours = Strided(len(order), order, share.rank, share.world)
     if source.info.shard_sizes is None:
         size = SMALL_BLOCK if share.mix else max(1, len(ours))
@@ -84,7 +81,7 @@ def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[
     def fetch(start: int) -> Source:
         places = np.arange(start, min(start + SMALL_BLOCK, len(ours)))
         positions = share.rank + places * share.world
-        opened.prefetch(np.array(order.needed(positions), np.int64))
+        opened.prefetch(np.array(shards_needed(order, positions), np.int64))
         chunk = opened.read(ours[places], fold(derive(share.draws, "held"), positions), Context(wanted=node.run.needed))
         return AlreadyRead(source.info.name, chunk, len(places))
 

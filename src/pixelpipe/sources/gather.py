@@ -21,7 +21,7 @@ _LOCAL_SHARD = 4096  # samples of a local part that count as one shard beside re
 
 
 class Gather(Source):
-    nodes: Sequence[Node]
+    """A subset, a shuffle, a sum, a mixture or a mosaic. A subclass says only where each sample is."""
 
     def __init__(self, *parts: Source) -> None:
         self.nodes = [Node.of(part) for part in parts]
@@ -31,9 +31,7 @@ class Gather(Source):
         """The node that has each of these samples (None if there is only one), and its index there."""
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
-        return self._read(*self.locate(indices), keys, context)
-
-    def _read(self, owners: Ints | None, places: Ints, keys: Ints, context: Context) -> Chunk:
+        owners, places = self.locate(indices)
         if owners is None:
             return self.nodes[0].read(places, keys, context)
         found = []
@@ -110,6 +108,7 @@ class Selected(Gather):
         return digest(self.nodes[0].fingerprint(), len(self), chosen)
 
     def _runs(self, sizes: Ints | None) -> Ints | None:
+        """The length of each run of its samples that come from one shard."""
         if sizes is None or not len(self):
             return None
         if isinstance(self.chosen, Lanes):
@@ -123,10 +122,11 @@ class Selected(Gather):
 
 
 class Concatenated(Gather):
+    """One source after another. A long sum is one list, and not a deep tree."""
+
     def __init__(self, *parts: Source) -> None:
         nodes = [Node.of(part) for part in parts]
-        flat = [(n.source.nodes if isinstance(n.source, Concatenated) and not n.stages else [n]) for n in nodes]
-        self.nodes = [node for some in flat for node in some]
+        self.nodes = [inner for node in nodes for inner in node.parts(Concatenated)]
         self._edges: Ints = np.cumsum([0, *map(len, self.nodes)])
         self._joined = joined_info("", nodes)
 
@@ -147,7 +147,7 @@ class Concatenated(Gather):
         return digest(*(node.fingerprint() for node in self.nodes))
 
 
-def shards_of(node: Node) -> Ints:
-    """The sizes of its shards. A local node is cut into some, so that it can stand beside remote ones."""
-    sizes = node.info.shard_sizes
-    return np.diff(np.arange(0, len(node), _LOCAL_SHARD), append=len(node)) if sizes is None else sizes
+def shards_of(source: Source) -> Ints:
+    """The sizes of its shards. A local source is cut into some, so that it can stand beside remote ones."""
+    sizes = source.info.shard_sizes
+    return np.diff(np.arange(0, len(source), _LOCAL_SHARD), append=len(source)) if sizes is None else sizes

@@ -1,4 +1,4 @@
-"""Several pipes in fixed proportions. Each is walked in an order of its own, and so with its own window of shards."""
+"""Several pipes in fixed proportions. Each is read in an order of its own, and so with its own window of shards."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, count
 
 import numpy as np
@@ -22,7 +22,7 @@ from pixelpipe.sources.base import Info, PooledOrder, Share, Source, Stream, dig
 from pixelpipe.sources.blocks import AlreadyRead, chunks
 from pixelpipe.sources.gather import Concatenated, Gather, joined_info
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.shard_order import order_by_shard
+from pixelpipe.sources.shard_order import source_order
 
 _BLOCK = 64  # samples in one block of a mixed stream; checkpoints count in these
 _RESOLUTION = 1 << 24  # of a stream's weights
@@ -41,8 +41,10 @@ class Mixed(Gather):
     def __init__(self, nodes: Sequence[Node], shares: Sequence[float]) -> None:
         self._name = _name(nodes, shares)
         self._sizes = [len(node) for node in nodes]
-        self._walks = [node.samples("mix").walk() for node in nodes]
-        pools = [node if walk is None else node.on(walk.pool) for node, walk in zip(nodes, self._walks, strict=True)]
+        self._nested = [node.samples("mix").pooled_order() for node in nodes]  # of parts that are mixtures themselves
+        pools = [
+            node if inner is None else node.on(inner.pool) for node, inner in zip(nodes, self._nested, strict=True)
+        ]
         super().__init__(Concatenated(*pools))
         length = min(size / share for size, share in zip(self._sizes, shares, strict=True))
         self._counts = [min(size, max(1, round(length * s))) for size, s in zip(self._sizes, shares, strict=True)]
@@ -50,21 +52,20 @@ class Mixed(Gather):
         self._shard_sizes = [pool.info.shard_sizes for pool in pools]
         self._parts = nodes
         self._seed: int | None = None
-        self._first_pass = self._order(None, 1, 1, 0, len(self))
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_first_pass": None}
+        return {name: value for name, value in vars(self).items() if name != "_first_pass"}
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self._first_pass = self._order(None, 1, 1, 0, len(self))
+    @cached_property
+    def _first_pass(self) -> Order:
+        return self._order(None, 1, 1, 0, len(self))
 
     def shuffled(self, seed: int) -> Mixed:
         """With each part in one fixed order, which keeps the proportions."""
         other = copy(self)
         other._seed, other._name = seed, f"{self._name}.shuffle({seed})"
         vars(other).pop("info", None)
-        return copy(other)
+        return other
 
     def __len__(self) -> int:
         return sum(self._counts)
@@ -72,7 +73,7 @@ class Mixed(Gather):
     def locate(self, indices: Ints) -> tuple[None, Ints]:
         return None, self._first_pass[indices]
 
-    def walk(self) -> PooledOrder:
+    def pooled_order(self) -> PooledOrder:
         return PooledOrder(self.nodes[0], self._order)
 
     def _order(self, seed: int | None, lanes: int, window: int, number: int, stop: int) -> Order:
@@ -86,10 +87,10 @@ class Mixed(Gather):
 
     def _part(self, part: int, seed: int | None, lanes: int, window: int, number: int) -> Order:
         seed, size = None if seed is None else derive(seed, "mix", part), self._sizes[part]
-        if (walk := self._walks[part]) is not None:
-            return walk.order(seed, lanes, window, number, size)
+        if (inner := self._nested[part]) is not None:
+            return inner.order(seed, lanes, window, number, size)
         key = None if seed is None else derive(seed, number, "order")
-        return order_by_shard(self._parts[part], key, lanes, window)
+        return source_order(self._parts[part], key, lanes, window)
 
     def _info(self) -> Info:
         info = replace(self.nodes[0].info, name=self._name)
@@ -116,7 +117,6 @@ class MixedStreams(Stream):
     """Pipes of which some are streams. Each is filtered before it is counted, so a block depends on all before it, and
     resuming reads those again. It ends with the first part to end, unless the reader is `endless`."""
 
-    nodes: Sequence[Node]
     hands_on = True
 
     def __init__(self, nodes: Sequence[Node], shares: Sequence[float]) -> None:
@@ -131,7 +131,7 @@ class MixedStreams(Stream):
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         counts = [own * share.world for own in self._counts]
         with ExitStack() as stack:
-            queues = [_Queue(stack.enter_context(closing(self._chunks(i, share)))) for i in range(len(self.nodes))]
+            queues = [_RowQueue(stack.enter_context(closing(self._chunks(i, share)))) for i in range(len(self.nodes))]
             for first in count(0, _BLOCK):
                 positions = (share.rank + span(first, first + _BLOCK) * share.world) % sum(counts)
                 owners, _ = interleave(positions, counts, share.world)
@@ -164,11 +164,11 @@ class MixedStreams(Stream):
         return replace(joined_info(_name(self.nodes, self._shares), self.nodes), cause=cause)
 
     def fingerprint(self) -> str:
-        sifting = [[type(s).__name__ for s in node.stages if not s.one_to_one] for node in self.nodes]
-        return digest("mix", self._counts, sifting, *(node.fingerprint() for node in self.nodes))
+        filters = [node.filter_names for node in self.nodes]
+        return digest("mix", self._counts, filters, *(node.fingerprint() for node in self.nodes))
 
 
-class _Queue:
+class _RowQueue:
     """The rows of a stream of chunks, any number at a time."""
 
     def __init__(self, stream: Iterator[Chunk]) -> None:

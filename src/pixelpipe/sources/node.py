@@ -6,25 +6,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.order.keys import Ints
-from pixelpipe.sources.base import Info, Source, Stream
+from pixelpipe.sources.base import Info, Source, SourceBase, Stream
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.runner import StageRunner
 
 
 class Node(Source):
-    """Frozen. It is a source in its turn, if its own is indexed. The plan says which of its fields are `wanted`."""
+    """Immutable, and a source in its turn if its own is indexed. The plan says which of its fields are `wanted`."""
 
     def __init__(self, source: Source | Stream, stages: Sequence[Stage] = (), wanted: Wanted = None) -> None:
         self.source = source
         self.stages = tuple(stages)
         self.wanted = wanted
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Node, (self.source, self.stages, self.wanted)
 
     @staticmethod
@@ -64,6 +63,15 @@ class Node(Source):
         """How many of the stages it takes to settle which samples there are."""
         return max((place + 1 for place, stage in enumerate(self.stages) if not stage.one_to_one), default=0)
 
+    @property
+    def filter_names(self) -> list[str]:
+        """The class names of the stages that change which samples there are. Fingerprints hold them."""
+        return [type(stage).__name__ for stage in self.stages if not stage.one_to_one]
+
+    def parts(self, kind: type[SourceBase]) -> Sequence[Node]:
+        """The nodes of its source, if it is nothing but a source of this kind; or else itself."""
+        return self.source.nodes if isinstance(self.source, kind) and not self.stages else [self]
+
     def samples(self, use: str) -> Source:
         """Its source, or an error that says why `use` cannot work on a stream."""
         if isinstance(self.source, Source) and self.indexed:
@@ -80,9 +88,10 @@ class Node(Source):
         return len(self._items)
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
-        source: Any = self.source
+        source = self.source
+        assert isinstance(source, Source)
         if not self.stages:
-            return source.read(indices, keys, context)  # type: ignore[no-any-return]
+            return source.read(indices, keys, context)
         run, (destination, cancel, _) = self.run, context
         before = Context(destination.apart() if run.reads_image else destination, cancel, run.needed)
         return run(source.read(indices, keys, before), context)

@@ -18,7 +18,7 @@ from pixelpipe.chunks.failures import Failure
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import KEY, Schema
 from pixelpipe.order.keys import Ints, derive
-from pixelpipe.order.permutation import Permutation
+from pixelpipe.order.permutation import permuted
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 
 _SHUFFLED_PER_WINDOW = 128  # items of an iterable that count as one shard
@@ -27,7 +27,7 @@ PLAIN = (list, tuple, range, np.ndarray)  # reading these runs no code of the us
 
 
 def by_position(values: Any) -> Any:
-    """pandas looks up `series[i]` by label."""
+    """The values in a form that is indexed by position. pandas looks up `series[i]` by label."""
     return values.to_numpy() if hasattr(values, "iloc") else values
 
 
@@ -46,7 +46,7 @@ class Indexable(Source):
         chunk.rebuild(self._item, chunk.columns[WHOLE])
         return chunk
 
-    def _item(self, index: int) -> Any:
+    def _item(self, index: int) -> object:
         return call_user_code(self.data.__getitem__, index)
 
     def _info(self) -> Info:
@@ -57,6 +57,7 @@ class Indexable(Source):
 
 
 def spread(length: int, most: int) -> Ints:
+    """At most `most` indices, evenly spaced."""
     return np.arange(0, length, max(1, -(-length // most)))
 
 
@@ -65,7 +66,7 @@ def identities(items: Any) -> list[object]:
     return [_identity(items[i]) for i in spread(len(items), 1024).tolist()]
 
 
-def _identity(item: Any) -> object:
+def _identity(item: object) -> object:
     if isinstance(item, Mapping):
         return _identity(item[KEY] if KEY in item else tuple(item.values()))
     if isinstance(item, tuple | list):
@@ -78,7 +79,7 @@ def _identity(item: Any) -> object:
 class _Block(Indexable):
     """Items that were read already, among which those of another pipe may be failures."""
 
-    def _item(self, index: int) -> Any:
+    def _item(self, index: int) -> object:
         if isinstance(item := self.data[index], Failure):
             raise item.error
         return item
@@ -88,7 +89,7 @@ class Items(Stream):
     """Whatever `start` yields. Each reader goes through all of it, and keeps its own share."""
 
     @abstractmethod
-    def start(self, key: int) -> Iterator[Any]: ...
+    def start(self, key: int) -> Iterator[object]: ...
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         size = share.window * _SHUFFLED_PER_WINDOW if share.shuffle else _READ_AHEAD if share.run_ahead else 1
@@ -99,8 +100,8 @@ class Items(Stream):
                 if not (block := list(islice(ours, size))):
                     return
                 if share.shuffle:
-                    order = Permutation(len(block), derive(share.key, "block", share.rank, number))
-                    block = [block[i] for i in order[np.arange(len(block))].tolist()]
+                    order = permuted(len(block), derive(share.key, "block", share.rank, number))
+                    block = [block[i] for i in order.tolist()]
                 yield partial(_Block, block, self.info.name)
         finally:
             if isinstance(items, Generator):
@@ -110,11 +111,11 @@ class Items(Stream):
 class Iterated(Items):
     """The user's iterable, or function that returns an iterator."""
 
-    def __init__(self, data: Any, name: str) -> None:
+    def __init__(self, data: Iterable[object] | Callable[[], Iterable[object]], name: str) -> None:
         self._data = data
         self._name = name
 
-    def start(self, key: int) -> Iterator[Any]:
+    def start(self, key: int) -> Iterator[object]:
         for item in self._data if isinstance(self._data, Iterable) else self._data():
             yield dict(item) if isinstance(item, Mapping) else item  # it may fill one dict again and again
 

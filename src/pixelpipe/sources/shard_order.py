@@ -1,4 +1,4 @@
-"""Subsets of remote shards that leave a shard and come back to it, which could mean fetching it each time."""
+"""Orders for subsets of remote shards. One that leaves a shard and comes back to it could fetch it each time."""
 
 from __future__ import annotations
 
@@ -6,30 +6,35 @@ import numpy as np
 
 from pixelpipe.order.keys import Ints
 from pixelpipe.order.orders import Floats, Order, make_order
-from pixelpipe.sources.base import Source
+from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.gather import Concatenated, Named, Selected, shards_of
 from pixelpipe.sources.node import Node
 
 
-def order_by_shard(source: Source, key: int | None, lanes: int, window: int, bounds: Floats | None = None) -> Order:
-    """`make_order`, in which all of a source's samples from one shard count as one, wherever they are."""
+def source_order(
+    source: Source, key: int | None, lanes: int, window: int, bounds: Floats | None = None, by_shard: bool = True
+) -> Order:
+    """`make_order` for a source. With `by_shard`, all its samples from one shard count as one, wherever they are."""
     sizes, rows = source.info.shard_sizes, None
-    if sizes is not None and key is not None and revisits(source):
-        shards = np.unique(_shards_of_runs(source), return_inverse=True)[1].repeat(sizes[sizes > 0])
-        sizes, rows = np.bincount(shards), np.argsort(shards, kind="stable")
+    if by_shard and sizes is not None and key is not None:
+        shards, of_run = np.unique(_shards_of_runs(source), return_inverse=True)
+        if len(shards) < len(of_run):
+            of_sample = of_run.repeat(sizes[sizes > 0])
+            sizes, rows = np.bincount(of_sample), np.argsort(of_sample, kind="stable")
     return make_order(len(source), key, sizes=sizes, lanes=lanes, window=window, bounds=bounds, rows=rows)
 
 
-def revisits(source: Source) -> int:
-    """How many times reading it in order comes back to a shard."""
-    if source.info.shard_sizes is None:
-        return 0
+def is_scattered(source: Source | Stream) -> bool:
+    """Whether reading it in order would come back to shards more often than it would start new ones."""
+    if not isinstance(source, Source) or source.info.shard_sizes is None:
+        return False
     shards = _shards_of_runs(source)
-    return len(shards) - len(np.unique(shards))
+    return 2 * (len(shards) - len(np.unique(shards))) > len(source.info.shard_sizes)
 
 
 def _shards_of_runs(source: Source) -> Ints:
-    sizes = shards_of(Node.of(source))
+    """The shard of each run of samples that `shard_sizes` counts."""
+    sizes = shards_of(source)
     return _shards_at(source, (np.cumsum(sizes) - sizes)[sizes > 0])
 
 
@@ -38,7 +43,7 @@ def _shards_at(source: Source, indices: Ints) -> Ints:
     if isinstance(source, Node) and isinstance(source.source, Source):
         return _shards_at(source.source, indices)
     if not isinstance(source, Selected | Named | Concatenated) or source.info.shard_sizes is None:
-        return np.cumsum(shards_of(Node.of(source))).searchsorted(indices, side="right")
+        return np.cumsum(shards_of(source)).searchsorted(indices, side="right")
     owners, places = source.locate(indices)
     if owners is None:
         return _shards_at(source.nodes[0], places)

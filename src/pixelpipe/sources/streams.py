@@ -7,13 +7,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
-
-import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.order.keys import derive, fold, unit
-from pixelpipe.order.permutation import Permutation
+from pixelpipe.order.permutation import permuted
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.blocks import SMALL_BLOCK, blocks_of, chunks, iterate
 from pixelpipe.sources.gather import joined_info
@@ -26,20 +23,14 @@ _OPEN_PARTS = 4  # checkpoints depend on it
 class Chained(Stream):
     """One node after another, unless the reader asks to `mix` them."""
 
-    nodes: Sequence[Node]
     hands_on = True
 
     def __init__(self, first: Node, second: Node) -> None:
         self._joined = replace(joined_info("", [first, second]), cause=first.info.cause or second.info.cause)
         # A long sum is one list, and not a deep tree. `_tree` keeps its shape, on which checkpoints depend.
-        parts = [
-            (node.source.nodes, node.source._tree)
-            if type(node.source) is Chained and not node.stages
-            else ([node], "n")
-            for node in (first, second)
-        ]
-        self.nodes = [*parts[0][0], *parts[1][0]]
-        self._tree: str = f"{parts[0][1]}{parts[1][1]}+"  # in postfix
+        self.nodes = [*first.parts(Chained), *second.parts(Chained)]
+        trees = (n.source._tree if isinstance(n.source, Chained) and not n.stages else "n" for n in (first, second))
+        self._tree: str = "".join(trees) + "+"  # in postfix
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         if share.mix:
@@ -68,7 +59,7 @@ def _in_turns(nodes: Sequence[Node], share: Share) -> Generator[Callable[[], Sou
         for node in nodes
     ]
     rates = [max(1, max(filter(None, sizes), default=1) if size is None else size) for size in sizes]
-    order = Permutation(len(nodes), derive(share.key, "parts"))[np.arange(len(nodes))].tolist()
+    order = permuted(len(nodes), derive(share.key, "parts")).tolist()
     costly = [part for part in order if sizes[part] is None or nodes[part].info.remote]
     waiting, turns = costly[_OPEN_PARTS:][::-1], list[tuple[float, int, Iterator[Callable[[], Source]]]]()
     with ExitStack() as stack:
@@ -100,7 +91,7 @@ class Shuffled(Stream):
 
     @property
     def shuffles_whole(self) -> bool:
-        return bool(self.nodes[0].source.shuffles_whole)
+        return self.nodes[0].source.shuffles_whole
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         if not share.shuffle:
@@ -108,7 +99,7 @@ class Shuffled(Stream):
         yield from blocks_of(self.nodes[0], share)
 
     def _info(self) -> Info:
-        info: Info = self.nodes[0].info
+        info = self.nodes[0].info
         return replace(info, name=f"{info.name}.shuffle({self._seed})")
 
     def fingerprint(self) -> str:
@@ -116,6 +107,8 @@ class Shuffled(Stream):
 
 
 class _Derived(Items):
+    """What `.take(n)` or `.batch(n)` makes of a stream."""
+
     verb: str
 
     def __init__(self, node: Node, n: int) -> None:
@@ -123,7 +116,7 @@ class _Derived(Items):
         self._n = n
 
     def _info(self) -> Info:
-        info: Info = self.nodes[0].info
+        info = self.nodes[0].info
         schema = info.schema if self.passes_fields else info.schema.rebuilt()
         return replace(info, name=f"{info.name}.{self.verb}({self._n})", schema=schema, shard_sizes=None)
 
@@ -136,9 +129,9 @@ class Prefix(_Derived):
 
     verb = "take"
 
-    def start(self, key: int) -> Iterator[Any]:
+    def start(self, key: int) -> Iterator[object]:
         with closing(chunks(self.nodes[0], Share(key=key))) as stream:
-            yield from islice(chain.from_iterable(map(outcomes, stream)), self._n)
+            yield from islice(chain.from_iterable(map(_outcomes, stream)), self._n)
 
 
 class Groups(_Derived):
@@ -146,13 +139,13 @@ class Groups(_Derived):
 
     verb, passes_fields = "batch", False
 
-    def start(self, key: int) -> Iterator[list[Any]]:
+    def start(self, key: int) -> Iterator[list[object]]:
         with closing(iterate(self.nodes[0], Share(key=key), resolved=True)) as samples:
             while group := list(islice(samples, self._n)):
                 yield group
 
 
-def outcomes(chunk: Chunk) -> list[Any]:
+def _outcomes(chunk: Chunk) -> list[object]:
     """The samples and the failures, in order."""
     placed = [*zip(chunk.slots.tolist(), chunk.samples(), strict=True), *((f.slot, f) for f in chunk.failures)]
     return [outcome for _, outcome in sorted(placed, key=lambda pair: pair[0])]

@@ -1,4 +1,4 @@
-"""Notes that ranks leave for each other in the process group's store. Unlike a collective, a note blocks nobody."""
+"""Values that ranks leave for each other in the process group's store. Unlike a collective, that blocks nobody."""
 
 from __future__ import annotations
 
@@ -10,46 +10,48 @@ from typing import Any
 
 import torch.distributed as dist
 
+from pixelpipe.integrations.torch_distributed import default_store
+
 _POLL, _SLOWEST_POLL = 0.005, 0.5  # seconds
 _named: Counter[str] = Counter()
 
 
-def grouped() -> bool:
+def has_process_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def numbered(kind: str) -> str:
+def next_name(kind: str) -> str:
     """A name for the next thing of this kind, which is the same on all ranks if they make them in the same order."""
     _named[kind] += 1
     return f"{kind}/{_named[kind]}"
 
 
-class Board:
+class RankStore:
     """Values are JSON data."""
 
     def __init__(self, store: Any) -> None:
         self._store = dist.PrefixStore(f"pixelpipe/{dist.get_world_size()}", store)  # type: ignore[attr-defined]
 
     @classmethod
-    def of_job(cls) -> Board | None:
+    def of_job(cls) -> RankStore | None:
         """None where there is no other rank, or no store."""
-        if not grouped() or dist.get_world_size() == 1 or dist.get_backend() in ("mpi", "fake"):
+        if not has_process_group() or dist.get_world_size() == 1 or dist.get_backend() in ("mpi", "fake"):
             return None
-        return cls(dist.distributed_c10d._get_default_store())
+        return cls(default_store())
 
-    def write(self, name: str, value: Any) -> None:
+    def write(self, name: str, value: object) -> None:
         self._store.set(name, json.dumps(value))
 
-    def agree(self, name: str, value: Any) -> Any:
+    def agree(self, name: str, value: object) -> Any:
         """The value of whichever rank came first."""
         return json.loads(self._store.compare_set(name, "", json.dumps(value)))
 
     def count(self, name: str) -> int:
-        """Add one to a counter, and return it."""
+        """Adds one to a counter, and returns it."""
         return self._store.add(name, 1)
 
     def read(self, names: Sequence[str], patience: float = 0.0) -> list[Any] | None:
-        """All of these notes, or None if one is still missing after `patience` seconds."""
+        """All of these values, or None if one is still missing after `patience` seconds."""
         deadline, pause = time.monotonic() + patience, _POLL
         while not self._store.check(list(names)):
             if time.monotonic() >= deadline:

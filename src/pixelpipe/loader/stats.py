@@ -1,4 +1,4 @@
-"""Counting what an iteration did, and deciding when bad samples are too many."""
+"""`Stats`: counts what an iteration did, and ends it when bad samples are too many."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from pixelpipe.chunks.chunk import Costs
 from pixelpipe.chunks.failures import Failure
@@ -17,29 +16,28 @@ _log = logging.getLogger("pixelpipe")
 _ALWAYS_ALLOWED, _ALLOWED_SHARE = 100, 0.05
 
 
-class Tally:
+class Stats:
     def __init__(self, origin: str = "", on_error: str = "raise", max_errors: int | None = None) -> None:
-        self.origin = origin
+        self.origin, self.on_error = origin, on_error
         self.images = self.batches = self.failures = 0
-        self.waited = 0.0
-        self._on_error = on_error
+        self._waited = 0.0
         self._max_errors = max_errors
         self._latest: Failure | None = None
         self._costs = Costs()
         self._started = self._stopped = time.perf_counter()
         self._lock = threading.Lock()  # a stream's driver counts beside the consumer
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Tally, ()  # a copy of a Loader has not run yet
+    def __reduce__(self) -> tuple[object, ...]:
+        return Stats, ()  # a copy of a Loader has not run yet
 
-    def note(self, failures: Sequence[Failure], costs: Costs) -> None:
-        """Raises the first failure or logs them all, as the policy says."""
+    def add(self, failures: Sequence[Failure], costs: Costs) -> None:
+        """Raises the first failure or logs them all, as `on_error` says."""
         with self._lock:
             self._costs.add(costs)
             for failure in sorted(failures, key=lambda failure: failure.slot):
                 self.failures += 1
                 self._latest = failure
-                if self._on_error == "raise":
+                if self.on_error == "raise":
                     raise failure.explained(self.origin)
                 error = failure.error
                 _log.warning("bad sample %s of %s: %s: %s", failure.name, self.origin, type(error).__name__, error)
@@ -57,11 +55,11 @@ class Tally:
 
     def handed_out(self, images: int, asked_at: float) -> None:
         self._stopped = time.perf_counter()
-        self.waited += self._stopped - asked_at
+        self._waited += self._stopped - asked_at
         self.images += images
         self.batches += 1
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> dict[str, object]:
         seconds = self._stopped - self._started
         return {
             "images": self.images,
@@ -69,7 +67,7 @@ class Tally:
             "failures": self.failures,
             "seconds": seconds,
             "images_per_second": self.images / seconds if seconds else 0.0,
-            "wait_share": min(1.0, self.waited / seconds) if seconds else 0.0,
+            "wait_share": min(1.0, self._waited / seconds) if seconds else 0.0,
             "stage_seconds": dict(self._costs.seconds),
             "slow_images": dict(self._costs.slow),
         }
