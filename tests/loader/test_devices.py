@@ -75,7 +75,11 @@ class Cyclic:
         self.x, self.owner = x, self
 
 
-KINDS = [Frozen, Cyclic, namedtuple("Named", "x"), lambda x: SimpleNamespace(x=x)]
+class Private(Frozen):
+    __slots__ = ("__unset", "__weakref__")
+
+
+KINDS = [Frozen, Private, Cyclic, namedtuple("Named", "x"), lambda x: SimpleNamespace(x=x)]
 MAPPINGS = [UserDict, MappingProxyType, dict]
 
 

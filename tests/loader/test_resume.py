@@ -70,6 +70,15 @@ def test_a_state_from_another_run_is_refused_naming_what_differs(change, message
         pp.Loader(**{"pipe": range(8), "batch_size": 2, **change}).load_state_dict(pp.Loader(range(8), 2).state_dict())
 
 
+def test_a_state_that_is_refused_changes_nothing():
+    loader = pp.Loader(range(8), 2, shuffle=True)
+    next(iter(loader))
+    before = loader.state_dict()
+    with pytest.raises(ValueError, match="seed"):
+        loader.load_state_dict(before | {"seed": 1, "edition": None, "epoch": 4})
+    assert loader.state_dict() == before
+
+
 def test_other_things_than_a_state_are_refused():
     loader = pp.Loader(range(8), 2)
     with pytest.raises(ValueError, match="not a Loader's state"):

@@ -74,6 +74,14 @@ def test_a_world_without_a_rank_is_refused(machine):
         len(pp.Loader(range(4), 1))
 
 
+@pytest.mark.parametrize("pipe", [pp.Pipe(range(4)), pp.Pipe(range(4)).filter(bool)])
+def test_a_loader_explains_itself_before_its_ranks_have_started(machine, pipe):
+    machine({"WORLD_SIZE": 2})
+    loader = pp.Loader(pipe, 2, steps_per_epoch=3)
+    assert "batches of 2" in loader.explain()
+    assert len(loader) == 3
+
+
 V1 = "sys/fs/cgroup/cpu,cpuacct/"
 
 
@@ -167,6 +175,19 @@ def test_one_ranks_state_tells_the_others_where_their_streams_have_got_to(pods):
     batches = numbers(resumed)
     assert min(tried) > 300
     assert batches == numbers(loaders[3])
+
+
+def test_a_state_that_is_loaded_before_the_process_group_starts_goes_straight_to_its_place(monkeypatch):
+    tried = []
+    pipe = pp.Pipe(range(9999)).filter(lambda x: tried.append(x) or x % 2)
+    first, second = (pp.Loader(pipe, 100, steps_per_epoch=5, num_workers=0) for _ in "ab")
+    list(first)
+    second.load_state_dict(first.state_dict())
+    for name, value in {"is_initialized": True, "get_rank": 0, "get_world_size": 1}.items():
+        monkeypatch.setattr(dist, name, lambda value=value: value)
+    tried.clear()
+    assert numbers(second) == list(range(1001, 2000, 2))
+    assert min(tried) == 999
 
 
 def test_a_sampler_that_differs_between_ranks_gets_a_warning(pods):

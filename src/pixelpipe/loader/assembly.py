@@ -117,7 +117,7 @@ class Assembler:
         rows = size if self.collate_fn is None or padding else 0
         context = Context(Destination(self.pool, rows, padding.multiple if padding else 0), self.threads.cancel)
         batch: Future[LoadedBatch] = Future()
-        pieces: dict[int, Chunk | BaseException] = {}
+        pieces: list[Any] = [None] * count  # each a chunk, or the error that it raised
         finished = itertools.count(1)
 
         def work(number: int) -> None:
@@ -135,15 +135,13 @@ class Assembler:
             self.threads.post(partial(work, number))
         return batch
 
-    def _finish(self, job: Job, pieces: dict[int, Chunk | BaseException], context: Context) -> LoadedBatch:
+    def _finish(self, job: Job, pieces: list[Any], context: Context) -> LoadedBatch:
         if self.threads.stopped:
             raise CancelledError
-        chunks = []
-        for number in range(len(pieces)):
-            if isinstance(piece := pieces[number], BaseException):
+        for piece in pieces:
+            if isinstance(piece, BaseException):
                 raise piece
-            chunks.append(piece)
-        chunk, unfilled, on_error = Chunk.merge(chunks), False, self.stats.on_error
+        chunk, unfilled, on_error = Chunk.merge(pieces), False, self.stats.on_error
         if not isinstance(job.source, AlreadyRead):
             chunk.failures = [failure.named(int(job.indices[failure.slot])) for failure in chunk.failures]
         if chunk.failures and self.replaces and (on_error == "replace" or not chunk):

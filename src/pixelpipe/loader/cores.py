@@ -1,4 +1,4 @@
-"""The cores that a process may use: its affinity, and the CPU quotas of its control groups."""
+"""Counts the cores that a process may use, from its affinity, and the CPU quotas of its control groups."""
 
 from __future__ import annotations
 

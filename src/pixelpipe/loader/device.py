@@ -51,6 +51,7 @@ class DeviceTransfer:
         self._grad, self._inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         self._idle = options.device is None and options.batch_transform is None and not options.pins
         self._late = options.leaves_cpu and not options.cuda
+        self._pin = options.pins and options.device is None
         self._device = options.device
         self._gpu: torch.device | None = None
         self._stream: torch.cuda.Stream | None = None
@@ -73,8 +74,8 @@ class DeviceTransfer:
         """`keys` are its samples'. The batch's own comes from the first that was planned, even if that was skipped."""
         if self._idle:
             return batch
-        deliver = partial(self._deliver, batch, keys, derive(int(planned_keys[0]), "batch"))
-        return deliver if self._late else deliver()
+        key = derive(int(planned_keys[0]), "batch")
+        return partial(self._deliver, batch, keys, key) if self._late else self._deliver(batch, keys, key)
 
     def receive(self, sent: object) -> object:
         if self._late and callable(sent):
@@ -89,13 +90,13 @@ class DeviceTransfer:
                 sent = batch if self._device is None else on_tensors(batch, self._copy)
                 if self._conversion is not None:
                     sent = self._conversion(sent, keys)
-                if self._options.batch_transform is not None:
+                if (transform := self._options.batch_transform) is not None:
                     self._follow_consumer()  # it may read what the training step writes, such as weights
-                    sent = self._transform(self._options.batch_transform, sent, key)
+                    sent = self._transform(transform, sent, key)
             finally:
                 if self._stream is not None:
                     self._stream.synchronize()  # `batch` holds the pinned memory until the copy has read it
-        return on_tensors(sent, _pinned) if self._options.pins and self._device is None else sent
+        return on_tensors(sent, _pinned) if self._pin else sent
 
     @contextmanager
     def _modes(self) -> Iterator[None]:
@@ -127,7 +128,7 @@ class DeviceTransfer:
 
     def _transform(self, transform: Callable[..., object], batch: object, key: int) -> object:
         is_pair = isinstance(batch, tuple) and len(batch) == 2 and all(isinstance(part, torch.Tensor) for part in batch)
-        fields = dict(zip((IMAGE, LABEL), batch, strict=True)) if isinstance(batch, tuple) and is_pair else batch
+        fields = {IMAGE: batch[0], LABEL: batch[1]} if is_pair and isinstance(batch, tuple) else batch
         converted = self._options.converted_transform
         if converted is not None and isinstance(fields, dict) and {IMAGE, LABEL} <= fields.keys():
             transform = converted

@@ -68,7 +68,8 @@ class Engine:
                     batch.data = assembler.transfer.receive(batch.data)
                     stats.handed_out(batch.size, asked_at)
                 yield batch
-                asked_at = time.perf_counter() if batch.size else asked_at
+                if batch.size:
+                    asked_at = time.perf_counter()
                 del batch
         if stats.failures and not stats.images and start.position == 0:
             stats.give_up("an epoch in which no sample could be loaded")

@@ -19,15 +19,19 @@ from pixelpipe.loader.topology import find_ranks
 
 
 class Epochs:
-    """An iteration that is left early does not count: the next one has the same start.
+    """Moves the epoch and the position: for iterations, `set_epoch`, states, samplers and Lightning.
 
-    Methods that take a `fit` are told whether Lightning's training loop is the caller.
+    An iteration that is left early does not count, so the next one has the same start. `fit` is None unless the caller
+    is Lightning's training loop.
     """
 
     def __init__(self, options: OrderOptions, rank: int | None, world_size: int | None) -> None:
         self._sampler = options.sampler
         self._given_ranks = _given_ranks(rank, world_size, None if self._sampler is None else self._sampler.ranks)
-        self.latest_plan = _first_plan(options)
+        kind: type[EpochPlan] = StreamPlan
+        if options.node.indexed:
+            kind = IndexedPlan if options.sampler is None and options.groups is None else GroupedPlan
+        self.latest_plan = kind(options)  # without a look at the ranks, which may not have started
         self._lightning = EpochCounter()
         self._warned: set[str] = set()
         self._start = Progress()  # where the next iteration begins
@@ -146,12 +150,6 @@ class Epochs:
             if text not in self._warned:
                 self._warned.add(text)
                 warnings.warn(text, stacklevel=4)
-
-
-def _first_plan(options: OrderOptions) -> EpochPlan:
-    if not options.node.indexed:
-        return StreamPlan(options)
-    return IndexedPlan(options) if options.sampler is None and options.groups is None else GroupedPlan(options)
 
 
 def _given_ranks(rank: int | None, world: int | None, sampler: tuple[int, int] | None) -> tuple[int | None, int | None]:

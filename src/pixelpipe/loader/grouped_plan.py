@@ -21,7 +21,7 @@ from pixelpipe.sources.base import Source
 
 @dataclass(eq=False)
 class GroupedPlan(IndexedPlan):
-    """It differs from an indexed plan in where a pass comes from, and in how that is cut into steps."""
+    """Takes each pass from a sampler or from groups, and may cut it into steps of different sizes."""
 
     _pass_sizes: dict[object, int] = field(default_factory=dict)
     _lanes = 1
@@ -133,7 +133,7 @@ class GroupedPlan(IndexedPlan):
         drawn, store = self._drawn(1), RankStore.of_job()
         if drawn is None or store is None:
             return False
-        return drawn != str(store.agree(f"{self.options.shared_name}/{self.epoch}", drawn))
+        return drawn != store.agree(f"{self.options.shared_name}/{self.epoch}", drawn)
 
     def _substitutes(self, order: EpochOrder) -> Substitutes:
         """Only samples that are in the pass, and of the same group."""

@@ -37,7 +37,7 @@ class EpochOrder(NamedTuple):
 
 
 class IndexedPlan(EpochPlan):
-    """With `steps_per_epoch`, epochs are consecutive stretches of one pass over the data after another."""
+    """An epoch is one pass over the data. With `steps_per_epoch`, it is the next stretch of endless passes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

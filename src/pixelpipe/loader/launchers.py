@@ -1,14 +1,15 @@
-"""What a launcher's environment variables say about the job: torchrun, Kubeflow, Lightning, mpirun and srun."""
+"""Reads the job's ranks and nodes from a launcher's variables: torchrun, Kubeflow, Lightning, mpirun and srun."""
 
 from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
+
+_SPECIAL_STEPS = 0xFFFFFFF0  # Slurm numbers a batch script and an interactive shell from here
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """One process among `world`. `nodes` is the same on all of them; it and `neighbours` are None where unknown."""
 
     launcher: str
@@ -59,9 +60,6 @@ def _mpich() -> Launch | None:
     return Launch("mpirun", rank, world, None, number("MPI_LOCALNRANKS"))
 
 
-_SPECIAL_STEPS = 0xFFFFFFF0  # Slurm numbers a batch script and an interactive shell from here
-
-
 def _srun() -> Launch | None:
     """A batch script and a shell have SLURM_NTASKS too, but only a step really runs that many processes."""
     step = number("SLURM_STEP_ID", "SLURM_STEPID")
@@ -69,7 +67,8 @@ def _srun() -> Launch | None:
     if rank is None or world is None or (step or 0) >= _SPECIAL_STEPS or "SLURM_PTY_PORT" in os.environ:
         return None
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))  # as in 4(x2),3
-    by_node, node = [int(tasks) for tasks, times in runs for _ in range(int(times or 1))], number("SLURM_NODEID") or 0
+    by_node = [int(tasks) for tasks, times in runs for _ in range(int(times or 1))]
+    node = number("SLURM_NODEID") or 0
     neighbours = by_node[node] if node < len(by_node) else None
     nodes = number("SLURM_STEP_NUM_NODES", "SLURM_NNODES")
     return Launch("srun", rank, world, nodes, neighbours, number("SLURM_CPUS_PER_TASK"))

@@ -94,6 +94,8 @@ def _roots(plan: Plan) -> list[Source | Stream]:
 
 
 class _Worker:
+    """One process, and the socket to it."""
+
     def __init__(self, plan: Plan, workers: WorkerOptions, number: int) -> None:
         self.socket, theirs = socket.socketpair()
         context: Any = multiprocessing.get_context(workers.start_method)  # its stubs lack `Process`

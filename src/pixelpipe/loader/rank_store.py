@@ -6,11 +6,13 @@ import json
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch.distributed as dist
 
 from pixelpipe.integrations.torch_distributed import default_store
+
+T = TypeVar("T", int, str)
 
 _POLL, _SLOWEST_POLL = 0.005, 0.5  # seconds
 _named: Counter[str] = Counter()
@@ -27,7 +29,7 @@ def next_name(kind: str) -> str:
 
 
 class RankStore:
-    """Values are JSON data."""
+    """JSON values by name, which every rank of the job can read."""
 
     def __init__(self, store: Any) -> None:
         self._store = dist.PrefixStore(f"pixelpipe/{dist.get_world_size()}", store)  # type: ignore[attr-defined]
@@ -42,9 +44,10 @@ class RankStore:
     def write(self, name: str, value: object) -> None:
         self._store.set(name, json.dumps(value))
 
-    def agree(self, name: str, value: object) -> Any:
+    def agree(self, name: str, value: T) -> T:
         """The value of whichever rank came first."""
-        return json.loads(self._store.compare_set(name, "", json.dumps(value)))
+        agreed: T = json.loads(self._store.compare_set(name, "", json.dumps(value)))
+        return agreed
 
     def count(self, name: str) -> int:
         """Adds one to a counter, and returns it."""

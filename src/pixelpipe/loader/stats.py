@@ -25,7 +25,7 @@ class Stats:
         self._latest: Failure | None = None
         self._costs = Costs()
         self._started = self._stopped = time.perf_counter()
-        self._lock = threading.Lock()  # a stream's driver counts beside the consumer
+        self._lock = threading.Lock()  # a stream's planner thread counts beside the consumer
 
     def __reduce__(self) -> tuple[object, ...]:
         return Stats, ()  # a copy of a Loader has not run yet

@@ -38,14 +38,22 @@ class StreamPlan(EpochPlan):
         super().__post_init__()
         options, rules, endless = self.options, self.rules, self.options.steps_per_epoch is not None
         # Whether short epochs would never reach some samples, if each started from the top.
-        self._has_tail = endless and not (options.shuffle and options.node.source.shuffles_whole)
+        self._could_miss_samples = endless and not (options.shuffle and options.node.source.shuffles_whole)
         self._since: int | None = None  # if it continues, the epoch in which it began
-        if self._has_tail and rules.continues_streams:
+        if self._could_miss_samples and rules.continues_streams:
             since = self.restored.get("since") or 0
             self._since = since if since <= self.epoch else 0
         mix = rules.mixes_streams and options.shuffle and _comes_in_runs(options.node)
-        share = Share(self.ranks.rank, self.ranks.world, shuffle=options.shuffle, window=self.window, run_ahead=True)
-        share = replace(share, endless=endless, mix=mix, by_shard=rules.sorts_by_shard)
+        share = Share(
+            self.ranks.rank,
+            self.ranks.world,
+            shuffle=options.shuffle,
+            window=self.window,
+            run_ahead=True,
+            endless=endless,
+            mix=mix,
+            by_shard=rules.sorts_by_shard,
+        )
         first_epoch = self.epoch if self._since is None else self._since
         self._order = StreamOrder(share, self.seed, first_epoch, options.batch_size, options.drop_last)
 
@@ -83,7 +91,7 @@ class StreamPlan(EpochPlan):
         plan = super().restore(state, progress)
         assert isinstance(plan, StreamPlan)
         self._bookmarks.clear()
-        if self._has_tail and not plan.rules.continues_streams:
+        if self._could_miss_samples and not plan.rules.continues_streams:
             warnings.warn(
                 "this state keeps the order of pixelpipe 0.1.0, in which each epoch of this stream starts from the top "
                 "and may never reach its end: to go on through it, call set_epoch in place of load_state_dict",
@@ -98,16 +106,16 @@ class StreamPlan(EpochPlan):
     def bookmark(self, progress: Progress) -> None:
         """At an epoch's end it tells the other ranks too, since a checkpoint may hold only one rank's state."""
         self._add_bookmark(progress)
-        ended = self._since is not None and progress.position == self.options.steps_per_epoch
-        if ended and progress.cursors and self.ranks.has_peers and (store := RankStore.of_job()) is not None:
-            store.write(self._store_key(self.epoch + 1, self.ranks.rank), progress.cursors[self.ranks.rank])
+        rank, ended = self.ranks.rank, self._since is not None and progress.position == self.options.steps_per_epoch
+        if ended and rank in progress.cursors and self.ranks.has_peers and (store := RankStore.of_job()) is not None:
+            store.write(self._store_key(self.epoch + 1, rank), progress.cursors[rank])
             self._published.add(self.epoch + 1)
 
     def _jobs(self, workers: StreamWorkers, cursor: Cursor, done: int) -> Generator[Job, None, None]:
         limit, rank, replaces = self.options.steps_per_epoch, self.ranks.rank, workers.assembler.replaces
         # Batches to look ahead: for substitutes, or else to know which is the last.
         ahead = -(-SUBSTITUTES // self.options.batch_size) if replaces else int(limit is None)
-        name, reserve, previous = workers.stats.origin, cache(partial(workers.first_samples, self._order)), None
+        reserve, previous = cache(partial(workers.first_samples, self._order)), None
         batcher = self._paused.resume(workers, self._order, cursor)
         with ExitStack() as stack:
             stack.callback(batcher.close)
@@ -121,7 +129,8 @@ class StreamPlan(EpochPlan):
                 substitutes: Substitutes = from_source
                 if replaces:
                     substitutes = partial(_substitutes, previous, [batch for batch, _ in batcher.coming], reserve)
-                source, after = AlreadyRead(name, chunk, len(chunk)), Progress(self.epoch, step, {rank: batcher.cursor})
+                source = AlreadyRead(workers.stats.origin, chunk, len(chunk))
+                after = Progress(self.epoch, step, {rank: batcher.cursor})
                 yield Job(source, chunk.slots, chunk.keys, after, last, substitutes)
                 if last:
                     return
@@ -146,7 +155,7 @@ class StreamPlan(EpochPlan):
                 return self._add_bookmark(Progress(epoch, 0, {rank: Cursor(*found[rank]) for rank in ranks}))
 
     def _cursors_at(self, progress: Progress) -> dict[int, Cursor]:
-        """Its own cursors, and for other ranks, ones that count on from the nearest bookmark."""
+        """Its cursors. A rank that it lacks gets one that counts on from the nearest bookmark, or from the top."""
         cursors: dict[int, Cursor] = {}
         if self._since is not None:
             now, top = self._step(progress), (self._step(Progress(self._since)), {self.ranks.rank: Cursor()})
@@ -157,6 +166,7 @@ class StreamPlan(EpochPlan):
         return {**cursors, **progress.cursors}
 
     def _step(self, progress: Progress) -> int:
+        """The steps since the start of epoch 0."""
         return progress.epoch * (self.options.steps_per_epoch or 0) + progress.position
 
     def _store_key(self, epoch: int, rank: int) -> str:

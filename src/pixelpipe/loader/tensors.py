@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copyreg
 from collections.abc import Callable, Mapping, MutableMapping
 from copy import copy
-from types import FunctionType, MethodType, ModuleType
+from functools import lru_cache
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -53,5 +53,12 @@ def _rebuilt(value: Any, visit: Callable[[object], Any]) -> object:
 
 
 def _attributes(value: object) -> dict[str, object]:
-    slots = copyreg._slotnames(type(value))  # type: ignore[attr-defined]
-    return {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
+    kind: type = type(value)
+    slots = {name: getattr(value, name) for name in _slot_names(kind) if hasattr(value, name)}
+    return {**getattr(value, "__dict__", {}), **slots}
+
+
+@lru_cache
+def _slot_names(kind: type) -> list[str]:
+    members = [member for base in kind.__mro__ if "__slots__" in vars(base) for member in vars(base).items()]
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]

@@ -1,4 +1,4 @@
-"""The threads of one iteration: workers, kept a few batches ahead of the consumer, and for streams a driver."""
+"""The threads of one iteration: workers, kept a few batches ahead of the consumer, and for streams a planner."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _running: set[Threads] = set()
 
 
 class Threads:
-    """With no workers, everything happens in the caller's thread when it is asked for.
+    """Runs tasks on `count` workers. With none, everything happens in the caller's thread, when it is asked for.
 
     If it `may_grow` and storage turns out to be slow, half as many workers again are started. They are for waiting,
     since no more than `count` get a turn to work.
@@ -72,15 +72,15 @@ class Threads:
 
     def results(self, futures: Futures[T], depth: int, may_block: bool) -> Generator[T, None, None]:
         """Each future's result, after which the workers stop. When one is asked for, `depth` are under way, so at most
-        one more batch than that is in memory. If getting a future may block, the driver does that."""
+        one more batch than that is in memory. If getting a future may block, the planner thread does that."""
         if self.count and may_block:
-            futures, depth = self._from_driver(futures, depth), 1
+            futures, depth = self._from_planner(futures, depth), 1
         pending: deque[Future[T]] = deque()
         try:
             with closing(futures):
                 while not self._orphaned:
-                    with_spares = max(depth, depth * (self.count + self._spares) // (self.count + 1))
-                    pending.extend(islice(futures, (with_spares if self.count else 1) - len(pending)))
+                    under_way = depth * (self.count + self._spares) // (self.count + 1) if self._spares else depth
+                    pending.extend(islice(futures, (under_way if self.count else 1) - len(pending)))
                     if not pending:
                         return
                     yield self._finished(pending.popleft()).result()
@@ -99,10 +99,10 @@ class Threads:
     def _timed_out(self) -> RuntimeError:
         return RuntimeError(f"the Loader timed out: no batch came within timeout={self._timeout} seconds")
 
-    def _from_driver(self, futures: Futures[T], depth: int) -> Futures[T]:
+    def _from_planner(self, futures: Futures[T], depth: int) -> Futures[T]:
         started: SimpleQueue[Future[T] | BaseException | None] = SimpleQueue()
 
-        def drive() -> None:
+        def plan() -> None:
             try:
                 with closing(futures):
                     while self._permits.get() and not self.stopped and (future := next(futures, None)):
@@ -114,7 +114,7 @@ class Threads:
 
         for _ in range(depth):
             self._permits.put(True)
-        self._start("driver", drive)
+        self._start("planner", plan)
         while True:
             try:
                 item = started.get(timeout=self._timeout)

@@ -73,7 +73,7 @@ def default_lanes(ranks: Ranks) -> int:
             "node, and each node may download every shard: pass lanes= the number of nodes",
             stacklevel=2,
         )
-    discovery.agreed_lanes = int(discovery.store.agree("lanes", lanes))
+    discovery.agreed_lanes = discovery.store.agree("lanes", lanes)
     return discovery.agreed_lanes
 
 

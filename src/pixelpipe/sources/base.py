@@ -27,7 +27,7 @@ D = TypeVar("D", bound="SourceBase")
 
 @dataclass(frozen=True)
 class Info:
-    """All that a source says of itself. One that is made of another passes this on whole, with its own changes."""
+    """Describes a source. One that is made of another passes this on whole, with its own changes."""
 
     name: str  # for `explain()` and errors, such as `folder('data/train')`; it holds no credentials
     schema: Schema = field(default_factory=Schema)
@@ -99,8 +99,8 @@ class Source(SourceBase):
 
 
 class PooledOrder(NamedTuple):
-    """`order(seed, lanes, window, number, stop)` gives indices in `pool` for pass `number`, of which the reader takes
-    the positions up to `stop`. With no seed, nothing is shuffled."""
+    """A mixture's order over the `pool` of its parts' samples. `order(seed, lanes, window, number, stop)` is pass
+    `number`, of which the reader takes the positions up to `stop`. With no seed, nothing is shuffled."""
 
     pool: Source
     order: Callable[[int | None, int, int, int, int], Order]

@@ -91,6 +91,7 @@ def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[
 
 
 def block_keys(share: Share, block: int, indices: Ints) -> Ints:
+    """The random keys of these samples of a block."""
     return fold(derive(share.draws, "samples", share.rank, block), indices)
 
 

@@ -33,7 +33,7 @@ def _name(nodes: Sequence[Node], shares: Sequence[float]) -> str:
 
 
 class Mixed(Gather):
-    """Indexed pipes. A pass ends when the first of them has given every sample, and the next goes on from there.
+    """Mixes indexed pipes. A pass ends when one of them has given every sample, and the next goes on from there.
 
     Its one node is the pool of all their samples. An index of its own is a position in the first pass.
     """
@@ -96,15 +96,16 @@ class Mixed(Gather):
         info = replace(self.nodes[0].info, name=self._name)
         if info.shard_sizes is None:
             return info
-        return replace(info, shard_sizes=np.diff(np.arange(0, len(self), self._run), append=len(self)))
+        return replace(info, shard_sizes=np.diff(np.arange(0, len(self), self._shard_size), append=len(self)))
 
     @property
-    def _run(self) -> int:
+    def _shard_size(self) -> int:
         """For what is built on the mixture: how many consecutive positions count as one shard."""
         return max(1, min(int(np.median(sizes)) for sizes in self._shard_sizes if sizes is not None))
 
     def prefetch(self, indices: Ints) -> None:
-        run = self._run
+        """Fetches for the first and the last samples of each such shard, since the parts' shards may end within it."""
+        run = self._shard_size
         ends = np.concatenate([np.arange(min(run, _BLOCK)), np.arange(max(0, run - _BLOCK), run)])
         starts = np.array(list(dict.fromkeys((indices // run * run).tolist())), np.int64)
         super().prefetch(np.minimum((starts[:, None] + ends).ravel(), len(self) - 1))
@@ -114,8 +115,8 @@ class Mixed(Gather):
 
 
 class MixedStreams(Stream):
-    """Pipes of which some are streams. Each is filtered before it is counted, so a block depends on all before it, and
-    resuming reads those again. It ends with the first part to end, unless the reader is `endless`."""
+    """Mixes pipes of which some are streams. Each is filtered before it is counted, so resuming reads all earlier
+    blocks again. It ends with the first part to end, unless the reader is `endless`."""
 
     hands_on = True
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
@@ -88,10 +89,9 @@ class Node(Source):
         return len(self._items)
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
-        source = self.source
-        assert isinstance(source, Source)
+        source: Any = self.source  # `_items` would check its type for every piece of a batch
         if not self.stages:
-            return source.read(indices, keys, context)
+            return source.read(indices, keys, context)  # type: ignore[no-any-return]
         run, (destination, cancel, _) = self.run, context
         before = Context(destination.apart() if run.reads_image else destination, cancel, run.needed)
         return run(source.read(indices, keys, before), context)

@@ -34,7 +34,7 @@ class Chained(Stream):
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         if share.mix:
-            yield from _in_turns(self.nodes, share)
+            yield from _take_turns(self.nodes, share)
             return
         for node in self.nodes:
             yield from blocks_of(node, share)
@@ -49,7 +49,7 @@ class Chained(Stream):
         return stack[0]
 
 
-def _in_turns(nodes: Sequence[Node], share: Share) -> Generator[Callable[[], Source], None, None]:
+def _take_turns(nodes: Sequence[Node], share: Share) -> Generator[Callable[[], Source], None, None]:
     """The nodes' blocks, each node's at a rate that fits its size where that is known, so that all end together.
 
     A node that downloads or reads ahead is costly to keep open, so only a few of those take turns at a time.
@@ -61,23 +61,24 @@ def _in_turns(nodes: Sequence[Node], share: Share) -> Generator[Callable[[], Sou
     rates = [max(1, max(filter(None, sizes), default=1) if size is None else size) for size in sizes]
     order = permuted(len(nodes), derive(share.key, "parts")).tolist()
     costly = [part for part in order if sizes[part] is None or nodes[part].info.remote]
-    waiting, turns = costly[_OPEN_PARTS:][::-1], list[tuple[float, int, Iterator[Callable[[], Source]]]]()
+    waiting = costly[_OPEN_PARTS:][::-1]
+    turns: list[tuple[float, int, Iterator[Callable[[], Source]]]] = []  # a heap, by the time of each part's next turn
     with ExitStack() as stack:
 
-        def admit(part: int, now: float) -> None:
+        def open_part(part: int, now: float) -> None:
             blocks = blocks_of(nodes[part], replace(share, key=derive(share.key, "part", part)))
             first = now + float(unit(fold(derive(share.key, "turns", share.rank), part))[0]) / rates[part]
             heapq.heappush(turns, (first, part, stack.enter_context(closing(blocks))))
 
         for part in set(order) - set(waiting):
-            admit(part, 0.0)
+            open_part(part, 0.0)
         while turns:
             now, part, blocks = heapq.heappop(turns)
             if (fetch := next(blocks, None)) is not None:
                 heapq.heappush(turns, (now + 1 / rates[part], part, blocks))
                 yield fetch
             elif waiting and part in costly:
-                admit(waiting.pop(), now)
+                open_part(waiting.pop(), now)
 
 
 class Shuffled(Stream):
