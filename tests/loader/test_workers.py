@@ -184,3 +184,13 @@ def test_stats_say_where_the_time_went():
     assert (stats["images"], stats["batches"], stats["failures"]) == (12, 3, 0)
     assert stats["images_per_second"] == 12 / stats["seconds"]
     assert 0.12 <= stats["stage_seconds"][".map(slow)"] <= stats["wait_share"] * stats["seconds"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_an_iterable_that_splits_itself_among_torchs_workers_is_not_split_twice():
+    def items():
+        worker = torch.utils.data.get_worker_info()
+        return iter(range(20) if worker is None else range(worker.id, 20, worker.num_workers))
+
+    batches = torch.utils.data.DataLoader(pp.Pipe(items), num_workers=2, multiprocessing_context="fork")
+    assert sorted(numbers(batches)) == list(range(20))
