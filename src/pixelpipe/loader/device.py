@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -87,7 +88,7 @@ class DeviceTransfer:
     def _deliver(self, batch: object, keys: Ints, key: int) -> object:
         with self._modes(), nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             try:
-                sent = batch if self._device is None else on_tensors(batch, self._copy)
+                sent: Any = batch if self._device is None else on_tensors(batch, self._copy)
                 if self._conversion is not None:
                     sent = self._conversion(sent, keys)
                 if (transform := self._options.batch_transform) is not None:
