@@ -3,19 +3,19 @@
 from pixelpipe import datasets, formats, transforms
 from pixelpipe.chunks.collate import collate_detection
 from pixelpipe.chunks.padding import collate_padded
-from pixelpipe.datasets.coco import coco
-from pixelpipe.datasets.voc import voc
-from pixelpipe.datasets.yolo import yolo
 from pixelpipe.deploy import Predictor, export, read
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
-from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.mix import mix
-from pixelpipe.pipes.parquet import parquet
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shard_writer import write_shards
 from pixelpipe.pipes.shards import urls, webdataset
 from pixelpipe.plot import show
+from pixelpipe.readers.coco import coco
+from pixelpipe.readers.folder import folder
+from pixelpipe.readers.parquet import parquet
+from pixelpipe.readers.voc import voc
+from pixelpipe.readers.yolo import yolo
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.version import __version__ as __version__
 

@@ -177,7 +177,7 @@ def test_a_large_coco_file_is_parsed_once_for_each_version(tmp_path, monkeypatch
     files = annotate(write_tree(tmp_path, {"0.jpg": picture()}), [(17, 11)], [[1, 1, 8, 8]], padding="x" * 2**20)
     first = plain(pp.coco(*files))
     with monkeypatch.context() as patch:
-        patch.setattr("pixelpipe.formats.coco.arrange", None)
+        patch.setattr("pixelpipe.readers.coco.parse_coco", None)
         assert plain(pp.coco(*files)) == first
     files[1].write_text(files[1].read_text().replace("[1, 1, 8, 8]", "[2, 1, 8, 8]"))
     assert pp.coco(*files)[0]["boxes"].tolist() == [[2, 1, 10, 9]]

@@ -173,7 +173,7 @@ def test_many_labels_are_read_again_only_when_a_file_changes(tmp_path, monkeypat
     root = write_tree(tmp_path / "set", {f"{n:03}.jpg": PHOTO for n in range(300)} | {"000.txt": ROW})
     pp.yolo(root)
     with monkeypatch.context() as patch:
-        patch.setattr("pixelpipe.formats.coco.arrange", None)
+        patch.setattr("pixelpipe.readers.yolo._parse", None)
         assert pp.yolo(root)[0]["boxes"].tolist() == [BOX]
     write_tree(root, {"000.txt": "0" + ROW[1:]})
     assert pp.yolo(root)[0]["labels"].tolist() == [0]

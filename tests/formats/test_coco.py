@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as mask_tools
 
-from pixelpipe.formats.coco import Coco, read_coco
 from pixelpipe.image.planes import Undrawn
+from pixelpipe.readers.annotations import Annotations
+from pixelpipe.readers.coco import parse_coco
 
 
 def document(**changes):
@@ -17,11 +18,12 @@ def document(**changes):
 
 
 def read(content, encoding="utf-8"):
-    return Coco.of(read_coco(json.dumps(content, ensure_ascii=False).encode(encoding), "mine.json"))
+    parsed = parse_coco(json.dumps(content, ensure_ascii=False).encode(encoding), "mine.json")
+    return Annotations.from_table(parsed.to_table())
 
 
 def mask_of(segmentation):
-    return Undrawn(read(document(segmentation=segmentation)).outlines, range(1), 40, 60).draw()[0]
+    return Undrawn(read(document(segmentation=segmentation)).objects.outlines, range(1), 40, 60).draw()[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -38,13 +40,17 @@ def mask_of(segmentation):
 )
 def test_what_tools_write_reads_the_same(changes, encoding):
     coco = read(document(**changes), encoding)
-    assert {field: values.tolist() for field, values in coco.annotations.items()} == {
+    assert {field: values.tolist() for field, values in coco.objects.fields.items()} == {
         "boxes": [[1, 2, 4, 6]],
         "labels": [2],
         "iscrowd": [0],
         "area": [12],
     }
-    assert (coco.file_names, coco.categories, coco.outlines) == (["é.jpg"], ["__background__", "N/A", "cat"], None)
+    assert (coco.keys, coco.objects.categories, coco.objects.outlines) == (
+        ["é.jpg"],
+        ["__background__", "N/A", "cat"],
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +84,7 @@ def test_what_would_lose_or_mislabel_an_object_is_refused(content, message):
 @pytest.mark.parametrize("data", [b'{"images": [', b"", b"[" * 100_000], ids=["cut", "empty", "deep"])
 def test_broken_json_names_the_file(data):
     with pytest.raises(ValueError, match=r"mine\.json is not valid JSON"):
-        read_coco(data, "mine.json")
+        parse_coco(data, "mine.json")
 
 
 @pytest.mark.parametrize(
@@ -91,13 +97,13 @@ def test_broken_json_names_the_file(data):
 )
 @pytest.mark.parametrize("bbox", [None, []])
 def test_a_missing_box_follows_from_the_shape(shape, bbox):
-    assert read(document(bbox=bbox, **shape)).annotations["boxes"].tolist() == [[1, 2, 4, 6]]
+    assert read(document(bbox=bbox, **shape)).objects.boxes.tolist() == [[1, 2, 4, 6]]
 
 
 def test_an_image_may_be_named_by_its_url_or_repeated():
     image = {"id": 7, "coco_url": "http://example.org/train2017/9.jpg"}
     coco = read(document() | {"images": [image, image]})
-    assert (coco.file_names, coco.doubts) == (["train2017/9.jpg"], [])
+    assert (coco.keys, coco.doubts) == (["train2017/9.jpg"], [])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from pixelpipe.formats.voc import read_voc
+from pixelpipe.readers.voc import read_voc
 from tests.datasets.making import voc_xml
 
 CLEAN = voc_xml(("chèvre", 3, 1, 9, 8, "<difficult>1</difficult>"))

@@ -94,7 +94,7 @@ def test_many_files_of_one_name_are_told_apart_by_their_folders(load):
 
 
 def test_rows_are_found_and_blamed_across_blocks(load, monkeypatch):
-    monkeypatch.setattr("pixelpipe.sources.files.label_table._AT_ONCE", 3)
+    monkeypatch.setattr("pixelpipe.readers.folder.label_table._AT_ONCE", 6)
     assert listed(load(CLEAN)) == listed(load(CLEAN + "1.jpg,cat\n")) == EXPECTED
     with pytest.raises(FileNotFoundError, match=r"line 6.*'5.jpg'"):
         load(CLEAN + "1.jpg,cat\n5.jpg,cat\n")

@@ -10,7 +10,7 @@ from tests.release.pipes import RELEASES, stored
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 # Defaults that have changed, each with its upgrade step in CHANGELOG.md.
-_NEW_DEFAULTS = {("pixelpipe.webdataset", "color"): "'auto'"}
+_NEW_DEFAULTS = {(f"pixelpipe.{name}", "color"): "'auto'" for name in ("webdataset", "folder", "coco", "voc", "yolo")}
 
 
 def differences(before, now):
@@ -46,7 +46,8 @@ def test_every_name_takes_the_calls_that_it_took(release):
     released, now = json.loads((stored(release) / "signatures.json").read_text()), interface.signatures()
     assert not released.keys() - now.keys()
     for (name, changed), default in _NEW_DEFAULTS.items():
-        released[name] = [[*old[:2], default] if old[0] == changed else old for old in released[name]]
+        if name in released:
+            released[name] = [[*old[:2], default] if old[0] == changed else old for old in released[name]]
     broken = {name: differences(before, now[name]) for name, before in released.items() if before is not None}
     assert not {name: why for name, why in broken.items() if why}
 

@@ -13,8 +13,8 @@ import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
-from pixelpipe.sources.tables import files
-from pixelpipe.sources.tables import parquet as module
+from pixelpipe.readers.parquet import file as files
+from pixelpipe.readers.parquet import source as module
 from tests.samples import assert_same_batches, keys_of, picture, recipe
 from tests.storage.making import files_in
 from tests.tables.conftest import COUNT, LABELS, NAMES, pixels
@@ -254,7 +254,7 @@ def test_boxes_that_look_like_corners_get_a_warning_and_a_bad_one_is_named(tmp_p
     pipe = pp.parquet(written(tmp_path / "a.parquet", {"objects": rows}))
     with pytest.warns(UserWarning, match="box_format"):
         list(pipe.take(25))
-    with pytest.raises(ValueError, match="column 'objects', row 25: a box needs four numbers"):
+    with pytest.raises(ValueError, match=r"column 'objects', row 25: a bbox is \[1.0, 2.0, 3.0\], not four numbers"):
         pipe[25]
 
 

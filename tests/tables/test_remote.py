@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import pixelpipe as pp
-from pixelpipe.sources.tables import parquet as module
+from pixelpipe.readers.parquet import source as module
 from pixelpipe.storage.file_cache import clear_cache
 from tests.samples import assert_same_batches, keys_of, picture, recipe
 from tests.storage.hub import REPO

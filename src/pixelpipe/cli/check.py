@@ -12,7 +12,7 @@ import typer
 from pixelpipe.cli.output import AsJson, counted, print_json, print_rows
 from pixelpipe.cli.sources import Source, reads_source
 from pixelpipe.cli.survey import survey
-from pixelpipe.datasets.annotated import Misfits
+from pixelpipe.readers.annotations import MisfitWarning
 from pixelpipe.storage.terminal import printable, warn
 
 _LISTED = 20
@@ -29,11 +29,11 @@ def check(
     The exit status is 1 if there are bad files, or annotations that do not fit their images.
     """
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", Misfits)
+        warnings.simplefilter("always", MisfitWarning)
         pipe = source.images()
     misfits: dict[str, str] = {}
     for warning in caught:
-        if isinstance(warning.message, Misfits):
+        if isinstance(warning.message, MisfitWarning):
             misfits |= warning.message.causes
         else:
             warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)

@@ -12,12 +12,12 @@ import numpy as np
 
 from pixelpipe import datasets
 from pixelpipe.cli.tables import is_parquet
-from pixelpipe.datasets.options import closest
-from pixelpipe.datasets.yolo_layout import is_yolo
 from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.litter import is_litter
 from pixelpipe.formats.webdataset import DECODED
 from pixelpipe.pipes import shards
+from pixelpipe.readers.options import closest
+from pixelpipe.readers.yolo.layout import is_yolo
 from pixelpipe.storage.names import scheme
 
 _SHARDS = ("*.tar", "*.tar.gz", "*.tgz")

@@ -9,8 +9,8 @@ import torch
 import typer
 
 from pixelpipe import transforms as T
-from pixelpipe.datasets.options import closest
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.options import closest
 
 _BILINEAR = T.InterpolationMode.BILINEAR
 _SMALL = 64  # pixels

@@ -17,14 +17,14 @@ import typer
 from pixelpipe import datasets
 from pixelpipe.cli.detecting import index_in, kind_of_source, shard_urls, voc_task
 from pixelpipe.cli.tables import open_parquet
-from pixelpipe.datasets.coco import coco
-from pixelpipe.datasets.options import category_names
-from pixelpipe.datasets.voc import voc
-from pixelpipe.datasets.yolo import yolo
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes import shards
-from pixelpipe.pipes.folder import folder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.coco import coco
+from pixelpipe.readers.folder import folder
+from pixelpipe.readers.options import category_names
+from pixelpipe.readers.voc import voc
+from pixelpipe.readers.yolo import yolo
 
 _DATASETS, _FILES = "For a dataset", "For your own files"
 _ANNOTATIONS = ("boxes", "labels", "masks", "keypoints", "segmentation")

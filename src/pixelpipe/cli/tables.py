@@ -10,9 +10,9 @@ from typing import Any
 
 from pixelpipe.fields import IMAGE
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.pipes.parquet import parquet
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.tables.parquet import ParquetFiles
+from pixelpipe.readers.parquet import parquet
+from pixelpipe.readers.parquet.source import ParquetSource
 
 _LOOKED_AT = 2000  # files
 
@@ -37,7 +37,7 @@ def open_parquet(source: str, options: dict[str, Any]) -> Pipe:
     if unknown := options.keys() - {"split", "box_format"}:
         raise ValueError(f"Parquet files take the options split and box_format, not {min(unknown)!r}")
     pipe = parquet(source, **options)
-    assert isinstance(pipe._source, ParquetFiles)
+    assert isinstance(pipe._source, ParquetSource)
     if IMAGE in (pipe._schema.names or ()) or not pipe._source.images:
         return pipe
     return pipe.rename(image=pipe._source.images[0])

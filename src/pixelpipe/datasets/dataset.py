@@ -6,14 +6,14 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-from pixelpipe.datasets.files import called
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
-from pixelpipe.datasets.resources import OnlineResource, Store
-from pixelpipe.image.decoder import ImageDecoder
+from pixelpipe.datasets.resources import DatasetFolder, OnlineResource
+from pixelpipe.image.decoder import Decoder, ImageDecoder
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.base import Source
+from pixelpipe.sources.gather import Named
 
 Shuffler = Callable[[Pipe], Pipe]
 
@@ -32,7 +32,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def _make_datapipe(
-        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: Any
+        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: ImageDecoder
     ) -> Pipe:
         """Samples from one pipe of `(name, stream)` per resource. End in `shuffler(samples).decode(decoder)`."""
 
@@ -46,8 +46,8 @@ class Dataset(ABC):
         """The first allowed value of each option."""
         return self.info.default_config
 
-    def make_config(self, **options: Any) -> DatasetConfig:
-        """Check the options that were given, and fill in the rest. Override it where options depend on each other."""
+    def make_config(self, **options: object) -> DatasetConfig:
+        """Checks the options that were given, and fills in the rest. Override it where they depend on each other."""
         return self.info.make_config(**options)
 
     def to_datapipe(
@@ -55,7 +55,7 @@ class Dataset(ABC):
         root: str | os.PathLike[str],
         *,
         config: DatasetConfig | None = None,
-        decoder: Any = "tensor",
+        decoder: Decoder = "tensor",
         shuffler: Shuffler | None = None,
         color: str | None = "auto",
         exif: bool = False,
@@ -66,7 +66,7 @@ class Dataset(ABC):
         """The samples, from the files in `root`. Missing ones are fetched into it if `download` allows."""
         config = self.make_config() if config is None else config
         decoding = ImageDecoder(decoder, color=color, exif=exif, draft=draft)
-        store = Store(Path(os.path.abspath(Path(root).expanduser())), self.name, copy=not download)
+        store = DatasetFolder(Path(os.path.abspath(Path(root).expanduser())), self.name, copy=not download)
         pipes = [resource._open(store, verify) for resource in self.resources(config)]
         with alone():
             pipe = self._make_datapipe(pipes, config=config, shuffler=shuffler or _unchanged, decoder=decoding)
@@ -76,7 +76,8 @@ class Dataset(ABC):
                 "end it with `return shuffler(samples).decode(decoder)`"
             )
         chosen = "".join(f", {option}={value!r}" for option, value in config.items())
-        pipe = called(pipe, f"load({self.name!r}{chosen})")
+        if isinstance(pipe._source, Source):  # errors and plans then name the dataset, and not its columns or archive
+            pipe = pipe._on(Named(pipe._source, f"load({self.name!r}{chosen})"))
         return Pipe(pipe, categories=self.info.categories) if pipe.categories is None and self.info.categories else pipe
 
 

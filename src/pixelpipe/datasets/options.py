@@ -3,21 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
-from pixelpipe.fields import did_you_mean
-from pixelpipe.formats.text import lines
+from pixelpipe.readers.options import category_names, closest
 
 _IMMUTABLE = "cannot change {!r}, since a DatasetConfig is immutable; make another with DatasetConfig(config, ...)"
-
-
-def closest(word: object, choices: Iterable[object]) -> str:
-    """The end of an error: the choice most like `word`, then all of them."""
-    choices = list(choices)
-    hint = did_you_mean(str(word), map(str, choices), likeness=0.4)
-    return f"{hint} Choose from {', '.join(map(repr, choices))}.".lstrip()
 
 
 class DatasetConfig(Mapping[str, Any]):
@@ -26,7 +17,7 @@ class DatasetConfig(Mapping[str, Any]):
     __slots__ = ("_options",)
     _options: dict[str, Any]
 
-    def __init__(self, /, *args: Any, **options: Any) -> None:
+    def __init__(self, /, *args: Any, **options: object) -> None:
         object.__setattr__(self, "_options", dict(*args, **options))
 
     def __getitem__(self, name: str) -> Any:
@@ -43,13 +34,13 @@ class DatasetConfig(Mapping[str, Any]):
             raise AttributeError(f"{self!r} has no option {name!r}")
         return self._options[name]
 
-    def __setitem__(self, name: str, value: Any) -> NoReturn:
+    def __setitem__(self, name: str, value: object) -> NoReturn:
         raise TypeError(_IMMUTABLE.format(name))
 
     def __delitem__(self, name: str) -> NoReturn:
         raise TypeError(_IMMUTABLE.format(name))
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
+    def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(_IMMUTABLE.format(name))
 
     def __delattr__(self, name: str) -> NoReturn:
@@ -58,7 +49,7 @@ class DatasetConfig(Mapping[str, Any]):
     def __hash__(self) -> int:
         return hash(frozenset(self._options.items()))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._options,)
 
     def __repr__(self) -> str:
@@ -80,7 +71,7 @@ class DatasetInfo:
         citation: str | None = None,
         homepage: str | None = None,
         license: str | None = None,
-        valid_options: Mapping[str, Sequence[Any]] | None = None,
+        valid_options: Mapping[str, Sequence[object]] | None = None,
     ) -> None:
         if name in ("", ".", "..") or "/" in name:
             raise ValueError(f"a dataset's name is also its folder's, so it cannot be {name!r}")
@@ -105,7 +96,7 @@ class DatasetInfo:
         """The first value of each option."""
         return DatasetConfig({option: values[0] for option, values in self.valid_options.items()})
 
-    def make_config(self, **options: Any) -> DatasetConfig:
+    def make_config(self, **options: object) -> DatasetConfig:
         """The defaults, overridden. A value may be given as it prints, so 2017 and "2017" are the same year."""
         config = dict(self.default_config)
         for option, value in options.items():
@@ -117,11 +108,3 @@ class DatasetInfo:
                 raise ValueError(f"{self.name} has no {option}={value!r}. {closest(value, allowed)}")
             config[option] = matches[0]
         return DatasetConfig(config)
-
-
-def category_names(categories: Sequence[str] | int | str | os.PathLike[str]) -> tuple[str, ...]:
-    if isinstance(categories, int):
-        return tuple(map(str, range(categories)))
-    if isinstance(categories, str | os.PathLike):
-        return tuple(lines(Path(categories).expanduser().read_bytes(), os.fspath(categories)))
-    return tuple(categories)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import inspect
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pixelpipe.datasets.builtin import BUILTIN
 from pixelpipe.datasets.dataset import Dataset, Shuffler
-from pixelpipe.datasets.options import DatasetInfo, closest
-from pixelpipe.datasets.resources import Store
+from pixelpipe.datasets.options import DatasetInfo
+from pixelpipe.datasets.resources import DatasetFolder
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.options import closest
 from pixelpipe.storage.terminal import with_printable_errors
 
 _Registered = TypeVar("_Registered", bound=Dataset | type[Dataset])
@@ -52,14 +54,14 @@ def info(name: str) -> DatasetInfo:
 def load(
     name: str,
     *,
-    decoder: Any = "tensor",
+    decoder: Decoder = "tensor",
     shuffler: Shuffler | None = None,
     root: str | os.PathLike[str] | None = None,
     color: str | None = "auto",
     exif: bool = False,
     draft: bool = False,
     verify: bool = True,
-    **options: Any,
+    **options: object,
 ) -> Pipe:
     """Loads a dataset by name, as an indexed pipe of dicts. The first time, it downloads its files into `home()`.
 
@@ -98,15 +100,17 @@ def register(dataset: _Registered) -> _Registered:
     return dataset
 
 
-def on_disk(name: str, /, **options: Any) -> dict[str, Path | None]:
+def on_disk(name: str, /, **options: object) -> dict[str, Path | None]:
     """For each file that these options need: where it, or its extracted tree, lies. Nothing is hashed or fetched."""
     dataset = find(name)
     resources = dataset.resources(dataset.make_config(**options))
-    return {resource.file_name: resource._find(Store(home() / dataset.name, dataset.name)) for resource in resources}
+    return {
+        resource.file_name: resource._find(DatasetFolder(home() / dataset.name, dataset.name)) for resource in resources
+    }
 
 
-def fetch(name: str, /, **options: Any) -> list[Path]:
-    """Download and check the files that these options need, without reading them."""
+def fetch(name: str, /, **options: object) -> list[Path]:
+    """Downloads and checks the files that these options need, without reading them."""
     dataset = find(name)
     resources = dataset.resources(dataset.make_config(**options))
-    return [resource._obtain(Store(home() / dataset.name, dataset.name), verify=True) for resource in resources]
+    return [resource._obtain(DatasetFolder(home() / dataset.name, dataset.name), verify=True) for resource in resources]

@@ -9,14 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from pixelpipe.datasets.files import open_file, open_tree
+from pixelpipe.datasets.files import directory_members, file_members
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.storage.download import download as download_file
 from pixelpipe.storage.download import verify as verify_file
 from pixelpipe.storage.errors import ChecksumError, FetchError
 
 
-class Store(NamedTuple):
+class DatasetFolder(NamedTuple):
     """Where a dataset's files are. A `copy` is the user's own: nothing is downloaded into it."""
 
     root: Path
@@ -45,19 +45,19 @@ class OnlineResource:
         self.sha256 = sha256 and sha256.lower()
         self.size = size
         # What extracting may leave -> for a folder, a pattern that its content must match.
-        self._trees: Mapping[str, str] = {extracts_to: "*"} if extracts_to else {}
+        self._extracted: Mapping[str, str] = {extracts_to: "*"} if extracts_to else {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(file_name={self.file_name!r})"
 
-    def _open(self, store: Store, verify: bool) -> Pipe:
+    def _open(self, store: DatasetFolder, verify: bool) -> Pipe:
         path = self._obtain(store, verify)
         if not path.is_dir():
-            return open_file(path, self._tidy)
-        top = next((top for top in self._trees if PurePosixPath(top).name == path.name), "")
-        return open_tree(path, top)
+            return file_members(path, self._tidy)
+        top = next((top for top in self._extracted if PurePosixPath(top).name == path.name), "")
+        return directory_members(path, top)
 
-    def _obtain(self, store: Store, verify: bool) -> Path:
+    def _obtain(self, store: DatasetFolder, verify: bool) -> Path:
         path = self._find(store)
         if path is None:
             if store.copy:
@@ -71,14 +71,14 @@ class OnlineResource:
                 raise ChecksumError(f"{error}, or pass verify=False if you repacked it") from None
         return path
 
-    def _find(self, store: Store) -> Path | None:
+    def _find(self, store: DatasetFolder) -> Path | None:
         """The file itself, which can be checked, or else what was extracted from it."""
         root = store.root
         folders = [root / folder for folder in dict.fromkeys(("", store.dataset, *self._folders))]
         for folder in folders:
             if (folder / self.file_name).is_file():
                 return folder / self.file_name
-        for top, content in self._trees.items():
+        for top, content in self._extracted.items():
             parts = PurePosixPath(top).parts
             paths = [folder / top for folder in folders]
             if store.copy:  # it may be the tree itself, or a folder on the way down to it
@@ -105,7 +105,7 @@ class OnlineResource:
         return ""
 
     def _not_in(self, root: Path) -> str:
-        trees = "".join(f", nor {top}" for top in self._trees if top != ".")
+        trees = "".join(f", nor {top}" for top in self._extracted if top != ".")
         where = f"{root} does not hold {self.file_name}{trees}" if root.is_dir() else f"{root} is not a folder"
         return f"{where}. root= reads an existing copy: correct it, or leave it out to use datasets.home()."
 
@@ -177,7 +177,7 @@ class LocalResource(OnlineResource):
         self.path = Path(os.path.abspath(Path(path).expanduser()))
         super().__init__(file_name=self.path.name, sha256=sha256)
 
-    def _find(self, store: Store) -> Path | None:
+    def _find(self, store: DatasetFolder) -> Path | None:
         return self.path if self.path.exists() else None
 
     def _fetch(self, target: Path, dataset: str) -> None:

@@ -1,4 +1,4 @@
-"""Bytes to records and back: archive indexes, IDX, WebDataset, COCO and VOC."""
+"""Bytes to records and back: archive indexes, IDX, Parquet, WebDataset and outlines."""
 
 from pixelpipe.formats.idx import read_idx, read_image_file, read_label_file, read_sn3_pascalvincent_tensor
 

@@ -7,12 +7,13 @@ from array import array
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixelpipe.formats.table import Table
+from pixelpipe.formats.text import Json
 from pixelpipe.order.keys import Ints
 
 # One object's polygons, each as x, y, x, y... Or else the JSON of its run lengths, or of what could not be understood.
@@ -80,7 +81,7 @@ class Outlines:
             raise ValueError(f"a run-length mask has size {size}, but its image has height {height} and width {width}")
         return runs
 
-    def segmentation(self, row: int) -> Any:
+    def segmentation(self, row: int) -> Json:
         """One object's shape, as COCO's JSON has it."""
         if text := self.text[self.text_starts[row] : self.text_starts[row + 1]].tobytes():
             return json.loads(text)
@@ -88,7 +89,7 @@ class Outlines:
         return [self.points[start:end].ravel().tolist() for start, end in pairwise(starts)]
 
 
-def outline_of(segmentation: Any) -> Outline:
+def outline_of(segmentation: Json) -> Outline:
     """What COCO's JSON holds for one object. A malformed one is an error only when its mask is drawn."""
     if isinstance(segmentation, list):
         with suppress(TypeError, OverflowError):
@@ -117,7 +118,7 @@ def extent(outline: Outline) -> tuple[float, float, float, float] | None:
     return None
 
 
-def _polygons(segmentation: list[Any]) -> list[Any]:
+def _polygons(segmentation: list[Json]) -> list[Json]:
     polygons = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation
     flat = [np.array(polygon, np.float64).ravel() for polygon in polygons]
     for polygon in flat:

@@ -9,18 +9,24 @@ from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from pixelpipe.formats.compression import expansion_limit
 from pixelpipe.formats.extras import need
 from pixelpipe.formats.table import Table
+from pixelpipe.order.keys import Ints
 from pixelpipe.storage.cancel import pause
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.storage.terminal import PrintableError
 from pixelpipe.storage.transfer import describe_page
+
+# pyarrow is optional, and has no type annotations.
+ArrowArray: TypeAlias = Any
+ArrowType: TypeAlias = Any
+ArrowSchema: TypeAlias = Any
 
 _MAGIC = b"PAR1"
 _FIRST_GUESS = 64 << 10  # bytes of footer
@@ -68,7 +74,7 @@ def _not_parquet(tail: bytes, size: int) -> str:
 
 @dataclass(frozen=True)
 class Footer:
-    """What a file says of itself. `digest` tells it from other files, wherever it is kept."""
+    """A file's parsed footer. `digest` tells it from other files, wherever it is kept."""
 
     name: str
     size: int
@@ -111,7 +117,7 @@ def _blaming(what: str) -> Iterator[None]:
         raise TableError(f"{what}: {' '.join(str(error).split())}") from None
 
 
-def batches(file: FileSlice, footer: Footer, leaf: str) -> Iterator[tuple[int, Any]]:
+def batches(file: FileSlice, footer: Footer, leaf: str) -> Iterator[tuple[int, ArrowArray]]:
     """One column, a few megabytes at a time: the number of the row group, and an Arrow array. No other is parsed."""
     chunks, rows = footer.chunks(leaf), footer.metadata.num_rows
     room, claimed = expansion_limit(footer.size), sum(chunk.total_uncompressed_size for chunk in chunks)
@@ -142,7 +148,7 @@ def batches(file: FileSlice, footer: Footer, leaf: str) -> Iterator[tuple[int, A
             yield group, batch.column(0)
 
 
-def binary_parts(values: Any) -> tuple[memoryview, Any, Any]:
+def binary_parts(values: ArrowArray) -> tuple[memoryview, Ints, Ints]:
     """An Arrow array of bytes as one buffer, and each value's offset and size in it. A null has the size -1."""
     pa = arrow()
     if values.type not in (pa.binary(), pa.large_binary()):

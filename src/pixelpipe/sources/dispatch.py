@@ -10,12 +10,12 @@ import torch
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.python_objects import Indexable, Iterated, by_position
 from pixelpipe.sources.tables.arrow import table_source
-from pixelpipe.sources.tables.columns import Table
+from pixelpipe.sources.tables.columns import ColumnSource
 from pixelpipe.sources.torchvision_datasets import node_of
 
 
 def source_of(data: Any) -> Source | Stream:
-    """It may be a `Node`, for data that brings stages of its own."""
+    """The source that reads `data`. It is a `Node`, for data that brings stages of its own."""
     if isinstance(data, Source | Stream):
         return data
     name = f"Pipe({type(data).__name__})"
@@ -26,7 +26,7 @@ def source_of(data: Any) -> Source | Stream:
     if (table := table_source(data)) is not None:
         return table
     if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
-        return Table(dict(data.items()))
+        return ColumnSource(dict(data.items()))
     if isinstance(data, Set):
         raise TypeError("a set's order differs from process to process, so ranks would overlap: pass sorted(it)")
     if isinstance(data, Iterator):

@@ -6,23 +6,28 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import IO, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pixelpipe.datasets.catalog import listed_categories, listed_facts
 from pixelpipe.datasets.dataset import Dataset, Shuffler
-from pixelpipe.datasets.files import ByName
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import GDriveResource, HttpResource, ManualResource, OnlineResource
 from pixelpipe.formats.extras import need
+from pixelpipe.formats.text import Json, lines
+from pixelpipe.image.arrays import Array
+from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.files.tree import FileIndex
+from pixelpipe.storage.streams import read_all
 
 
 class Published(Dataset):
     """A subclass names its options, and turns the files that the catalogue lists into samples."""
 
-    options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": ("train", "test")}
+    options: ClassVar[Mapping[str, Sequence[object]]] = {"split": ("train", "test")}
     digits: ClassVar[bool] = False  # whether the classes are "0" to "9", and so need no file
 
     def __init__(self, name: str) -> None:
@@ -33,7 +38,7 @@ class Published(Dataset):
         return self._name
 
     @cached_property
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Json]:
         return listed_facts(self.name)
 
     @cached_property
@@ -57,7 +62,7 @@ class Published(Dataset):
             if all(config[option] in values for option, values in file.get("needed_for", {}).items())
         ]
 
-    def _resource(self, file: dict[str, Any]) -> OnlineResource:
+    def _resource(self, file: dict[str, Json]) -> OnlineResource:
         known = {"file_name": file["name"], "sha256": file["sha256"], "size": file.get("bytes")}
         resource: OnlineResource
         if "urls" in file:
@@ -66,7 +71,7 @@ class Published(Dataset):
             resource = GDriveResource(file["gdrive_id"], **known)
         else:
             resource = ManualResource(f"Log in at {self.facts['manual_page']} and download it.", **known)
-        resource._trees = file.get("extracted", {})
+        resource._extracted = file.get("extracted", {})
         resource._folders = self.facts.get("folders", ())
         resource._tidy = False
         return resource
@@ -76,7 +81,7 @@ class Published(Dataset):
         """The samples, with their images not yet decoded."""
 
     def _make_datapipe(
-        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: Any
+        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: ImageDecoder
     ) -> Pipe:
         samples = self.samples(resource_dps, config)
         # Only a count can tell that a tree is incomplete, where the dataset does not list its images.
@@ -97,15 +102,20 @@ class Published(Dataset):
             raise ValueError(f"{self.name} has no class {error}; move what is not its own out of this copy") from None
 
 
-def labelled(files: ByName, names: list[str], labels: Any, /, **columns: Any) -> Pipe:
+def labelled(files: FileIndex, names: list[str], labels: ArrayLike, /, **columns: object) -> Pipe:
     """Samples of the images with these names, which are their keys too."""
-    return Pipe({"__key__": names, "image": files.streams(names), "label": np.asarray(labels, np.int64), **columns})
+    return Pipe({"__key__": names, "image": files.column(names), "label": np.asarray(labels, np.int64), **columns})
 
 
-def only_stream(file: Pipe) -> Any:
+def only_stream(file: Pipe) -> IO[bytes]:
     """The stream of a resource that is not an archive."""
-    return file[0][1]
+    stream: IO[bytes] = file[0][1]
+    return stream
 
 
-def read_mat(stream: Any, **options: Any) -> Any:
-    return need("scipy.io", "mat", "Reading MATLAB files").loadmat(stream, **options)
+def only_lines(file: Pipe) -> list[str]:
+    return lines(read_all(stream := only_stream(file)), stream.name)
+
+
+def read_mat(stream: IO[bytes], **options: object) -> dict[str, Array]:
+    return dict(need("scipy.io", "mat", "Reading MATLAB files").loadmat(stream, **options))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.datasets.builtin.base import Published, only_stream
-from pixelpipe.datasets.files import ByName, lines
+from pixelpipe.datasets.builtin.base import Published, only_lines, only_stream
+from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -18,7 +17,7 @@ _SPLITS = ("train", "val", "test")
 
 
 class Celeba(Published):
-    options: ClassVar[Mapping[str, Sequence[Any]]] = {"split": (*_SPLITS, "all")}
+    options: ClassVar = {"split": (*_SPLITS, "all")}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
         images, attributes, identities, boxes, landmarks, partition = files
@@ -29,7 +28,7 @@ class Celeba(Published):
         return Pipe(
             {
                 "__key__": names,
-                "image": ByName(images, posixpath.basename).streams(names),
+                "image": by_name(images, posixpath.basename).column(names),
                 "attributes": _table(attributes, names) > 0,
                 "identity": _table(identities, names)[:, 0].astype(np.int64),
                 "keypoints": np.concatenate([points, np.full_like(points[..., :1], 2)], axis=-1, dtype=np.float32),
@@ -41,7 +40,7 @@ class Celeba(Published):
 
 def _rows(file: Pipe) -> dict[str, str]:
     """Image name -> the rest of its line. Some files start with a count and a header, which name no image."""
-    rows = (line.partition(" ") for line in lines(only_stream(file)))
+    rows = (line.partition(" ") for line in only_lines(file))
     return {name: values for name, _, values in rows if name.endswith(".jpg")}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published
-from pixelpipe.datasets.files import ByName
+from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
@@ -27,7 +27,7 @@ class Cifar100(Published):
 
 
 def _samples(archive: Pipe, names: list[str], **fields: str) -> Pipe:
-    members = ByName(archive)
+    members = by_name(archive)
     batches = [read_batch(members.read(name), name) for name in names]
     images = np.concatenate([np.frombuffer(batch["data"].content, np.uint8) for batch in batches])
     labels = {field: np.concatenate([batch[key] for batch in batches], dtype=np.int64) for field, key in fields.items()}
@@ -45,17 +45,17 @@ def read_batch(data: bytes, name: str) -> dict[str, Any]:
 class _Inert:
     """Stands in for NumPy's constructors, which are not safe with arbitrary arguments, and keeps an array's bytes."""
 
-    content: Any = None
+    content: object = None
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, *arguments: object) -> None:
         self.content = arguments[0] if arguments else None
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[object, ...]) -> None:
         self.content = state[-1]
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype"):
             return type("Inert", (_Inert,), {})  # a class of its own, since a pickle can set a class's attributes
         if (module, name) == ("_codecs", "encode"):

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pixelpipe.datasets.builtin.base import Published, labelled
-from pixelpipe.datasets.files import ByName
+from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
 
 
 class Eurosat(Published):
-    options: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    options: ClassVar = {}
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = ByName(files[0])
+        members = by_name(files[0])
         names = members.names("2750/", ".jpg")
         return labelled(members, names, self.labels_of(name.split("/")[1] for name in names))

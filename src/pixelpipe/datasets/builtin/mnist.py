@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published, only_stream
 from pixelpipe.datasets.catalog import listed_categories
-from pixelpipe.datasets.files import ByName
+from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.formats.idx import read_idx, read_image_file, read_label_file
 from pixelpipe.pipes.pipe import Pipe
@@ -26,7 +26,7 @@ class Mnist(Published):
 
 
 class Emnist(Published):
-    options: ClassVar[Mapping[str, Sequence[Any]]] = {
+    options: ClassVar = {
         "split": ("train", "test"),
         "image_set": ("balanced", "bymerge", "byclass", "letters", "digits", "mnist"),
     }
@@ -37,7 +37,7 @@ class Emnist(Published):
         return listed_categories("emnist-" + image_set.replace("bymerge", "balanced"))
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = ByName(files[0], lambda name: posixpath.basename(name).removesuffix(".gz"))
+        members = by_name(files[0], lambda name: posixpath.basename(name).removesuffix(".gz"))
         start = f"emnist-{config.image_set}-{config.split}"
         images = read_image_file(members.stream(f"{start}-images-idx3-ubyte")).numpy()
         labels = read_label_file(members.stream(f"{start}-labels-idx1-ubyte")).numpy()
@@ -62,14 +62,14 @@ _COLUMNS = (
 
 class Qmnist(Published):
     digits = True
-    options: ClassVar[Mapping[str, Sequence[Any]]] = {
+    options: ClassVar = {
         "split": _PARTS,
         "what": (None, *_PARTS),
         "train": (None, True, False),
         "compat": (True, False),
     }
 
-    def make_config(self, **options: Any) -> DatasetConfig:
+    def make_config(self, **options: object) -> DatasetConfig:
         """`what`, `split` and `train` must agree. "test" and `train=False` agree with any part of the test set."""
         config = super().make_config(**options)
         given = {option: config[option] for option in ("what", "split", "train") if options.get(option) is not None}

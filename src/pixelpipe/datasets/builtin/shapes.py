@@ -8,20 +8,23 @@ import math
 import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageColor, ImageDraw
 
 from pixelpipe.datasets.dataset import Dataset, Shuffler
-from pixelpipe.datasets.files import ByName, ragged
+from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.decode import decode_mask
+from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.objects import ObjectTable, Values
 from pixelpipe.storage.files import atomic_write, lock
 from pixelpipe.storage.progress import progress
+from pixelpipe.storage.streams import Readable
 
 _ARCHIVE = "shapes-v1.tar"  # a change to the drawing needs a new name
 _COUNTS = {"train": 2000, "test": 400}
@@ -48,30 +51,33 @@ class Shapes(Dataset):
         return [_Drawn(file_name=_ARCHIVE, sha256=None)]
 
     def _make_datapipe(
-        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: Any
+        self, resource_dps: list[Pipe], *, config: DatasetConfig, shuffler: Shuffler, decoder: ImageDecoder
     ) -> Pipe:
-        files = ByName(resource_dps[0])
+        files = by_name(resource_dps[0])
         records = json.loads(files.read(f"{config.split}.json"))
         stems = [f"{config.split}/{number:04}" for number in range(len(records))]
         keys = [f"{stem}.jpg" for stem in stems]
         label = np.array([record["labels"][0] for record in records], np.int64)
-        columns = {"__key__": keys, "image": files.streams(keys), "label": label}
+        columns = {"__key__": keys, "image": files.column(keys), "label": label}
         if config.annotations is None:
             return shuffler(Pipe(columns)).decode(decoder)
 
         # Detection and segmentation models keep class 0 for the background.
+        fields: dict[str, Values] = {
+            "boxes": [box for record in records for box in record["boxes"]],
+            "labels": np.concatenate([record["labels"] for record in records]) + 1,
+        }
         columns |= {
             "label": label + 1,
-            "boxes": ragged([record["boxes"] for record in records], np.float32, 4),
-            "labels": ragged([np.add(record["labels"], 1) for record in records], np.int64),
-            "masks": files.streams(f"{stem}.objects.png" for stem in stems),
-            "segmentation": files.streams(f"{stem}.classes.png" for stem in stems),
+            **ObjectTable.of([len(record["labels"]) for record in records], fields, keys.__getitem__).columns(),
+            "masks": files.column(f"{stem}.objects.png" for stem in stems),
+            "segmentation": files.column(f"{stem}.classes.png" for stem in stems),
         }
         samples = Pipe(columns, categories=("__background__", *_OUTLINES)).map(_split_objects, field="masks")
         return shuffler(samples).decode(decoder)
 
 
-def _split_objects(stream: Any) -> torch.Tensor:
+def _split_objects(stream: Readable) -> torch.Tensor:
     objects = decode_mask(stream).numpy()
     return torch.from_numpy((objects == np.arange(1, objects.max() + 1)[:, None, None]).view(np.uint8))
 
@@ -107,7 +113,7 @@ def _members() -> Iterator[tuple[str, bytes]]:
             yield f"{split}.json", json.dumps(records).encode()
 
 
-def _draw(labels: list[int], random: np.random.RandomState, grain: Any) -> tuple[Any, Any]:
+def _draw(labels: list[int], random: np.random.RandomState, grain: Array) -> tuple[Array, Array]:
     """The H×W×3 pixels, and which object shows at each: 0 for none, then from 1 in the order of `labels`."""
     height, width = random.randint(96, _LONGEST_SIDE + 1, 2).tolist()
     clouds = random.randint(70, 170, (4, 4, 1)) + random.randint(-12, 13, (4, 4, 3))
@@ -133,7 +139,7 @@ def _draw(labels: list[int], random: np.random.RandomState, grain: Any) -> tuple
     return pixels.clip(0, 255).astype(np.uint8), np.asarray(objects)
 
 
-def _encode(pixels: Any, kind: str, **options: int) -> bytes:
+def _encode(pixels: Array, kind: str, **options: int) -> bytes:
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, kind, **options)
     return encoded.getvalue()

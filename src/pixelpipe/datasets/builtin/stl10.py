@@ -3,37 +3,40 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from pixelpipe.datasets.builtin.base import Published
-from pixelpipe.datasets.files import ByName
+from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.sources.files.tree import FileIndex
+from pixelpipe.storage.streams import FileSlice
 
 
 class Stl10(Published):
-    options: ClassVar[Mapping[str, Sequence[Any]]] = {
+    options: ClassVar = {
         "split": ("train", "test", "unlabeled", "train+unlabeled"),
         "fold": (None, *range(10)),
     }
 
-    def make_config(self, **options: Any) -> DatasetConfig:
+    def make_config(self, **options: object) -> DatasetConfig:
         config = super().make_config(**options)
         if config.fold is not None and "train" not in config.split:
             raise ValueError(f"stl10's folds choose among the train images, so drop fold= for split={config.split!r}")
         return config
 
     def samples(self, files: list[Pipe], config: DatasetConfig) -> Pipe:
-        members = ByName(files[0], posixpath.basename)
+        members = by_name(files[0], posixpath.basename)
         first, *rest = (_part(members, part, config.fold) for part in config.split.split("+"))
         return sum(rest, first)
 
 
-def _part(members: ByName, part: str, fold: int | None) -> Pipe:
+def _part(members: FileIndex, part: str, fold: int | None) -> Pipe:
     pixels = members.stream(f"{part}_X.bin")
+    if not isinstance(pixels, FileSlice):
+        raise ValueError(f"{pixels.name} is compressed, so it cannot be mapped: extract it, or use the publisher's tar")
     count, excess = divmod(pixels.length(), 3 * 96 * 96)
     if excess or not count:
         raise ValueError(f"{pixels.name} holds {pixels.length()} bytes, not a whole number of images; fetch it again")

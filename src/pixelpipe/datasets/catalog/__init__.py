@@ -10,14 +10,14 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
 
-from pixelpipe.datasets.options import category_names
+from pixelpipe.formats.text import Json
+from pixelpipe.readers.options import category_names
 
 _HERE = Path(__file__).parent
 
 
-def listed_facts(name: str) -> dict[str, Any]:
+def listed_facts(name: str) -> dict[str, Json]:
     return dict(json.loads((_HERE / f"{name}.json").read_bytes()))
 
 

@@ -1,1 +1,1 @@
-"""Images in a directory or an archive."""
+"""One way to list, find and read the files of a directory, a zip or a tar. Start with `location.locate`."""

@@ -18,7 +18,7 @@ from pixelpipe.storage.streams import read_all
 
 @dataclass(frozen=True)
 class Location:
-    """What is at `root` on the disk, or at `inside` in the archive `root`. Nothing need be there."""
+    """The path `root` on the disk, or the path `inside` in the archive `root`. It need not exist."""
 
     root: str
     archive: ArchiveIndex | None = field(default=None, compare=False)
@@ -70,7 +70,7 @@ class Location:
         """All the files in this folder. `classes` is as for `Walk`."""
         if self.archive is None:
             return Tree.of_directory(self.root, classes)
-        tree = self._whole.below(self.settled().inside)
+        tree = self._whole.below(self.resolved().inside)
         links = [link for link in map(member_folder, self.archive.symlinks()) if link[: len(tree.top)] == tree.top]
         if not (links := [link for link in links if link and not any(map(is_litter, link))]):
             return tree
@@ -80,8 +80,8 @@ class Location:
         )
         return replace(tree, doubts=(doubt,))
 
-    def settled(self) -> Location:
-        """The folder that this means in an archive: `data.zip/train` may be `data.zip/pets/train`."""
+    def resolved(self) -> Location:
+        """Finds a folder below those that wrap it in an archive: `data.zip/train` may be `data.zip/pets/train`."""
         if self.archive is None or not self.inside or self.is_folder():
             return self
         folders, size = self._whole.folders, len(self.inside)
@@ -126,17 +126,3 @@ def locate(path: str | os.PathLike[str]) -> Location:
             hint = ": folders are local, so download it first, or read shards with pp.webdataset"
         raise FileNotFoundError(f"there is no folder or archive {path!r}{hint}")
     return Location(str(root))
-
-
-def companion(name: str | os.PathLike[str], images: Location, argument: str) -> tuple[Location, bytes]:
-    """A file that goes with some images: in the working directory, among them, or above them in their archive."""
-    name = os.path.expanduser(name)
-    near = (images / ("../" * up) / name for up in range(len(images.inside) + 1))
-    places = [Location(os.path.abspath(name)), next((place for place in near if place.is_file()), images / name)]
-    found = {place.read(): place for place in dict.fromkeys(places) if place.is_file()}
-    if not found:
-        raise FileNotFoundError(f"{argument}={name!r} is neither in the working directory nor in {images}")
-    if len(found) > 1:
-        raise ValueError(f"the working directory and {images} each have their own {name!r}: give its whole path")
-    data, place = found.popitem()
-    return place, data

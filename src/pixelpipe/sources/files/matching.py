@@ -25,7 +25,7 @@ Parts = tuple[str, ...]  # of a path, last first
 
 
 def folded(name: str) -> str:
-    """Without the differences that one system ignores and another does not."""
+    """A name in one case, with one form of accents and slashes, since some systems ignore those differences."""
     return composed(name).casefold().replace("\\", "/")
 
 
@@ -35,7 +35,7 @@ def stem(name: str) -> str:
     return base.rpartition(".")[0] or base
 
 
-class _Hashed:
+class _HashIndex:
     """Finds texts by their hashes: 16 bytes for each, where a dict would take 200."""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -52,8 +52,9 @@ class _Hashed:
 
 
 class Finder:
-    """A name may lack the file's extension or its leading folders, and differ in slashes, case and form of accents.
+    """Finds files by inexact names.
 
+    A name may lack the file's extension or its leading folders, and differ in slashes, case and form of accents.
     It may also have folders that the file's path lacks, since tools write the paths of their own machine. Given the
     name of the `root` folder, those must lead through it, so that `val/1.jpg` is not the `1.jpg` of `train`.
     """
@@ -61,8 +62,8 @@ class Finder:
     def __init__(self, names: Names, root: str | None = None) -> None:
         self.names = names
         self._root = None if root is None else folded(root)
-        self._exact = _Hashed(names)
-        self._crowds: dict[int, dict[Parts, list[int]]] = {}
+        self._exact = _HashIndex(names)
+        self._by_folders: dict[int, dict[Parts, list[int]]] = {}
 
     def find(self, wanted: Sequence[str]) -> Ints:
         """The row of each name, or MISSING, or SEVERAL."""
@@ -98,15 +99,15 @@ class Finder:
             return sorted(row for row, rank in zip(rows, ranks, strict=True) if rank == best)
         return rows if len(rows) == 1 and self._root is None and self._moved(parts, _parts(found[0])) else []
 
-    def _sole(self, index: _Hashed, texts: Sequence[str]) -> Ints:
+    def _sole(self, index: _HashIndex, texts: Sequence[str]) -> Ints:
         starts, ends = index.spans(texts)
         rows, sole = np.full(len(texts), MISSING), ends - starts == 1
         rows[sole] = index.rows[starts[sole]]
         return rows
 
     @cached_property
-    def _stems(self) -> _Hashed:
-        return _Hashed(chain.from_iterable(map(_folded_stems, self.names.blocks())))
+    def _stems(self) -> _HashIndex:
+        return _HashIndex(chain.from_iterable(map(_folded_stems, self.names.blocks())))
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -119,21 +120,21 @@ class Finder:
             if end - start <= _FEW:
                 rows += self._stems.rows[start:end].tolist()
                 continue
-            crowd, folders = self._crowd(start, end), parts[1:]
-            rows += crowd.get(folders, [])
-            rows += (row for depth in range(len(folders)) for row in crowd.get((*folders[:depth], "/"), []))
+            same_stem, folders = self._same_stem(start, end), parts[1:]
+            rows += same_stem.get(folders, [])
+            rows += (row for depth in range(len(folders)) for row in same_stem.get((*folders[:depth], "/"), []))
         return rows
 
-    def _crowd(self, start: int, end: int) -> dict[Parts, list[int]]:
+    def _same_stem(self, start: int, end: int) -> dict[Parts, list[int]]:
         """Files with one stem, by their innermost folders, and by all of them followed by a slash."""
-        if start not in self._crowds:
-            crowd = self._crowds[start] = {}
+        if start not in self._by_folders:
+            same_stem = self._by_folders[start] = {}
             rows = self._stems.rows[start:end]
             for row, name in zip(rows.tolist(), self.names[rows], strict=True):
                 folders = _parts(name)[1:]
                 for form in (*(folders[:depth] for depth in range(len(folders) + 1)), (*folders, "/")):
-                    crowd.setdefault(form, []).append(row)
-        return self._crowds[start]
+                    same_stem.setdefault(form, []).append(row)
+        return self._by_folders[start]
 
     def _rank(self, wanted: Parts, present: Parts) -> tuple[int, bool] | None:
         shared = min(len(wanted), len(present))
@@ -176,8 +177,16 @@ def annotated_rows(wanted: Sequence[str], present: Names, where: str) -> Ints:
             f"{where} lacks {len(missing)} of the {len(wanted)} annotated images, such as {wanted[missing[0]]} "
             f"({has}); correct the path, or remove their annotations"
         )
-    names: dict[int, str] = {}
-    for at in np.flatnonzero(np.bincount(rows)[rows] > 1).tolist():
-        if (first := names.setdefault(rows[at], wanted[at])) != wanted[at]:
-            raise ValueError(f"{first} and {wanted[at]} both fit {present.at(rows[at])} in {where}; keep one of them")
+    if shared := first_shared(wanted, rows):
+        first, second, row = shared
+        raise ValueError(f"{first} and {second} both fit {present.at(row)} in {where}; keep one of them")
     return rows
+
+
+def first_shared(names: Sequence[str], rows: Ints) -> tuple[str, str, int] | None:
+    """The first two different names that have the same row, and that row."""
+    owners: dict[int, str] = {}
+    for at in np.flatnonzero(np.bincount(rows)[rows] > 1).tolist():
+        if (first := owners.setdefault(rows[at], names[at])) != names[at]:
+            return first, names[at], rows[at]
+    return None

@@ -16,7 +16,7 @@ from pixelpipe.storage.ranges import Ranges
 
 
 def member_files(index: ArchiveIndex, rows: Ints, names: list[str]) -> Column:
-    """These members, which have these names. The core reads them in place, unless a zip has compressed some."""
+    """These members, with their `names` if known. The core reads them in place, unless a zip has compressed some."""
     table = index.table
     if len(table["packing"]) and np.count_nonzero(table["packing"].reshape(-1, 3)[rows, 0]):
         return Objects(index.streams(rows, names))
@@ -34,20 +34,20 @@ class Members(Source):
     """`(name, stream)` for every regular file, in the archive's order or by name."""
 
     def __init__(self, index: ArchiveIndex, by_name: bool = False) -> None:
-        self._index = index
+        self.index = index
         self._by_name = by_name
 
     def __len__(self) -> int:
-        return len(self._index)
+        return len(self.index)
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
-        rows = self._index.sorted_rows[indices] if self._by_name else indices
-        names = self._index.names(rows)
+        rows = self.index.sorted_rows[indices] if self._by_name else indices
+        names = self.index.names(rows)
         marked = [Listed(name) if name.startswith(COMMAND) else name for name in names]
-        return Chunk({WHOLE: Tuples([Objects(marked), member_files(self._index, rows, names)])}, keys)
+        return Chunk({WHOLE: Tuples([Objects(marked), member_files(self.index, rows, names)])}, keys)
 
     def _info(self) -> Info:
-        return Info(f"members({self._index.name!r})")
+        return Info(f"members({self.index.name!r})")
 
     def fingerprint(self) -> str:
-        return digest(self._index.fingerprint(), self._by_name)
+        return digest(self.index.fingerprint(), self._by_name)

@@ -18,7 +18,7 @@ _MANY = 2048  # names, above which NumPy gathers them faster than slices do
 
 
 class Names:
-    """Two flat arrays: 8 bytes for each name above its text, and no reference counts for a fork to dirty."""
+    """A list of strings as two flat arrays: 8 bytes each above the text, and no reference counts to dirty in a fork."""
 
     def __init__(self, names: Iterable[str]) -> None:
         rest, blocks, ends, size = iter(names), [], [np.zeros(1, np.int64)], 0

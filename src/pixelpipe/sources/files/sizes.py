@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.chunks.columns import Column
 from pixelpipe.chunks.files import Files
 from pixelpipe.formats.table import Table
 from pixelpipe.image.headers import read_sizes
@@ -20,31 +17,13 @@ from pixelpipe.sources.files.tree import Tree
 _FORMAT = 1
 
 
-class Recorded(Column):
-    """Image files with the N×2 heights and widths that they must have, which are checked as each is decoded."""
-
-    def __init__(self, files: Column, sizes: Ints) -> None:
-        self._files = files
-        self._sizes = sizes * sizes.all(1, keepdims=True)
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def take(self, rows: Ints) -> Column:
-        files = self._files.take(rows)
-        return Files(replace(files.ranges, recorded=self._sizes[rows])) if isinstance(files, Files) else files
-
-    def values(self) -> list[Any]:
-        return self.take(np.arange(len(self))).values()
-
-
 def measure(tree: Tree, rows: Ints, exif: bool) -> Ints:
     """N×2 heights and widths, which are 0 for a file that cannot be opened."""
     return read_sizes(lambda part: c.ranges if isinstance(c := tree.files(part), Files) else c.values(), rows, exif)
 
 
 def current_sizes(tree: Tree, exif: bool, owner: str) -> Ints:
-    """They are read again if any file has changed. Each `owner` of a choice of files has its own stored copy."""
+    """All the sizes, read again if any file has changed. Each `owner` has its own stored copy."""
 
     def build() -> Table:
         return {"sizes": measure(tree, np.arange(len(tree)), exif).ravel()}
@@ -52,8 +31,8 @@ def current_sizes(tree: Tree, exif: bool, owner: str) -> Ints:
     return tree.derived(f"sizes-{digest(owner, exif)}", lambda: [_FORMAT, tree.stamp()], build)["sizes"].reshape(-1, 2)
 
 
-def both_sizes(tree: Tree, owner: str, watched: Callable[[Ints, Ints], NDArray[np.bool_]]) -> tuple[Ints, Ints]:
-    """The sizes as stored, and upright. Of files that were measured before, only the `watched` ones are looked at."""
+def both_sizes(tree: Tree, owner: str, in_doubt: Callable[[Ints, Ints], NDArray[np.bool_]]) -> tuple[Ints, Ints]:
+    """The sizes as stored, and upright. Of files that were measured before, only those `in_doubt` are read again."""
     fresh = False
 
     def build() -> Table:
@@ -63,6 +42,6 @@ def both_sizes(tree: Tree, owner: str, watched: Callable[[Ints, Ints], NDArray[n
 
     table = tree.derived(f"sizes-{digest(owner)}", lambda: [_FORMAT, tree.names.fingerprint()], build)
     stored, upright = table["sizes"].reshape(2, -1, 2).copy()
-    if not fresh and len(rows := np.flatnonzero(watched(stored, upright))):
+    if not fresh and len(rows := np.flatnonzero(in_doubt(stored, upright))):
         stored[rows], upright[rows] = measure(tree, rows, False), measure(tree, rows, True)
     return stored, upright

@@ -7,25 +7,26 @@ from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import WHOLE, Column, Objects, Tuples
-from pixelpipe.chunks.context import Context
+from pixelpipe.chunks.columns import Column, Objects
 from pixelpipe.chunks.files import Files
+from pixelpipe.chunks.lazy import Call
+from pixelpipe.formats import text
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.litter import is_litter
 from pixelpipe.formats.table import Table, stored
 from pixelpipe.order.keys import Ints
-from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.base import digest
 from pixelpipe.sources.files.members import member_files
 from pixelpipe.sources.files.names import BLOCK, Names
 from pixelpipe.sources.files.walk import Folder, Walk
 from pixelpipe.storage.files import derived_paths
 from pixelpipe.storage.overlap import overlapped
+from pixelpipe.storage.streams import Readable, read_all
 
 _WORTH_STORING = 256  # files
 _NO_ROWS = np.zeros(0, np.int64)
@@ -36,7 +37,7 @@ def path_parts(path: str) -> Folder:
 
 
 def member_folder(path: str) -> Folder:
-    """A tar in a tar is a folder, as in ImageNet. Some Windows tools write backslashes."""
+    """A member's path in parts. A tar in a tar is a folder, as in ImageNet, and Windows tools write backslashes."""
     return tuple(part.removesuffix(".tar") for part in path_parts(path.replace("\\", "/")))
 
 
@@ -56,7 +57,7 @@ def _prefix(folder: Folder) -> str:
 
 
 def _in_order(folders: Iterable[Folder]) -> list[Folder]:
-    """As torchvision's ImageFolder has them: by class, then by the whole path as text."""
+    """Sorts folders as torchvision's ImageFolder does: by class, then by the whole path as text."""
     return sorted(folders, key=lambda folder: (folder[:1], "/".join(folder)))
 
 
@@ -78,7 +79,7 @@ class Tree:
 
     @staticmethod
     def of_directory(root: str, classes: bool = False) -> Tree:
-        """`classes` is as for `Walk`."""
+        """Lists a directory. `classes` is as for `Walk`."""
         walk = Walk(root, classes)
         listed = {folder: ("\0".join(files), len(files)) for folder, files in walk}
         folders = _ranges({folder: listed[folder][1] for folder in _in_order(listed)})
@@ -111,10 +112,10 @@ class Tree:
 
     @staticmethod
     def joined(trees: Sequence[Tree]) -> Tree:
-        """Trees of one disk or one archive, from the folder that holds them all, with no `folders`."""
+        """Joins trees of one disk or one archive, under the folder that holds them all, with no `folders`."""
         path, first = os.path.commonpath([tree.path for tree in trees]), trees[0]
-        ways = [_prefix(path_parts(tree.path[len(path) :])) for tree in trees]
-        names = Names(way + name for way, tree in zip(ways, trees, strict=True) for name in tree.names)
+        prefixes = [_prefix(path_parts(tree.path[len(path) :])) for tree in trees]
+        names = Names(prefix + name for prefix, tree in zip(prefixes, trees, strict=True) for name in tree.names)
         root = path if first.archive is None else first.root
         members, doubts = np.concatenate([tree.members for tree in trees]), sum((tree.doubts for tree in trees), ())
         return Tree(root, first.archive, path_parts(path[len(root) :]), names, members, {}, doubts)
@@ -134,14 +135,14 @@ class Tree:
         return replace(self, names=self.names.take(rows), members=members, folders={})
 
     def where(self, kept: NDArray[np.bool_] | Iterable[bool]) -> Tree:
-        """The files under a mask, in the same folders."""
+        """The files for which `kept` is true, in the same folders."""
         mask = np.fromiter(kept, bool, len(self))
         before = np.concatenate([[0], np.cumsum(mask)])
         folders = {folder: range(before[rows.start], before[rows.stop]) for folder, rows in self.folders.items()}
         return replace(self.take(np.flatnonzero(mask)), folders=folders)
 
     def ending_in(self, extensions: Collection[str]) -> Tree:
-        """Extensions are in lower case, with no dot before them."""
+        """The files with one of these extensions, which are given in lower case and with no dot."""
         endings = tuple(f".{extension}" for extension in extensions)
         return self.where(name.lower().endswith(endings) for name in self.names)
 
@@ -172,19 +173,20 @@ class Tree:
     # Reading
 
     def files(self, rows: Ints) -> Column:
+        """A new stream for each of these files, so that readers share no position."""
         if self.archive is None:
             return Files(self.names.ranges(self.root, rows))
         return member_files(self.archive, self.members[rows], [])
 
     def stamp(self) -> str:
-        """What changes whenever one of the files does."""
+        """A digest that changes whenever one of the files does."""
         if self.archive is not None:
             return self.names.fingerprint()  # what is derived from an archive has its stamp already
         blocks = overlapped(self._stamps, range(0, len(self), 16))
         return digest(self.names.fingerprint(), b"".join(blocks))
 
-    def derived(self, purpose: str, made_for: Callable[[], list[Any]], build: Callable[[], Table]) -> Table:
-        """What is worked out from the files. If they are many, it is stored until `made_for()` changes."""
+    def derived(self, purpose: str, made_for: Callable[[], list[object]], build: Callable[[], Table]) -> Table:
+        """The table that `build` makes from the files. If they are many, it is stored until `made_for()` changes."""
         if len(self) < _WORTH_STORING:
             return build()
         if self.archive is not None:
@@ -204,38 +206,71 @@ class Tree:
 
 
 class TreeFiles(Column):
-    """A tree's files, unread."""
+    """A tree's files, unread.
 
-    def __init__(self, tree: Tree) -> None:
+    With `sizes` (N×2 heights and widths, or 0), each image is compared with its size as it is decoded. With `decode`,
+    a file that is kept becomes what that function makes of it.
+    """
+
+    def __init__(
+        self, tree: Tree, sizes: Ints | None = None, decode: Callable[[Readable], object] | None = None
+    ) -> None:
         self.tree = replace(tree, folders={})
+        self.sizes = None if sizes is None else sizes * sizes.all(1, keepdims=True)
+        self.decode = decode
 
     def __len__(self) -> int:
         return len(self.tree)
 
     def take(self, rows: Ints) -> Column:
-        return self.tree.files(rows)
+        files = self.tree.files(rows)
+        if self.sizes is not None and isinstance(files, Files):
+            files = Files(replace(files.ranges, recorded=self.sizes[rows]))
+        return files if self.decode is None else Objects([Call(self.decode, file) for file in files])
 
-    def values(self) -> list[Any]:
+    def values(self) -> list[Readable | Call]:
         return self.take(np.arange(len(self))).values()
 
 
-class TreeMembers(Source):
-    """`(name, stream)` for each of a tree's files."""
+class FileIndex:
+    """Looks a tree's files up by their exact names, or by `key(name)`. Those with an empty key are left out."""
 
-    def __init__(self, tree: Tree) -> None:
-        self._tree = replace(tree, folders={})
+    def __init__(self, tree: Tree, key: Callable[[str], str] = str) -> None:
+        self._tree = tree
+        # Of two files with one key, the one nearer the top wins: a backup in a subfolder must not shadow the original.
+        deepest_first = sorted(enumerate(tree.names), key=lambda file: -file[1].count("/"))
+        self._rows = {key(name): row for row, name in deepest_first}
+        self._rows.pop("", None)
 
-    def __len__(self) -> int:
-        return len(self._tree)
+    def __contains__(self, name: str) -> bool:
+        return name in self._rows
 
-    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
-        return Chunk({WHOLE: Tuples([Objects(self._tree.names[indices]), self._tree.files(indices)])}, keys)
+    def names(self, start: str = "", end: str | tuple[str, ...] = "") -> list[str]:
+        """The names that start and end so, sorted. The case of the ending does not matter."""
+        return sorted(name for name in self._rows if name.startswith(start) and name.lower().endswith(end))
 
-    def _info(self) -> Info:
-        return Info(f"directory({self._tree.path!r})")
+    def take(self, names: Iterable[str]) -> Tree:
+        """These files. One that is missing is an error now, and not in the middle of an epoch."""
+        names = list(names)
+        if missing := [name for name in names if name not in self._rows]:
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            raise FileNotFoundError(
+                f"{self._tree.path} lacks {missing[0]}{more}; the copy is incomplete, so restore it"
+            )
+        return self._tree.take(np.array([self._rows[name] for name in names], np.int64))
 
-    def fingerprint(self) -> str:
-        return self._tree.names.fingerprint()
+    def column(self, names: Iterable[str]) -> TreeFiles:
+        return TreeFiles(self.take(names))
+
+    def stream(self, name: str) -> IO[bytes]:
+        stream: IO[bytes] = self.column([name])[0]
+        return stream
+
+    def read(self, name: str) -> bytes:
+        return read_all(self.stream(name))
+
+    def lines(self, name: str) -> list[str]:
+        return text.lines(self.read(name), f"{self._tree.path}/{name}")
 
 
 def _ranges(counts: Mapping[Folder, int]) -> dict[Folder, range]:

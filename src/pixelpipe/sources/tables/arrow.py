@@ -14,16 +14,31 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Column, Columns, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
-from pixelpipe.chunks.lazy import Call, NullImage, UnreadFile
+from pixelpipe.chunks.lazy import Call, UnreadFile
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, Schema
+from pixelpipe.formats.text import Json
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import blaming, name_of
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
-from pixelpipe.sources.tables.forms import Form, Numbers, Stored
-from pixelpipe.sources.tables.layout import Layout, categories_of, feature_type, features_of, layout_of, sort_of
-from pixelpipe.sources.tables.rows import Cells, Part, Rows
+from pixelpipe.sources.objects import Errors
+from pixelpipe.sources.tables.column_readers import (
+    ChunkedColumn,
+    ColumnReader,
+    FileReader,
+    NumberReader,
+    Rows,
+    TablePart,
+)
+from pixelpipe.sources.tables.layout import (
+    TableLayout,
+    categories_of,
+    describe_type,
+    feature_type,
+    features_of,
+    layout_of,
+)
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, Readable, read_all
 
@@ -40,35 +55,35 @@ def table_source(data: Any) -> Source | None:
             f"Pipe takes one split of a DatasetDict: choose from {list(data)}, as in pp.Pipe(data['train'])"
         )
     whole: Any = data.dataset if type(data) is Subset else data
-    # One with a format or a transform of its own gives what only it can work out.
+    # With a format or a transform of its own, it must be read through its own code.
     if type(whole) is getattr(datasets, "Dataset", None) and whole.format["type"] is None:
-        return HubDataset(
-            whole if whole is data else whole.select(np.arange(len(whole))[np.asarray(data.indices, int)])
-        )
+        if whole is not data:
+            whole = whole.select(np.arange(len(whole))[np.asarray(data.indices, int)])
+        return HubDataset(whole)
     return None
 
 
-class _InMemory(Part):
+class _InMemory(TablePart):
     def __init__(self, name: str, table: Any) -> None:
         self.name = name
         self._table = table
-        self._cells: dict[Form, Cells] = {}
+        self._cells: dict[ColumnReader, ChunkedColumn] = {}
 
-    def cells(self, form: Form) -> Cells:
-        if form not in self._cells:
-            self._cells[form] = Cells(self._table.column(form.column).chunks, form.prepare)
-        return self._cells[form]
+    def cells(self, reader: ColumnReader) -> ChunkedColumn:
+        if reader not in self._cells:
+            self._cells[reader] = ChunkedColumn(self._table.column(reader.column).chunks, reader.prepare)
+        return self._cells[reader]
 
 
 class ArrowTable(Source):
-    """Its columns mean what they would in a Parquet file."""
+    """An Arrow table, whose columns mean what they would in a Parquet file."""
 
     def __init__(self, table: Any) -> None:
         self._table = table
         self._part = _InMemory("Pipe(Table)", table)
         self._layout = layout_of(table.schema, self._part.name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ArrowTable, (self._table,)
 
     def __len__(self) -> int:
@@ -85,15 +100,15 @@ class ArrowTable(Source):
     def fingerprint(self) -> str:
         numbers = range(0, len(self), len(self) // _COMPARED_ROWS + 1)
         rows, parts = Rows([self._part] * len(numbers), numbers), list[object]()
-        for form in self._layout.forms:
-            if isinstance(form, Stored):
-                parts.append([located.sizes[place] for located, place in rows.find(form)])
-            elif isinstance(form, Numbers):
-                parts.append([array.item(place) for array, place in rows.find(form)])
+        for reader in self._layout.readers:
+            if isinstance(reader, FileReader):
+                parts.append([located.sizes[place] for located, place in rows.find(reader)])
+            elif isinstance(reader, NumberReader):
+                parts.append([array.item(place) for array, place in rows.find(reader)])
         return digest(len(self), *parts)
 
 
-class AsDatasets(ImageDecoder):
+class HubImageDecoder(ImageDecoder):
     """Opens an image as the `datasets` package does, which is what a sample holds until `.decode()` says otherwise."""
 
     def __init__(self, feature: Any, is_final: bool) -> None:
@@ -107,39 +122,39 @@ class AsDatasets(ImageDecoder):
             return self.decode_example({"bytes": data, "path": None})
 
 
-class _Pictures(Stored):
+class _HubImageReader(FileReader):
     def __init__(self, column: str, feature: Any, extra: bool) -> None:
         super().__init__(column, struct=True, images=True, paths=True)
-        self._decoder = AsDatasets(feature, extra)
+        self._decoder = HubImageDecoder(feature, extra)
 
     def whole(self, ranges: Ranges) -> Files:
         return Files.images(ranges, self._decoder)
 
-    def elsewhere(self, rows: Rows, item: int) -> Any:
+    def elsewhere(self, rows: Rows, item: int) -> object:
         path = self.path(rows, item)
-        if isinstance(path, NullImage):
+        if not isinstance(path, str):
             return None if self._decoder.is_final else path
         if "://" in path:
             return Call(partial(call_user_code, self._decoder.decode_example), {"bytes": None, "path": path})
         return UnreadFile(FileSlice(path), "img", self._decoder)
 
 
-class _Decoded(Form):
+class _HubFeatureReader(ColumnReader):
     """A column that only the dataset can decode, such as audio."""
 
     def __init__(self, column: str, features: Any) -> None:
         super().__init__(column)
         self._features = type(features)({column: features[column]})
 
-    def read(self, rows: Rows, errors: dict[int, Exception]) -> Sequence[Column]:
+    def read(self, rows: Rows, errors: Errors) -> Sequence[Column]:
         return [Objects([Call(self._decode, value) for value in self.values(rows)])]
 
-    def _decode(self, value: Any) -> Any:
+    def _decode(self, value: object) -> object:
         return call_user_code(self._features.decode_example, {self.column: value})[self.column]
 
 
 class HubDataset(Source):
-    """Its samples are the dataset's own, field for field, but an image stays as its bytes until it is needed."""
+    """A `datasets.Dataset`. Samples are its own, field for field, but an image stays as bytes until it is needed."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
@@ -147,17 +162,21 @@ class HubDataset(Source):
         shown = dataset.format
         names = [name for name in dataset.column_names if shown["output_all_columns"] or name in shown["columns"]]
         features = features_of(dataset.features.arrow_schema)
-        forms = [self._form(name, features[name]) for name in names]
-        self._layout = Layout(forms, categories_of({name: features[name] for name in names}))
+        readers = [self._reader(name, features[name]) for name in names]
+        self._layout = TableLayout(readers, categories_of({name: features[name] for name in names}))
 
-    def _form(self, name: str, feature: Any) -> Form:
+    def _reader(self, name: str, feature: Json) -> ColumnReader:
         if feature_type(feature) == "Image" and feature.get("decode", True) and feature.get("mode") in (None, "RGB"):
-            return _Pictures(name, self._dataset.features[name], name != IMAGE and IMAGE in self._dataset.features)
-        if sort_of(self._dataset.data.schema.field(name).type) == "integers" and feature.get("dtype") != "uint64":
-            return Numbers(name, np.int64)
-        return Form(name) if feature_type(feature) == "Value" else _Decoded(name, self._dataset.features)
+            return _HubImageReader(
+                name, self._dataset.features[name], name != IMAGE and IMAGE in self._dataset.features
+            )
+        if describe_type(self._dataset.data.schema.field(name).type) == "integers" and feature.get("dtype") != "uint64":
+            return NumberReader(name, np.int64)
+        return (
+            ColumnReader(name) if feature_type(feature) == "Value" else _HubFeatureReader(name, self._dataset.features)
+        )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return HubDataset, (self._dataset,)
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects, Texts
@@ -16,6 +16,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, Schema
 from pixelpipe.image import _core
+from pixelpipe.image.arrays import Array
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.python_objects import PLAIN, by_position, identities, spread
@@ -23,10 +24,11 @@ from pixelpipe.sources.python_objects import PLAIN, by_position, identities, spr
 _SMALL_IMAGE = 3 * 64 * 64  # values
 
 
-class Table(Source):
+class ColumnSource(Source):
     """Equally long columns. Numeric arrays are never taken apart into samples unless a stage needs that."""
 
-    def __init__(self, columns: Mapping[str, Any]) -> None:
+    def __init__(self, columns: Mapping[str, Any], name: str | None = None) -> None:
+        self._name = name
         lengths = {field: len(column) if hasattr(column, "__len__") else None for field, column in columns.items()}
         if len(set(lengths.values())) != 1 or None in lengths.values():
             raise ValueError(f"a dict given to Pipe must hold columns of one length, but the lengths are {lengths}")
@@ -58,14 +60,14 @@ class Table(Source):
             chunk.columns[field] = Objects(values)
         return chunk
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_columns": {field: _by_reference(column) for field, column in self._columns.items()}}
 
     def _info(self) -> Info:
         image = self._columns.get(IMAGE)
         plain = [isinstance(c, Column) or _is_numeric(c) for field, c in self._columns.items() if field != KEY]
         return Info(
-            f"Pipe(columns {', '.join(self._columns)})",
+            self._name or f"Pipe(columns {', '.join(self._columns)})",
             Schema(frozenset({KEY, *self._columns}), opaque=not all(plain)),
             small=isinstance(image, np.ndarray) and _is_numeric(image) and image[:1].size <= _SMALL_IMAGE,
         )
@@ -94,24 +96,24 @@ def _as_array(column: Any) -> Any:
 class _Mapped:
     """Pickles a view of a memory map as its place in the file, and unpickles as that view."""
 
-    def __init__(self, view: NDArray[Any], whole: np.memmap[Any, Any]) -> None:
+    def __init__(self, view: Array, whole: np.memmap[Any, Any]) -> None:
         offset = whole.offset + view.ctypes.data - whole.ctypes.data
         self._place = (whole.filename, offset, view.shape, view.dtype, view.strides)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _map_again, self._place
 
 
-def _map_again(path: str, offset: int, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...]) -> NDArray[Any]:
+def _map_again(path: str, offset: int, shape: tuple[int, ...], dtype: DTypeLike, strides: tuple[int, ...]) -> Array:
     return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides)
 
 
-def _by_reference(column: Any) -> Any:
+def _by_reference(column: Any) -> object:
     whole = column
     while isinstance(whole, np.ndarray) and isinstance(whole.base, np.ndarray):
         whole = whole.base
     return _Mapped(column, whole) if isinstance(whole, np.memmap) and whole.mode == "r" and whole.filename else column
 
 
-def _is_numeric(column: Any) -> bool:
+def _is_numeric(column: object) -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"

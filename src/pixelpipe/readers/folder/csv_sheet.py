@@ -1,4 +1,4 @@
-"""A table with a row for each image, as programs and spreadsheets save one: its separator, header and file column."""
+"""CSV files as programs and spreadsheets save them: finding the separator, the header and the column of file names."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pixelpipe.formats.spelling import composed
 from pixelpipe.formats.text import decoded
 
+FILE_COLUMN = "file_name"  # as on the Hugging Face Hub
 _DELIMITERS = ",;\t|"
 _AFTER_NAME = "  "  # stands for the spaces that follow a file's name, which may hold spaces itself
 _NAME_AND_REST = re.compile(r"([^\"].*?\.[A-Za-z]\w{1,3})\s+([^\"]*)")
@@ -25,14 +26,14 @@ Choice = str | int | None  # a column, by its header or its position
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """`rows` are all those below the header, and can be read once. `head` repeats the first of them."""
+class CsvSheet:
+    """`rows` are all those below the header, and can be read once. `head` has the cells of the first of them."""
 
     name: str
     delimiter: str
     header: list[str]  # empty if there is none
     file: int  # the column that names the files
-    head: list[Row]
+    head: list[list[str]]
     rows: Iterator[Row]
 
     def refuse_extra_cells(self, line: int, cells: list[str]) -> None:
@@ -45,7 +46,7 @@ class Sheet:
 
 def read_sheet(
     data: bytes, name: str, is_file: Callable[[str], bool], file_column: Choice, others: Sequence[Choice] = ()
-) -> Sheet:
+) -> CsvSheet:
     """Cells come without the spaces around them. A table that could be read in two ways is a ValueError.
 
     Left out, the file's column is the one whose cells `is_file` knows. The `others` help to tell the header.
@@ -58,7 +59,8 @@ def read_sheet(
         file_column = find_file_column(header, [cells for _, cells in head[first:]], name, is_file)
     body = _rows_below(start, header, data, delimiter, name)
     head = list(islice(body, _HEAD))
-    return Sheet(name, delimiter, header, position(header, file_column, name), head, chain(head, body))
+    file = position(header, file_column, name)
+    return CsvSheet(name, delimiter, header, file, [cells for _, cells in head], chain(head, body))
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -92,7 +94,7 @@ def _quoted(line: str) -> str:
 
 
 def _rows_below(start: int, header: list[str], data: bytes, delimiter: str, name: str) -> Iterator[Row]:
-    """A quote that is never closed swallows every row after it, and so the mark that is put after the last."""
+    """The rows after line `start`. A quote that is never closed is found when it swallows the end mark."""
     for row in _rows(chain(_lines(data), ["\n", _END]), delimiter, name):
         line, cells = row
         if cells[-1][-1] == _END:
@@ -108,6 +110,7 @@ def cell(cells: list[str], place: int) -> str:
 
 
 def word(header: str) -> str:
+    """A header without its case, spaces and punctuation."""
     return "".join(filter(str.isalnum, composed(header).casefold()))
 
 
@@ -131,7 +134,7 @@ def position(header: list[str], column: str | int, name: str) -> int:
 
 
 def _find_delimiter(data: bytes, name: str, is_file: Callable[[str], bool]) -> tuple[str, list[Row]]:
-    """The one that leaves the most rows with a file's name in a cell, and the first rows. Spaces are a last resort."""
+    """The delimiter that leaves a file's name in the most rows, and the first rows. Spaces are a last resort."""
     heads: dict[str, list[Row]] = {}
 
     def rows_with_files(delimiter: str) -> int:
@@ -150,12 +153,16 @@ def _find_delimiter(data: bytes, name: str, is_file: Callable[[str], bool]) -> t
 
 
 def find_file_column(header: list[str], rows: Iterable[list[str]], name: str, is_file: Callable[[str], bool]) -> int:
-    # Numbers can name files (7.jpg) by chance, so a column must also name a different one in each row to win.
+    """`file_name`, or else the column that names the most different images, as numbers may name some by chance."""
     known: dict[int, set[str]] = {}
     for cells in rows:
         for place, text in enumerate(cells):
             if is_file(text):
                 known.setdefault(place, set()).add(text)
+    if FILE_COLUMN in header:  # a column such as `mask_file_name` is then never the images'
+        known = {place: texts for place, texts in known.items() if not cell(header, place).endswith(f"_{FILE_COLUMN}")}
+        if not known or header.index(FILE_COLUMN) in known:
+            return header.index(FILE_COLUMN)
     if not known:
         raise ValueError(f"none of the columns {header} of {name} names one of the folder's images")
     most = max(map(len, known.values()))

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from pixelpipe.fields import did_you_mean
 from pixelpipe.formats.spelling import composed, doubts_about_classes
-from pixelpipe.order.keys import Ints
+from pixelpipe.readers.folder.source import FolderContents
+from pixelpipe.readers.options import few
 from pixelpipe.sources.files.matching import SPLIT
 from pixelpipe.sources.files.tree import Tree
 
@@ -24,43 +22,6 @@ _PICTURES = re.compile(
 _PARTNERS = re.compile(
     r"(.+[-_ ])?(masks?|labels?|ann(ot(ation)?)?s?|segmentation\w*|gt(fine)?|ground.?truths?|depths?|targets?|hr)", re.I
 )
-
-
-@dataclass
-class Samples:
-    """The images to read, in order, with what is known of them. `doubts` is what the user should be warned of."""
-
-    images: Tree
-    labels: Ints | None = None
-    categories: list[str] | None = None
-    columns: dict[str, Any] = field(default_factory=dict)  # of other fields
-    kinds: dict[str, str] = field(default_factory=dict)
-    faults: dict[str, dict[int, str]] = field(default_factory=dict)  # why a field cannot be read in some rows
-    doubts: list[str] = field(default_factory=list)
-
-
-def partner_kind(name: str) -> str:
-    """What a field of files that go with the images is taken to be, unless the user declares it."""
-    if re.search("mask|seg|label|instance|annot|trimap", name, re.I) and "masked" not in name:
-        return "segmentation"
-    return "map" if re.search("depth|disparity", name, re.I) else "image"
-
-
-def check_categories(categories: Sequence[str] | Mapping[str, int]) -> list[str]:
-    if isinstance(categories, str | bytes | int | os.PathLike | Set):
-        raise TypeError(f"categories={categories!r} is not a list of class names in the order of their labels")
-    if isinstance(categories, Mapping):  # torchvision's class_to_idx
-        if set(categories.values()) != set(range(len(categories))):
-            raise ValueError(f"categories= must map {len(categories)} names to the labels 0 to {len(categories) - 1}")
-        categories = sorted(categories, key=categories.__getitem__)
-    names = [str(name) for name in categories]
-    if repeated := [name for name, count in Counter(map(composed, names)).items() if count > 1 and name != "N/A"]:
-        raise ValueError(f"categories= has {repeated[0]!r} more than once: give each class one place")
-    return names
-
-
-def few(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def class_folders(tree: Tree) -> list[str]:
@@ -75,7 +36,7 @@ def looks_classified(tree: Tree) -> bool:
     return len(plain) > 1 and not tree.folders.get(()) and not _splits(names, len(names))
 
 
-def by_folder(tree: Tree, path: str, categories: list[str] | None, has_table: bool = False) -> Samples:
+def label_by_folder(tree: Tree, path: str, categories: list[str] | None, has_table: bool = False) -> FolderContents:
     """A class for each folder in the root, or no labels if the images are all in the root itself.
 
     If the root `has_table` that may hold labels, a lone folder is doubted whatever it is called.
@@ -87,7 +48,7 @@ def by_folder(tree: Tree, path: str, categories: list[str] | None, has_table: bo
                 f"categories= was given, but {path} has no class folders: give a table of labels with labels=, "
                 "or leave categories= out"
             )
-        return Samples(tree)
+        return FolderContents(tree)
     index = {composed(name): label for label, name in enumerate(categories or ())}
     unknown = [name for name in filled if composed(name) not in index]
     if splits := _splits(unknown, len(filled)):
@@ -112,10 +73,8 @@ def by_folder(tree: Tree, path: str, categories: list[str] | None, has_table: bo
             "are left out; labels=False reads every image, without labels"
         )
     folders = {folder: rows for folder, rows in tree.folders.items() if folder and rows}
-    labels = np.repeat(
-        np.array([label_of[folder[0]] for folder in folders], np.int64), list(map(len, folders.values()))
-    )
-    return Samples(tree.take(np.arange(loose, len(tree))), labels, categories, doubts=doubts)
+    labels = np.array([label_of[folder[0]] for folder in folders], np.int64).repeat(list(map(len, folders.values())))
+    return FolderContents(tree.take(np.arange(loose, len(tree))), labels, categories, doubts=doubts)
 
 
 def _splits(names: list[str], classes: int) -> list[str]:

@@ -1,29 +1,37 @@
-"""Masks whose colours stand for classes."""
+"""Masks whose colours stand for classes, and the files that give each class its colour."""
 
 from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import ImageColor
 
-from pixelpipe.chunks.columns import Column, Objects
-from pixelpipe.chunks.lazy import Call
+from pixelpipe.formats.text import lines
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_tensor
 from pixelpipe.image.errors import name_of, undecodable
-from pixelpipe.order.keys import Ints
+from pixelpipe.storage.streams import Readable
 
+Colour: TypeAlias = tuple[int, int, int]
 PaletteLike: TypeAlias = Sequence[Any] | Mapping[Any, Any] | str | os.PathLike[str]
 
 _AS_STORED = DecodeOptions(exif=False)
 _MAX_CLASS = 65_534
 _CODES = 1 << 24
+_RGB = r"(?P<r>\d{1,3})[\s,;]+(?P<g>\d{1,3})[\s,;]+(?P<b>\d{1,3})"
+_HEADER = re.compile(r"\br(ed)?\W+g(reen)?\W+b(lue)?\b|rgb\W*$", re.I)
+_FORMS = [
+    re.compile(rf"(?P<name>[^:]+):\s*{_RGB}\s*(:.*)?"),  # CVAT's labelmap.txt
+    re.compile(rf"(?P<name>.+?)\s*[,;\t]\s*{_RGB}[\s,;]*"),  # name,r,g,b
+    re.compile(rf"{_RGB}[\s,;]+(?P<name>.+)"),  # CamVid's label_colors.txt
+]
 
 
 class Palette:
@@ -40,7 +48,6 @@ class Palette:
             raise TypeError(
                 f"palette= takes a list of colours, a dict of colours to classes, or a file, not {palette!r}"
             )
-        pairs: list[tuple[Any, Any]]
         if not isinstance(palette, Mapping):
             pairs = [(colour, label) for label, colour in enumerate(palette)]
         elif all(isinstance(key, str) and not key.startswith("#") for key in palette):
@@ -59,10 +66,10 @@ class Palette:
             if self._classes.setdefault(self._code(colour), int(label)) != label:
                 raise ValueError(f"palette= has {colour!r} for more than one class: give each class its own colour")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_places"}
 
-    def __call__(self, file: Any) -> torch.Tensor:
+    def __call__(self, file: Readable) -> torch.Tensor:
         if self._grey:
             codes = stored_values(file).numpy()
         else:
@@ -83,7 +90,7 @@ class Palette:
         return torch.from_numpy(labels.astype(np.uint8 if narrow else np.int32).take(places))
 
     @cached_property
-    def _places(self) -> NDArray[Any]:
+    def _places(self) -> Array:
         """For each code, its place in `_classes` counting from 1. Only the pages that are used take memory."""
         places = np.zeros(_CODES + 1, np.uint8 if len(self._classes) < 256 else np.int32)
         places[list(self._classes)] = np.arange(1, len(self._classes) + 1)
@@ -102,24 +109,7 @@ class Palette:
             raise ValueError(f"palette= has {colour!r}, not a colour such as (128, 64, 128) or '#804080'") from None
 
 
-class Masks(Column):
-    """Masks' files, which are `read` into class numbers if they are kept."""
-
-    def __init__(self, files: Column, read: Callable[[Any], torch.Tensor]) -> None:
-        self._files = files
-        self._read = read
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def take(self, rows: Ints) -> Objects:
-        return Objects([Call(self._read, file) for file in self._files.take(rows)])
-
-    def values(self) -> list[Any]:
-        return self.take(np.arange(len(self))).values()
-
-
-def stored_values(file: Any) -> torch.Tensor:
+def stored_values(file: Readable) -> torch.Tensor:
     """The H×W numbers in a mask's file, which may be a NumPy array."""
     if not name_of(file).lower().endswith(".npy"):
         return decode_mask(file)
@@ -130,5 +120,22 @@ def stored_values(file: Any) -> torch.Tensor:
     return numbers[0]
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, int | np.integer)
+
+
+def read_label_map(data: bytes, name: str) -> dict[str, Colour]:
+    """Each class's colour, in the order of their labels. Comments and a header of r, g and b are passed over."""
+    colours: dict[str, Colour] = {}
+    rows = [line.replace('"', "") for line in lines(data, name) if not line.startswith("#") and line.strip('",;')]
+    start = next((row + 1 for row, line in enumerate(rows[:10]) if _HEADER.search(line)), 0)
+    for line in rows[start:]:
+        match = next(filter(None, (form.fullmatch(line[:1000]) for form in _FORMS)), None)
+        if match is None or max(colour := (int(match["r"]), int(match["g"]), int(match["b"]))) > 255:
+            raise ValueError(f"{name} has the line {line[:100]!r}, not a class and its colour such as road:128,64,128")
+        if (title := match["name"].strip()) in colours:
+            raise ValueError(f"{name} lists the class {title!r} twice: keep one line for it")
+        colours[title] = colour
+    if not colours:
+        raise ValueError(f"{name} lists no classes: give a line such as road:128,64,128 for each")
+    return colours

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from pixelpipe.formats.parquet import Footer, TableError, footer_bytes, local_footer
-from pixelpipe.sources.tables.forms import Partition, Stored
-from pixelpipe.sources.tables.layout import Layout, categories_of, features_of, layout_of, sort_of
+from pixelpipe.formats.parquet import ArrowSchema, Footer, TableError, footer_bytes, local_footer
+from pixelpipe.sources.files.tree import Tree
+from pixelpipe.sources.tables.column_readers import FileReader, PartitionReader
+from pixelpipe.sources.tables.layout import TableLayout, categories_of, describe_type, features_of, layout_of
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.file_cache import CachedStream, FileCache
 from pixelpipe.storage.files import StrPath
@@ -32,7 +32,7 @@ _PARTITION = re.compile(r"/(\w+)=([^/]*)(?=/)")
 _SPLITS = ("train", "validation", "valid", "val", "dev", "test")
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     """A file, with the little that is kept of its footer. `unpacked` is how many more bytes its images will take."""
 
     name: str
@@ -50,8 +50,9 @@ def file_names(urls: StrPath | Iterable[StrPath], split: str | None, opener: Ope
         return names if split is None else _of_split(names, "", split)
     name = os.fspath(urls)
     if (path := local_path(name)) is not None and os.path.isdir(path):
-        root, pattern = os.path.join(path, ""), os.path.join(glob.escape(path), "**", "*.parquet")
-        if not (names := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))):
+        root = os.path.join(path, "")
+        found = (root + name for name in Tree.of_directory(path).names if name.endswith(".parquet"))
+        if not (names := sorted(filter(os.path.isfile, found))):
             raise FileNotFoundError(f"the folder {path!r} holds no .parquet file")
     elif scheme(name) not in ("", "file", "http", "https", "pipe") and not re.search(r"[*?[{]|\.(parq|pq)\w*$", name):
         root = name.rstrip("/") + "/"
@@ -59,8 +60,8 @@ def file_names(urls: StrPath | Iterable[StrPath], split: str | None, opener: Ope
     else:
         expanded = Expansion(name, opener.storage_options)
         return expanded if split is None else _of_split(_all(expanded), "", split)
-    if split is None and len(found := [each for each in _SPLITS if _in_split(names, root, each)]) > 1:
-        raise ValueError(f"{redact(name)} holds the splits {', '.join(found)}: choose one, as in split={found[0]!r}")
+    if split is None and len(splits := [each for each in _SPLITS if _in_split(names, root, each)]) > 1:
+        raise ValueError(f"{redact(name)} holds the splits {', '.join(splits)}: choose one, as in split={splits[0]!r}")
     return names if split is None else _of_split(names, root, split)
 
 
@@ -95,9 +96,9 @@ def _of_split(names: list[str], root: str, split: str) -> list[str]:
 
 def read_footers(
     names: Expansion | list[str], opener: Opener, cache: FileCache | None, box_format: str | None
-) -> tuple[list[Listed], Layout]:
-    """The files, which must have the same columns, and what those mean."""
-    listed: list[Listed] = []
+) -> tuple[list[ListedFile], TableLayout]:
+    """Lists the files, and works out what their columns mean. All must have the same columns."""
+    listed: list[ListedFile] = []
     for name, footer in _footers(names, opener, cache):
         schema = footer.metadata.schema.to_arrow_schema()
         if not listed:
@@ -106,14 +107,16 @@ def read_footers(
             _compare(footer.name, schema, first, expected)
             if not (filled := _filled(expected, schema)).equals(expected):
                 expected, layout = filled, layout_of(filled, footer.name, box_format)
-        unpacked = sum(footer.unpacked_size(form.leaf) for form in layout.forms if isinstance(form, Stored))
-        listed.append(Listed(name, footer.metadata.num_rows, footer.size, footer.digest, unpacked))
-    partitions = [form for form in _partitions([file.name for file in listed]) if form.column not in layout.fields]
-    return listed, Layout([*layout.forms, *partitions], layout.categories)
+        unpacked = sum(footer.unpacked_size(reader.leaf) for reader in layout.readers if isinstance(reader, FileReader))
+        listed.append(ListedFile(name, footer.metadata.num_rows, footer.size, footer.digest, unpacked))
+    partitions = [
+        reader for reader in _partitions([file.name for file in listed]) if reader.column not in layout.fields
+    ]
+    return listed, TableLayout([*layout.readers, *partitions], layout.categories)
 
 
-def _partitions(names: list[str]) -> Iterator[Partition]:
-    """Spark, pandas and others leave a column out of the files when they split a table by it."""
+def _partitions(names: list[str]) -> Iterator[PartitionReader]:
+    """Columns that are only in folders' names. Spark, pandas and others write one so when they split a table by it."""
     found = [dict(_PARTITION.findall(name.partition("?")[0])) for name in names]
     for column in found[0]:
         texts = [unquote(each[column]) for each in found if column in each]
@@ -121,7 +124,7 @@ def _partitions(names: list[str]) -> Iterator[Partition]:
             values = [None if text == "__HIVE_DEFAULT_PARTITION__" else text for text in texts]
             whole = all(text is None or re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in values)
             typed = [int(text) if whole and text is not None else text for text in values]
-            yield Partition(column, dict(zip(names, typed, strict=True)))
+            yield PartitionReader(column, dict(zip(names, typed, strict=True)))
 
 
 def _footers(names: Expansion | list[str], opener: Opener, cache: FileCache | None) -> Iterator[tuple[str, Footer]]:
@@ -153,8 +156,8 @@ def _parse(tail: FileSlice) -> Footer:
     return Footer.parse(tail.name, int.from_bytes(data[:8], "little"), data[8:])
 
 
-def _compare(name: str, schema: Any, first: str, expected: Any) -> None:
-    ours, theirs = ({field.name: sort_of(field.type) for field in each} for each in (schema, expected))
+def _compare(name: str, schema: ArrowSchema, first: str, expected: ArrowSchema) -> None:
+    ours, theirs = ({field.name: describe_type(field.type) for field in each} for each in (schema, expected))
     for column in theirs | ours:
         found, wanted = ours.get(column, "nothing"), theirs.get(column, "nothing")
         if not _alike(found, wanted):
@@ -167,10 +170,10 @@ def _compare(name: str, schema: Any, first: str, expected: Any) -> None:
         raise TableError(f"{name} has other class names than {first}, so its labels mean something else: read it apart")
 
 
-def _filled(schema: Any, other: Any) -> Any:
+def _filled(schema: ArrowSchema, other: ArrowSchema) -> ArrowSchema:
     """With the other's type for each column that has none."""
     for place, field in enumerate(schema):
-        if sort_of(field.type).count("null") > sort_of(other.field(field.name).type).count("null"):
+        if describe_type(field.type).count("null") > describe_type(other.field(field.name).type).count("null"):
             schema = schema.set(place, other.field(field.name))
     return schema
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import IO, Any, Literal
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Literal
 
+from pixelpipe.formats.spelling import composed
+from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.folder.builder import FolderBuilder
+from pixelpipe.readers.folder.source import FolderSource
+from pixelpipe.readers.options import Decoding
+from pixelpipe.readers.palette import PaletteLike
 from pixelpipe.sources.base import digest
-from pixelpipe.sources.files.folder import Folder
-from pixelpipe.sources.files.labelling import check_categories
 from pixelpipe.sources.files.location import locate
-from pixelpipe.sources.files.palette import PaletteLike
-from pixelpipe.sources.files.surveying import Survey
 from pixelpipe.storage.terminal import warn, with_printable_errors
 
 
@@ -23,16 +26,17 @@ def folder(
     *,
     categories: Sequence[str] | Mapping[str, int] | None = None,
     labels: str | os.PathLike[str] | Literal[False] | None = None,
-    metadata: Any = None,
+    metadata: object = None,
     file_column: str | int | None = None,
     label_column: str | int | Sequence[str | int] | None = None,
     paired: Mapping[str, str | os.PathLike[str]] | None = None,
     palette: PaletteLike | None = None,
     extensions: str | Iterable[str] | None = None,
-    decoder: str | Callable[[IO[bytes]], Any] | None = "tensor",
-    color: str | None = "RGB",
+    decoder: Decoder = "tensor",
+    color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
+    bits: int | None = 8,
 ) -> Pipe:
     """The images in a directory, zip or tar, as an indexed pipe of `{"__key__", "image", "label"}`.
 
@@ -58,9 +62,9 @@ def folder(
         palette: turns the colours of masks into classes. It is a list of (red, green, blue) in the order of the
             classes, a dict of colours to classes or of names to colours, or a file such as CVAT's `labelmap.txt`.
         extensions: those of the files that count as images, such as `["npy"]`, in place of the usual ones.
-        decoder, color, exif, draft: as for `Pipe.decode`.
+        decoder, color, exif, draft, bits: as for `Pipe.decode`.
     """
-    names = None if categories is None else check_categories(categories)
+    names = None if categories is None else _categories(categories)
     if not (labels is None or labels is False or isinstance(labels, str | os.PathLike)):
         raise TypeError(f"labels= takes the path of a CSV file, or False, not a {type(labels).__name__}; see metadata=")
     if not isinstance(paired, Mapping | None):
@@ -78,17 +82,30 @@ def folder(
 
     path, kept = os.fspath(path), _extensions(extensions)
     location = locate(path)
-    survey = Survey(
+    builder = FolderBuilder(
         path, location, kept, names, table, metadata, file_column, label_column, paired or {}, palette, exif
     )
     if plain and not table:
         options = digest(location.inside, names, labels, *([] if extensions is None else sorted(kept)))
-        source = Folder.stored(path, location, options, survey.samples)
+        source = FolderSource.stored(path, location, options, builder.build)
     else:
-        source = Folder.of(path, survey.samples())
+        source = FolderSource.of(path, builder.build())
     for doubt in source.doubts:
         warn(doubt, stacklevel=2)
-    return Pipe(source).decode(decoder, color=color, exif=exif, draft=draft)
+    return Decoding(decoder, color, exif, draft, bits).apply(Pipe(source))
+
+
+def _categories(categories: Sequence[str] | Mapping[str, int]) -> list[str]:
+    if isinstance(categories, str | bytes | int | os.PathLike | Set):
+        raise TypeError(f"categories={categories!r} is not a list of class names in the order of their labels")
+    if isinstance(categories, Mapping):  # torchvision's class_to_idx
+        if set(categories.values()) != set(range(len(categories))):
+            raise ValueError(f"categories= must map {len(categories)} names to the labels 0 to {len(categories) - 1}")
+        categories = sorted(categories, key=categories.__getitem__)
+    names = [str(name) for name in categories]
+    if repeated := [name for name, count in Counter(map(composed, names)).items() if count > 1 and name != "N/A"]:
+        raise ValueError(f"categories= has {repeated[0]!r} more than once: give each class one place")
+    return names
 
 
 def _extensions(given: str | Iterable[str] | None) -> frozenset[str]:

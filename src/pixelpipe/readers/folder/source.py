@@ -1,10 +1,9 @@
-"""The images in a directory, a zip or a tar, with their labels and other fields."""
+"""The source behind `pp.folder`, and the description of its samples that it is made from."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -16,22 +15,35 @@ from pixelpipe.errors import SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.table import Table, pack_names, unpack_names
+from pixelpipe.image.arrays import Array
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
-from pixelpipe.sources.files.labelling import Samples
 from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.members import member_files
 from pixelpipe.sources.files.names import Names
-from pixelpipe.sources.files.tree import member_keys
+from pixelpipe.sources.files.tree import Tree, member_keys
 
 _FORMAT = 2  # of the table stored beside an archive's index; raise it when what it would hold changes
 
 
+@dataclass
+class FolderContents:
+    """The images to read, in order, with what is known of them."""
+
+    images: Tree
+    labels: Ints | None = None
+    categories: list[str] | None = None
+    columns: dict[str, Column | Array] = field(default_factory=dict)  # of other fields
+    kinds: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, dict[int, str]] = field(default_factory=dict)  # why a field cannot be read in some rows
+    doubts: list[str] = field(default_factory=list)  # what the user should be warned of
+
+
 @dataclass(eq=False, repr=False)
-class Folder(Source):
+class FolderSource(Source):
     """The images are `names` under the directory `root`, or else the members of `archive` that `table` lists.
 
-    `faults` says, for a field, why it cannot be read in some of the rows.
+    The other attributes are as in `FolderContents`.
     """
 
     path: str
@@ -39,24 +51,24 @@ class Folder(Source):
     archive: ArchiveIndex | None
     table: Table
     names: Names | None = None
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Column | Array] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     faults: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
 
     @staticmethod
-    def of(path: str, samples: Samples) -> Folder:
-        tree = samples.images
+    def of(path: str, contents: FolderContents) -> FolderSource:
+        tree = contents.images
         names = tree.names if tree.archive is None else None  # an archive's index has the names already
-        table = _as_table(samples)
-        return Folder(path, tree.root, tree.archive, table, names, samples.columns, samples.kinds, samples.faults)
+        table, columns = _as_table(contents), contents.columns
+        return FolderSource(path, tree.root, tree.archive, table, names, columns, contents.kinds, contents.faults)
 
     @staticmethod
-    def stored(path: str, location: Location, options: str, survey: Callable[[], Samples]) -> Folder:
-        """For images and labels alone. An archive is surveyed once, so opening it again takes no time per sample."""
+    def stored(path: str, location: Location, options: str, build: Callable[[], FolderContents]) -> FolderSource:
+        """For images and labels alone. An archive is listed once, so opening it again takes no time per sample."""
         if location.archive is None:
-            return Folder.of(path, survey())
-        table = location.archive.derived(f"folder-{options}", [_FORMAT, path], lambda: _as_table(survey()))
-        return Folder(path, location.root, location.archive, table)
+            return FolderSource.of(path, build())
+        table = location.archive.derived(f"folder-{options}", [_FORMAT, path], lambda: _as_table(build()))
+        return FolderSource(path, location.root, location.archive, table)
 
     @property
     def doubts(self) -> list[str]:
@@ -84,29 +96,28 @@ class Folder(Source):
             if context.wants(name):
                 columns[name] = column.take(indices) if isinstance(column, Column) else Arrays(column, indices)
         chunk = Chunk(columns, keys)
-        if faults := [faults for name, faults in self.faults.items() if faults and context.wants(name)]:
+        if faults := [causes for name, causes in self.faults.items() if causes and context.wants(name)]:
             read = list(enumerate(indices.tolist()))
-            chunk.fail({row: SampleError(why[index]) for why in faults for row, index in read if index in why})
+            chunk.fail({row: SampleError(causes[index]) for causes in faults for row, index in read if index in causes})
         return chunk
 
     def _info(self) -> Info:
-        fields = frozenset({KEY, IMAGE, *[LABEL][: len(self.table["labels"])], *self.columns})
-        return Info(
-            f"folder({self.path!r})", Schema(fields, self.kinds), unpack_names(self.table["categories"]) or None
-        )
+        fields = {KEY, IMAGE, *self.columns} | ({LABEL} if len(self.table["labels"]) else set())
+        categories = unpack_names(self.table["categories"]) or None
+        return Info(f"folder({self.path!r})", Schema(frozenset(fields), self.kinds), categories)
 
     def fingerprint(self) -> str:
         return unpack_names(self.table["fingerprint"])[0]
 
 
-def _as_table(samples: Samples) -> Table:
-    """`labels` is empty if there are none, and `rows` if the samples are not in an archive."""
-    tree = samples.images
+def _as_table(contents: FolderContents) -> Table:
+    """`labels` is empty if there are none, and `rows` if the images are not in an archive."""
+    tree = contents.images
     return {
         "rows": tree.members.astype(np.uint32),
-        "labels": np.array(() if samples.labels is None else samples.labels, np.int32),
+        "labels": np.array(() if contents.labels is None else contents.labels, np.int32),
         "depth": np.array([len(tree.top)], np.int64),
-        "categories": pack_names(name.replace("\0", "") for name in samples.categories or ()),
-        "doubts": pack_names([*tree.doubts, *samples.doubts]),
-        "fingerprint": pack_names([digest(tree.names.fingerprint(), samples.labels)]),
+        "categories": pack_names(name.replace("\0", "") for name in contents.categories or ()),
+        "doubts": pack_names([*tree.doubts, *contents.doubts]),
+        "fingerprint": pack_names([digest(tree.names.fingerprint(), contents.labels)]),
     }

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pixelpipe.datasets.options import closest
 from pixelpipe.formats.text import lines
-from pixelpipe.formats.yolo import SPLITS, YoloConfig, read_config
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.order.keys import Ints
+from pixelpipe.readers.options import closest
+from pixelpipe.readers.yolo.config import SPLITS, YoloConfig, read_config
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import SPLIT, annotated_rows, folded
 from pixelpipe.sources.files.tree import Tree, path_parts
@@ -27,8 +27,8 @@ _NOT_LABELS = re.compile(rf"(.*/)?(classes|labels|readme.*|{'|'.join(SPLITS)})\.
 
 
 @dataclass(frozen=True)
-class Part:
-    """One split. Image i has the label file `rows[i]` of `labels`, or none if that is -1."""
+class YoloSplit:
+    """One split's files. Image i has the label file `rows[i]` of `labels`, or none if that is -1."""
 
     images: Tree
     labels: Tree
@@ -36,78 +36,80 @@ class Part:
     doubts: list[str]
 
 
-class Layout:
+class YoloLayout:
     """A dataset's folder, and its configuration. Only a file that the user has named can lead out of that folder."""
 
     def __init__(self, path: str) -> None:
         self._named = path.lower().endswith(_CONFIGS) and not os.path.isdir(os.path.expanduser(path))
         if self._named:
-            self.base = locate(os.path.dirname(path) or ".").settled()
+            self.base = locate(os.path.dirname(path) or ".").resolved()
             if not (file := self.base / os.path.basename(path)).is_file():
                 raise FileNotFoundError(f"there is no file {file}")
             self.config = read_config(file.read(), path)
             return
-        self.base = _unwrapped(locate(path).settled())
-        self.config = _config_in(self.base) or _config_in(self.base / "data") or self._inherited()
+        self.base = _unwrapped(locate(path).resolved())
+        self.config = _config_in(self.base) or _config_in(self.base / "data") or self._config_above()
 
-    def part(self, split: str | None) -> Part:
+    def split(self, split: str | None) -> YoloSplit:
         places = self._places(split)
-        trees = [place.tree() if place.is_folder() else self._listed(place) for place in places]
+        trees = [place.tree() if place.is_folder() else self._listed_images(place) for place in places]
         images = Tree.joined([tree.ending_in(IMAGE_EXTENSIONS) for tree in trees])
         if not len(images):
             raise FileNotFoundError(f"{places[0]} holds no images")
-        labels = Tree.joined([tree.ending_in(["txt"]) for tree in self._with_labels(images)])
+        labels = Tree.joined([tree.ending_in(["txt"]) for tree in self._label_trees(images)])
         rows = _label_rows(images, labels)
-        return Part(images, labels, rows, list(_doubts(images, labels, rows, all(map(Location.is_folder, places)))))
+        return YoloSplit(
+            images, labels, rows, list(_doubts(images, labels, rows, all(map(Location.is_folder, places))))
+        )
 
-    def names(self, part: Part) -> list[str] | None:
+    def names(self, split: YoloSplit) -> list[str] | None:
         """The classes, from the configuration or from a file that lists them."""
         if isinstance(given := self.config.names, list):
             return given
-        found = [place for place in self._meanings(given) if place.is_file()] if given else []
-        for folder in (self.base, self.base / "labels", self.base / part.labels.path, *self._above()):
+        found = [place for place in self._candidates(given) if place.is_file()] if given else []
+        for folder in (self.base, self.base / "labels", self.base / split.labels.path, *self._above()):
             entries = folder.entries() if not found and folder.is_folder() else []
             found += [folder / name for name in entries if name.lower() in _NAME_FILES or name.endswith(".names")]
-        found += [self.base / part.labels.path / name for name in part.labels.names if name.endswith("/classes.txt")]
+        found += [self.base / split.labels.path / name for name in split.labels.names if name.endswith("/classes.txt")]
         if given and not found:
             warn(f"{self.base} has no file {given!r}, so its classes have no names; give categories=", stacklevel=3)
         return lines(found[0].read(), str(found[0])) if found else None
 
     def _above(self) -> list[Location]:
-        """The dataset's own folder may be above one such as `train/images`."""
+        """The folders above one such as `train/images`, of which one may be the dataset's own."""
         above: list[Location] = []
         folder = self.base
         while len(above) < 2 and (SPLIT.fullmatch(folder.name) or folder.name.lower() == "images"):
             above.append(folder := folder / "..")
         return above
 
-    def _inherited(self) -> YoloConfig:
+    def _config_above(self) -> YoloConfig:
         return replace(next(filter(None, map(_config_in, self._above())), YoloConfig()), path="", splits={})
 
     def _places(self, split: str | None) -> list[Location]:
         """The folders of a split's images, or the files that list them."""
-        usual = {name: place for name in SPLITS.values() if (place := self._usual(name))}
+        usual = {name: place for name in SPLITS.values() if (place := self._usual_place(name))}
         known = list(dict.fromkeys([*self.config.splits, *usual]))
         if split is None and not known:
             return [self.base]
         name = SPLITS.get(split.lower(), split) if split is not None else known[0] if len(known) == 1 else "train"
         places = []
         for written in self.config.splits.get(name, ()):
-            found = (one for one in self._meanings(written) if one.is_folder() or one.is_file())
+            found = (one for one in self._candidates(written) if one.is_folder() or one.is_file())
             if (place := next(found, usual.get(name) if len(self.config.splits[name]) == 1 else None)) is None:
                 fix = "" if self._named else ", or give pp.yolo that file itself if they lie elsewhere"
                 raise FileNotFoundError(
                     f"the {name} images, {written!r}, are not in {self.base}: correct its configuration{fix}"
                 )
             places.append(place)
-        if not places and (place := usual.get(name) or (self._usual(name) if "/" not in name else None)):
+        if not places and (place := usual.get(name) or (self._usual_place(name) if "/" not in name else None)):
             places.append(place)
         if not places:
             hint = closest(name, known) if known else "Leave split= out, and use .split() on the pipe."
             raise FileNotFoundError(f"{self.base} has no split {name!r}. {hint}")
         return [place / "images" if (place / "images").is_folder() else place for place in places]
 
-    def _usual(self, split: str) -> Location | None:
+    def _usual_place(self, split: str) -> Location | None:
         for name in [name for name, meant in SPLITS.items() if meant == split] or [split]:
             for folder in (f"images/{name}", name, f"obj_{name}_data"):
                 if (self.base / folder).is_folder():
@@ -115,26 +117,23 @@ class Layout:
         listed = (self.base / f"{name}.txt" for name, meant in SPLITS.items() if meant == split)
         return next(filter(Location.is_file, listed), None)
 
-    def _meanings(self, written: str) -> Iterator[Location]:
-        """What a path may mean. Exports keep the paths of the machine that made them, so its last parts are tried
-        under the dataset's folder, as long as they still say which split it is."""
+    def _candidates(self, written: str) -> Iterator[Location]:
+        """Where a path in the configuration may lead, the best first. Exports keep the paths of the machine that made
+        them, so its last parts are tried under the dataset's folder, as long as they still say which split it is."""
         parts = [part for part in path_parts(f"{self.config.path}/{written}") if part != ".."]
         own = range(len(parts) - len([part for part in path_parts(written) if part != ".."]), len(parts))
         last = max((at for at in own if SPLIT.fullmatch(parts[at])), default=len(parts) - 1)
         tails = [self.base / "/".join(parts[start:]) for start in range(last + 1)]
         whole = os.path.join(os.path.expanduser(self.config.path), os.path.expanduser(written))
         as_written = [self.base / whole, self.base / "datasets" / whole]
-        # Roboflow writes ../train/images for a folder beside the file.
-        places = (
-            [*tails[:1], *as_written, *tails]
-            if whole.startswith("../") and not self.config.path
-            else as_written + tails
-        )
+        places = as_written + tails
+        if whole.startswith("../") and not self.config.path:  # Roboflow writes ../train/images for a folder beside it
+            places = tails[:1] + places
         if self._named and self.base.archive is None:
             return iter([*places, Location(os.path.abspath(whole)), self.base / ".." / whole])
         return filter(self.base.holds, places)
 
-    def _listed(self, file: Location) -> Tree:
+    def _listed_images(self, file: Location) -> Tree:
         wanted = [posixpath.normpath(line.replace("\\", "/")) for line in lines(file.read(), str(file))]
         root = self.base if self.base.holds(file) else file / ".."
         if self._named and self.base.archive is None and wanted:
@@ -145,10 +144,10 @@ class Layout:
         tree = root.tree().ending_in(IMAGE_EXTENSIONS)
         return tree.take(annotated_rows(wanted, tree.names, f"{root}, for {file.name},"))
 
-    def _with_labels(self, images: Tree) -> list[Tree]:
+    def _label_trees(self, images: Tree) -> list[Tree]:
         """The trees that may hold label files: the images' folders, and those that have `labels` for `images`."""
         folders = {posixpath.dirname(f"{images.path}/{name}") for name in images.names}
-        folders |= {swapped.rstrip("/") for folder in folders for swapped in _swapped(f"{folder}/")}
+        folders |= {swapped.rstrip("/") for folder in folders for swapped in _label_paths(f"{folder}/")}
         outer = [self.base / folder for folder in sorted(folders) if folders.isdisjoint(_parents(folder))]
         found = {os.path.realpath(str(place)): place for place in outer if place.is_folder()}
         distinct = [place for place in found.values() if place.name != "Labels" or "Labels" in (place / "..").entries()]
@@ -159,7 +158,7 @@ def is_yolo(path: str) -> bool:
     """Whether a path is a configuration, or a folder or archive that has one, or has `labels/*.txt` beside images."""
     if path.lower().endswith(_CONFIGS):
         return True
-    base = _unwrapped(locate(path).settled())
+    base = _unwrapped(locate(path).resolved())
     if any(name.lower() in ("data.yaml", "dataset.yaml", "obj.data") for name in base.entries()):
         return True
     for folder in (base, *(base / split for split in SPLITS)):
@@ -174,7 +173,8 @@ def _parents(path: str) -> Iterator[str]:
         yield path
 
 
-def _swapped(path: str) -> list[str]:
+def _label_paths(path: str) -> list[str]:
+    """The path with `labels` in place of `images`, in each of its spellings."""
     match = _IMAGE_FOLDER.fullmatch(path)
     return [f"{match[1]}{name}{match[2]}" for name in ("labels", "Labels")] if match else []
 
@@ -185,7 +185,7 @@ def _label_rows(images: Tree, labels: Tree) -> Ints:
 
     def find(path: str) -> int:
         stem = path.rpartition(".")[0]
-        for form in (*_swapped(stem)[:1], stem, *_swapped(path)[:1]):
+        for form in (*_label_paths(stem)[:1], stem, *_label_paths(path)[:1]):
             if (row := known.get(form)) is not None or (row := known.get(folded(form))) is not None:
                 return row
         return -1

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,13 +16,12 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.fields import KEY, Schema
 from pixelpipe.formats.parquet import Footer, TableError
 from pixelpipe.order.keys import Ints
+from pixelpipe.readers.parquet.file import ParquetFile
+from pixelpipe.readers.parquet.listing import ListedFile, shared_folder
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.shards.fetching import Fetcher
-from pixelpipe.sources.tables.files import ParquetFile
-from pixelpipe.sources.tables.forms import Form, Stored
-from pixelpipe.sources.tables.layout import Layout
-from pixelpipe.sources.tables.listing import Listed, shared_folder
-from pixelpipe.sources.tables.rows import Rows
+from pixelpipe.sources.tables.column_readers import ColumnReader, FileReader, Rows
+from pixelpipe.sources.tables.layout import TableLayout
 from pixelpipe.storage.errors import ChangedError, FetchError
 from pixelpipe.storage.file_cache import CachedStream, FileCache
 from pixelpipe.storage.local import Held, with_local
@@ -36,7 +34,7 @@ _IN_MEMORY = 16 << 20  # bytes of one parsed column, over all files
 _KEPT_OPEN = 128  # cached files that a pipe may hold, and so keep from being evicted
 
 
-class ParquetFiles(Source):
+class ParquetSource(Source):
     """A file is fetched whole when one of its rows is first wanted.
 
     If all the files can stay on a local disk, each is `kept` from then on. If not, they are shards, which come and go.
@@ -44,7 +42,7 @@ class ParquetFiles(Source):
     """
 
     def __init__(
-        self, name: str, listed: list[Listed], layout: Layout, opener: Opener, cache: FileCache | None
+        self, name: str, listed: list[ListedFile], layout: TableLayout, opener: Opener, cache: FileCache | None
     ) -> None:
         self._name, self._listed, self._layout, self._opener, self._cache = name, listed, layout, opener, cache
         self._edges = np.cumsum([0, *(file.rows for file in listed)])
@@ -55,14 +53,14 @@ class ParquetFiles(Source):
         self._folder = len(shared_folder([_plain(file.name) for file in listed]))
         self._kept: dict[int, ParquetFile] = {}  # of shards, outside an iteration: those of the last read
         self._fetcher: Fetcher[ParquetFile] | None = None
-        self._forms: Sequence[Form] | None = None  # what the last read wanted
+        self._readers: Sequence[ColumnReader] | None = None  # what the last read wanted
         self._coming: list[int] = []  # what to prefetch, once a read has told which columns to parse
         self._preparing = threading.Lock()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_fetcher": None, "_kept": {}, "_preparing": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, _preparing=threading.Lock())
 
     def __len__(self) -> int:
@@ -71,31 +69,31 @@ class ParquetFiles(Source):
     @property
     def images(self) -> list[str]:
         """The columns that hold images."""
-        return [form.column for form in self._layout.forms if isinstance(form, Stored) and form.images]
+        return [reader.column for reader in self._layout.readers if isinstance(reader, FileReader) and reader.images]
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         owners = self._edges.searchsorted(indices, side="right") - 1
         numbers, places = owners.tolist(), (indices - self._edges[owners]).tolist()
-        forms = self._forms = self._layout.wanted(context)
-        files = self._files(list(dict.fromkeys(numbers)), forms)
+        readers = self._readers = self._layout.wanted(context)
+        files = self._files(list(dict.fromkeys(numbers)), readers)
         parts = [files[number] for number in numbers]
         columns: Columns = {KEY: Objects([f"{part.key}/{row}" for part, row in zip(parts, places, strict=True)])}
         return self._layout.read(Rows(parts, places), columns, keys, context)
 
-    def _files(self, numbers: list[int], forms: Sequence[Form]) -> dict[int, ParquetFile]:
+    def _files(self, numbers: list[int], readers: Sequence[ColumnReader]) -> dict[int, ParquetFile]:
         if self._fetcher is not None:
             if coming := self._coming:
                 self._coming = []
                 self._fetcher.want(coming)
             return dict(zip(numbers, self._fetcher.get(numbers), strict=True))
         kept = self._kept
-        if all(number in kept and kept[number].has(forms) for number in numbers):
+        if all(number in kept and kept[number].has(readers) for number in numbers):
             return kept
         with self._preparing, closing(Fetcher(self._fetch)) as fetcher:
             kept = dict(self._kept)
             if not self._remote and len(numbers) > max(2, len(self._listed) // 2):
                 numbers = list(range(len(self._listed)))  # a shuffle: the rest now, not beside the next batches' memory
-            missing = [number for number in numbers if not (number in kept and kept[number].has(forms))]
+            missing = [number for number in numbers if not (number in kept and kept[number].has(readers))]
             fetcher.want(missing if self._remote else ())  # parsing is serial, so only downloads gain from threads
             with progress("Preparing Parquet files", len(missing)) as advance:
                 for number in missing:
@@ -107,7 +105,7 @@ class ParquetFiles(Source):
     def _fetch(self, number: int) -> ParquetFile:
         listed = self._listed[number]
         if (file := self._kept.get(number)) is not None:
-            return file.parsed(self._forms or ())
+            return file.parsed(self._readers or ())
         if isinstance(stream := self._opener.open(listed.name), FileSlice):
             return self._opened(number, FileSlice(StampedPath.of(listed.name), name=listed.name))
         remote = stream if self._cache is None else CachedStream(self._cache, stream.origin)
@@ -128,7 +126,7 @@ class ParquetFiles(Source):
         entry = local.file.path if isinstance(local.file, Held) else entry
         key = _plain(listed.name)[self._folder :].removesuffix(".parquet")
         room = _IN_MEMORY // (len(self._listed) if self._keeps else 1)
-        return ParquetFile(local, listed.name, key, room, entry).parsed(self._forms or ())
+        return ParquetFile(local, listed.name, key, room, entry).parsed(self._readers or ())
 
     @contextmanager
     def open(self) -> Iterator[Source]:
@@ -136,14 +134,14 @@ class ParquetFiles(Source):
             yield self
             return
         opened = copy(self)
-        opened._forms = None
+        opened._readers = None
         with closing(Fetcher(opened._fetch)) as opened._fetcher:
             yield opened
 
     def prefetch(self, indices: Ints) -> None:
         if self._fetcher is not None:
             numbers = (self._edges.searchsorted(indices, side="right") - 1).tolist()
-            if self._forms is None:
+            if self._readers is None:
                 self._coming = numbers
             else:
                 self._fetcher.want(numbers)

@@ -10,13 +10,12 @@ from contextlib import ExitStack
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from pixelpipe.formats.parquet import Footer, arrow, batches, locate_values
+from pixelpipe.formats.parquet import ArrowArray, ArrowType, Footer, arrow, batches, locate_values
 from pixelpipe.formats.table import Table, stored
 from pixelpipe.sources.base import digest
-from pixelpipe.sources.tables.forms import Form, Located, Stored
-from pixelpipe.sources.tables.rows import Cells, Part
+from pixelpipe.sources.tables.column_readers import ByteRanges, ChunkedColumn, ColumnReader, FileReader, TablePart
 from pixelpipe.storage.files import atomic_write, derived_paths, explaining_full_disk, stamp
 from pixelpipe.storage.local import Held, scratch_file
 from pixelpipe.storage.ranges import Container
@@ -34,7 +33,7 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-class ParquetFile(Part):
+class ParquetFile(TablePart):
     """A column of files is indexed once, and the index is stored. Any other is parsed when it is first wanted, and
     kept in memory, or if it has more than `room` bytes in a temporary file.
 
@@ -46,58 +45,58 @@ class ParquetFile(Part):
         self._file = file
         self._room = room
         self.entry = entry
-        self._cells: dict[Form, Cells] = {}
+        self._cells: dict[ColumnReader, ChunkedColumn] = {}
 
-    def has(self, forms: Iterable[Form]) -> bool:
-        return all(form in self._cells for form in forms if form.leaf)
+    def has(self, readers: Iterable[ColumnReader]) -> bool:
+        return all(reader in self._cells for reader in readers if reader.leaf)
 
-    def parsed(self, forms: Iterable[Form]) -> ParquetFile:
-        for form in forms:
-            if form.leaf:
-                self.cells(form)
+    def parsed(self, readers: Iterable[ColumnReader]) -> ParquetFile:
+        for reader in readers:
+            if reader.leaf:
+                self.cells(reader)
         return self
 
-    def cells(self, form: Form) -> Cells:
-        if form not in self._cells:
+    def cells(self, reader: ColumnReader) -> ChunkedColumn:
+        if reader not in self._cells:
             with _parsing:
-                if form not in self._cells:
-                    self._cells[form] = self._read(form, Footer.of(self._file))
+                if reader not in self._cells:
+                    self._cells[reader] = self._read(reader, Footer.of(self._file))
                     arrow().default_memory_pool().release_unused()  # or each thread would keep its largest pages
-        return self._cells[form]
+        return self._cells[reader]
 
-    def _read(self, form: Form, footer: Footer) -> Cells:
-        if not footer.chunks(form.leaf):  # a column of nothing but nulls was written without its struct
-            return Cells([arrow().nulls(footer.metadata.num_rows)], form.prepare)
-        if isinstance(form, Stored):
-            return Cells([self._located(form, footer)])
-        arrays, size, found = [], 0, (array for _, array in batches(self._file, footer, form.leaf))
+    def _read(self, reader: ColumnReader, footer: Footer) -> ChunkedColumn:
+        if not footer.chunks(reader.leaf):  # a column of nothing but nulls was written without its struct
+            return ChunkedColumn([arrow().nulls(footer.metadata.num_rows)], reader.prepare)
+        if isinstance(reader, FileReader):
+            return ChunkedColumn([self._byte_ranges(reader, footer)])
+        arrays, size, found = [], 0, (array for _, array in batches(self._file, footer, reader.leaf))
         for array in found:
             arrays.append(array)
             if (size := size + array.nbytes) > self._room:
-                return Cells(_spilled(array.type, chain(arrays, found)), form.prepare)
+                return ChunkedColumn(_spilled(array.type, chain(arrays, found)), reader.prepare)
         if arrays and not arrow().types.is_dictionary(arrays[0].type):
             arrays = [arrow().concat_arrays(arrays)]  # a row group is often only a hundred rows
-        return Cells(arrays, form.prepare)
+        return ChunkedColumn(arrays, reader.prepare)
 
-    def _located(self, form: Form, footer: Footer) -> Located:
-        file, suffix = self._file.file, f".{digest(form.leaf)[:8]}"
+    def _byte_ranges(self, reader: ColumnReader, footer: Footer) -> ByteRanges:
+        file, suffix = self._file.file, f".{digest(reader.leaf)[:8]}"
         if self.entry is not None:
             places = [self.entry.with_suffix(f"{suffix}.index")]
         else:
             places = derived_paths(file, f"{suffix}.index") if isinstance(file, str) else []
-        if places and (located := self._from_store(form, footer, places)) is not None:
+        if places and (located := self._from_store(reader, footer, places)) is not None:
             return located
         with scratch_file() as scratch:
-            table = locate_values(self._file, footer, form.leaf, lambda: scratch)
+            table = locate_values(self._file, footer, reader.leaf, lambda: scratch)
             scratch.flush()
-            return Located(file, table["offsets"], table["sizes"], Held.of(scratch) if scratch.tell() else b"")
+            return ByteRanges(file, table["offsets"], table["sizes"], Held.of(scratch) if scratch.tell() else b"")
 
-    def _from_store(self, form: Form, footer: Footer, places: list[Path]) -> Located | None:
-        """None if there is nowhere to write."""
+    def _from_store(self, reader: ColumnReader, footer: Footer, places: list[Path]) -> ByteRanges | None:
+        """The index that is stored at one of `places`, built if need be. None if there is nowhere to write."""
         file, copies = self._file.file, [place.with_suffix(".values") for place in places]
-        status = os.stat(file if isinstance(file, str) else file.fileno())
+        version = stamp(file if isinstance(file, str) else file.fileno())
         # Moving a download into the cache changes its ctime.
-        made_for = [_FORMAT, *(stamp(file) if self.entry is None else [status.st_size, status.st_mtime_ns])]  # type: ignore[arg-type]
+        made_for = [_FORMAT, *(version if self.entry is None else version[:2])]
 
         def build() -> Table:
             with ExitStack() as stack:
@@ -106,13 +105,13 @@ class ParquetFile(Part):
                 def unpacked() -> IO[bytes]:
                     return stack.enter_context(atomic_write(copies[-1]))
 
-                return locate_values(self._file, footer, form.leaf, unpacked)
+                return locate_values(self._file, footer, reader.leaf, unpacked)
 
         try:
             for _ in range(2):
                 table = stored(places, made_for, build)
                 if (unpacked := self._unpacked(table, copies)) is not None:
-                    return Located(file, table["offsets"], table["sizes"], unpacked)
+                    return ByteRanges(file, table["offsets"], table["sizes"], unpacked)
                 places = places[-1:]
                 places[0].unlink(missing_ok=True)  # somebody tidied the unpacked copy away
         except (PermissionError, FileNotFoundError):
@@ -124,13 +123,12 @@ class ParquetFile(Part):
             return b""
         for copy in reversed(copies):
             if copy.exists() and copy.stat().st_size == size:
-                return (
-                    StampedPath.of(str(copy)) if isinstance(self._file.file, str) else Held(os.open(copy, os.O_RDONLY))
-                )
+                has_path = isinstance(self._file.file, str)
+                return StampedPath.of(str(copy)) if has_path else Held(os.open(copy, os.O_RDONLY))
         return None
 
 
-def _spilled(type: Any, arrays: Iterator[Any]) -> list[Any]:
+def _spilled(type: ArrowType, arrays: Iterator[ArrowArray]) -> list[ArrowArray]:
     """The same arrays, in a mapped file that has no name and holds no descriptor."""
     pa = arrow()
     schema = pa.schema([("values", type)])

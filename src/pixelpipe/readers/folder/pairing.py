@@ -13,10 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from pixelpipe.fields import did_you_mean
-from pixelpipe.order.keys import Ints
-from pixelpipe.sources.files.labelling import few
+from pixelpipe.readers.options import few
 from pixelpipe.sources.files.location import Location, locate
-from pixelpipe.sources.files.matching import MISSING, SPLIT, Finder, folded, stem
+from pixelpipe.sources.files.matching import MISSING, SPLIT, Finder, first_shared, folded, stem
 from pixelpipe.sources.files.tree import Tree
 
 # Where a suffix may start: at `_mask` or `.jpg`, and at the `x4` of `0001x4`.
@@ -24,9 +23,16 @@ _BOUNDARY = re.compile(r"(?<=.)(?=[-_. ])|(?<=\d)(?=[^\W\d])|\Z", re.S)
 _PREFERRED = ("labeltrainids", "labelids")  # of the several files that Cityscapes has for each image
 
 
+def partner_kind(name: str) -> str:
+    """What a field of files that go with the images is taken to be, unless the user declares it."""
+    if re.search("mask|seg|label|instance|annot|trimap", name, re.I) and "masked" not in name:
+        return "segmentation"
+    return "map" if re.search("depth|disparity", name, re.I) else "image"
+
+
 @dataclass(frozen=True)
 class Partners:
-    """The files for one field, and how their stems differ from the images'."""
+    """The files for one field of `paired=`."""
 
     field: str
     tree: Tree
@@ -42,7 +48,7 @@ class Partners:
             tree = everything.where(bool(matches(folded(name.rpartition("/")[2]))) for name in everything.names)
         else:
             tree = everything.ending_in(extensions)
-        if inner := _way(tree.path, str(images)):
+        if inner := _relative(tree.path, str(images)):
             tree = tree.where(not name.startswith(inner) for name in tree.names)
         elif inner == "" and not pattern:
             tree = _suffixed(field, tree)
@@ -53,9 +59,9 @@ class Partners:
 
     def removed_from(self, images: Tree) -> Tree:
         """The images, less these files if they lie among them."""
-        if (way := _way(images.path, self.tree.path)) is None:
+        if (prefix := _relative(images.path, self.tree.path)) is None:
             return images
-        own = {way + name for name in self.tree.names}
+        own = {prefix + name for name in self.tree.names}
         return images.where(name not in own for name in images.names)
 
     def of(self, images: Tree) -> Tree:
@@ -81,7 +87,12 @@ class Partners:
                 f"the {self.field} of {names[at]!r} could be any of {choices} "
                 f"in {self.tree.path}; give the folder that has just one, or a pattern such as 'masks/*.png'"
             )
-        self._refuse_shared(names, rows)
+        if shared := first_shared(names, rows):
+            first, second, row = shared
+            raise ValueError(
+                f"{first!r} and {second!r} would share the {self.field} {self.tree.names.at(row)!r}; "
+                f"rename one, or give {self.tree.path} the same folders as the images"
+            )
         return self.tree.take(rows)
 
     def _stems(self, images: list[str]) -> list[str]:
@@ -104,13 +115,13 @@ class Partners:
                     and (_is_word(suffix) or not suffix)
                 ]
                 if tied:
-                    suffix = self._choice(tied)
+                    suffix = self._best_suffix(tied)
                     best, found = counts[suffix], [theirs + core + suffix for core in cores]
                 if best == len(set(images)):
                     return found
         return found
 
-    def _choice(self, suffixes: list[str]) -> str:
+    def _best_suffix(self, suffixes: list[str]) -> str:
         preferred = [suffix for ending in _PREFERRED for suffix in suffixes if suffix.endswith(ending)]
         if len(suffixes) > 1 and "" not in suffixes and not preferred:
             example = os.path.join(self.tree.path, f"*{min(suffixes)}.*")
@@ -120,22 +131,13 @@ class Partners:
             )
         return "" if "" in suffixes else (preferred or suffixes)[0]
 
-    def _refuse_shared(self, names: list[str], rows: Ints) -> None:
-        owners: dict[int, str] = {}
-        for at in np.flatnonzero(np.bincount(rows)[rows] > 1).tolist():
-            if (first := owners.setdefault(rows[at], names[at])) != names[at]:
-                raise ValueError(
-                    f"{first!r} and {names[at]!r} would share the {self.field} {self.tree.names.at(rows[at])!r}; "
-                    f"rename one, or give {self.tree.path} the same folders as the images"
-                )
-
 
 def _folder(field: str, path: str, images: Location) -> Location:
     if not path:
         return images
     near = [place for place in (images / path, images / ".." / path) if place.is_folder()]
     try:
-        near.insert(0, locate(path).settled())
+        near.insert(0, locate(path).resolved())
     except (OSError, ValueError):
         if os.path.isabs(path):
             raise
@@ -163,14 +165,14 @@ def _own_split(partners: Location, images: Location) -> Location:
     return partners / images.name if images.name in same else partners / same[0] if len(same) == 1 else partners
 
 
-def _way(outer: str, inner: str) -> str | None:
-    """What leads from one folder down to another, ending in a slash. It is None if the other is not in it."""
+def _relative(outer: str, inner: str) -> str | None:
+    """The path from one folder down to another, ending in a slash. It is None if the other is not in it."""
     top, path = Path(os.path.realpath(outer)), Path(os.path.realpath(inner))
     return "".join(f"{part}/" for part in path.relative_to(top).parts) if path.is_relative_to(top) else None
 
 
 def _suffixed(field: str, tree: Tree) -> Tree:
-    """Where partners lie among their images: those that are named like another file, and then a suffix."""
+    """Picks partners from among their images: the files whose stem is another file's, followed by a suffix."""
     stems = {folded(stem(name)) for name in tree.names}
     counts = Counter({suffix: count for suffix, count in _suffixes(stems, stems).items() if _is_word(suffix)})
     if [count for _, count in counts.most_common(1)] != [len(stems) / 2]:

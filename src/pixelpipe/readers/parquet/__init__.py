@@ -1,18 +1,18 @@
-"""`pp.parquet`."""
+"""`pp.parquet`: the rows of Parquet files, local or remote. `sources/tables/` says what their columns mean."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from pixelpipe.formats.parquet import arrow
 from pixelpipe.formats.spelling import doubts_about_classes
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.sources.tables.listing import file_names, read_footers
-from pixelpipe.sources.tables.objects import BOX_FORMATS
-from pixelpipe.sources.tables.parquet import ParquetFiles
+from pixelpipe.readers.options import Decoding
+from pixelpipe.readers.parquet.listing import file_names, read_footers
+from pixelpipe.readers.parquet.source import ParquetSource
+from pixelpipe.sources.objects import BOX_FORMATS
 from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import redact
@@ -32,7 +32,7 @@ def parquet(
     exif: bool = True,
     draft: bool = False,
     bits: int | None = 8,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, object] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Pipe:
     """An indexed pipe of the rows of Parquet files, with their images decoded. It needs `pixelpipe[parquet]`.
@@ -60,7 +60,7 @@ def parquet(
     listed, layout = read_footers(file_names(urls, split, opener), opener, files, box_format)
     shown = redact(os.fspath(urls) if isinstance(urls, str | os.PathLike) else listed[0].name)
     more = "" if isinstance(urls, str | os.PathLike) or len(listed) == 1 else f", and {len(listed) - 1} more"
-    source = ParquetFiles(f"parquet({shown!r}{more})", listed, layout, opener, files)
+    source = ParquetSource(f"parquet({shown!r}{more})", listed, layout, opener, files)
     for doubt in doubts_about_classes(layout.categories or (), shown):
         warn(doubt, 2)
-    return Pipe(source).decode(decoder, color=color, exif=exif, draft=draft, bits=bits)
+    return Decoding(decoder, color, exif, draft, bits).apply(Pipe(source))

@@ -1,68 +1,102 @@
-"""COCO's JSON: instances, keypoints and captions, as flat arrays that are grouped by image and can be stored."""
+"""`pp.coco`: images with annotations in COCO's JSON, which may be instances, keypoints or captions."""
 
 from __future__ import annotations
 
 import gc
 import json
+import os
 import reprlib
 from array import array
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.formats.outlines import Outline, Outlines, extent, outline_of
-from pixelpipe.formats.spelling import doubts_about_classes
-from pixelpipe.formats.table import Table
-from pixelpipe.order.keys import Ints
+from pixelpipe.formats.outlines import Outlines, extent, outline_of
+from pixelpipe.formats.table import stored
+from pixelpipe.formats.text import Json
+from pixelpipe.image.decoder import Decoder
+from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.annotations import FORMAT, Annotations
+from pixelpipe.readers.options import Decoding
+from pixelpipe.sources.files.location import locate
+from pixelpipe.sources.files.matching import annotated_rows
+from pixelpipe.sources.objects import MAX_CLASS, ObjectTable, Values
+from pixelpipe.storage.files import derived_paths, stamp
+from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.storage.terminal import with_printable_errors
 
-FORMAT = 1  # of the table; raise it whenever `read_coco` would give another for the same file
-MAX_CATEGORY_ID = 1_000_000  # labels are ids, so the list of names is as long as the largest
+_WORTH_STORING = 1 << 20  # bytes
+_AN_ID = "a whole number or a string"
+_TRIPLES = "triples of x, y and visibility"
+_NO_POINTS = np.zeros(0, np.float32)
 
-Record = dict[str, Any]
+Record = dict[str, Json]
 Id = int | str
 _Value = TypeVar("_Value")
 
 
-@dataclass(frozen=True)
-class Coco:
-    """Images in order of id. Image i has rows `starts[i]` to `starts[i + 1]` of `outlines`, and of each annotation."""
+@with_printable_errors
+def coco(
+    images: str | os.PathLike[str],
+    annotations: str | os.PathLike[str],
+    *,
+    decoder: Decoder = "tensor",
+    color: str | None = "auto",
+    exif: bool | None = None,
+    draft: bool = False,
+    bits: int | None = 8,
+) -> Pipe:
+    """The images that a COCO JSON file lists, in order of id, from a folder, zip or tar. The pipe is indexed.
 
-    ids: list[Id]
-    file_names: list[str]
-    sizes: Ints  # N×2: height and width, or 0 where the file gives none
-    categories: list[str]  # by id
-    starts: Ints
-    annotations: dict[str, Any]  # any of: boxes, labels, iscrowd, area, keypoints; or captions
-    outlines: Outlines | None
-    drawn_upright: bool  # whether the tool that wrote it shows photos upright, whatever sizes it records
-    doubts: list[str]  # what the user should be warned of
+    A sample has `image`, `image_id`, and what the file holds: `boxes`, `labels` (the category ids, which index
+    `.categories`), `iscrowd`, `area`, `masks`, `keypoints` or `captions`. Masks are drawn only if they are kept:
 
-    @staticmethod
-    def of(table: Table) -> Coco:
-        text = json.loads(table["words"].tobytes())
-        annotations = {field: table[field].reshape(shape) for field, shape in text.pop("shapes").items()}
-        if captions := text.pop("captions"):
-            annotations["captions"] = captions
-        outlines = Outlines.from_table(table) if "points" in table else None
-        sizes = table["sizes"].reshape(-1, 2)
-        return Coco(sizes=sizes, starts=table["starts"], annotations=annotations, outlines=outlines, **text)
+        boxes = pp.coco("train", "instances.json").select("image", "boxes", "labels")
+
+    Args:
+        images: a directory, an archive, or a folder inside an archive.
+        annotations: the JSON file. A large one is parsed once, and stored beside it.
+        exif: whether to turn photos upright. By default each is read the way up that it was labelled.
+        decoder, color, draft, bits: as for `Pipe.decode`.
+    """
+    path = Path(annotations).expanduser()
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; give the images first, then the JSON file of their annotations")
+    parsed = open_coco(FileSlice(str(path))) if path.is_file() else parse_coco(path.read_bytes(), str(path))
+    tree = locate(images).tree()
+    tree = tree.take(annotated_rows(parsed.keys, tree.names, os.fspath(images)))
+    decoding = Decoding(decoder, color, exif, draft, bits)
+    return parsed.pipe(f"coco({os.fspath(annotations)!r})", tree, decoding, owner=os.path.realpath(path))
 
 
-def read_coco(data: bytes, name: str) -> Table:
-    """What `Coco.of` takes. Anything that would lose or mislabel an object is a ValueError that names the record."""
+def open_coco(stream: FileSlice | IO[bytes]) -> Annotations:
+    """A large file on the disk, or in an archive there, is parsed by one process and then mapped by all."""
+
+    def parse() -> Annotations:
+        return parse_coco(read_all(stream), stream.name)
+
+    piece = getattr(stream, "packed", stream)
+    if not (isinstance(piece, FileSlice) and isinstance(piece.file, str) and piece.length() >= _WORTH_STORING):
+        return parse()
+    places = derived_paths(piece.file, f".at-{piece.offset}.coco" if piece.offset else ".coco")
+    return Annotations.from_table(stored(places, [FORMAT, *stamp(piece.file)], lambda: parse().to_table()))
+
+
+def parse_coco(data: bytes, name: str) -> Annotations:
+    """Images come in order of id. What would lose or mislabel an object is a ValueError that names the record."""
     collecting = gc.isenabled()
     gc.disable()  # it would go through millions of records again and again, and find no garbage
     try:
-        return _read(data, name)
+        return _parse(data, name)
     finally:
         if collecting:
             gc.enable()
 
 
-def _read(data: bytes, name: str) -> Table:
+def _parse(data: bytes, name: str) -> Annotations:
     try:
         document = json.loads(data, object_hook=_compact)
     except (ValueError, RecursionError) as error:
@@ -70,7 +104,7 @@ def _read(data: bytes, name: str) -> Table:
     if not isinstance(document, dict) or not isinstance(document.get("images"), list):
         raise ValueError(f'{name} is not a COCO annotation file, which is an object with a list named "images"')
     try:
-        return arrange(document, name)
+        return _annotations(document, name).check(name)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
@@ -82,10 +116,8 @@ def _compact(record: Record) -> Record:
     return record
 
 
-def arrange(document: Record, name: str, points: int = 0) -> Table:
-    """The table of a parsed file, whose objects have at least so many key `points`."""
-    doubts: list[str] = []
-    images = _images(_records(document, "images"), name, doubts)
+def _annotations(document: Record, name: str) -> Annotations:
+    images = _images(_records(document, "images"))
     groups: dict[Id, list[Record]] = {image: [] for image in images}
     for record in _records(document, "annotations"):
         group = groups.get(_get("annotation", record, "image_id", _id, _AN_ID))
@@ -96,36 +128,31 @@ def arrange(document: Record, name: str, points: int = 0) -> Table:
             )
         group.append(record)
     records = [record for group in groups.values() for record in group]
+    doubts: list[str | Warning] = []
     classes = _classes(_records(document, "categories"), name, doubts)
 
-    captions: list[str] = []
-    objects: dict[str, NDArray[Any]] = {}
-    outlines: Table = {}
+    fields: dict[str, Values] = {}
+    outlines = None
     if records and "caption" in records[0]:
-        captions = [_get("annotation", record, "caption", str, "text") for record in records]
+        fields["captions"] = [_get("annotation", record, "caption", str, "text") for record in records]
     elif "annotations" in document:
-        objects = _objects(records, classes, points)
-        doubts += doubts_about_classes((classes[label] for label in np.unique(objects["labels"]).tolist()), name)
+        fields = _object_fields(records, classes)
         if any(record.get("segmentation") for record in records):
-            shapes: list[Outline] = [record.pop("segmentation", None) or [] for record in records]
-            outlines = Outlines.of(shapes).table()
-    info, labels = document.get("info"), range(max(classes, default=-1) + 1)
-    words = {
-        "ids": list(images),
-        "file_names": [file for file, _, _ in images.values()],
-        "categories": [classes.get(label, "N/A" if label else "__background__") for label in labels],
-        "captions": captions,
-        "shapes": {field: values.shape for field, values in objects.items()},
-        "drawn_upright": isinstance(info, dict) and info.get("contributor") == "Label Studio",
-        "doubts": doubts,
-    }
-    return {
-        "words": np.frombuffer(json.dumps(words).encode(), np.uint8),
-        "sizes": np.array([size for _, *size in images.values()], np.int64).ravel(),
-        "starts": np.cumsum([0, *map(len, groups.values())]),
-        **{field: values.ravel() for field, values in objects.items()},
-        **outlines,
-    }
+            outlines = Outlines.of([record.pop("segmentation", None) or [] for record in records])
+    ids, files, labels = list(images), [file for file, _, _ in images.values()], range(max(classes, default=-1) + 1)
+    objects = ObjectTable.of(
+        map(len, groups.values()),
+        fields,
+        lambda image: f"image {ids[image]!r} (file_name {files[image]!r})",
+        box_format="xywh",
+        sizes=[(height, width) for _, height, width in images.values()],
+        categories=[classes.get(label, "N/A" if label else "__background__") for label in labels],
+        outlines=outlines,
+    )
+    info = document.get("info")
+    return Annotations(
+        files, objects, ids, doubts, isinstance(info, dict) and info.get("contributor") == "Label Studio"
+    )
 
 
 def _records(document: Record, section: str) -> list[Record]:
@@ -140,18 +167,24 @@ def _records(document: Record, section: str) -> list[Record]:
 
 
 def _which(kind: str, record: Record) -> str:
+    """How an error refers to a record."""
     known = f"{record['id']!r}" if record.get("id") is not None else f"number {record['entry']} in its list"
     detail = {"annotation": "image_id", "image": "file_name"}.get(kind, "name")
     return f"{kind} {known}" + (f" ({detail} {record[detail]!r})" if record.get(detail) is not None else "")
 
 
 def _get(
-    kind: str, record: Record, field: str, convert: Callable[[Any], _Value], expected: str, default: Any = None
+    kind: str,
+    record: Record,
+    field: str,
+    convert: Callable[[Json], _Value],
+    expected: str,
+    default: _Value | None = None,
 ) -> _Value:
     """A field of a record. If it is missing, null or empty, it is `default`, where there is one."""
     value = record.get(field)
     if default is not None and not value and value != 0:
-        return default  # type: ignore[no-any-return]
+        return default
     if value is None:
         raise ValueError(f"{_which(kind, record)} lacks its {field!r}, which must be {expected}")
     try:
@@ -160,10 +193,7 @@ def _get(
         raise ValueError(f"{_which(kind, record)} has {field}={reprlib.repr(value)}, not {expected}") from None
 
 
-_AN_ID = "a whole number or a string"
-
-
-def _id(value: Any) -> Id:
+def _id(value: Json) -> Id:
     """Tools write the same id as 7, 7.0 or "7"."""
     if type(value) is int or (isinstance(value, str) and not (value.isdecimal() and str(int(value)) == value)):
         return value
@@ -172,13 +202,13 @@ def _id(value: Any) -> Id:
     raise ValueError(value)
 
 
-def _pixels(value: Any) -> int:
+def _pixels(value: Json) -> int:
     if abs(float(value)) >= 2**31:
         raise ValueError(value)
     return max(int(float(value)), 0)
 
 
-def _images(records: list[Record], name: str, doubts: list[str]) -> dict[Id, tuple[str, int, int]]:
+def _images(records: list[Record]) -> dict[Id, tuple[str, int, int]]:
     """Each one's file name, height and width, in order of id."""
     images: dict[Id, tuple[str, int, int]] = {}
     for record in records:
@@ -188,35 +218,28 @@ def _images(records: list[Record], name: str, doubts: list[str]) -> dict[Id, tup
         image = _get("image", record, "file_name", str, "the image's path"), height, width
         if (first := images.setdefault(_get("image", record, "id", _id, _AN_ID), image)) != image:
             raise ValueError(f"2 images have the id {record['id']!r}, {first[0]} and {image[0]}; give each its own")
-    owners: dict[str, Id] = {}
-    if twice := [(key, file) for key, (file, _, _) in images.items() if owners.setdefault(file, key) != key]:
-        key, file = twice[0]
-        doubts.append(
-            f"{name} lists {len(twice):,} image(s) again under another id, such as {file} ({owners[file]!r} and "
-            f"{key!r}); each entry is a sample, so if they are different photos, give them different file names"
-        )
     return {key: images[key] for key in sorted(images, key=lambda key: (isinstance(key, str), key))}
 
 
-def _classes(records: list[Record], name: str, doubts: list[str]) -> dict[int, str]:
+def _classes(records: list[Record], name: str, doubts: list[str | Warning]) -> dict[int, str]:
     classes: dict[int, str] = {}
     for record in records:
         label, text = _get("category", record, "id", _id, _AN_ID), _get("category", record, "name", str, "text").strip()
-        if isinstance(label, str) or not 0 <= label <= MAX_CATEGORY_ID:
-            raise ValueError(f"category {text!r} has the id {label!r}; number them from 0 to {MAX_CATEGORY_ID} at most")
+        if isinstance(label, str) or not 0 <= label <= MAX_CLASS:
+            raise ValueError(f"category {text!r} has the id {label!r}; number them from 0 to {MAX_CLASS} at most")
         if classes.get(label, text) != text:
             doubts.append(f"{name} gives the id {label} to both {classes[label]!r} and {text!r}, so they are one class")
         classes[label] = text
     return classes
 
 
-def _objects(records: list[Record], classes: dict[int, str], least: int) -> dict[str, NDArray[Any]]:
+def _object_fields(records: list[Record], classes: dict[int, str]) -> dict[str, Values]:
     boxes, areas, labels, crowds = array("d"), array("d"), array("q"), array("q")
     for record in records:
         if "segments_info" in record:
             raise ValueError("panoptic annotations are not read; give a file of instances, keypoints or captions")
         if "keypoints" in record:
-            record["keypoints"] = _get("annotation", record, "keypoints", _triples, _TRIPLES, ())
+            record["keypoints"] = _get("annotation", record, "keypoints", _triples, _TRIPLES, _NO_POINTS)
         if not record.get("bbox"):
             record["bbox"] = _box_around(record)
         x, y, width, height = _get("annotation", record, "bbox", _four, "[x, y, width, height]")
@@ -225,38 +248,31 @@ def _objects(records: list[Record], classes: dict[int, str], least: int) -> dict
             raise ValueError(
                 f'{_which("annotation", record)} has category_id={label!r}, which is not in "categories"; add it'
             )
-        boxes.extend((x, y, x + width, y + height))
+        boxes.extend((x, y, width, height))
         labels.append(label)
         crowds.append(_get("annotation", record, "iscrowd", _pixels, "0 or 1", 0))
         areas.append(_get("annotation", record, "area", float, "a number", abs(width * height)))
-    with np.errstate(over="ignore"):
-        corners = np.array(boxes, np.float32).reshape(-1, 2, 2)
-    for row in np.flatnonzero(~np.isfinite(corners).all((1, 2)))[:1]:
-        raise ValueError(f"{_which('annotation', records[row])} has bbox={records[row]['bbox']!r}, which is not finite")
-    objects: dict[str, NDArray[Any]] = {
-        "boxes": np.sort(corners, 1).reshape(-1, 4),  # a box that was dragged up or left has a negative size
+    fields: dict[str, Values] = {
+        "boxes": np.asarray(boxes),
         "labels": np.array(labels, np.int64),
         "iscrowd": np.array(crowds, np.int64),
         "area": np.array(areas, np.float32),
     }
-    if longest := max((len(record.get("keypoints", ())) for record in records), default=3 * least):
+    if longest := max((len(record.get("keypoints", ())) for record in records), default=0):
         keypoints = np.zeros((len(records), longest), np.float32)  # classes with fewer points get invisible ones
         for row, record in zip(keypoints, records, strict=True):
             points = record.get("keypoints", ())
             row[: len(points)] = points
-        objects["keypoints"] = keypoints.reshape(len(records), longest // 3, 3)
-    return objects
+        fields["keypoints"] = keypoints.reshape(len(records), longest // 3, 3)
+    return fields
 
 
-def _four(values: Iterable[Any]) -> tuple[float, float, float, float]:
+def _four(values: Json) -> tuple[float, float, float, float]:
     x, y, width, height = map(float, () if isinstance(values, str) else values)
     return x, y, width, height
 
 
-_TRIPLES = "triples of x, y and visibility"
-
-
-def _triples(values: Any) -> NDArray[np.float32]:
+def _triples(values: Json) -> NDArray[np.float32]:
     points = np.array(values, np.float32).ravel()  # null becomes NaN
     if len(points) % 3:
         raise ValueError(values)

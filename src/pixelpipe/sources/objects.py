@@ -1,0 +1,181 @@
+"""`ObjectTable`: the boxes, labels and masks of many images, whatever format they were read from.
+
+Every reader makes its objects with `ObjectTable.of`, and its fields with `columns`, so checks belong here.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelpipe.chunks.columns import Column, Objects, Ragged
+from pixelpipe.chunks.outline_masks import OutlineMasks
+from pixelpipe.errors import SampleError
+from pixelpipe.formats.outlines import Outlines
+from pixelpipe.formats.text import Json
+from pixelpipe.image.arrays import Array
+from pixelpipe.image.planes import Undrawn
+from pixelpipe.order.keys import Ints
+
+MAX_CLASS = 1_000_000  # labels index the list of class names, so that is as long as the largest
+BOX_FORMATS = ("xywh", "xyxy")
+CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")  # of an `objects` column, the best first
+
+Values: TypeAlias = Array | list[Json]  # one field of every object
+Where: TypeAlias = Callable[[int], str]  # names an image's annotations in an error, as in "metadata.jsonl, line 3"
+Errors: TypeAlias = dict[int, Exception]  # by image
+
+
+@dataclass(frozen=True)
+class ObjectTable:
+    """Image i has the rows `starts[i]` to `starts[i + 1]` of each field, and of the `outlines`.
+
+    `boxes`, if there are any, are float32 XYXY in pixels. `labels` index the `categories`, if those are known.
+    """
+
+    starts: Ints
+    fields: Mapping[str, Values]
+    sizes: Ints  # N×2: the height and width that each image was labelled at, or 0 where that is not known
+    categories: Sequence[str] = ()
+    outlines: Outlines | None = None
+
+    @staticmethod
+    def of(
+        counts: Iterable[int],
+        fields: Mapping[str, Values],
+        where: Where,
+        *,
+        box_format: str = "xyxy",
+        sizes: Ints | Sequence[Sequence[int]] | None = None,
+        categories: Sequence[str] = (),
+        outlines: Outlines | None = None,
+        errors: Errors | None = None,
+    ) -> ObjectTable:
+        """Checks parsed objects, of which image i has `counts[i]`.
+
+        A malformed one is a ValueError. A reader that parses rows as they are read gives `errors` instead, in which
+        its image is noted as a bad sample.
+        """
+        starts, fields = np.cumsum([0, *counts]), dict(fields)
+        sizes = np.zeros((len(starts) - 1, 2), np.int64) if sizes is None else np.array(sizes, np.int64).reshape(-1, 2)
+        table = ObjectTable(starts, fields, sizes, categories, outlines)
+        if "boxes" in fields:
+            given = np.asarray(fields["boxes"], np.float64).reshape(-1, 2, 2)
+            with np.errstate(over="ignore", invalid="ignore"):
+                corners = (given.cumsum(1) if box_format == "xywh" else given).astype(np.float32)
+            for row in np.flatnonzero(~np.isfinite(corners).all((1, 2))).tolist():
+                image = table.image_of(row)
+                _reject(image, f"{where(image)}: the box {given[row].ravel().tolist()} is not finite", errors)
+            fields["boxes"] = np.sort(corners, 1).reshape(-1, 4)  # one that was dragged up or left has a negative size
+        return table
+
+    @property
+    def boxes(self) -> NDArray[np.float32]:
+        return np.asarray(self.fields.get("boxes", ()), np.float32).reshape(-1, 4)
+
+    def image_of(self, row: int) -> int:
+        return int(self.starts.searchsorted(row, "right")) - 1
+
+    def clipped(self, sizes: Ints) -> tuple[ObjectTable, Ints]:
+        """Cuts boxes down to images of these sizes, or `SanitizeBoundingBoxes` would drop one for a tenth of a pixel.
+
+        It also gives the rows that lie wholly outside their image. Those are left as they are, and so are the boxes of
+        an image that does not have the size that it was labelled at.
+        """
+        if not len(boxes := self.boxes):
+            return self, np.zeros(0, np.int64)
+        fits = ((sizes == self.sizes) & (sizes > 0)).all(1, keepdims=True)
+        limits = np.repeat(np.where(fits, sizes, np.inf).astype(np.float32)[:, ::-1], np.diff(self.starts), 0)
+        left, top, right, bottom = boxes.T
+        rows = np.flatnonzero((left < 0) | (top < 0) | (right > limits[:, 0]) | (bottom > limits[:, 1]))
+        rows = rows[np.isfinite(limits[rows, 0])]
+        outside = ((boxes[rows, :2] > limits[rows]) | (boxes[rows, 2:] < 0)).any(1)
+        if len(cut := rows[~outside]):
+            boxes = boxes.copy()  # they may be mapped from a stored table
+            boxes[cut] = boxes[cut].clip(0, np.tile(limits[cut], 2))
+        return replace(self, fields={**self.fields, "boxes": boxes}), rows[outside]
+
+    def columns(self) -> dict[str, Column]:
+        """The fields of samples. `masks` are drawn from the outlines only if they are kept."""
+        columns: dict[str, Column] = {field: Ragged(values, self.starts) for field, values in self.fields.items()}
+        if self.outlines is not None:
+            columns["masks"] = _MaskColumn(self.outlines, self.starts, self.sizes)
+        return columns
+
+
+@dataclass(frozen=True)
+class _MaskColumn(Column):
+    outlines: Outlines
+    starts: Ints
+    sizes: Ints
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def take(self, rows: Ints) -> Column:
+        objects = map(range, self.starts[rows].tolist(), self.starts[rows + 1].tolist())
+        images = zip(objects, self.sizes[rows].tolist(), strict=True)
+        return Objects([OutlineMasks(Undrawn(self.outlines, own, *size)) for own, size in images])
+
+    def values(self) -> list[OutlineMasks]:
+        return self.take(np.arange(len(self))).values()
+
+
+def _reject(image: int, message: str, errors: Errors | None) -> None:
+    if errors is None:
+        raise ValueError(message)
+    errors.setdefault(image, SampleError(message))
+
+
+# An `objects` column, in a metadata file or in Parquet. Each of its cells is a dict of lists, or a list of dicts.
+
+
+def field_names(
+    keys: Iterable[str], box_key: str, class_keys: Collection[str], taken: Collection[str]
+) -> dict[str, str]:
+    """The field that each key of an object becomes. `class_keys` may hold labels, and `taken` are other columns."""
+    known = {box_key: "boxes", "area": "area", "iscrowd": "iscrowd"}
+    if label_key := next((key for key in CLASS_KEYS if key in class_keys), None):
+        known[label_key] = "labels"
+    return {key: known[key] if key in known and known[key] not in taken else f"object_{key}" for key in keys}
+
+
+def parse_cells(
+    cells: Iterable[Json], names: Mapping[str, str], where: Where, errors: Errors | None = None
+) -> tuple[list[int], dict[str, list[Json]]]:
+    """The `counts` and `fields` for `ObjectTable.of`, given the `field_names`. A malformed cell counts as empty."""
+    counts = []
+    fields: dict[str, list[Json]] = {field: [] for field in names.values()}
+    for image, cell in enumerate(cells):
+        try:
+            own = _parse_cell(cell, names)
+        except ValueError as error:
+            _reject(image, f"{where(image)}: {error}", errors)
+            own = {"boxes": []}
+        counts.append(len(own["boxes"]))
+        for field, values in own.items():
+            fields[field] += values
+    return counts, fields
+
+
+def _parse_cell(cell: Json, names: Mapping[str, str]) -> dict[str, list[Json]]:
+    if isinstance(cell, dict):
+        lengths = {key: len(values or []) if isinstance(values, list | None) else None for key, values in cell.items()}
+        if len(set(lengths.values())) > 1 or None in lengths.values():
+            raise ValueError(f"`objects` needs a list with an entry for each object, but the lengths are {lengths}")
+        absent = [None] * (next(iter(lengths.values()), 0) or 0)
+        fields = {field: cell.get(key) or absent for key, field in names.items()}
+    else:
+        objects = [one if isinstance(one, dict) else {} for one in cell] if isinstance(cell, list) else []
+        fields = {field: [one.get(key) for one in objects] for key, field in names.items()}
+    for box in fields["boxes"]:
+        if not (isinstance(box, list) and len(box) == 4 and all(isinstance(side, int | float) for side in box)):
+            raise ValueError(f"a bbox is {reprlib.repr(box)}, not four numbers")
+    if None in fields.get("labels", ()):
+        raise ValueError(f"an object has no {next(key for key in names if names[key] == 'labels')}")
+    return fields
