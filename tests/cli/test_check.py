@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import pixelpipe as pp
-from pixelpipe.cli.survey import survey
+from pixelpipe.cli.report import make_report
 from tests.cli.conftest import PETS
 from tests.pipes.trees import pack, pixels
 
@@ -81,7 +81,7 @@ def test_labels_come_from_a_table_or_not_at_all(run, pets, tmp_path):
 
 def test_images_that_are_arrays_are_surveyed_in_their_own_channels():
     images = np.random.default_rng(0).integers(0, 256, (3, 1, 11, 17), np.uint8)[[0, 1, 2, 0]]
-    report = survey(pp.Pipe({"image": images, "label": [0, 1, -1, 0]}, categories=["crane", "crane"]), 1)
+    report = make_report(pp.Pipe({"image": images, "label": [0, 1, -1, 0]}, categories=["crane", "crane"]), 1)
     assert report["mean"] == pytest.approx([images.mean() / 255])
     assert report["duplicates"] == [{"keys": ["0", "3"], "same_label": True}]
     assert report["classes"] == {"crane (0)": 2, "crane (1)": 1, "-1": 1}

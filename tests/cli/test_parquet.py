@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pixelpipe as pp
-from pixelpipe.cli.tables import is_parquet
+from pixelpipe.cli.source_kind import is_parquet
 from tests.samples import picture
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")

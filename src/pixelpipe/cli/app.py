@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from pixelpipe import __version__
-from pixelpipe.cli import bench, cache, catalogue, check, shards, show
+from pixelpipe.cli import bench, cache, check, datasets, shards, show
 from pixelpipe.storage.terminal import printable
 
 _FAILED = 2  # 1 is for a check that ran, and found bad files
@@ -32,9 +32,9 @@ _SPELLED = {
 app = typer.Typer(
     add_completion=False, rich_markup_mode="markdown", context_settings={"help_option_names": ["-h", "--help"]}
 )
-app.command("list")(catalogue.list_datasets)
-app.command("info")(catalogue.info)
-app.command("download")(catalogue.download)
+app.command("list")(datasets.list_datasets)
+app.command("info")(datasets.info)
+app.command("download")(datasets.download)
 app.command("show")(show.show)
 app.command("check")(check.check)
 app.command("bench")(bench.bench)
@@ -84,7 +84,7 @@ def _message(error: Any) -> str:
     return "; ".join([str(error) if expected else repr(error), *getattr(error, "__notes__", ())])
 
 
-def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+def _warn(message: Warning | str, *_: object, **__: object) -> None:
     _say("warning", str(message))
 
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import pixelpipe as pp
 from pixelpipe.cli import recipes
 from pixelpipe.cli.output import AsJson, print_json, print_rows
-from pixelpipe.cli.sources import Source, reads_source
+from pixelpipe.cli.sources import SourceArguments, reads_source
+from pixelpipe.formats.text import Json
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.terminal import printable
 
 
 @reads_source
 def bench(
-    source: Source,
+    source: SourceArguments,
     recipe: recipes.Recipe = None,
     size: recipes.Size = None,
     batch_size: Annotated[int, typer.Option("--batch-size", "-b", min=1, help="Images in a batch.")] = 64,
@@ -52,7 +53,7 @@ def bench(
     )
 
 
-def _measure(loader: pp.Loader, seconds: float) -> dict[str, Any]:
+def _measure(loader: pp.Loader, seconds: float) -> dict[str, Json]:
     """Timed from the very start, so that batches made ahead can never raise the rate."""
     with progress("Loading images", None) as advance:
         for _ in loader:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import statistics
 import warnings
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from pixelpipe.cli.output import AsJson, counted, print_json, print_rows
-from pixelpipe.cli.sources import Source, reads_source
-from pixelpipe.cli.survey import survey
+from pixelpipe.cli.report import make_report
+from pixelpipe.cli.sources import SourceArguments, reads_source
+from pixelpipe.formats.text import Json
 from pixelpipe.readers.annotations import MisfitWarning
 from pixelpipe.storage.terminal import printable, warn
 
@@ -20,7 +21,7 @@ _LISTED = 20
 
 @reads_source
 def check(
-    source: Source,
+    source: SourceArguments,
     workers: Annotated[int | None, typer.Option(min=0, help="Threads; by default one for each usable core.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -37,7 +38,7 @@ def check(
             misfits |= warning.message.causes
         else:
             warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
-    report = survey(pipe, workers, misfits)
+    report = make_report(pipe, workers, misfits)
     for field, classes in report.get("masks", {}).items():
         if {one["class"] for one in classes} == {0, 255}:
             warn(
@@ -61,7 +62,7 @@ def check(
         raise typer.Exit(1)
 
 
-def _overview(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _overview(report: dict[str, Json]) -> Iterator[tuple[str, str]]:
     copies = sum(len(group["keys"]) - 1 for group in report["duplicates"])
     yield (
         "samples",
@@ -86,7 +87,7 @@ def _print_classes(classes: dict[str, int]) -> None:
     print_rows(rows if len(rows) <= _LISTED else [*rows[:5], ("…", "", ""), *rows[-5:]], indent=2)
 
 
-def _print_masks(field: str, classes: list[dict[str, Any]]) -> None:
+def _print_masks(field: str, classes: list[dict[str, Json]]) -> None:
     total = sum(one["pixels"] for one in classes)
     print(f"\nclasses in {printable(field)}: {len(classes):,}")
     rows = [
@@ -96,7 +97,7 @@ def _print_masks(field: str, classes: list[dict[str, Any]]) -> None:
     print_rows(rows if len(rows) <= 2 * _LISTED else [*rows[:_LISTED], ("…", "", "", ""), *rows[-5:]], indent=2)
 
 
-def _describe(group: dict[str, Any]) -> str:
+def _describe(group: dict[str, Json]) -> str:
     more = f" and {len(group['keys']) - 4:,} more" if len(group["keys"]) > 4 else ""
     return " = ".join(group["keys"][:4]) + more + ("" if group["same_label"] else "  (with different labels)")
 

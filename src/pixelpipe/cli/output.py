@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.cells import cell_len
@@ -15,7 +15,7 @@ from pixelpipe.storage.terminal import printable
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
-def print_json(result: Any) -> None:
+def print_json(result: object) -> None:
     print(json.dumps(result, indent=2, default=str))
 
 

@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-from pixelpipe.cli.detecting import shard_urls
 from pixelpipe.cli.output import AsJson, counted, in_bytes, print_json
-from pixelpipe.cli.sources import Source, reads_source
+from pixelpipe.cli.source_kind import shard_urls
+from pixelpipe.cli.sources import SourceArguments, reads_source
 from pixelpipe.formats.shard_index import Shard, is_index_name, parse_index
 from pixelpipe.pipes.shard_writer import write_index, write_shards
 from pixelpipe.storage.terminal import printable
@@ -20,7 +20,7 @@ from pixelpipe.storage.terminal import printable
 
 @reads_source
 def pack(
-    source: Source,
+    source: SourceArguments,
     out: Annotated[Path, typer.Argument(help="A folder, or a pattern such as out/train-%05d.tar.")],
     max_size: Annotated[str, typer.Option(help="The most bytes in a shard.")] = "1GB",
     max_count: Annotated[int | None, typer.Option(min=1, help="The most samples in a shard.")] = None,

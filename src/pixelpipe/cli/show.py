@@ -10,13 +10,13 @@ from PIL import Image
 
 from pixelpipe import plot
 from pixelpipe.cli import recipes
-from pixelpipe.cli.sources import Source, reads_source
+from pixelpipe.cli.sources import SourceArguments, reads_source
 from pixelpipe.storage.terminal import printable
 
 
 @reads_source
 def show(
-    source: Source,
+    source: SourceArguments,
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path("sheet.png"),
     recipe: recipes.Recipe = None,
     size: recipes.Size = None,

@@ -15,14 +15,17 @@ from typing import Annotated, Any, get_type_hints
 import typer
 
 from pixelpipe import datasets
-from pixelpipe.cli.detecting import index_in, kind_of_source, shard_urls, voc_task
-from pixelpipe.cli.tables import open_parquet
+from pixelpipe.cli.source_kind import index_in, kind_of_source, shard_urls, voc_task
+from pixelpipe.fields import IMAGE
+from pixelpipe.formats.text import Json
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes import shards
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.coco import coco
 from pixelpipe.readers.folder import folder
 from pixelpipe.readers.options import category_names
+from pixelpipe.readers.parquet import parquet
+from pixelpipe.readers.parquet.source import ParquetSource
 from pixelpipe.readers.voc import voc
 from pixelpipe.readers.yolo import yolo
 
@@ -68,13 +71,12 @@ def dataset_options(split: str | None, options: Sequence[str] | None) -> dict[st
     return chosen
 
 
-def _own(*names: str, help: str, **more: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=_FILES, **more)
+_own = functools.partial(typer.Option, rich_help_panel=_FILES)  # an option for the user's own files
 
 
 @dataclass(frozen=True)
-class Source:
-    """The fields are the arguments of every command that reads a source."""
+class SourceArguments:
+    """The arguments of every command that reads a SOURCE."""
 
     source: Annotated[
         str,
@@ -87,9 +89,7 @@ class Source:
     option: Options = None
     root: Annotated[Path | None, typer.Option(help="An existing copy to read.", rich_help_panel=_DATASETS)] = None
     labels: Annotated[str | None, _own(metavar="CSV", help="A table of files and their labels.")] = None
-    file_column: Annotated[str | None, _own(help="The table's column of file names: a header, or a number from 0.")] = (
-        None
-    )
+    file_column: Annotated[str | None, _own(help="The table's column of files: a header, or a number from 0.")] = None
     label_column: Annotated[str | None, _own(help="The table's column of labels.")] = None
     categories: Annotated[
         Path | None, _own(help="The classes in order: a .txt file with a name per line, or the training folder.")
@@ -115,11 +115,11 @@ class Source:
     def open(self) -> Pipe:
         kind = self._kind()
         self._refuse_other_options("COCO file" if self.coco and kind == "folder" else kind)
-        options: dict[str, Any] = dataset_options(self.split, self.option)
+        options: dict[str, Json] = dataset_options(self.split, self.option)
         if kind == "dataset":
             return datasets.load(self.source, root=self.root, **options)
         if kind == "parquet":
-            return open_parquet(self.source, options)
+            return _open_parquet(self.source, options)
         if kind == "shards":
             return shards.webdataset(index_in(Path(self.source)) or shard_urls([self.source]))
         if kind == "voc":
@@ -146,7 +146,7 @@ class Source:
         )
 
     def images(self) -> Pipe:
-        """With the usual fields, to which shards add an extension, or which they name by it."""
+        """The pipe with the usual field names, in place of those of a shard's members, such as `jpg` and `cls`."""
         pipe = self.open()
         if "image" in (pipe._schema.names or ()):
             return pipe
@@ -185,6 +185,17 @@ class Source:
                 )
 
 
+def _open_parquet(source: str, options: dict[str, Json]) -> Pipe:
+    """Its first column of images becomes `image`, if it has no such field."""
+    if unknown := options.keys() - {"split", "box_format"}:
+        raise ValueError(f"Parquet files take the options split and box_format, not {min(unknown)!r}")
+    pipe = parquet(source, **options)
+    assert isinstance(pipe._source, ParquetSource)
+    if IMAGE in (pipe._schema.names or ()) or not pipe._source.images:
+        return pipe
+    return pipe.rename(image=pipe._source.images[0])
+
+
 def _pairs(given: Sequence[str]) -> dict[str, str]:
     """A folder with no field before it holds masks."""
     paired = dict(text.split("=", 1) if re.match(r"\w+=", text) else ["segmentation", text] for text in given)
@@ -204,12 +215,12 @@ def _column(text: str | None) -> str | int | None:
 
 
 def reads_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the arguments of `Source`, in place of its first parameter."""
-    shared = _parameters(Source)
+    """Gives a command the arguments of `SourceArguments`, in place of its first parameter."""
+    shared = _parameters(SourceArguments)
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        command(Source(**{parameter.name: arguments.pop(parameter.name) for parameter in shared}), **arguments)
+        command(SourceArguments(**{parameter.name: arguments.pop(parameter.name) for parameter in shared}), **arguments)
 
     parameters = [shared[0], *_parameters(command)[1:], *shared[1:]]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -217,6 +228,6 @@ def reads_source(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _parameters(target: Any) -> list[inspect.Parameter]:
+def _parameters(target: Callable[..., object]) -> list[inspect.Parameter]:
     hints = get_type_hints(target, include_extras=True)
     return [one.replace(annotation=hints[one.name]) for one in inspect.signature(target).parameters.values()]

@@ -1,4 +1,4 @@
-"""Decoding every sample of a source, and adding up what is found."""
+"""The report of `pixelpipe check`: it decodes every sample, and adds up what it finds."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from typing import Any
 
 import numpy as np
 
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure, blames_sample
-from pixelpipe.cli.examining import Facts, examine
+from pixelpipe.cli.sample_facts import Classes, SampleFacts, examine
 from pixelpipe.fields import LABEL
+from pixelpipe.formats.text import Json
 from pixelpipe.loader import cores
 from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
@@ -28,18 +28,18 @@ _AT_ONCE = 32  # samples
 
 class _Totals:
     def __init__(self) -> None:
-        self.first: dict[bytes, tuple[str, Any]] = {}
-        self.copies: dict[bytes, list[tuple[str, Any]]] = {}
+        self.first: dict[bytes, tuple[str, Classes]] = {}  # the key and classes of the first file with each digest
+        self.copies: dict[bytes, list[tuple[str, Classes]]] = {}
         self.kinds: Counter[str] = Counter()
         self.sizes: Counter[tuple[int, int]] = Counter()
-        self.classes: Counter[Any] = Counter()
+        self.classes: Counter[int | str] = Counter()
         self.histogram = np.zeros((1, 256), np.int64)
         self.losses: list[dict[str, str]] = []
         self.misfits: dict[str, str] = {}
         self.pixels: dict[str, Counter[int]] = defaultdict(Counter)  # of each class, in each field of masks
         self.images: dict[str, Counter[int]] = defaultdict(Counter)
 
-    def add(self, facts: Facts) -> None:
+    def add(self, facts: SampleFacts) -> None:
         entry = facts.key, facts.classes
         if (first := self.first.setdefault(facts.digest, entry)) is not entry:
             self.copies.setdefault(facts.digest, [first]).append(entry)
@@ -56,24 +56,21 @@ class _Totals:
 
     def spread(self, axis: int) -> dict[str, int]:
         lengths = np.repeat([size[axis] for size in self.sizes], list(self.sizes.values()))
-        return dict(
-            zip(("min", "median", "max"), np.percentile(lengths, [0, 50, 100], method="lower").tolist(), strict=True)
-        )
+        least, median, most = np.percentile(lengths, [0, 50, 100], method="lower").tolist()
+        return {"min": least, "median": median, "max": most}
 
     def balance(self, categories: Sequence[str]) -> dict[str, int]:
-        """Names that two classes share, as ImageNet's two cranes do, get their label after them."""
+        """The count of each class. Names that two share, as ImageNet's two cranes do, get their label after them."""
         if not self.classes:
             return {}
         uses, named = Counter(categories), dict(enumerate(categories))
         counts = {
             name if uses[name] == 1 else f"{name} ({label})": self.classes[label] for label, name in named.items()
         }
-        others = sorted(
-            (label for label in self.classes if label not in named), key=lambda label: (type(label) is str, label)
-        )
+        others = sorted(self.classes.keys() - named.keys(), key=lambda label: (type(label) is str, label))
         return counts | {str(label): self.classes[label] for label in others}
 
-    def masks(self, categories: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+    def masks(self, categories: Sequence[str]) -> dict[str, list[dict[str, Json]]]:
         named = dict(enumerate(categories))
         return {
             field: [
@@ -83,7 +80,7 @@ class _Totals:
             for field, pixels in self.pixels.items()
         }
 
-    def moments(self) -> dict[str, Any]:
+    def moments(self) -> dict[str, Json]:
         if not self.histogram.any():
             return {"mean": None, "std": None}
         levels, shares = np.arange(256) / 255, self.histogram / self.histogram.sum(axis=1, keepdims=True)
@@ -91,9 +88,9 @@ class _Totals:
         return {"mean": mean.tolist(), "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)).tolist()}
 
 
-def _examined(block: Node, rows: Ints) -> list[Facts | Failure]:
+def _examined(block: Node, rows: Ints) -> list[SampleFacts | Failure]:
     chunk = block.read(rows, rows, Context())
-    results: dict[int, Facts | Failure] = {failure.slot: failure for failure in chunk.failures}
+    results: dict[int, SampleFacts | Failure] = {failure.slot: failure for failure in chunk.failures}
     for row, (slot, sample) in enumerate(zip(chunk.slots.tolist(), chunk.samples(), strict=True)):
         try:
             results[slot] = examine(sample, block.info.schema)
@@ -104,9 +101,9 @@ def _examined(block: Node, rows: Ints) -> list[Facts | Failure]:
     return [results[slot] for slot in sorted(results)]
 
 
-def _results(pipe: Pipe, threads: int) -> Iterator[Facts | Failure]:
-    """For each sample, in order."""
-    running: deque[Future[list[Facts | Failure]]] = deque()
+def _results(pipe: Pipe, threads: int) -> Iterator[SampleFacts | Failure]:
+    """The facts or the failure of each sample, in order."""
+    running: deque[Future[list[SampleFacts | Failure]]] = deque()
     with closing(blocks_of(pipe._plan.node, Share())) as blocks, ThreadPoolExecutor(threads) as pool:
         for block in (fetch() for fetch in blocks):
             for start in range(0, len(block), _AT_ONCE):
@@ -126,8 +123,8 @@ def _key(failure: Failure) -> str:
     return failure.name
 
 
-def survey(pipe: Pipe, workers: int | None, misfits: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """The report of `pixelpipe check`. `misfits` are those that the pipe's reader has found, with their causes."""
+def make_report(pipe: Pipe, workers: int | None, misfits: Mapping[str, str] | None = None) -> dict[str, Json]:
+    """What `--json` prints. `misfits` are those that the pipe's reader has found, with their causes."""
     totals, bad = _Totals(), []
     threads = min(len(cores.allowed()), cores.quota()) if workers is None else workers
     with progress("Checking", len(pipe) if pipe._indexed else None) as advance:

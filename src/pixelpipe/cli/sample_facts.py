@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
-from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
+from pixelpipe.errors import SampleError
+from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
+from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import name_of
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
 
+Classes = tuple[int | str, ...]
+
 
 @dataclass
-class Facts:
-    """What is kept of a sample."""
+class SampleFacts:
+    """What the report needs of one sample."""
 
     digest: bytes
     kind: str
     size: tuple[int, int]  # width, height
     histogram: NDArray[np.int64]  # C×256
     key: str = ""
-    classes: tuple[Any, ...] = ()
+    classes: Classes = ()
     losses: list[str] = field(default_factory=list)
     misfits: list[str] = field(default_factory=list)
     masks: dict[str, dict[int, int]] = field(default_factory=dict)  # the pixels of each class, in each field
 
 
-def examine(sample: Mapping[str, Any], schema: Schema) -> Facts:
-    """The sample's values may be deferred. Whatever one of them raises is raised."""
+def examine(sample: Sample, schema: Schema) -> SampleFacts:
+    """Decodes every field of a sample, whose values may be lazy. A bad sample raises its error."""
     if sample.get(IMAGE) is None:
-        raise ValueError(f"it has no image, only {[name for name in sample if not name.startswith('__')]}")
+        raise SampleError(f"it has no image, only {[name for name in sample if not name.startswith('__')]}")
     facts = _of_image(sample[IMAGE])
-    values: dict[str, Any] = {}
+    values: Sample = {}
     for name, value in sample.items():
         kind = schema.kind(name)
         if kind == "image" and name != IMAGE:
@@ -54,7 +57,7 @@ def examine(sample: Mapping[str, Any], schema: Schema) -> Facts:
     return facts
 
 
-def _of_image(value: Any) -> Facts:
+def _of_image(value: object) -> SampleFacts:
     """Pillow reads the whole file, so it also finds damage that lies outside a crop."""
     value = settle(value)
     if not isinstance(value, UnreadFile) or value.image_decoder is None or value.image_decoder.options.bits is None:
@@ -64,10 +67,12 @@ def _of_image(value: Any) -> Facts:
     kind = f"{opened.image.format} {opened.image.mode}"
     histogram, lost = np.reshape(opened.converted("RGB").histogram(), (3, 256)), opened.loss()
     losses = [str(lost)] if lost else []
-    return Facts(hashlib.sha256(data).digest()[:16], kind, (opened.width, opened.height), histogram, losses=losses)
+    return SampleFacts(
+        hashlib.sha256(data).digest()[:16], kind, (opened.width, opened.height), histogram, losses=losses
+    )
 
 
-def _of_pixels(image: torch.Tensor) -> Facts:
+def _of_pixels(image: torch.Tensor) -> SampleFacts:
     pixels = np.ascontiguousarray(np.asarray(image))
     kind = "array " + {1: "L", 3: "RGB"}.get(len(pixels), str(len(pixels)))
     histogram = np.zeros((1, 256), np.int64)
@@ -75,12 +80,13 @@ def _of_pixels(image: torch.Tensor) -> Facts:
         histogram = np.stack([np.bincount(plane.ravel(), minlength=256) for plane in pixels])
     else:
         kind += f" {pixels.dtype}"
-    return Facts(hashlib.sha256(pixels.data).digest()[:16], kind, (pixels.shape[2], pixels.shape[1]), histogram)
+    return SampleFacts(hashlib.sha256(pixels.data).digest()[:16], kind, (pixels.shape[2], pixels.shape[1]), histogram)
 
 
-def _misfits(name: str, kind: str, value: Any, size: tuple[int, int]) -> Iterator[str]:
+def _misfits(name: str, kind: str, value: object, size: tuple[int, int]) -> Iterator[str]:
     if kind in ("segmentation", "map", "masks") and getattr(value, "ndim", 0) >= 2:
-        yield from _other_size(name, (value.shape[-1], value.shape[-2]), size, multiples=False)
+        height, width = np.asarray(value).shape[-2:]
+        yield from _other_size(name, (width, height), size, multiples=False)
     elif kind == "boxes" and len(boxes := np.reshape(np.asarray(value), (-1, 4))):
         for box in boxes[((boxes[:, :2] > size) | (boxes[:, 2:] < 0)).any(1)][:1]:
             yield f"it is {size[0]}×{size[1]}, but has a box at {box.tolist()}"
@@ -93,14 +99,14 @@ def _other_size(name: str, theirs: tuple[int, int], size: tuple[int, int], multi
         yield f"it is {size[0]}×{size[1]}, but its {name} is {theirs[0]}×{theirs[1]}"
 
 
-def _pixels_by_class(mask: NDArray[Any]) -> dict[int, int]:
+def _pixels_by_class(mask: Array) -> dict[int, int]:
     if mask.dtype == np.uint8:
         return {value: count for value, count in enumerate(np.bincount(mask.ravel()).tolist()) if count}
     values, counts = np.unique(mask, return_counts=True)
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
 
-def _classes(values: Mapping[str, Any]) -> tuple[Any, ...]:
+def _classes(values: Sample) -> Classes:
     """A class for each object, for each 1 in a row of 0 and 1, or for the whole image."""
     labels = values.get("labels" if "boxes" in values or LABEL not in values else LABEL, ())
     labels = labels.tolist() if hasattr(labels, "tolist") else labels

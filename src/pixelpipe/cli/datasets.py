@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from pixelpipe.cli.output import AsJson, in_bytes, print_json, print_rows
 from pixelpipe.cli.sources import Options, Split, dataset_options
 from pixelpipe.datasets import registry
+from pixelpipe.formats.text import Json
 from pixelpipe.storage.terminal import printable
 
 Name = Annotated[str, typer.Argument(help="A name that `list` gives.")]
@@ -24,7 +25,7 @@ def list_datasets(as_json: AsJson = False) -> None:
     print(f"\nFiles are kept in {printable(registry.home())}")
 
 
-def _entry(name: str) -> dict[str, Any]:
+def _entry(name: str) -> dict[str, Json]:
     about = registry.info(name)
     splits = about.valid_options["split"]
     there = [split for split in splits if _is_valid(name, {"split": split})]
@@ -36,7 +37,7 @@ def info(name: Name, split: Split = None, option: Options = None, as_json: AsJso
     """Describe a dataset: its options, classes, credits, and which of its files are on disk."""
     dataset, options = registry.find(name), dataset_options(split, option)
     about, config, paths = dataset.info, dataset.make_config(**options), registry.on_disk(name, **options)
-    files: list[dict[str, Any]] = [
+    files: list[dict[str, Json]] = [
         {"name": one.file_name, "size": one.size, "path": paths[one.file_name]} for one in dataset.resources(config)
     ]
     credit = {"name": about.name, "homepage": about.homepage, "license": about.license, "citation": about.citation}
