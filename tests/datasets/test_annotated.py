@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import pixelpipe as pp
@@ -144,6 +145,24 @@ def test_a_tool_may_record_the_stored_size_and_label_upright(tmp_path, info, box
         sample = pp.coco(*files)[0]
     assert (sample["image"].shape, sample["masks"].shape) == ((3, 17, 11), (1, 17, 11))
     assert sample["boxes"].tolist() == [[1, box[1], 5, box[1] + 4]]
+
+
+def test_every_reader_takes_the_options_of_decode(tmp_path):
+    write_tree(tmp_path, {"0.jpg": encode(Image.new("I;16", (17, 11), 32768), "PNG"), "0.xml": CAT, "0.txt": ""})
+    files = annotate(tmp_path, [(17, 11)], [])
+    for read, arguments in {pp.folder: [tmp_path], pp.voc: [tmp_path], pp.yolo: [tmp_path], pp.coco: files}.items():
+        images = [read(*arguments, **options)[0]["image"] for options in ({}, {"color": "L"}, {"bits": None})]
+        assert [(len(image), image.dtype) for image in images] == [
+            (3, torch.uint8),
+            (1, torch.uint8),
+            (1, torch.uint16),
+        ]
+
+
+def test_masks_count_as_a_stage_in_the_seeds_that_checkpoints_depend_on(tmp_path):
+    write_tree(tmp_path, {"0.jpg": picture()})
+    pipes = [pp.coco(*annotate(tmp_path, [(17, 11)], boxes)).map(dict) for boxes in ([], [[1, 1, 4, 4]])]
+    assert [pipe._node.stages[-1].number for pipe in pipes] == [1, 2]
 
 
 def test_a_missing_size_follows_from_the_image(tmp_path):

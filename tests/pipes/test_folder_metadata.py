@@ -125,6 +125,28 @@ def test_a_number_in_doubt_stays_text_and_is_pointed_out(load, text):
         assert load(f"file;kg\n1.jpg;5\n2.jpg;{text}\n")[1]["kg"] == text
 
 
+def test_a_comma_is_no_decimal_mark_where_commas_part_the_cells(load):
+    text = 'file,tags\n1.jpg,"1,5"\n2.jpg,4\n'
+    with pytest.warns(UserWarning, match="line 2: '1,5' is not a plain number, so the column 'tags'"):
+        assert load(text)[0]["tags"] == "1,5"
+    with pytest.raises(ValueError, match="line 2: the label '1,5' is not a whole number"):
+        load(text, label_column="tags")
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_file_name_names_the_images_unless_it_cannot(load, form):
+    def keys(files, **columns):
+        frame = pd.DataFrame(columns)
+        pipe = load(frame.to_csv(index=False) if form == "csv" else frame.to_dict("records"), files=files)
+        return [sample["__key__"] for sample in pipe]
+
+    assert keys(FILES, file_name=["unlisted.jpg"] * 2, id=[1, 2]) == ["unlisted.jpg"] * 2
+    paths = ["a/3.jpg", "b/3.jpg"]
+    assert keys(paths, file_name=["3.jpg"] * 2, place=paths) == paths
+    with pytest.raises(FileNotFoundError, match=r"no image 'lost\.jpg'"):
+        keys(FILES, file_name=["lost.jpg"], mask_file_name=["1.jpg"])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -138,6 +160,7 @@ def test_a_number_in_doubt_stays_text_and_is_pointed_out(load, text):
         ((FRAME.to_parquet()[:-9], "m.parquet"), "not a whole Parquet file"),
         ((FRAME.assign(image=1),), "column 'image'"),
         (([{"file_name": "1.jpg", "objects": {"bbox": [[1, 2]]}}],), r"line 1: a bbox is \[1, 2\]"),
+        (([{"file_name": "1.jpg", "objects": {"bbox": [[1, 2, 3, math.nan]]}}],), "line 1: the box .* is not finite"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

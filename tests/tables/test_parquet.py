@@ -258,6 +258,28 @@ def test_boxes_that_look_like_corners_get_a_warning_and_a_bad_one_is_named(tmp_p
         pipe[25]
 
 
+def test_objects_mean_the_same_in_parquet_and_in_metadata(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(picture(0))
+    objects = [{"bbox": [4.0, 6, -3, -4], "category_id": 7, "label": 1, "id": 5}]
+    path = written(tmp_path / "a.parquet", {"file_name": ["a.jpg"], "objects": [objects]})
+    for sample in (pp.parquet(path)[0], pp.folder(tmp_path, metadata=path)[0]):
+        found = [sample[field].tolist() for field in ("boxes", "labels", "object_category_id", "object_id")]
+        assert found == [[[1, 2, 4, 6]], [1], [7], [5]]
+
+
+def test_a_malformed_object_or_a_null_costs_only_its_own_row(tmp_path):
+    good = {"bbox": [[1.0, 2, 3, 4]], "category": [1], "id": [5]}
+    rows = [good, good | {"bbox": [[1, 2, 3, np.inf]]}, good | {"category": [None]}, good | {"id": [None]}]
+    pipe = pp.parquet(written(tmp_path / "a.parquet", {"objects": rows}))
+    chunk = pipe._node.read(np.arange(4), np.arange(4), Context())
+    assert {failure.slot: str(failure.error).rpartition(": ")[2] for failure in chunk.failures} == {
+        1: "the box [1.0, 2.0, 3.0, inf] is not finite",
+        2: "an object has no category",
+    }
+    first, last = (sample["object_id"] for sample in chunk.samples())
+    assert (first.dtype, first.tolist(), last) == (torch.int64, [5], [None])
+
+
 @pytest.mark.parametrize("column", ["image", "struct", "file_name", "nested"])
 def test_a_path_in_a_file_is_opened_only_inside_its_folder(tmp_path, column):
     (tmp_path / "data/images").mkdir(parents=True)

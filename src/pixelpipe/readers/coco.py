@@ -7,7 +7,7 @@ import json
 import os
 import reprlib
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -118,16 +118,7 @@ def _compact(record: Record) -> Record:
 
 def _annotations(document: Record, name: str) -> Annotations:
     images = _images(_records(document, "images"))
-    groups: dict[Id, list[Record]] = {image: [] for image in images}
-    for record in _records(document, "annotations"):
-        group = groups.get(_get("annotation", record, "image_id", _id, _AN_ID))
-        if group is None:
-            raise ValueError(
-                f'{_which("annotation", record)} is for an image that is not in "images"; '
-                "add it, or drop the annotation"
-            )
-        group.append(record)
-    records = [record for group in groups.values() for record in group]
+    counts, records = _by_image(document, images)
     doubts: list[str | Warning] = []
     classes = _classes(_records(document, "categories"), name, doubts)
 
@@ -139,9 +130,11 @@ def _annotations(document: Record, name: str) -> Annotations:
         fields = _object_fields(records, classes)
         if any(record.get("segmentation") for record in records):
             outlines = Outlines.of([record.pop("segmentation", None) or [] for record in records])
+    del records
+    document.pop("annotations", None)  # the table is made in the memory that they took
     ids, files, labels = list(images), [file for file, _, _ in images.values()], range(max(classes, default=-1) + 1)
     objects = ObjectTable.of(
-        map(len, groups.values()),
+        counts,
         fields,
         lambda image: f"image {ids[image]!r} (file_name {files[image]!r})",
         box_format="xywh",
@@ -149,10 +142,22 @@ def _annotations(document: Record, name: str) -> Annotations:
         categories=[classes.get(label, "N/A" if label else "__background__") for label in labels],
         outlines=outlines,
     )
-    info = document.get("info")
-    return Annotations(
-        files, objects, ids, doubts, isinstance(info, dict) and info.get("contributor") == "Label Studio"
-    )
+    drawn_upright = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
+    return Annotations(files, objects, ids, doubts, drawn_upright)
+
+
+def _by_image(document: Record, images: Iterable[Id]) -> tuple[list[int], list[Record]]:
+    """How many annotations each image has, and all of them in that order."""
+    groups: dict[Id, list[Record]] = {image: [] for image in images}
+    for record in _records(document, "annotations"):
+        group = groups.get(_get("annotation", record, "image_id", _id, _AN_ID))
+        if group is None:
+            raise ValueError(
+                f'{_which("annotation", record)} is for an image that is not in "images"; '
+                "add it, or drop the annotation"
+            )
+        group.append(record)
+    return list(map(len, groups.values())), [record for group in groups.values() for record in group]
 
 
 def _records(document: Record, section: str) -> list[Record]:

@@ -187,7 +187,8 @@ class VocLayout:
     def parse(self, ids: list[str], task: str, categories: Sequence[str]) -> Annotations:
         """For segmentation there are no objects, and the XML files are not read."""
         if task == "segmentation":
-            return Annotations(ids, ObjectTable.of([0] * len(ids), {}, str, categories=categories), doubts=self._doubts)
+            table = ObjectTable.of([0] * len(ids), {}, ids.__getitem__, categories=categories)
+            return Annotations(ids, table, doubts=self._doubts)
         records = self._read(ids)
         labels = {composed(name): label for label, name in enumerate(categories)}
         for name, record in zip(ids, records, strict=True):

@@ -25,6 +25,7 @@ from pixelpipe.order.keys import Ints
 MAX_CLASS = 1_000_000  # labels index the list of class names, so that is as long as the largest
 BOX_FORMATS = ("xywh", "xyxy")
 CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")  # of an `objects` column, the best first
+_FOUR_NUMBERS = [(int, float)] * 4
 
 Values: TypeAlias = Array | list[Json]  # one field of every object
 Where: TypeAlias = Callable[[int], str]  # names an image's annotations in an error, as in "metadata.jsonl, line 3"
@@ -165,17 +166,18 @@ def parse_cells(
 
 def _parse_cell(cell: Json, names: Mapping[str, str]) -> dict[str, list[Json]]:
     if isinstance(cell, dict):
-        lengths = {key: len(values or []) if isinstance(values, list | None) else None for key, values in cell.items()}
-        if len(set(lengths.values())) > 1 or None in lengths.values():
-            raise ValueError(f"`objects` needs a list with an entry for each object, but the lengths are {lengths}")
-        absent = [None] * (next(iter(lengths.values()), 0) or 0)
+        lengths = [len(values) if isinstance(values, list) else None if values else 0 for values in cell.values()]
+        if len(set(lengths)) > 1 or None in lengths:
+            found = dict(zip(cell, lengths, strict=True))
+            raise ValueError(f"`objects` needs a list with an entry for each object, but the lengths are {found}")
+        absent = [None] * (lengths[0] or 0) if lengths else []
         fields = {field: cell.get(key) or absent for key, field in names.items()}
     else:
         objects = [one if isinstance(one, dict) else {} for one in cell] if isinstance(cell, list) else []
         fields = {field: [one.get(key) for one in objects] for key, field in names.items()}
     for box in fields["boxes"]:
-        if not (isinstance(box, list) and len(box) == 4 and all(isinstance(side, int | float) for side in box)):
-            raise ValueError(f"a bbox is {reprlib.repr(box)}, not four numbers")
+        if not (isinstance(box, list) and len(box) == 4 and all(map(isinstance, box, _FOUR_NUMBERS))):
+            raise ValueError(f"a bbox is {reprlib.repr(box)}, not four numbers such as [x, y, width, height]")
     if None in fields.get("labels", ()):
         raise ValueError(f"an object has no {next(key for key in names if names[key] == 'labels')}")
     return fields

@@ -18,7 +18,7 @@ from pixelpipe.order.keys import Ints
 from pixelpipe.readers.folder.class_folders import class_folders, label_by_folder, looks_classified
 from pixelpipe.readers.folder.csv_sheet import Choice
 from pixelpipe.readers.folder.label_table import LabelTable, label_by_table
-from pixelpipe.readers.folder.metadata import add_fields, read_metadata
+from pixelpipe.readers.folder.metadata import add_fields, columns_of, read_columns, read_metadata
 from pixelpipe.readers.folder.pairing import Partners, partner_kind
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.palette import Palette, PaletteLike, read_label_map, stored_values
@@ -49,8 +49,8 @@ class FolderBuilder:
     def build(self) -> FolderContents:
         tree = self._images()
         here = self.location / tree.path
-        wide = IMAGE_EXTENSIONS | self.extensions | {"npy"}
-        partners = [Partners.find(field, given, here, wide) for field, given in self.paired.items()]
+        extensions = IMAGE_EXTENSIONS | self.extensions | {"npy"}
+        partners = [Partners.find(field, given, here, extensions) for field, given in self.paired.items()]
         for one in partners:
             tree = one.removed_from(tree)
         if not len(tree):
@@ -100,7 +100,7 @@ class FolderBuilder:
 
     def _metadata(self, tree: Tree, here: Location, file_column: Choice) -> LabelTable:
         if not isinstance(self.metadata, str | os.PathLike):
-            return read_metadata(LabelTable("the metadata", tree, self.path), self.metadata, file_column)
+            return read_columns(LabelTable("the metadata", tree, self.path), columns_of(self.metadata), file_column)
         place, data = _companion(self.metadata, here, "metadata")
         # As on the Hub, its paths start from its own folder.
         prefix = os.path.relpath(str(place), str(here)).removesuffix(place.name) if here.holds(place) else ""
@@ -123,10 +123,10 @@ class FolderBuilder:
         listed = tree.where(np.bincount(table.images, minlength=len(tree)) > 0)
         if self.labels is None and unlabelled and self._has_classes(listed) and not listed.folders.get(()):
             whole = tree if self.categories is None else listed
-            classed = label_by_folder(whole, self.path, self.categories)
-            assert classed.labels is not None
-            contents.labels = classed.labels[Finder(classed.images.names).find(list(contents.images.names))]
-            contents.categories = classed.categories
+            by_folder = label_by_folder(whole, self.path, self.categories)
+            assert by_folder.labels is not None
+            contents.labels = by_folder.labels[Finder(by_folder.images.names).find(list(contents.images.names))]
+            contents.categories = by_folder.categories
         return contents
 
     def _compare_sizes(self, contents: FolderContents) -> None:

@@ -23,6 +23,7 @@ LABEL_WORDS = frozenset({"category", "class", "label", "labels", "target"})
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 Choice = str | int | None  # a column, by its header or its position
+Matches = Callable[[str], int]  # how many of the folder's images a cell may name
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,18 @@ class CsvSheet:
 
 
 def read_sheet(
-    data: bytes, name: str, is_file: Callable[[str], bool], file_column: Choice, others: Sequence[Choice] = ()
+    data: bytes, name: str, matches: Matches, file_column: Choice, others: Sequence[Choice] = ()
 ) -> CsvSheet:
     """Cells come without the spaces around them. A table that could be read in two ways is a ValueError.
 
-    Left out, the file's column is the one whose cells `is_file` knows. The `others` help to tell the header.
+    Left out, the file's column is the one that names images. The `others` help to tell the header.
     """
     decoded(data, name, "'CSV UTF-8'")
-    delimiter, head = _find_delimiter(data, name, is_file)
-    first = next(index for index, (_, cells) in enumerate(head) if any(map(is_file, cells)))
+    delimiter, head = _find_delimiter(data, name, matches)
+    first = next(index for index, (_, cells) in enumerate(head) if any(map(matches, cells)))
     start, header = _find_header(head[:first], [one for one in (file_column, *others) if isinstance(one, str)], name)
     if file_column is None:
-        file_column = find_file_column(header, [cells for _, cells in head[first:]], name, is_file)
+        file_column = find_file_column(header, [cells for _, cells in head[first:]], name, matches)
     body = _rows_below(start, header, data, delimiter, name)
     head = list(islice(body, _HEAD))
     file = position(header, file_column, name)
@@ -133,13 +134,13 @@ def position(header: list[str], column: str | int, name: str) -> int:
     return found[0]
 
 
-def _find_delimiter(data: bytes, name: str, is_file: Callable[[str], bool]) -> tuple[str, list[Row]]:
+def _find_delimiter(data: bytes, name: str, matches: Matches) -> tuple[str, list[Row]]:
     """The delimiter that leaves a file's name in the most rows, and the first rows. Spaces are a last resort."""
     heads: dict[str, list[Row]] = {}
 
     def rows_with_files(delimiter: str) -> int:
         heads[delimiter] = list(islice(_rows(_lines(data), delimiter, name), _HEAD))
-        return sum(len(cells) > 1 and any(map(is_file, cells)) for _, cells in heads[delimiter])
+        return sum(len(cells) > 1 and any(map(matches, cells)) for _, cells in heads[delimiter])
 
     for choices in (_DELIMITERS, (_AFTER_NAME, " ")):
         counts = list(map(rows_with_files, choices))
@@ -152,16 +153,17 @@ def _find_delimiter(data: bytes, name: str, is_file: Callable[[str], bool]) -> t
     raise ValueError(f"{name} has no row with both one of the folder's images and another value: {found}")
 
 
-def find_file_column(header: list[str], rows: Iterable[list[str]], name: str, is_file: Callable[[str], bool]) -> int:
-    """`file_name`, or else the column that names the most different images, as numbers may name some by chance."""
+def find_file_column(header: list[str], rows: Iterable[list[str]], name: str, matches: Matches) -> int:
+    """`file_name`, unless it cannot tell which images are meant. Otherwise it is the column that names the most
+    different images, since a column of numbers may name some (7.jpg) by chance."""
     known: dict[int, set[str]] = {}
     for cells in rows:
         for place, text in enumerate(cells):
-            if is_file(text):
+            if matches(text):
                 known.setdefault(place, set()).add(text)
     if FILE_COLUMN in header:  # a column such as `mask_file_name` is then never the images'
         known = {place: texts for place, texts in known.items() if not cell(header, place).endswith(f"_{FILE_COLUMN}")}
-        if not known or header.index(FILE_COLUMN) in known:
+        if not known or set(map(matches, known.get(header.index(FILE_COLUMN), ()))) == {1}:
             return header.index(FILE_COLUMN)
     if not known:
         raise ValueError(f"none of the columns {header} of {name} names one of the folder's images")

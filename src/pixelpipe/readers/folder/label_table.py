@@ -47,8 +47,10 @@ class LabelTable:
     def where(self, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}" if self.lines else f"{self.name}, row {row}"
 
-    def is_file(self, text: str) -> bool:
-        return bool(text and (self.finder.fits(text) or (self._prefix and self.finder.fits(self._prefix + text))))
+    def matches(self, text: str) -> int:
+        """How many images a cell may name."""
+        near = self.finder.fits(self._prefix + text) if self._prefix else []
+        return len(near or self.finder.fits(text)) if text else 0
 
     def find(self, files: list[str], first_row: int = 0) -> Ints:
         """The tree's row for each file in a column. One that is missing, or could be either of two, is an error."""
@@ -159,7 +161,7 @@ def label_by_table(
     table: LabelTable, data: bytes, file_column: Choice, label_column: Choice, categories: list[str] | None
 ) -> FolderContents:
     """The images that a CSV file lists, each of them once, with their labels."""
-    sheet = read_sheet(data, table.name, table.is_file, file_column, [label_column])
+    sheet = read_sheet(data, table.name, table.matches, file_column, [label_column])
     found = _label_columns(sheet) if label_column is None else position(sheet.header, label_column, table.name)
     if isinstance(found, list):
         classes = sorted(cell(sheet.header, place) for place in found)

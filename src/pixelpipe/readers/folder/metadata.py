@@ -34,32 +34,28 @@ _LOOKS_NUMERIC = re.compile(r"(?!0\d+$)\W{0,2}\d[\d., ']*\W{0,2}")  # as $5, 1 2
 _ABSENT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 
-def read_metadata(table: LabelTable, data: object, file_column: Choice) -> LabelTable:
-    """Fills a table from the bytes of the file that it is named after, or from the user's own columns."""
+def read_metadata(table: LabelTable, data: bytes, file_column: Choice) -> LabelTable:
+    """Fills a table from the content of the file that it is named after."""
     extension = table.name.rpartition(".")[2].lower()
-    if not isinstance(data, bytes):
-        _read_columns(table, _own_columns(data), file_column)
-    elif extension in ("parquet", "pq"):
+    if extension in ("parquet", "pq"):
         try:
             columns = arrow("pyarrow.parquet").read_table(io.BytesIO(data)).to_pydict()
         except (ValueError, OSError) as error:
             raise ValueError(f"{table.name} is not a whole Parquet file: {error}") from error
-        _read_columns(table, columns, file_column)
-    elif extension in ("jsonl", "ndjson", "json"):
-        _read_columns(table, _json_columns(table, data), file_column)
-    else:
-        _read_csv(table, data, file_column)
-    return table
+        return read_columns(table, columns, file_column)
+    if extension in ("jsonl", "ndjson", "json"):
+        return read_columns(table, _json_columns(table, data), file_column)
+    return _read_csv(table, data, file_column)
 
 
-def _read_columns(table: LabelTable, columns: dict[str, list[Json]], file_column: Choice) -> None:
+def read_columns(table: LabelTable, columns: dict[str, list[Json]], file_column: Choice) -> LabelTable:
     header = table.header = list(columns)
     if not any(columns.values()):
         raise ValueError(f"{table.name} has no rows")
     if file_column is None:
         head = zip(*(values[:100] for values in columns.values()), strict=True)
         rows = ([str(value) if isinstance(value, str | int | os.PathLike) else "" for value in row] for row in head)
-        file_column = find_file_column(header, rows, table.name, table.is_file)
+        file_column = find_file_column(header, rows, table.name, table.matches)
     if (place := position(header, file_column, table.name)) >= len(header):
         raise ValueError(f"{table.name} has no column {place}: its columns are {header}")
     table.images = table.find(["" if file is None else str(file).strip() for file in columns.pop(header[place])])
@@ -67,9 +63,10 @@ def _read_columns(table: LabelTable, columns: dict[str, list[Json]], file_column
         if str in (kinds := set(map(type, values))) and kinds & {int, float}:
             _doubt_number(table, title, values, lambda value: isinstance(value, str))
         table.columns[title] = _typed(values)
+    return table
 
 
-def _own_columns(data: Any) -> dict[str, list[Json]]:
+def columns_of(data: Any) -> dict[str, list[Json]]:
     """A DataFrame, an Arrow table or a dict, as Python's own values. What is missing is None."""
     if hasattr(data, "to_pydict"):
         data = data.to_pydict()
@@ -116,8 +113,8 @@ def _json_columns(table: LabelTable, data: bytes) -> dict[str, list[Json]]:
     return {title: [record.get(title) for record in records] for title in titles}
 
 
-def _read_csv(table: LabelTable, data: bytes, file_column: Choice) -> None:
-    sheet = read_sheet(data, table.name, table.is_file, file_column)
+def _read_csv(table: LabelTable, data: bytes, file_column: Choice) -> LabelTable:
+    sheet = read_sheet(data, table.name, table.matches, file_column)
     header = table.header = sheet.header
     if not header:
         raise ValueError(f"{table.name} has no header: add a first row that names the columns, such as file_name,text")
@@ -126,6 +123,7 @@ def _read_csv(table: LabelTable, data: bytes, file_column: Choice) -> None:
     places = [place for place, title in enumerate(header) if title and place != sheet.file]
     for place, texts in zip(places, table.read_rows(sheet, places, strict=True), strict=True):
         table.columns[header[place]] = _typed(_parse_cells(table, header[place], texts, sheet.delimiter))
+    return table
 
 
 def _parse_cells(table: LabelTable, title: str, texts: list[str], delimiter: str) -> list[Json]:

@@ -237,9 +237,10 @@ class FileIndex:
 
     def __init__(self, tree: Tree, key: Callable[[str], str] = str) -> None:
         self._tree = tree
-        # Of two files with one key, the one nearer the top wins: a backup in a subfolder must not shadow the original.
-        deepest_first = sorted(enumerate(tree.names), key=lambda file: -file[1].count("/"))
-        self._rows = {key(name): row for row, name in deepest_first}
+        self._rows = {key(name): row for row, name in enumerate(tree.names)}
+        if len(self._rows) < len(tree):  # the one nearer the top wins, so that a backup does not shadow its original
+            deepest_first = sorted(enumerate(tree.names), key=lambda file: -file[1].count("/"))
+            self._rows = {key(name): row for row, name in deepest_first}
         self._rows.pop("", None)
 
     def __contains__(self, name: str) -> bool:

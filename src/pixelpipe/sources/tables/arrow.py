@@ -123,9 +123,9 @@ class HubImageDecoder(ImageDecoder):
 
 
 class _HubImageReader(FileReader):
-    def __init__(self, column: str, feature: Any, extra: bool) -> None:
+    def __init__(self, column: str, feature: Any, is_final: bool) -> None:
         super().__init__(column, struct=True, images=True, paths=True)
-        self._decoder = HubImageDecoder(feature, extra)
+        self._decoder = HubImageDecoder(feature, is_final)
 
     def whole(self, ranges: Ranges) -> Files:
         return Files.images(ranges, self._decoder)
@@ -166,15 +166,12 @@ class HubDataset(Source):
         self._layout = TableLayout(readers, categories_of({name: features[name] for name in names}))
 
     def _reader(self, name: str, feature: Json) -> ColumnReader:
+        features, type = self._dataset.features, self._dataset.data.schema.field(name).type
         if feature_type(feature) == "Image" and feature.get("decode", True) and feature.get("mode") in (None, "RGB"):
-            return _HubImageReader(
-                name, self._dataset.features[name], name != IMAGE and IMAGE in self._dataset.features
-            )
-        if describe_type(self._dataset.data.schema.field(name).type) == "integers" and feature.get("dtype") != "uint64":
+            return _HubImageReader(name, features[name], is_final=name != IMAGE and IMAGE in features)
+        if describe_type(type) == "integers" and feature.get("dtype") != "uint64":
             return NumberReader(name, np.int64)
-        return (
-            ColumnReader(name) if feature_type(feature) == "Value" else _HubFeatureReader(name, self._dataset.features)
-        )
+        return ColumnReader(name) if feature_type(feature) == "Value" else _HubFeatureReader(name, features)
 
     def __reduce__(self) -> tuple[object, ...]:
         return HubDataset, (self._dataset,)

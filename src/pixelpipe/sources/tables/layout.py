@@ -165,11 +165,9 @@ def _object_reader(
         types = {member.name: member.type.value_type for member in type}
     else:
         return None
-    boxes = [
-        key for key in _BOXES if key in types and describe_type(types[key]) in ("lists of floats", "lists of integers")
-    ]
-    if not boxes:
+    words = {key: describe_type(member) for key, member in types.items()}
+    if not (boxes := [key for key in _BOXES if words.get(key) in ("lists of floats", "lists of integers")]):
         return None
-    names = field_names(types, boxes[0], [key for key in types if describe_type(types[key]) == "integers"], taken)
+    names = field_names(types, boxes[0], [key for key in types if words[key] == "integers"], taken)
     dtypes = {names[key]: dtype for key in types if (dtype := number_type(types[key])) is not None}
     return ObjectReader(names, dtypes, box_format, categories)
