@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as mask_tools
 
 from pixelpipe.image.planes import Undrawn
-from pixelpipe.readers.annotations import Annotations
+from pixelpipe.readers.annotations import ImageAnnotations
 from pixelpipe.readers.coco import parse_coco
 
 
@@ -19,7 +19,7 @@ def document(**changes):
 
 def read(content, encoding="utf-8"):
     parsed = parse_coco(json.dumps(content, ensure_ascii=False).encode(encoding), "mine.json")
-    return Annotations.from_table(parsed.to_table())
+    return ImageAnnotations.from_table(parsed.to_table())
 
 
 def mask_of(segmentation):

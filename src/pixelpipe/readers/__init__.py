@@ -4,7 +4,7 @@ A new annotation format is one new module here, and an export in `pixelpipe/__in
 
 1. finds the files with `locate(path).tree()`, which lists a directory, a zip or a tar (`sources/files/`);
 2. parses the objects into an `ObjectTable`, which checks them (`sources/objects.py`);
-3. returns `Annotations(...).check(...).pipe(...)`, which fits them to the images (`annotations.py`).
+3. returns `ImageAnnotations(...).check(...).pipe(...)`, which fits them to the images (`annotations.py`).
 
 `coco.py` is the example to follow. The tree and the table are in `sources/`, since `Pipe` itself needs them.
 """

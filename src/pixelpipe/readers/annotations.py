@@ -38,7 +38,7 @@ class MisfitWarning(UserWarning):
 
 
 @dataclass
-class Annotations:
+class ImageAnnotations:
     """What a format says of a set of images. Image i has the `__key__` `keys[i]`, and the `image_id` `ids[i]`."""
 
     keys: list[str]
@@ -47,7 +47,7 @@ class Annotations:
     doubts: list[str | Warning] = field(default_factory=list)  # what the user should be warned of
     drawn_upright: bool = False  # whether the tool that wrote them shows photos upright, whatever sizes it records
 
-    def check(self, name: str) -> Annotations:
+    def check(self, name: str) -> ImageAnnotations:
         """Notes images that are listed twice, and classes that may be one. `name` is the set's, for the warnings."""
         owners: dict[str, int | str] = {}
         listed = zip(self.keys, self.ids or (), strict=False)
@@ -79,7 +79,7 @@ class Annotations:
         }
 
     @staticmethod
-    def from_table(table: Table) -> Annotations:
+    def from_table(table: Table) -> ImageAnnotations:
         header = json.loads(table["header"].tobytes())
         fields = {name: table[name].reshape(shape) for name, shape in header.pop("shapes").items()}
         fields |= header.pop("lists")
@@ -87,7 +87,7 @@ class Annotations:
         objects = ObjectTable(
             table["starts"], fields, table["sizes"].reshape(-1, 2), header.pop("categories"), outlines
         )
-        return Annotations(objects=objects, **header)
+        return ImageAnnotations(objects=objects, **header)
 
     def pipe(self, name: str, images: Tree, decoding: Decoding, owner: str | None, **columns: Column) -> Pipe:
         """The decoded samples, whose files are `images`. It warns the reader's caller of the `doubts`.

@@ -19,7 +19,7 @@ from pixelpipe.formats.table import stored
 from pixelpipe.formats.text import Json
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.readers.annotations import FORMAT, Annotations
+from pixelpipe.readers.annotations import FORMAT, ImageAnnotations
 from pixelpipe.readers.options import Decoding
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
@@ -72,20 +72,20 @@ def coco(
     return parsed.pipe(f"coco({os.fspath(annotations)!r})", tree, decoding, owner=os.path.realpath(path))
 
 
-def open_coco(stream: FileSlice | IO[bytes]) -> Annotations:
+def open_coco(stream: FileSlice | IO[bytes]) -> ImageAnnotations:
     """A large file on the disk, or in an archive there, is parsed by one process and then mapped by all."""
 
-    def parse() -> Annotations:
+    def parse() -> ImageAnnotations:
         return parse_coco(read_all(stream), stream.name)
 
     piece = getattr(stream, "packed", stream)
     if not (isinstance(piece, FileSlice) and isinstance(piece.file, str) and piece.length() >= _WORTH_STORING):
         return parse()
     places = derived_paths(piece.file, f".at-{piece.offset}.coco" if piece.offset else ".coco")
-    return Annotations.from_table(stored(places, [FORMAT, *stamp(piece.file)], lambda: parse().to_table()))
+    return ImageAnnotations.from_table(stored(places, [FORMAT, *stamp(piece.file)], lambda: parse().to_table()))
 
 
-def parse_coco(data: bytes, name: str) -> Annotations:
+def parse_coco(data: bytes, name: str) -> ImageAnnotations:
     """Images come in order of id. What would lose or mislabel an object is a ValueError that names the record."""
     collecting = gc.isenabled()
     gc.disable()  # it would go through millions of records again and again, and find no garbage
@@ -96,7 +96,7 @@ def parse_coco(data: bytes, name: str) -> Annotations:
             gc.enable()
 
 
-def _parse(data: bytes, name: str) -> Annotations:
+def _parse(data: bytes, name: str) -> ImageAnnotations:
     try:
         document = json.loads(data, object_hook=_compact)
     except (ValueError, RecursionError) as error:
@@ -116,7 +116,7 @@ def _compact(record: Record) -> Record:
     return record
 
 
-def _annotations(document: Record, name: str) -> Annotations:
+def _annotations(document: Record, name: str) -> ImageAnnotations:
     images = _images(_records(document, "images"))
     counts, records = _by_image(document, images)
     doubts: list[str | Warning] = []
@@ -143,7 +143,7 @@ def _annotations(document: Record, name: str) -> Annotations:
         outlines=outlines,
     )
     drawn_upright = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
-    return Annotations(files, objects, ids, doubts, drawn_upright)
+    return ImageAnnotations(files, objects, ids, doubts, drawn_upright)
 
 
 def _by_image(document: Record, images: Iterable[Id]) -> tuple[list[int], list[Record]]:

@@ -18,7 +18,7 @@ from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.readers.annotations import Annotations
+from pixelpipe.readers.annotations import ImageAnnotations
 from pixelpipe.readers.options import Decoding, category_names, closest
 from pixelpipe.readers.palette import Colour, Palette, read_label_map
 from pixelpipe.sources.files.location import locate
@@ -184,11 +184,11 @@ class VocLayout:
     def masks(self, ids: list[str]) -> Tree:
         return self.files.take(self._masks.get(name, f"{self.top}SegmentationClass/{name}.png") for name in ids)
 
-    def parse(self, ids: list[str], task: str, categories: Sequence[str]) -> Annotations:
+    def parse(self, ids: list[str], task: str, categories: Sequence[str]) -> ImageAnnotations:
         """For segmentation there are no objects, and the XML files are not read."""
         if task == "segmentation":
             table = ObjectTable.of([0] * len(ids), {}, ids.__getitem__, categories=categories)
-            return Annotations(ids, table, doubts=self._doubts)
+            return ImageAnnotations(ids, table, doubts=self._doubts)
         records = self._read(ids)
         labels = {composed(name): label for label, name in enumerate(categories)}
         for name, record in zip(ids, records, strict=True):
@@ -203,7 +203,7 @@ class VocLayout:
         }
         counts, sizes = [len(record.objects) for record in records], [record.size for record in records]
         table = ObjectTable.of(counts, fields, lambda image: self._xml[ids[image]], sizes=sizes, categories=categories)
-        return Annotations(ids, table, doubts=self._doubts).check(self.where)
+        return ImageAnnotations(ids, table, doubts=self._doubts).check(self.where)
 
     def _read(self, ids: list[str]) -> list[VocRecord]:
         unread = [name for name in ids if name not in self._records]

@@ -16,7 +16,7 @@ from pixelpipe.formats.outlines import Outline, Outlines, outline_of
 from pixelpipe.formats.text import decoded
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.readers.annotations import FORMAT, Annotations
+from pixelpipe.readers.annotations import FORMAT, ImageAnnotations
 from pixelpipe.readers.options import Decoding, category_names
 from pixelpipe.readers.yolo.config import YoloConfig
 from pixelpipe.readers.yolo.layout import YoloLayout, YoloSplit
@@ -70,13 +70,13 @@ def yolo(
     )
     if categories is None and names and layout.config.count not in (None, len(names)):
         warn(f"{layout.base} is said to have {layout.config.count} classes, but names {len(names)}", stacklevel=2)
-    annotations = Annotations.from_table(table)
+    annotations = ImageAnnotations.from_table(table)
     annotations.doubts[:0] = files.doubts
     decoding = Decoding(decoder, color, exif, draft, bits)
     return annotations.pipe(f"yolo({os.fspath(path)!r})", files.images, decoding, owner=None)
 
 
-def _parse(files: YoloSplit, config: YoloConfig, exif: bool) -> Annotations:
+def _parse(files: YoloSplit, config: YoloConfig, exif: bool) -> ImageAnnotations:
     """Labels are fractions of an image's sides, so its size is needed to put them in pixels."""
     sizes = measure(files.images, np.arange(len(files.images)), exif).tolist()
     labelled = np.flatnonzero(files.rows >= 0)
@@ -107,7 +107,7 @@ def _parse(files: YoloSplit, config: YoloConfig, exif: bool) -> Annotations:
     objects = ObjectTable.of(
         counts, fields, keys.__getitem__, box_format="xywh", sizes=sizes, categories=names, outlines=outlines
     )
-    return Annotations(keys, objects, list(range(len(keys)))).check(files.images.path)
+    return ImageAnnotations(keys, objects, list(range(len(keys)))).check(files.images.path)
 
 
 class _Row(NamedTuple):
