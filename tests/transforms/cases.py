@@ -16,7 +16,7 @@ from pixelpipe.chunks.columns import from_samples
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve_sample
 from pixelpipe.driver.driver import Driver
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 
 FLOAT = T.ToDtype(torch.float32, scale=True)
 FLIP = T.RandomHorizontalFlip()
@@ -70,7 +70,7 @@ def assert_same(first, second):
 def run_fused(transform, samples, keys):
     """What a pipe does with a transform, without the pipe."""
     chunk = Chunk(from_samples(samples), np.array(keys, np.int64))
-    plan = transform if isinstance(transform, Fusion) else Fusion(transform)
+    plan = transform if isinstance(transform, FusedTransform) else FusedTransform(transform)
     Driver(plan, opaque=True).run(chunk, Context())
     for failure in sorted(chunk.failures, key=lambda failure: failure.slot):
         raise failure.error

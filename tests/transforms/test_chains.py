@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from tests.transforms.cases import annotated, assert_same, run_fused
 
 FILL = {"image": 9, "segmentation": 255}
@@ -51,9 +51,9 @@ def random_sample(rng, seed):
 def test_fused_annotations_equal_unfused_ones(seed):
     rng = np.random.default_rng(seed)
     for _ in range(25):
-        plan, samples = Fusion(random_chain(rng), record=True), [random_sample(rng, n) for n in range(6)]
+        plan, samples = FusedTransform(random_chain(rng), record=True), [random_sample(rng, n) for n in range(6)]
         keys = rng.integers(0, 2**62, len(samples)).tolist()
         for sample, key, result in zip(samples, keys, run_fused(plan, samples, keys), strict=True):
-            expected = plan.apply(sample, key)
+            expected = plan.run_eagerly(sample, key)
             assert result.pop("image").shape == expected.pop("image").shape
             assert_same(result, expected)

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 from pixelpipe import transforms as T
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from tests.transforms.cases import CASES, FLOAT, assert_same, gap, over, pil, run_fused
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
@@ -179,7 +179,7 @@ def test_what_cannot_move_annotations_refuses_them(case):
 
 @over(lambda case: case.takes == "image")
 def test_fused_equals_unfused(case):
-    assert (Fusion(case.transform).tail == []) == case.fuses
+    assert (FusedTransform(case.transform).unfused_names == []) == case.fuses
     for channels in (3, 1):
         samples = [case.sample(45 - i, 30 + 2 * i, channels, seed=i, objects=i % 4) for i in range(24)]
         keys = [*SEEDS, *range(100, 116)]

@@ -6,7 +6,7 @@ import torch
 
 from pixelpipe import transforms as T
 from pixelpipe.transforms.fused import fusion
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from tests.transforms.cases import FLIP, annotated, assert_same, over, run_fused, textured
 from tests.transforms.test_kinds import MIRROR, both_ways, eagerly, every_way
 
@@ -99,9 +99,9 @@ def test_unlabelled_joints_do_not_cost_a_person(run):
 def test_to_original_takes_each_pixel_back_to_where_it_came_from(case):
     y, x = torch.meshgrid(torch.arange(45), torch.arange(61), indexing="ij")
     sample = {"image": textured(45, 61), "segmentation": torch.stack([x, y]) + 1}
-    plan = Fusion(case.transform, record=True)
+    plan = FusedTransform(case.transform, record=True)
     for key, result in enumerate(run_fused(plan, [sample] * 4, range(4))):
-        eager = plan.apply(sample, key)
+        eager = plan.run_eagerly(sample, key)
         assert_same([eager["to_original"], eager["original_size"]], [result["to_original"], torch.tensor([45, 61])])
         assert result["original_size"].tolist() == [45, 61]
         rows, columns = result["segmentation"][0].nonzero().unbind(1)
@@ -115,7 +115,7 @@ def test_to_original_takes_each_pixel_back_to_where_it_came_from(case):
 def test_what_no_matrix_describes_cannot_be_recorded():
     for transform in (T.ElasticTransform(), T.FiveCrop(5), torch.clone):
         with pytest.raises(ValueError, match=r"record=True|to_original"):
-            Fusion(transform, record=True).apply({"image": textured()}, 0)
+            FusedTransform(transform, record=True).run_eagerly({"image": textured()}, 0)
 
 
 def shift(sample, generator):
@@ -130,7 +130,7 @@ def test_a_sample_lambda_is_keyed_and_leaves_the_steps_before_it_fused():
     results = run_fused(transform, samples, range(20))
     assert_same(results, eagerly(transform, samples, range(20)))
     assert len({result.get("step") for result in results}) > 4
-    assert (Fusion(transform).head, fusion.is_keyed(transform)) == (["RandomCrop"], True)
+    assert (FusedTransform(transform).fused_names, fusion.is_keyed(transform)) == (["RandomCrop"], True)
     with pytest.raises(TypeError, match="must return the sample"):
         T.SampleLambda(lambda sample, generator: sample["image"])(samples[0])
 

@@ -12,7 +12,7 @@ from pixelpipe import transforms as T
 from pixelpipe.order.keys import fold, unit
 from pixelpipe.transforms import columns, draws
 from pixelpipe.transforms.fused.canvas import BatchCanvas
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.fused.rasters import one_image
 from tests.transforms.cases import CASES, FLOAT, annotated, assert_same, textured
 
@@ -45,11 +45,11 @@ def test_an_unsigned_seed_is_the_key_with_the_same_bits():
 
 
 def test_crops_do_not_depend_on_the_size_of_the_batch():
-    split, keys = Fusion(T.RandomResizedCrop(8)).split(one_image(3)), np.arange(600)
+    split, keys = FusedTransform(T.RandomResizedCrop(8)).split(one_image(3)), np.arange(600)
 
     def crops(count):
         canvas = BatchCanvas.blank(one_image(3), np.full(count, 90), np.full(count, 300))
-        split.lower(canvas, keys[:count])
+        split.draw(canvas, keys[:count])
         return np.array(canvas.program.steps[0][2])[:, :40]
 
     assert all(np.array_equal(crops(count), crops(40)) for count in (64, 130, 256, 600))

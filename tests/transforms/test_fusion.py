@@ -16,7 +16,7 @@ from pixelpipe.driver.group import FieldForm
 from pixelpipe.driver.open import OpenFields
 from pixelpipe.transforms.fused import fusion
 from pixelpipe.transforms.fused.endings import split_endings
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from tests.samples import MEAN, STD, write_folder
 from tests.transforms.cases import FLIP, FLOAT, annotated, assert_same, run_fused, textured
 
@@ -51,7 +51,7 @@ def errors_against_unfused(transform, samples):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_common_recipes_are_fused_end_to_end(name):
-    assert (Fusion(RECIPES[name]).tail, Fusion(RECIPES[name]).reason) == ([], None)
+    assert (FusedTransform(RECIPES[name]).unfused_names, FusedTransform(RECIPES[name]).reason) == ([], None)
     samples = [annotated(40 + seed, 70 - seed, seed=seed, objects=seed % 5) for seed in range(30)]
     samples = [{"image": sample["image"]} for sample in samples] if name == "simclr" else samples
     errors = errors_against_unfused(RECIPES[name], samples)
@@ -76,7 +76,7 @@ class TorchCalls(TorchFunctionMode):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_lowering_runs_no_torch_operation(name):
-    plan = pickle.loads(pickle.dumps(Fusion(RECIPES[name])))
+    plan = pickle.loads(pickle.dumps(FusedTransform(RECIPES[name])))
     sample = {"image": textured(60, 60), "boxes": torch.tensor([[5.0, 5, 40, 50], [1, 1, 3, 3]])}
     chunk = Chunk(from_samples([sample] * 40), np.arange(40))
     fields = OpenFields(chunk, [FieldForm("image", "image", channels=3), FieldForm("boxes", "boxes")], None)
@@ -109,8 +109,8 @@ def test_lowering_runs_no_torch_operation(name):
     ],
 )
 def test_a_chain_is_fused_as_far_as_it_can_be(steps, tail, reason):
-    plan = Fusion(T.Compose(steps))
-    assert plan.tail == tail
+    plan = FusedTransform(T.Compose(steps))
+    assert plan.unfused_names == tail
     assert reason in plan.reason
     samples = [{"image": textured(40, 50, seed=seed)} for seed in range(8)]
     assert max(error.max() for error in errors_against_unfused(T.Compose(steps), samples)) <= 1.001

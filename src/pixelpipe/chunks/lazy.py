@@ -119,10 +119,6 @@ def _settled_as(kind: str, call: Call) -> object:
     return value.as_kind(kind) if isinstance(value, Lazy) else value
 
 
-class GivesLazy:
-    """A function of a field that costs nothing, since it only gives a `Lazy`. `.map` calls it at once."""
-
-
 class NullImage(Lazy):
     """A null in a table's column of images, at `where`. It is None, unless it is decoded."""
 

@@ -12,7 +12,7 @@ from pixelpipe.deploy.models import WithModel, takes_list
 from pixelpipe.deploy.reading import Reader, reader_for, streams_of
 from pixelpipe.deploy.steps import decodes
 from pixelpipe.deploy.tracing import trace
-from pixelpipe.transforms.containers import Compose, adopt
+from pixelpipe.transforms.containers import Compose, as_transform
 from pixelpipe.transforms.decode import DecodeImage, shared_options, uncompiled
 from pixelpipe.transforms.scripting import is_scripting
 
@@ -40,7 +40,7 @@ class Predictor(WithModel):
         super().__init__()
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be an nn.Module, but is a {type(model).__name__}")
-        steps = adopt(transform)
+        steps = as_transform(transform)
         self.transform = steps if decodes(steps) else Compose([DecodeImage(), steps])
         self.draft = bool(draft)
         self._set_model(model, not takes_list(model) if stack is None else bool(stack))

@@ -19,7 +19,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import UnreadFile
 from pixelpipe.deploy.models import check_alike
 from pixelpipe.deploy.recipe import Recipe, parse
-from pixelpipe.deploy.steps import after, decodes, steps_of
+from pixelpipe.deploy.steps import decodes, steps_of, without_first
 from pixelpipe.deploy.threads import in_parts
 from pixelpipe.deploy.tracing import trace
 from pixelpipe.driver.driver import Driver
@@ -34,9 +34,9 @@ from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.storage.terminal import printable
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import Identity, adopt
+from pixelpipe.transforms.containers import Identity, as_transform
 from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options, uncompiled
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 
 _CALLS_BEFORE_TRACING = 32
 
@@ -100,9 +100,9 @@ class Reader:
         first = steps_of(transform)[0]
         if type(first) is DecodeImage:
             options = shared_options(first.color, first.exif, first.draft or options.draft)
-            transform = after(transform, 1)
+            transform = without_first(transform, 1)
         self.options = options
-        self.fusion = Fusion(transform)
+        self.fusion = FusedTransform(transform)
         self.takes_bytes = decodes(transform)
         self._driver = Driver(self.fusion)
         self._decoder = ImageDecoder.native(options)
@@ -196,7 +196,7 @@ class _TransformKey:
 
 @functools.lru_cache(16)
 def _reader(key: _TransformKey, options: DecodeOptions) -> Reader:
-    return Reader(Identity() if key.transform is None else adopt(key.transform), options)
+    return Reader(Identity() if key.transform is None else as_transform(key.transform), options)
 
 
 def reader_for(transform: object, options: DecodeOptions) -> Reader:

@@ -17,7 +17,7 @@ from pixelpipe.deploy.predictor import Predictor
 from pixelpipe.deploy.steps import decodes, replacing
 from pixelpipe.deploy.torch_export import export_program
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import adopt
+from pixelpipe.transforms.containers import as_transform
 
 
 def export(
@@ -38,7 +38,7 @@ def export(
         raise ValueError(f"{path} must end in .pt, for TorchScript, in .pt2, for a torch.export program, or in .onnx")
     # Traced, torchvision's own transforms fail, or are right for one size only.
     converts = path.suffix != ".pt" and type(module).__module__.startswith("torchvision.transforms")
-    module = module if isinstance(module, nn.Module) and not converts else adopt(module)
+    module = module if isinstance(module, nn.Module) and not converts else as_transform(module)
     if path.suffix != ".pt":
         _refuse_random(module, path.suffix)
     if path.suffix == ".onnx":

@@ -32,6 +32,6 @@ def steps_of(transform: Transform) -> list[Transform]:
     return [step.transform for step in flatten(transform)]
 
 
-def after(transform: Transform, count: int) -> Transform:
+def without_first(transform: Transform, count: int) -> Transform:
     """The transform without its first steps. The others keep their places, and so their random draws."""
     return replace_steps(transform, {step.place: Identity() for step in flatten(transform)[:count]})

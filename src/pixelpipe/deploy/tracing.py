@@ -7,14 +7,14 @@ import numpy as np
 
 from pixelpipe.deploy import recipe
 from pixelpipe.deploy.formulas import FormulaList, NoFormula
-from pixelpipe.deploy.steps import after, steps_of
+from pixelpipe.deploy.steps import steps_of, without_first
 from pixelpipe.image.options import CHANNELS, DecodeOptions
 from pixelpipe.image.program import Program
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Compose, Identity
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.dry_run import NO_ROWS
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.fused.rasters import one_image
 
 _SIDES = (1, 2, 37, 224, 301, 500, 1023, 4032)  # of the images on which a recipe is checked
@@ -28,25 +28,28 @@ class Traced(NamedTuple):
     exact: bool
 
 
-def trace(fusion: Fusion, options: DecodeOptions) -> Traced:
+def trace(fusion: FusedTransform, options: DecodeOptions) -> Traced:
     """The recipe ends before the first step that is random, has no native kernel, or has no formula."""
     steps, color = steps_of(fusion.transform), options.color
-    fused = len(fusion.split(one_image(CHANNELS[color])).head) if color else 0
+    fused = len(fusion.split(one_image(CHANNELS[color])).fused_names) if color else 0
     count = len(list(itertools.takewhile(lambda step: not step._is_random(), steps[:fused])))
     while (text := _recipe(steps[:count], options)) is None:
         count -= 1
     is_whole = all(isinstance(step, Identity) for step in steps[count:])
-    return Traced(text, None if is_whole else after(fusion.transform, count), bool(color) and count == fused)
+    return Traced(text, None if is_whole else without_first(fusion.transform, count), bool(color) and count == fused)
 
 
 def _recipe(steps: list[Transform], options: DecodeOptions) -> str | None:
     """The recipe for all of `steps`, if there is one."""
     channels, formulas = CHANNELS[options.color], FormulaList()
     layers = one_image(channels)
-    split, canvas = Fusion(Compose([Identity(), *steps])).split(layers), BatchCanvas.blank(layers, NO_ROWS, NO_ROWS)
+    split, canvas = (
+        FusedTransform(Compose([Identity(), *steps])).split(layers),
+        BatchCanvas.blank(layers, NO_ROWS, NO_ROWS),
+    )
     canvas.program.heights, canvas.program.widths = formulas.sides()
     try:
-        if list(split.lower(canvas, NO_ROWS)) != [None]:  # T.Views makes several images
+        if list(split.draw(canvas, NO_ROWS)) != [None]:  # T.Views makes several images
             return None
         text = recipe.write(options, formulas, canvas.program)
     except NoFormula:
@@ -55,7 +58,7 @@ def _recipe(steps: list[Transform], options: DecodeOptions) -> str | None:
     for height, width in itertools.product(_SIDES, repeat=2):
         canvas = BatchCanvas.blank(layers, np.array([height]), np.array([width]))
         try:
-            split.lower(canvas, np.zeros(1, np.int64))
+            split.draw(canvas, np.zeros(1, np.int64))
             program, shape = recipe.parse(text).program(height, width, channels)
         except (ValueError, ZeroDivisionError):  # too small for a step, which the core finds too
             continue

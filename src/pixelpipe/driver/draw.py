@@ -20,12 +20,12 @@ from pixelpipe.image.program import Program
 from pixelpipe.order.indices import common, span
 from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.eager.annotations import count_fault, has_entries
-from pixelpipe.transforms.eager.rasters import size_fault
+from pixelpipe.transforms.eager.annotations import count_message, has_entries
+from pixelpipe.transforms.eager.rasters import size_message
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.canvas import BatchCanvas
-from pixelpipe.transforms.fused.fusion import Fusion
-from pixelpipe.transforms.fused.rasters import DTYPES, BatchRasters, Layer, Track
+from pixelpipe.transforms.fused.fusion import FusedTransform
+from pixelpipe.transforms.fused.rasters import DTYPES, BatchRasters, FieldProgram, FieldSpec
 
 _TORCH_DTYPES = {dtype: kind for kind, dtype in DTYPES.items()}
 _IDENTITY = np.eye(3, dtype=np.float32)
@@ -37,7 +37,7 @@ class Draws:
     Rows that do not fit the transform are in `errors`. If there are any, it is of no further use.
     """
 
-    def __init__(self, fusion: Fusion, fields: OpenFields, keys: Ints) -> None:
+    def __init__(self, fusion: FusedTransform, fields: OpenFields, keys: Ints) -> None:
         self.errors: dict[int, Exception] = {}
         self._fields = fields
         first = next(iter(fields.rasters.values()))
@@ -47,17 +47,17 @@ class Draws:
         if self._records:
             self._kinds, points = self._kinds | {TO_ORIGINAL: "value"}, points | {TO_ORIGINAL: [_IDENTITY] * len(keys)}
         tracks = [self._track(name, batch, batch is first) for name, batch in fields.rasters.items()]
-        others = [Layer(name, kind) for name, kind in self._kinds.items() if kind not in RASTER_KINDS]
-        self.split = fusion.split((*[track.layer for track in tracks], *others))
+        others = [FieldSpec(name, kind) for name, kind in self._kinds.items() if kind not in RASTER_KINDS]
+        self.split = fusion.split((*[track.spec for track in tracks], *others))
         for track in tracks[1:] if self.split.moves else ():
             self._check_size(track)
         if self.errors:
             return
         annotations = BatchAnnotations(points, self.split.declared, len(keys), self.errors)
-        self._views = self.split.lower(BatchCanvas(BatchRasters(tracks), annotations, self.errors), keys)
+        self._views = self.split.draw(BatchCanvas(BatchRasters(tracks), annotations, self.errors), keys)
         for canvas in self._views.values():
             self._check_area(canvas.program)
-            if canvas.annotations.judged is not None:
+            if canvas.annotations.filtered is not None:
                 self._check_counts(canvas.annotations)
 
     def results(self, wants: Callable[[str], bool]) -> tuple[list[str], list[Output], Columns]:
@@ -70,13 +70,13 @@ class Draws:
             annotations = canvas.annotations
             picks = annotations.picks()
             for track in canvas.rasters.tracks:
-                name = self.split.name(view, track.layer.name)
+                name = self.split.name(view, track.spec.name)
                 if wants(name):
                     outputs.append(self._output(name, track, picks))
                 else:
                     gone.append(name)
             for name in annotations.fields:
-                if name in self._kinds or self.split.tail:
+                if name in self._kinds or self.split.unfused_names:
                     columns[self.split.name(view, name)] = Objects(annotations.results(name, picks))
             for name, column in self._fields.objects.items() if has_views or picks else ():
                 if name in self.split.fields:
@@ -87,13 +87,13 @@ class Draws:
             columns[ORIGINAL_SIZE] = Arrays(sizes, span(0, len(sizes)), owned=True)
         return gone, outputs, columns
 
-    def _output(self, name: str, track: Track, picks: Sequence[list[int] | None] | None) -> Output:
-        layer = track.layer
-        cast = None if track.cast == layer.dtype else DTYPES[track.cast]
-        batch = self._fields.rasters[layer.name]
-        return Output(name, batch, track.program, layer.kind, cast, picks if layer.kind == "masks" else None)
+    def _output(self, name: str, track: FieldProgram, picks: Sequence[list[int] | None] | None) -> Output:
+        spec = track.spec
+        cast = None if track.cast == spec.dtype else DTYPES[track.cast]
+        batch = self._fields.rasters[spec.name]
+        return Output(name, batch, track.program, spec.kind, cast, picks if spec.kind == "masks" else None)
 
-    def _track(self, name: str, batch: ImageBatch | PlaneBatch, is_first: bool) -> Track:
+    def _track(self, name: str, batch: ImageBatch | PlaneBatch, is_first: bool) -> FieldProgram:
         kind, heights, widths = self._kinds[name], batch.heights, batch.widths
         if isinstance(batch, ImageBatch):
             channels = int(batch.channels[0])
@@ -104,24 +104,24 @@ class Draws:
             heights, widths = np.where(empty, self._heights, heights), np.where(empty, self._widths, widths)
         scale = np.maximum(widths // self._widths, 1) if kind in ("image", "map") and not is_first else None
         scaled = scale is not None and bool(np.count_nonzero(scale - 1))
-        layer = Layer(name, kind, channels, dtype, scaled)
-        return Track(layer, Program(heights, widths, channels), scale if scaled else 1)
+        spec = FieldSpec(name, kind, channels, dtype, scaled)
+        return FieldProgram(spec, Program(heights, widths, channels), scale if scaled else 1)
 
-    def _check_size(self, track: Track) -> None:
-        program, name, kind = track.program, track.layer.name, track.layer.kind
+    def _check_size(self, track: FieldProgram) -> None:
+        program, name, kind = track.program, track.spec.name, track.spec.kind
         wrong = (program.heights != self._heights * track.scale) | (program.widths != self._widths * track.scale)
         for row in np.flatnonzero(wrong).tolist() if np.count_nonzero(wrong) else ():
             leading = leading_shape(self._fields.rasters[name], kind, program, row)
             shape = [*leading, int(program.heights[row]), int(program.widths[row])]
             size = [int(self._heights[row]), int(self._widths[row])]
-            self.errors[row] = TransformError(size_fault(name, kind, shape, size))
+            self.errors[row] = TransformError(size_message(name, kind, shape, size))
 
     def _check_area(self, program: Program) -> None:
         heights, widths = program.heights, program.widths
         if (common(heights) or int(heights.max())) * (common(widths) or int(widths.max())) > layout.most_pixels():
             for row, (height, width) in enumerate(zip(heights.tolist(), widths.tolist(), strict=True)):
                 if height * width > max(layout.most_pixels(), self._heights[row] * self._widths[row]):
-                    self.errors.setdefault(row, TransformError(layout.area_fault(height, width)))
+                    self.errors.setdefault(row, TransformError(layout.area_message(height, width)))
 
     def _check_counts(self, annotations: BatchAnnotations) -> None:
         """Where objects may be dropped, each per-object field must have an entry for each."""
@@ -134,8 +134,8 @@ class Draws:
                 counts[name] = [value.shape[0] for value in batch.values]
         for name, found in counts.items():
             for row, (count, objects) in enumerate(zip(found, annotations.counts, strict=True)):
-                if count is not None and count != objects and annotations.judged[row]:
-                    self.errors.setdefault(row, TransformError(count_fault(name, count, objects)))
+                if count is not None and count != objects and annotations.filtered[row]:
+                    self.errors.setdefault(row, TransformError(count_message(name, count, objects)))
 
 
 def _picked(values: Any, pick: list[int] | None) -> object:

@@ -18,7 +18,7 @@ from pixelpipe.errors import SampleTypeError, refusals_typed
 from pixelpipe.fields import Sample, changed_fields
 from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import draws
-from pixelpipe.transforms.fused.fusion import Fusion, Split
+from pixelpipe.transforms.fused.fusion import FusedTransform, FusionPlan
 
 _TV_TENSORS = "__tv_tensors__"  # a column of the originals, whose types the results get back
 
@@ -27,7 +27,7 @@ class Route(NamedTuple):
     """How far the native core has taken a group of rows. With no `split`, it has not touched them."""
 
     form: Form
-    split: Split | None = None
+    split: FusionPlan | None = None
     decoded_by_pillow: Iterable[str] = ()
 
 
@@ -41,7 +41,7 @@ class Driver:
     for `tv_tensors`. Threads may share a driver.
     """
 
-    def __init__(self, fusion: Fusion, place: int | None = None, opaque: bool = False) -> None:
+    def __init__(self, fusion: FusedTransform, place: int | None = None, opaque: bool = False) -> None:
         self.fusion = fusion
         self._place = place
         self._opaque = opaque
@@ -71,11 +71,11 @@ class Driver:
 
     def _groups(self, chunk: Chunk) -> dict[Form, list[int]]:
         kinds = self.kinds(chunk)
-        if self.fusion.head:
+        if self.fusion.fused_names:
             prepare(chunk, kinds)
         if not len(chunk):
             return {}
-        if not self.fusion.head:
+        if not self.fusion.fused_names:
             return {Unfused(str(self.fusion.reason)): list(range(len(chunk)))}
         return group_rows(chunk, kinds, self.fusion.declared, self._opaque)
 
@@ -90,7 +90,7 @@ class Driver:
         if drawn.errors:
             return self._run_without(drawn.errors, chunk, context, finish)
 
-        if self._keep_tv_tensors(chunk, form) or drawn.split.tail:  # the core's results are not the final ones
+        if self._keep_tv_tensors(chunk, form) or drawn.split.unfused_names:  # the core's results are not the final ones
             context = Context(context.destination.apart(), context.cancel)
         gone, outputs, annotations = drawn.results(context.wants)
         pixels = execute(outputs, context.destination, chunk.slots)
@@ -130,23 +130,23 @@ class Driver:
         split = route.split
         if isinstance(route.form, Unfused):
             chunk.costs.slowed(route.form.reason, len(chunk))
-        elif split is not None and split.tail:
+        elif split is not None and split.unfused_names:
             chunk.costs.slowed(str(split.reason), len(chunk))
         elif _TV_TENSORS not in chunk.columns:
             return
         chunk.rebuild(partial(self._finish_sample, split), chunk.samples(), self._keys(chunk).tolist())
 
-    def _finish_sample(self, split: Split | None, sample: Sample, key: int) -> Sample:
+    def _finish_sample(self, split: FusionPlan | None, sample: Sample, key: int) -> Sample:
         if not isinstance(sample, dict):
             raise SampleTypeError(
                 f".transform needs dicts, but the sample is a {type(sample).__name__}: make one with .map"
             )
         fusion, originals = self.fusion, sample.pop(_TV_TENSORS, {})
-        if split is not None and not split.tail:
+        if split is not None and not split.unfused_names:
             return fusion.rewrapped(sample, originals)
         names = sample if fusion.sees_all_fields else changed_fields(sample, fusion.declared)
         sample |= {name: resolve(sample[name]) for name in names}
         with refusals_typed():
             if split is None:
-                return fusion.apply(sample, key)
-            return fusion.rewrapped(split.finish(sample, key), originals)
+                return fusion.run_eagerly(sample, key)
+            return fusion.rewrapped(split.run_unfused(sample, key), originals)

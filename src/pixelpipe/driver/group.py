@@ -19,7 +19,7 @@ from pixelpipe.image import maps, planes
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import Undrawn
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
-from pixelpipe.transforms.eager.annotations import shape_fault
+from pixelpipe.transforms.eager.annotations import shape_message
 from pixelpipe.transforms.eager.samples import holds_typed, kind_of_type, kinds_by_type
 
 _MASK_FILES = DecodeOptions(exif=False)
@@ -189,7 +189,7 @@ def _array_form(name: str, kind: str, shape: tuple[int, ...], dtype: np.dtype[np
         return Unfused(f"{name} is {dtype}")
     layout: Hashable
     if kind in ("boxes", "keypoints"):
-        fits, layout = not shape_fault(name, kind, list(shape)), shape[1:]
+        fits, layout = not shape_message(name, kind, list(shape)), shape[1:]
     elif is_spatial(kind):
         fits, layout = len(shape) > 1 or shape == (0,), dtype
     else:  # `to_original`

@@ -18,10 +18,10 @@ from pixelpipe.formats.extras import need
 from pixelpipe.formats.table import Table
 from pixelpipe.order.keys import Ints
 from pixelpipe.storage.cancel import pause
+from pixelpipe.storage.content import describe_content
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.storage.terminal import PrintableError
-from pixelpipe.storage.transfer import describe_page
 
 # pyarrow is optional, and has no type annotations.
 ArrowArray: TypeAlias = Any
@@ -60,12 +60,10 @@ def local_footer(file: FileSlice) -> bytes:
 
 
 def _not_parquet(tail: bytes, size: int) -> str:
-    if tail.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer: run git lfs pull"
     if tail.endswith(b"PARE"):
         return "is encrypted: decrypt it first"
-    if page := describe_page(tail):
-        return f"is {page}"
+    if content := describe_content(tail):
+        return f"is not Parquet: {content}"
     return (
         f"is cut short, or is not Parquet: its {size:,} bytes do not end with a footer, "
         "so no column or row can be found. Copy or download it again"

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from pixelpipe.formats.shard_fields import Packing
 from pixelpipe.storage.content import describe_content
 from pixelpipe.storage.http import same_site
-from pixelpipe.storage.names import Listed, OffsiteUrl, base_name, redact, scheme
+from pixelpipe.storage.names import OffsiteUrl, UntrustedName, base_name, redact, scheme
 from pixelpipe.storage.openers import local_path
 
 _KIND, _VERSION = "wids-shard-index-v1", 1
@@ -133,7 +133,7 @@ def _resolve(url: str, folder: str | None, index: str) -> str:
         )
     if kind:
         other_site = kind in _WEB and not (home in _WEB and same_site(url, index))
-        return OffsiteUrl(url) if remote and other_site else Listed(url)
+        return OffsiteUrl(url) if remote and other_site else UntrustedName(url)
     if folder is None:
         raise ValueError(f"{redact(index)} lists {url!r} by a relative name: give the index by its path or URL")
     if url.startswith("/"):
@@ -141,4 +141,4 @@ def _resolve(url: str, folder: str | None, index: str) -> str:
     if scheme(folder) in _WEB:
         cut = query.start() if (query := _QUERY.search(url)) else len(url)
         url = re.sub("[#?]", lambda mark: quote(mark[0]), url[:cut]) + url[cut:]
-    return _resolve(folder + url, None, index) if "://" in folder else Listed(folder + url)
+    return _resolve(folder + url, None, index) if "://" in folder else UntrustedName(folder + url)

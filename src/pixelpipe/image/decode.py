@@ -10,7 +10,7 @@ from PIL import Image
 from pixelpipe.image import full_depth, mask_ids
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.errors import name_of, raise_first
-from pixelpipe.image.options import DecodeOptions as DecodeOptions
+from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import Readable, read_all

@@ -59,7 +59,7 @@ class Processes:
         """`Plan.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
         layers: list[tuple[Sequence[Stage], Wanted]] = []
         roots = list(map(id, _roots(self._plan)))
-        wanted = self._plan.sifting.wanted if slots is None else self._plan.finishing.run.needed
+        wanted = self._plan.filtering.wanted if slots is None else self._plan.finishing.run.needed
         while isinstance(source, Node | Selected) and id(source) not in roots:
             if isinstance(source, Selected):
                 indices, source = source.locate(indices)[1], source.nodes[0]

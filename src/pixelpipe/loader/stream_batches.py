@@ -188,7 +188,7 @@ def _requests(plan: Plan, order: StreamOrder, start: Cursor) -> Generator[tuple[
     """The pieces to read, and None after each lap. With `steps_per_epoch`, one lap follows another."""
     for lap in itertools.count(start.lap) if order.share.endless else [start.lap]:
         share = replace(order.share, key=derive(order.seed, order.first_epoch, "stream", lap))
-        with closing(blocks_of(plan.sifting, share)) as blocks:
+        with closing(blocks_of(plan.filtering, share)) as blocks:
             for number, fetch in itertools.islice(enumerate(blocks), start.block, None):
                 block = fetch()
                 for first in range(start.item if number == start.block else 0, len(block), plan.piece_size):

@@ -36,7 +36,7 @@ class Conversion:
 def without_conversion(node: Node) -> tuple[Node, Conversion | None]:
     names: Sequence[str] = ()
     mapped: set[str | None] = set()  # the fields that the user's functions get afterwards
-    for place in reversed(range(node.sifted_by, len(node.stages))):
+    for place in reversed(range(node.filter_stages, len(node.stages))):
         stage = node.stages[place]
         if isinstance(stage, TransformStage):
             head, endings = stage.without_endings()

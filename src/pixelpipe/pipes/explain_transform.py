@@ -38,10 +38,14 @@ def describe(
     names = sorted(stage.schema.names or [IMAGE]) if probe is None else list(probe.columns)
     kinds = changed_fields(names, fusion.declared)
     if isinstance(blocker, Decode) and blocker.decoder.output != "tensor":
-        outcomes = [_Outcome([], fusion.head + fusion.tail, f"{blocker.text} does not give uint8 tensors", kinds)]
+        outcomes = [
+            _Outcome(
+                [], fusion.fused_names + fusion.unfused_names, f"{blocker.text} does not give uint8 tensors", kinds
+            )
+        ]
     else:
         outcomes = [] if probe is None else _outcomes(stage, probe, wanted)
-    outcomes = outcomes or [_Outcome(fusion.head, fusion.tail, fusion.reason, kinds, decodes)]
+    outcomes = outcomes or [_Outcome(fusion.fused_names, fusion.unfused_names, fusion.reason, kinds, decodes)]
     head, tail, reason, kinds, decodes, _ = min(outcomes, key=lambda outcome: len(outcome.head))
     lines = []
     if head:
@@ -71,10 +75,14 @@ def _outcomes(stage: TransformStage, probe: Chunk, wanted: Wanted) -> list[_Outc
             for sample in rows.samples():
                 typed = kinds_by_type(sample, fusion.declared) if isinstance(sample, dict) else {}
                 kinds = changed_fields(rows.columns, fusion.declared | typed)
-                found.append(_Outcome([], fusion.head + fusion.tail, form.reason, kinds))
+                found.append(_Outcome([], fusion.fused_names + fusion.unfused_names, form.reason, kinds))
         elif split is not None:
             kinds, decodes = {field.name: field.kind for field in form}, form[0].options is not None
-            found.append(_Outcome(split.head, split.tail, split.reason, kinds, decodes, tuple(route.decoded_by_pillow)))
+            found.append(
+                _Outcome(
+                    split.fused_names, split.unfused_names, split.reason, kinds, decodes, tuple(route.decoded_by_pillow)
+                )
+            )
 
     stage.choose_fields(probe, wanted)
     stage.driver.run(probe, Context(), note)

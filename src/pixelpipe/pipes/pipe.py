@@ -431,7 +431,7 @@ class Pipe(IterableDataset[Any]):
         if self._indexed:
             return self._on(Selected(self._node.samples(".take()"), range(min(n, len(self))), f"take({n})"))
         # Stages after the last filter stay outside, so that they run only on what is taken.
-        stages, cut = self._node.stages, self._node.sifted_by
+        stages, cut = self._node.stages, self._node.filter_stages
         return self._of(Node(Prefix(Node(self._source, stages[:cut]), n), stages[cut:]))
 
     def batch(self, n: int) -> Pipe:

@@ -24,7 +24,7 @@ from pixelpipe.stages.transform import TransformStage
 class Plan:
     """`pruned` is the pipe without the work that nothing uses, and `node` is that as it is run.
 
-    For a stream, `sifting` settles which samples there are, and `finishing` is the rest, to be run on whole batches.
+    For a stream, `filtering` settles which samples there are, and `finishing` is the rest, to be run on whole batches.
     With `as_bytes`, a final conversion to floats is left undone, and is in `conversion`.
     """
 
@@ -33,15 +33,15 @@ class Plan:
         self.pruned = _pruned(node, None)
         whole, self.conversion = without_conversion(self.pruned) if as_bytes else (self.pruned, None)
         self.node = _hoisted(whole)
-        cut = self.node.sifted_by
+        cut = self.node.filter_stages
         self.finishing = Node(self.node.source, self.node.stages[cut:])
-        self.sifting = Node(self.node.source, self.node.stages[:cut], self.finishing.run.needed)
+        self.filtering = Node(self.node.source, self.node.stages[:cut], self.finishing.run.needed)
 
     def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
-        """With `slots` in a batch, the finished samples. Without, those of a block of `sifting`, as they are."""
+        """With `slots` in a batch, the finished samples. Without, those of a block of `filtering`, as they are."""
         started = time.perf_counter()
         if slots is None:
-            chunk = source.read(indices, keys, context._replace(wanted=self.sifting.wanted))
+            chunk = source.read(indices, keys, context._replace(wanted=self.filtering.wanted))
         else:
             chunk = self.finishing.on(source).read(indices, keys, context.within(slots)).renumber(slots)
         finished = time.perf_counter()
@@ -55,7 +55,7 @@ class Plan:
     def piece_size(self) -> int:
         """Large where Python's work per chunk matters, and small where a chunk may hold whole decoded images."""
         found = list(transforms_in(self.pruned))
-        if any(stage.fusion.tail for _, stage in found):
+        if any(stage.fusion.unfused_names for _, stage in found):
             return COSTLY_CHUNK
         if self.pruned.info.small:
             return SMALL_CHUNK
@@ -108,7 +108,7 @@ def _hoisted(node: Node) -> Node:
     if not (isinstance(source, Stream) and source.hands_on):
         return node
     parts = [_hoisted(inner) for inner in source.nodes]
-    cuts = [_first_costly(part.stages, part.sifted_by) for part in parts]
+    cuts = [_first_costly(part.stages, part.filter_stages) for part in parts]
     tails = [part.stages[cut:] for part, cut in zip(parts, cuts, strict=True)]
     if not any(tails):
         return node

@@ -15,8 +15,9 @@ from PIL import ImageColor
 
 from pixelpipe.formats.text import lines
 from pixelpipe.image.arrays import Array
-from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_tensor
+from pixelpipe.image.decode import decode_mask, decode_tensor
 from pixelpipe.image.errors import name_of, undecodable
+from pixelpipe.image.options import DecodeOptions
 from pixelpipe.storage.streams import Readable
 
 Colour: TypeAlias = tuple[int, int, int]

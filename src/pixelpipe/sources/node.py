@@ -60,7 +60,7 @@ class Node(Source):
         return self.info.cause is None
 
     @property
-    def sifted_by(self) -> int:
+    def filter_stages(self) -> int:
         """How many of the stages it takes to settle which samples there are."""
         return max((place + 1 for place, stage in enumerate(self.stages) if not stage.one_to_one), default=0)
 

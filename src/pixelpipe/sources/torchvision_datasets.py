@@ -48,7 +48,7 @@ def node_of(dataset: Any) -> Node | None:
     if kind is None or not kind.reads(dataset) or dataset.transform is None:
         return None
     transform = DatasetTransform(_SCHEMA, dataset)
-    return Node(kind(dataset), (transform, AsPair(_SCHEMA))) if transform.fusion.head else None
+    return Node(kind(dataset), (transform, AsPair(_SCHEMA))) if transform.fusion.fused_names else None
 
 
 class _Dataset(Source):

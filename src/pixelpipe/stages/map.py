@@ -10,7 +10,7 @@ import torch
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Objects
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.chunks.lazy import Call, GivesLazy, resolve_sample
+from pixelpipe.chunks.lazy import Call, resolve_sample
 from pixelpipe.errors import SampleTypeError, call_user_code
 from pixelpipe.fields import KEY, LABEL, Schema
 from pixelpipe.order.keys import fold
@@ -36,8 +36,6 @@ class Map(UserStage):
             chunk.rebuild(self._whole, chunk.samples(), keys)
         elif WHOLE in chunk.columns:
             fail_without(chunk, self.field, self.text)
-        elif self.field in chunk.columns and isinstance(self.fn, GivesLazy):
-            chunk.columns[self.field] = Objects(list(map(self.fn, chunk.columns[self.field])))
         elif self.field in chunk.columns:
             pairs = zip(chunk.columns[self.field], keys, strict=True)
             calls = [value if value is MISSING else Call(self, value, key) for value, key in pairs]

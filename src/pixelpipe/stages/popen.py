@@ -11,12 +11,12 @@ from pixelpipe.errors import SampleTypeError
 from pixelpipe.fields import Schema
 from pixelpipe.formats.archive import index_archive, is_local
 from pixelpipe.stages.base import Stage
+from pixelpipe.storage.content import describe_page
 from pixelpipe.storage.file_cache import CachedStream, FileCache
 from pixelpipe.storage.local import origin_of
 from pixelpipe.storage.names import base_name, guarded
 from pixelpipe.storage.openers import Opener
 from pixelpipe.storage.streams import FileSlice
-from pixelpipe.storage.transfer import describe_page
 
 _MAY_BE_PAGES = ("", ".html", ".htm", ".xhtml", ".php", ".asp", ".aspx", ".jsp")
 

@@ -33,7 +33,7 @@ from pixelpipe.transforms.containers import view_field
 from pixelpipe.transforms.eager import samples
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.fused.endings import split_endings
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 
 BatchSteps: TypeAlias = Callable[[torch.Tensor, Ints], torch.Tensor]  # of a batch of images, and their keys
 
@@ -55,7 +55,7 @@ class TransformStage(Stage):
         self.record = record
         self.chain = Compose(list(transforms))
         self.transforms = tuple(self.chain.transforms)  # as converted, so that joining does not warn of them again
-        self.fusion = Fusion(self.chain, schema.declared, record)
+        self.fusion = FusedTransform(self.chain, schema.declared, record)
         self.driver = Driver(self.fusion, place, schema.opaque)
         self._own_kinds = {name: kind for name, kind in self.chain._declared().items() if name != VISIBLE}
         self._within = schema.declaring(self._own_kinds)
@@ -133,7 +133,7 @@ class TransformStage(Stage):
 
     def _check_declarations(self, chunk: Chunk, context: Context) -> None:
         """Once for each field. One that is dropped later gets no warning, here or from an unfused run."""
-        if self.fusion.head:
+        if self.fusion.fused_names:
             prepare(chunk, self.driver.kinds(chunk))  # which gives the first image its size
         if not len(chunk):
             return
@@ -142,7 +142,7 @@ class TransformStage(Stage):
         names = [name for name in new if name not in self.fusion.declared and self._within.kind(name) == "value"]
         for name in names:
             if not context.wants(name):
-                samples.excuse(self.chain, name)
+                samples.suppress_warning(self.chain, name)
         first = next((name for name in self._images if name in chunk.columns), None)
         if first is not None:
             warn_of_undeclared(self.chain, chunk, first, list(filter(context.wants, names)))

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pixelpipe.errors import SampleError
 from pixelpipe.storage.cancel import interruptible
 from pixelpipe.storage.errors import FetchError
-from pixelpipe.storage.names import COMMAND, Listed, redact_text
+from pixelpipe.storage.names import COMMAND, UntrustedName, redact_text
 from pixelpipe.storage.origin import BLOCK, Origin, Reply, Version
 
 _SUCCESS = (0, 128 + signal.SIGPIPE)  # as in `cat x | head`, where one end of a pipeline stops the other
@@ -22,7 +22,7 @@ _STDERR_BYTES = 2000
 class CommandOrigin(Origin):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        if isinstance(name, Listed):
+        if isinstance(name, UntrustedName):
             raise SampleError(f"{self.name!r} came from data, so it is not run: a command must be given by your code")
         if os.environ.get("WDS_SECURE", "0") not in ("", "0"):
             raise ValueError(f"{self.name!r} is not run, because WDS_SECURE is set: unset it, or give a URL")

@@ -37,13 +37,13 @@ class SecretName(str):
         return repr(redact(self))
 
 
-class Listed(SecretName):
+class UntrustedName(SecretName):
     """A name that came from data and not from the user's code, so it is never a command."""
 
     __slots__ = ()
 
 
-class OffsiteUrl(Listed):
+class OffsiteUrl(UntrustedName):
     """A URL that a remote index gave on a site other than its own, so the user's headers are not sent to it."""
 
     __slots__ = ()

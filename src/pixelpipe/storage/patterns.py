@@ -16,7 +16,7 @@ from itertools import accumulate
 
 from braceexpand import braceexpand
 
-from pixelpipe.storage.names import COMMAND, Listed, redact, scheme
+from pixelpipe.storage.names import COMMAND, UntrustedName, redact, scheme
 from pixelpipe.storage.objects import ObjectOrigin, StorageOptions
 from pixelpipe.storage.openers import Opener, local_path
 from pixelpipe.storage.transfer import retried
@@ -150,4 +150,4 @@ def _matches(name: str, options: StorageOptions | None) -> list[str]:
         raise ValueError(f"HTTP cannot list files for {redact(name)!r}: use a range, as in train-{{000..146}}.tar")
     if not found:
         raise FileNotFoundError(f"no file matches {redact(name)!r}")
-    return [Listed(url) for url in found]
+    return [UntrustedName(url) for url in found]

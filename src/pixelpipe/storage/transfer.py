@@ -9,7 +9,6 @@ from contextlib import closing
 from typing import IO, TypeVar
 
 from pixelpipe.storage.cancel import pause
-from pixelpipe.storage.content import describe_page as describe_page
 from pixelpipe.storage.errors import ChangedError, TransientError
 from pixelpipe.storage.origin import Origin, Reply, Version, setting
 from pixelpipe.storage.terminal import log

@@ -18,12 +18,12 @@ from pixelpipe.transforms.foreign import Foreign, Scripted, Subclassed
 from pixelpipe.transforms.scripting import Column, Picture, is_scripting
 
 
-def adopt(transform: object) -> Transform:
+def as_transform(transform: object) -> Transform:
     """Returns any callable as a transform. Another library's is converted, as far as it can be."""
-    return build(transform) if isinstance(transform, Transform) else _adopt_all([transform], False)[0]
+    return build(transform) if isinstance(transform, Transform) else _as_transforms([transform], False)[0]
 
 
-def _adopt_all(transforms: Sequence[object], ordered: bool) -> list[Transform]:
+def _as_transforms(transforms: Sequence[object], ordered: bool) -> list[Transform]:
     converter = Converter(on_request=False)
     converted = converter.convert_all(transforms, ordered)
     converter.warn()
@@ -65,7 +65,7 @@ class _Container(Transform):
         super().__init__()
         if not isinstance(transforms, Iterable):
             raise TypeError(f"transforms must be a list, but is {transforms!r}: put it in [brackets]")
-        self.transforms: Any = nn.ModuleList(_adopt_all(list(transforms), isinstance(self, Compose)))
+        self.transforms: Any = nn.ModuleList(_as_transforms(list(transforms), isinstance(self, Compose)))
         if not self.transforms:
             raise ValueError("transforms is empty: give at least one, such as T.Identity()")
         ordered = isinstance(self, (Compose, RandomApply))

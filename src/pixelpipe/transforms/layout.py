@@ -14,7 +14,7 @@ def most_pixels() -> int:
     return 1 << 28
 
 
-def area_fault(height: int, width: int) -> str:
+def area_message(height: int, width: int) -> str:
     return f"the image would become {height}×{width} pixels, over the limit of {most_pixels()}: ask for a smaller size"
 
 

@@ -11,7 +11,7 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
-from pixelpipe.storage.names import COMMAND, Listed
+from pixelpipe.storage.names import COMMAND, UntrustedName
 from pixelpipe.storage.ranges import Ranges
 
 
@@ -43,7 +43,7 @@ class Members(Source):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         rows = self.index.sorted_rows[indices] if self._by_name else indices
         names = self.index.names(rows)
-        marked = [Listed(name) if name.startswith(COMMAND) else name for name in names]
+        marked = [UntrustedName(name) if name.startswith(COMMAND) else name for name in names]
         return Chunk({WHOLE: Tuples([Objects(marked), member_files(self.index, rows, names)])}, keys)
 
     def _info(self) -> Info:

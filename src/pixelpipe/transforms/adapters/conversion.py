@@ -9,7 +9,7 @@ from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Compose, Views, build
 from pixelpipe.transforms.convert import ToDtype, ToImage, ToPILImage, ToTensor
 from pixelpipe.transforms.foreign import Foreign
-from pixelpipe.transforms.fused.fusion import Fusion
+from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.geometry import FiveCrop, TenCrop
 
 _TO_TENSORS = (ToDtype, ToImage, ToTensor)
@@ -76,4 +76,6 @@ def _in_order(transform: Transform) -> Iterator[Transform]:
 
 def _keeps_pillow(step: Transform) -> bool:
     """Whether it is fused, and would return a PIL image if it were given one."""
-    return not any(isinstance(module, _TO_TENSORS) for module in step.modules()) and not Fusion(step).tail
+    return (
+        not any(isinstance(module, _TO_TENSORS) for module in step.modules()) and not FusedTransform(step).unfused_names
+    )

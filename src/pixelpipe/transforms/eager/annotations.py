@@ -18,7 +18,7 @@ from pixelpipe.transforms.scripting import Column, is_scripting
 VISIBLE = "__visible__"
 
 
-def shape_fault(name: str, kind: str, shape: list[int]) -> str:
+def shape_message(name: str, kind: str, shape: list[int]) -> str:
     """Why a field of this shape cannot be boxes or keypoints, or nothing if it can."""
     if kind == "boxes" and (len(shape) != 2 or shape[1] != 4):
         return f"{name} must be N×4, as XYXY in pixels, but their shape is {shape}"
@@ -27,7 +27,7 @@ def shape_fault(name: str, kind: str, shape: list[int]) -> str:
     return ""
 
 
-def count_fault(name: str, count: int, objects: int) -> str:
+def count_message(name: str, count: int, objects: int) -> str:
     return f"{name} has {count} entries for {objects} objects: a per-object field needs one for each"
 
 
@@ -196,7 +196,7 @@ class SampleAnnotations:
             values = values.flatten(-2)
         elif kind == "boxes" and values.numel() == 0:
             values = values.reshape(0, 4)
-        fault = shape_fault(name, kind, list(values.shape))
+        fault = shape_message(name, kind, list(values.shape))
         if fault != "":
             self.fail(fault)
         return list(values.float().unbind(-1))
@@ -219,7 +219,7 @@ class SampleAnnotations:
             values = self.fields[name]
             if is_object_field(name, values, self.declared):
                 if len(values) != len(mask):
-                    self.fail(count_fault(name, len(values), len(mask)))
+                    self.fail(count_message(name, len(values), len(mask)))
                 self.fields[name] = pick(values, rows)
 
     def boxes_by_sample(self) -> list[Column]:

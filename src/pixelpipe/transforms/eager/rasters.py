@@ -20,7 +20,7 @@ from pixelpipe.transforms.functional.sampling import elastic_kernel, warp_kernel
 from pixelpipe.transforms.scripting import Column, Picture, Value
 
 
-def size_fault(name: str, kind: str, shape: list[int], size: list[int]) -> str:
+def size_message(name: str, kind: str, shape: list[int], size: list[int]) -> str:
     if kind in ["image", "map"]:
         return (
             f"{name} has shape {shape}, but must end in the first image's height and width, {size}, or a whole "
@@ -29,7 +29,7 @@ def size_fault(name: str, kind: str, shape: list[int], size: list[int]) -> str:
     return f"{name} has shape {shape}, but must end in the image's height and width, {size}"
 
 
-def fill_fault(name: str, fill: list[float] | None, dtype: torch.dtype) -> str:
+def fill_message(name: str, fill: list[float] | None, dtype: torch.dtype) -> str:
     """Why a field of this type cannot be filled so, or nothing if it can."""
     if fill is None or value_bits(dtype) < 2:
         return ""
@@ -92,7 +92,7 @@ class Rasters:
             return 1
         scale = max(shape[-1] // size[1], 1) if kind in ["image", "map"] and len(shape) > 1 else 1
         if shape[-2:] != [size[0] * scale, size[1] * scale]:
-            raise TransformError(size_fault(name, kind, shape, size))
+            raise TransformError(size_message(name, kind, shape, size))
         return scale
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
@@ -159,7 +159,7 @@ class Rasters:
             self.size_before = size
         if not torch.compiler.is_compiling():  # noqa: SIM102 (a symbolic size cannot be compared)
             if height * width > max(layout.most_pixels(), size[0] * size[1]):
-                raise TransformError(layout.area_fault(height, width))
+                raise TransformError(layout.area_message(height, width))
         return [(name, self.scale(name)) for name in self.images[:1] + self.others]
 
     def _mode(self, name: str, mode: str) -> str:
@@ -168,7 +168,7 @@ class Rasters:
     def _fill(self, name: str, fill: list[float] | None, mask_fill: float) -> list[float] | None:
         if name not in self.images:
             fill = [mask_fill] if kind_of(name, self.declared) == "segmentation" else None
-        fault = fill_fault(name, fill, _dtype(self.fields[name]))
+        fault = fill_message(name, fill, _dtype(self.fields[name]))
         if fault != "":
             raise TransformError(fault)
         return fill

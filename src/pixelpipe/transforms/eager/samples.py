@@ -173,12 +173,12 @@ def left_behind_warning(name: str) -> str:
     )
 
 
-def excuse(transform: object, name: str) -> None:
+def suppress_warning(transform: object, name: str) -> None:
     """Suppresses this transform's warning about this field."""
     _WARNED.setdefault(transform, set()).add(name)
 
 
 def warn_once(transform: object, name: str) -> None:
     if name not in _WARNED.get(transform, ()):
-        excuse(transform, name)
+        suppress_warning(transform, name)
         terminal.warn(left_behind_warning(name), 2)

@@ -31,7 +31,7 @@ class BatchAnnotations(SampleAnnotations):
         errors: dict[int, Exception],
     ) -> None:
         self.mask: Mask | None = None
-        self.judged: Any = None  # a mask of the samples whose objects may have been dropped, once there are any
+        self.filtered: Any = None  # a mask of the samples whose objects may have been dropped, once there are any
         self._errors = errors
         self.counts = [0] * rows
         if not arrays:  # as for most batches, which should pay nothing for annotations
@@ -72,7 +72,7 @@ class BatchAnnotations(SampleAnnotations):
     def keep(self, mask: Mask) -> None:
         self._kept = self._kept & (mask if self.mask is None else mask | ~self.mask[self._owners])
         picked = np.ones(len(self.counts), np.bool_) if self.mask is None else self.mask
-        self.judged = picked if self.judged is None else picked | self.judged
+        self.filtered = picked if self.filtered is None else picked | self.filtered
 
     def boxes_by_sample(self) -> list[Column]:
         if not self.boxes:
@@ -88,7 +88,7 @@ class BatchAnnotations(SampleAnnotations):
 
     def picks(self) -> list[list[int] | None] | None:
         """For each sample the objects that are left, or None if that is all of them. None if no step drops any."""
-        if self.judged is None:
+        if self.filtered is None:
             return None
         flags = self._kept.tolist()
         return [

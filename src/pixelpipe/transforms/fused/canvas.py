@@ -10,7 +10,7 @@ from pixelpipe.image.program import Mask, Program
 from pixelpipe.order.keys import Ints
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
-from pixelpipe.transforms.fused.rasters import BatchRasters, Layer, Track
+from pixelpipe.transforms.fused.rasters import BatchRasters, FieldProgram, FieldSpec
 from pixelpipe.transforms.scripting import Column, Value
 
 
@@ -29,20 +29,22 @@ class BatchCanvas(Canvas):
         self.errors = errors
         self.program = rasters.tracks[0].program
         self.skips_first_image = False
-        self._all_images = [track for track in rasters.tracks if track.layer.kind == "image"]
+        self._all_images = [track for track in rasters.tracks if track.spec.kind == "image"]
         self._outer_masks: list[Mask | None] = []  # for each `begin` that has not ended
 
     @staticmethod
-    def blank(layers: tuple[Layer, ...], heights: Ints, widths: Ints) -> "BatchCanvas":
-        """A canvas with no annotations, on which all of `layers` have these sizes."""
-        tracks = [Track(one, Program(heights, widths, one.channels)) for one in layers if one.kind in RASTER_KINDS]
+    def blank(specs: tuple[FieldSpec, ...], heights: Ints, widths: Ints) -> "BatchCanvas":
+        """A canvas with no annotations, on which all of `specs` have these sizes."""
+        tracks = [
+            FieldProgram(one, Program(heights, widths, one.channels)) for one in specs if one.kind in RASTER_KINDS
+        ]
         errors: dict[int, Exception] = {}
         return BatchCanvas(BatchRasters(tracks), BatchAnnotations({}, {}, len(heights), errors), errors)
 
     def copy(self) -> "BatchCanvas":
         return BatchCanvas(self.rasters.copy(), self.annotations.copy(), self.errors)
 
-    def _images(self) -> list[Track]:
+    def _images(self) -> list[FieldProgram]:
         return self._all_images[1:] if self.skips_first_image else self._all_images
 
     def check(self) -> None:

@@ -2,13 +2,14 @@
 
 This is how `driver/driver.py` takes a JPEG through it:
 
-1. A `Fusion` is made once, with the pipe.
-2. The file's header gives its size and channels. `Fusion.split` gives the `Split` for samples with such fields.
-3. `Split.lower` draws the fused steps' parameters. That moves the boxes, and records a `Program` for the pixels.
+1. A `FusedTransform` is made once, with the pipe.
+2. The file's header gives its size and channels. `FusedTransform.split` gives the `FusionPlan` for those.
+3. `FusionPlan.draw` draws the fused steps' parameters. That moves the boxes, and records a `Program` for the pixels.
 4. The core decodes the file and runs the program.
-5. `Split.finish` runs any unfused steps on the resulting tensor.
+5. `FusionPlan.run_unfused` runs any unfused steps on the resulting tensor.
 
-A sample that the core cannot take, such as a PIL image, goes through `Fusion.apply` instead. The draws are the same.
+A sample that the core cannot take, such as a PIL image, goes through `FusedTransform.run_eagerly` instead.
+The draws are the same.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,43 +21,43 @@ from pixelpipe.fields import ORIGINAL_SIZE, TO_ORIGINAL, Sample, is_per_object, 
 from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import declaring
-from pixelpipe.transforms.containers import Views, adopt, view_field
+from pixelpipe.transforms.containers import Views, as_transform, view_field
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.samples import UnpackedSample, kinds_by_type, wrapped_like
 from pixelpipe.transforms.foreign import Foreign, Lambda, SampleLambda, Subclassed
 from pixelpipe.transforms.functional import inputs
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.dry_run import NO_ROWS, DividedSteps, divide, may_move_pixels
-from pixelpipe.transforms.fused.rasters import Layer, one_image
+from pixelpipe.transforms.fused.rasters import FieldSpec, one_image
 from pixelpipe.transforms.steps import Step, flatten, flatten_views, with_keys
 
 
-class Fusion:
+class FusedTransform:
     """A transform as a pipe runs it, on fields of the `declared` kinds.
 
-    With `record` it adds `original_size` and `to_original`. `head`, `tail` and `reason` are those of its `Split` for
-    one RGB image.
+    With `record` it adds `original_size` and `to_original`. `fused_names`, `unfused_names` and `reason` are those
+    of its `FusionPlan` for one RGB image.
     """
 
     def __init__(
         self, transform: Callable[..., object], declared: Mapping[str, str] | None = None, record: bool = False
     ) -> None:
-        self.transform = adopt(transform)
+        self.transform = as_transform(transform)
         self.declared = {**(declared or {}), **self.transform._declared()}
         self.record = record
         self.moves = may_move_pixels(self.transform)
         self.sees_all_fields = any(isinstance(part, SampleLambda | Subclassed) for part in self.transform.modules())
         self._keeps_tv_tensors = self.transform._keeps_tv_tensors()
         self._steps = flatten(self.transform)
-        self._splits: dict[tuple[Layer, ...], Split] = {}
+        self._splits: dict[tuple[FieldSpec, ...], FusionPlan] = {}
         usual = self.split(one_image(3))
-        self.head, self.tail, self.reason = usual.head, usual.tail, usual.reason
+        self.fused_names, self.unfused_names, self.reason = usual.fused_names, usual.unfused_names, usual.reason
 
-    def split(self, layers: tuple[Layer, ...]) -> "Split":
-        """`layers` are the fields that a transform may change, with the first image first."""
-        if layers not in self._splits:
-            self._splits[layers] = Split(self._steps, layers, self.declared)
-        return self._splits[layers]
+    def split(self, specs: tuple[FieldSpec, ...]) -> "FusionPlan":
+        """`specs` are the fields that a transform may change, with the first image first."""
+        if specs not in self._splits:
+            self._splits[specs] = FusionPlan(self._steps, specs, self.declared)
+        return self._splits[specs]
 
     def rewrapped(self, sample: Sample, before: Sample) -> Sample:
         """Gives the fields of a fused result the `tv_tensor` types that they had `before`, as an unfused run does."""
@@ -66,7 +67,7 @@ class Fusion:
             sample |= {name: wrapped_like(before[name], sample[name], size) for name in typed if name in sample}
         return sample
 
-    def apply(self, sample: Sample, key: int) -> Sample:
+    def run_eagerly(self, sample: Sample, key: int) -> Sample:
         """Runs the whole transform on one sample, with nothing fused."""
         if self.record and TO_ORIGINAL not in sample:
             kinds = self.declared | kinds_by_type(sample, self.declared)
@@ -77,17 +78,16 @@ class Fusion:
         return apply(self.transform, sample, key, self.declared)
 
 
-class Split:
+class FusionPlan:
     """The fused and the unfused steps for samples with certain fields. It never changes, so threads may share it.
 
-    `head` names the fused steps and `tail` the others, and `reason` says why the first of those is not fused. `moves`
-    is whether the fused steps move pixels. Under a final `T.Views`, each view is divided by itself, and has its own
-    copy of `fields`.
+    `reason` says why the first of `unfused_names` is not fused. `moves` is whether the fused steps move pixels.
+    Under a final `T.Views`, each view is divided by itself, and has its own copy of `fields`.
     """
 
-    def __init__(self, steps: list[Step], layers: tuple[Layer, ...], declared: dict[str, str]) -> None:
-        self.declared = declared | {layer.name: layer.kind for layer in layers}
-        canvas, last = BatchCanvas.blank(layers, NO_ROWS, NO_ROWS), steps[-1]
+    def __init__(self, steps: list[Step], specs: tuple[FieldSpec, ...], declared: dict[str, str]) -> None:
+        self.declared = declared | {spec.name: spec.kind for spec in specs}
+        canvas, last = BatchCanvas.blank(specs, NO_ROWS, NO_ROWS), steps[-1]
         self._shared = divide(steps, canvas)
         self._views: dict[str, DividedSteps] = {}
         if isinstance(last.transform, Views) and len(self._shared.unfused) == 1:
@@ -95,26 +95,26 @@ class Split:
             for view, view_steps in flatten_views(last.transform, last.place).items():
                 self._views[view] = divide(view_steps, canvas.copy())
         parts = {"": self._shared} | {f"{view}: ": part for view, part in self._views.items()}
-        self.head = [prefix + step.name for prefix, part in parts.items() for step in part.fused]
-        self.tail = [prefix + step.name for prefix, part in parts.items() for step in part.unfused]
+        self.fused_names = [prefix + step.name for prefix, part in parts.items() for step in part.fused]
+        self.unfused_names = [prefix + step.name for prefix, part in parts.items() for step in part.unfused]
         self.reason = next((part.reason for part in parts.values() if part.reason), None)
         self.moves = any(part.moves for part in parts.values())
-        self._first_image = layers[0].name
-        has_objects = any(is_per_object(layer.kind) and layer.kind != "object" for layer in layers)
-        self.fields = [layer.name for layer in layers if has_objects or layer.kind != "object"]
+        self._first_image = specs[0].name
+        has_objects = any(is_per_object(spec.kind) and spec.kind != "object" for spec in specs)
+        self.fields = [spec.name for spec in specs if has_objects or spec.kind != "object"]
 
     def name(self, view: str | None, field: str) -> str:
         """What a view's copy of a field is called in the result."""
         return field if view is None else view_field(view, field, self._first_image)
 
-    def lower(self, canvas: BatchCanvas, keys: Ints) -> dict[str | None, BatchCanvas]:
+    def draw(self, canvas: BatchCanvas, keys: Ints) -> dict[str | None, BatchCanvas]:
         """Runs the fused steps on `canvas`. Returns a copy of it for each view, or else itself under None."""
         _run_fused(self._shared.fused, canvas, keys)
         if not self._views:
             return {None: canvas}
         return {view: _run_fused(part.fused, canvas.copy(), keys) for view, part in self._views.items()}
 
-    def finish(self, sample: Sample, key: int) -> Sample:
+    def run_unfused(self, sample: Sample, key: int) -> Sample:
         """Runs the unfused steps on one sample that the core has made."""
         if not self._views:
             return _run_unfused(self._shared.unfused, sample, key, self.declared)
@@ -150,9 +150,9 @@ def apply(
 ) -> Sample:
     """Runs any callable as a transform, unfused. Fields that it does not know pass through."""
     with declaring(declared or {}):
-        return adopt(transform).forward_sample(sample, int(key))
+        return as_transform(transform).forward_sample(sample, int(key))
 
 
 def is_keyed(transform: Callable[..., object]) -> bool:
     """False if it holds foreign code, whose randomness no key controls."""
-    return not any(isinstance(module, (Foreign, Lambda)) for module in adopt(transform).modules())
+    return not any(isinstance(module, (Foreign, Lambda)) for module in as_transform(transform).modules())

@@ -10,7 +10,7 @@ import torch
 from pixelpipe.fields import IMAGE
 from pixelpipe.image.program import Program
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.eager.rasters import Rasters, fill_fault, mode_for
+from pixelpipe.transforms.eager.rasters import Rasters, fill_message, mode_for
 from pixelpipe.transforms.scripting import Column, Value
 
 DTYPES = {
@@ -19,7 +19,7 @@ DTYPES = {
 }
 
 
-class Layer(NamedTuple):
+class FieldSpec(NamedTuple):
     """The properties of a field that decide which steps can be fused."""
 
     name: str
@@ -29,35 +29,35 @@ class Layer(NamedTuple):
     scaled: bool = False  # whether some are larger than their sample's first image
 
 
-def one_image(channels: int) -> tuple[Layer, ...]:
-    return (Layer(IMAGE, "image", channels),)
+def one_image(channels: int) -> tuple[FieldSpec, ...]:
+    return (FieldSpec(IMAGE, "image", channels),)
 
 
-class Track:
+class FieldProgram:
     """A field's program. `scale` is how many times as large it is as the first image, and `cast` its final type."""
 
-    __slots__ = ("cast", "layer", "program", "scale")
+    __slots__ = ("cast", "program", "scale", "spec")
 
-    def __init__(self, layer: Layer, program: Program, scale: Value = 1) -> None:
-        self.layer = layer
+    def __init__(self, spec: FieldSpec, program: Program, scale: Value = 1) -> None:
+        self.spec = spec
         self.program = program
         self.scale = scale
-        self.cast = layer.dtype
+        self.cast = spec.dtype
 
     def scaled(self, *lengths: Value) -> Sequence[Value]:
-        return [length * self.scale for length in lengths] if self.layer.scaled else lengths
+        return [length * self.scale for length in lengths] if self.spec.scaled else lengths
 
     def mode(self, mode: str) -> str:
-        return mode_for(self.layer.kind, mode, self.layer.dtype)
+        return mode_for(self.spec.kind, mode, self.spec.dtype)
 
     def fill(self, fill: list[float] | None, mask_fill: float, to_int: Callable[[float], int]) -> list[float] | None:
         """The fill for this field. `to_int` rounds it as the step does."""
-        name, kind, channels, dtype, _ = self.layer
+        name, kind, channels, dtype, _ = self.spec
         if kind != "image":
             fill = [mask_fill] if kind == "segmentation" and mask_fill else None
         if fill is None:
             return None
-        if fault := fill_fault(name, fill, dtype):
+        if fault := fill_message(name, fill, dtype):
             self.program.refuse(f"fails: {fault}")
         elif kind == "segmentation" and (self.cast != dtype or abs(mask_fill) > 1 << 24):
             self.program.refuse(f"fills {name} after its conversion, or with a very large id")
@@ -71,7 +71,7 @@ class Track:
 class BatchRasters(Rasters):
     """Adds each move to every field's program. The first of `tracks` is the first image's."""
 
-    def __init__(self, tracks: list[Track]) -> None:
+    def __init__(self, tracks: list[FieldProgram]) -> None:
         self.tracks = tracks
         self.moved = False
 
@@ -105,9 +105,9 @@ class BatchRasters(Rasters):
     def pad(self, margins: list[Column], mode: str, fill: list[float] | None, mask_fill: float) -> None:
         self.moved = True
         for track in self.tracks:
-            if mode == "reflect" and track.layer.scaled:
-                track.program.refuse(f"has no native kernel that reflects the larger {track.layer.name} in step")
-            own_mode = "constant" if track.layer.kind == "masks" else mode
+            if mode == "reflect" and track.spec.scaled:
+                track.program.refuse(f"has no native kernel that reflects the larger {track.spec.name} in step")
+            own_mode = "constant" if track.spec.kind == "masks" else mode
             own_fill = track.fill(fill, mask_fill, int) if own_mode == "constant" else None
             left, top, right, bottom = track.scaled(*margins)
             track.program.pad(left, top, right, bottom, own_mode, own_fill or [0.0])
@@ -117,13 +117,13 @@ class BatchRasters(Rasters):
     ) -> None:
         self.moved = True
         for track in self.tracks:
-            terms = layout.enlarged(matrix, track.scale) if track.layer.scaled else matrix
+            terms = layout.enlarged(matrix, track.scale) if track.spec.scaled else matrix
             rows, columns = track.scaled(height, width)
             track.program.affine(terms, rows, columns, track.mode(mode), track.fill(fill, mask_fill, round))
 
     def cast_masks(self, dtype: torch.dtype) -> None:
         for track in self.tracks:
-            if track.layer.kind in ("masks", "segmentation") and dtype != track.cast:
-                if track.program.mask is not None or track.cast != track.layer.dtype or dtype not in DTYPES:
-                    track.program.refuse(f"converts {track.layer.name} twice, only sometimes, or to {dtype}")
+            if track.spec.kind in ("masks", "segmentation") and dtype != track.cast:
+                if track.program.mask is not None or track.cast != track.spec.dtype or dtype not in DTYPES:
+                    track.program.refuse(f"converts {track.spec.name} twice, only sometimes, or to {dtype}")
                 track.cast = dtype
