@@ -156,7 +156,7 @@ def test_a_dropped_column_is_not_parsed_and_a_damaged_one_is_named(repository, t
     ("change", "cause"),
     [
         (lambda data: data[:-100], "is cut short"),
-        (lambda data: b"", "is cut short"),
+        (lambda data: b"", "the file is empty"),
         (lambda data: data[:-200] + bytes(192) + data[-8:], "damaged footer"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],

@@ -63,7 +63,7 @@ def _not_parquet(tail: bytes, size: int) -> str:
     if tail.endswith(b"PARE"):
         return "is encrypted: decrypt it first"
     if content := describe_content(tail):
-        return f"is not Parquet: {content}"
+        return f"cannot be read as Parquet: {content}"
     return (
         f"is cut short, or is not Parquet: its {size:,} bytes do not end with a footer, "
         "so no column or row can be found. Copy or download it again"
