@@ -13,9 +13,10 @@ import pixelpipe as pp
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Objects
 from pixelpipe.chunks.context import Context
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import make_order
 from pixelpipe.sources.base import Info, Source
+from pixelpipe.types import Ints
 
 SHARDS, PER_SHARD, CLASSES, BATCH = 1000, 1280, 1000, 256
 

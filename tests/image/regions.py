@@ -3,7 +3,7 @@
 import numpy as np
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions, decode_pil
+from pixelpipe.image.decoder import DecodeOptions, decode_pil
 from pixelpipe.image.mask_ids import OpenedMask
 from tests.image.support import run_batch, to_planes
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
+from pixelpipe.image.decoder import DecodeOptions
 from pixelpipe.image.program import OPERATIONS, Program
 
 

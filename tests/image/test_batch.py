@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
+from pixelpipe.image.decoder import DecodeOptions
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.streams import FileSlice, MemoryStream

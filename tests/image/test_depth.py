@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from pixelpipe.image.decode import DecodeOptions, decode_pil, decode_tensor
+from pixelpipe.image.decoder import DecodeOptions, decode_pil, decode_tensor
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import MemoryStream

@@ -17,7 +17,7 @@ from PIL import GifImagePlugin, Image, ImageOps
 
 from pixelpipe.image import identify
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions, decode_mask, decode_pil, decode_tensor, image_size
+from pixelpipe.image.decoder import DecodeOptions, decode_mask, decode_pil, decode_tensor, image_size
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.storage.streams import FileSlice, MemoryStream
 from tests.image.support import encoded, gap, pillow, run_batch, textured, to_pil, to_planes, with_chunk

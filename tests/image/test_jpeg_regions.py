@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
+from pixelpipe.image.decoder import DecodeOptions
 from tests.image.regions import assert_regions_match
 from tests.image.support import encoded, gap, pillow, run, run_batch, textured, to_planes
 

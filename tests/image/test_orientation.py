@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from pixelpipe.image.decode import DecodeOptions, decode_pil, decode_tensor, image_size
+from pixelpipe.image.decoder import DecodeOptions, decode_pil, decode_tensor, image_size
 from tests.image.support import encoded, exif_of, gap, irregular, pillow, run, textured, to_planes, with_chunk
 
 IMAGE = textured(75, 109)

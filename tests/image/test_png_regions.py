@@ -8,7 +8,7 @@ import pytest
 
 from pixelpipe.image import _core, inflater, mask_ids
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
+from pixelpipe.image.decoder import DecodeOptions
 from tests.image.pngs import KINDS, SAMPLES, chunk, noise, png
 from tests.image.regions import assert_regions_match
 from tests.image.support import encoded, exif_of, gap, pillow, run, run_batch, textured

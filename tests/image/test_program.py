@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
+from pixelpipe.image.decoder import DecodeOptions
 from tests.image.support import Steps, encoded, gap, outputs_for, pillow, program_for, run, run_batch, textured
 
 PAD_MODES = ["constant", "edge", "reflect", "symmetric"]

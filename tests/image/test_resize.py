@@ -9,7 +9,7 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.decode import DecodeOptions
+from pixelpipe.image.decoder import DecodeOptions
 from tests.image.support import gap, program_for, run, textured, to_pil, to_planes
 
 # Up, down, one axis only, a single pixel, ratios that put sums exactly between two levels, and very many taps.

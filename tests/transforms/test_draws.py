@@ -45,11 +45,11 @@ def test_an_unsigned_seed_is_the_key_with_the_same_bits():
 
 
 def test_crops_do_not_depend_on_the_size_of_the_batch():
-    split, keys = FusedTransform(T.RandomResizedCrop(8)).split(one_image(3)), np.arange(600)
+    plan, keys = FusedTransform(T.RandomResizedCrop(8)).plan_for(one_image(3)), np.arange(600)
 
     def crops(count):
         canvas = BatchCanvas.blank(one_image(3), np.full(count, 90), np.full(count, 300))
-        split.draw(canvas, keys[:count])
+        plan.draw(canvas, keys[:count])
         return np.array(canvas.program.steps[0][2])[:, :40]
 
     assert all(np.array_equal(crops(count), crops(40)) for count in (64, 130, 256, 600))

@@ -17,9 +17,9 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.fields import IMAGE, KEY, Schema
-from pixelpipe.order.keys import Ints
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.runner import StageRunner
+from pixelpipe.types import Ints
 
 _MADE_TOGETHER = 16  # samples whose whole images are in memory at once
 _WORTH_MAPPING = 1 << 12  # bytes

@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.errors import SampleTypeError
-from pixelpipe.image.arrays import Array
+from pixelpipe.types import Array
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
 _LENGTH = struct.Struct("<Q")

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from pixelpipe.cache import segments
 from pixelpipe.cache.segments import Segment
 from pixelpipe.image import _core
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.errors import CancelledError
 from pixelpipe.storage.terminal import warn
+from pixelpipe.types import Ints
 
 Entry: TypeAlias = NDArray[np.uint8]  # contiguous, with one to three axes
 

@@ -20,10 +20,11 @@ from pixelpipe.formats.zip import InflatingStream
 from pixelpipe.image import _core
 from pixelpipe.image.read_ahead import streams_of
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import fold
 from pixelpipe.stages.base import UserStage
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice, read_all
+from pixelpipe.types import Ints
 
 _LONGEST_PATH = 4096
 

@@ -8,8 +8,7 @@ import torch
 
 from pixelpipe.chunks.columns import Column, FieldName
 from pixelpipe.chunks.lazy import Lazy, Provenance, UnreadFile
-from pixelpipe.image.arrays import Array
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints
 
 
 class Lookup(NamedTuple):

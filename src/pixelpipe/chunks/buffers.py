@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
-from pixelpipe.image.arrays import Array
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints
 
 _WORTH_REUSING = 1 << 17  # bytes; the allocator recycles smaller blocks itself
 _ALIGNMENT = 64

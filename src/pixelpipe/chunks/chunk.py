@@ -16,7 +16,8 @@ from pixelpipe.chunks.lazy import resolve
 from pixelpipe.fields import KEY
 from pixelpipe.image.read_ahead import take_turn
 from pixelpipe.order.indices import joined, span
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
+from pixelpipe.types import Ints
 
 T = TypeVar("T")
 

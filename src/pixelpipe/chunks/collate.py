@@ -13,9 +13,9 @@ from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, WHOLE, Arrays, Column, FieldName, Objects, Texts, Tuples
 from pixelpipe.fields import IMAGE, Sample, Schema, is_per_object
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.transforms.eager.samples import kinds_by_type
+from pixelpipe.types import Array
 
 
 def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 
 from pixelpipe.chunks.lazy import Lazy
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.order.indices import joined, span
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints
 
 C = TypeVar("C", bound="Column")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pixelpipe.chunks.buffers import Destination
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.cancel import Cancellation
+from pixelpipe.types import Ints
 
 Wanted = frozenset[str] | None  # None is every field
 

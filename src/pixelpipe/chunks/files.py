@@ -9,9 +9,9 @@ from pixelpipe.chunks.lazy import Lazy, UnreadFile
 from pixelpipe.fields import PICTURE_KINDS
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.read_ahead import streams_of
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, MemoryStream
+from pixelpipe.types import Ints
 
 
 class Files(Column):

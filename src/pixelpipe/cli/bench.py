@@ -11,9 +11,9 @@ import pixelpipe as pp
 from pixelpipe.cli import recipes
 from pixelpipe.cli.output import AsJson, print_json, print_rows
 from pixelpipe.cli.sources import SourceArguments, reads_source
-from pixelpipe.formats.text import Json
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.terminal import printable
+from pixelpipe.types import Json
 
 
 @reads_source

@@ -12,9 +12,9 @@ import typer
 from pixelpipe.cli.output import AsJson, counted, print_json, print_rows
 from pixelpipe.cli.report import make_report
 from pixelpipe.cli.sources import SourceArguments, reads_source
-from pixelpipe.formats.text import Json
 from pixelpipe.readers.annotations import MisfitWarning
 from pixelpipe.storage.terminal import printable, warn
+from pixelpipe.types import Json
 
 _LISTED = 20
 

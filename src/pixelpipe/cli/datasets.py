@@ -9,8 +9,8 @@ import typer
 from pixelpipe.cli.output import AsJson, in_bytes, print_json, print_rows
 from pixelpipe.cli.sources import Options, Split, dataset_options
 from pixelpipe.datasets import registry
-from pixelpipe.formats.text import Json
 from pixelpipe.storage.terminal import printable
+from pixelpipe.types import Json
 
 Name = Annotated[str, typer.Argument(help="A name that `list` gives.")]
 

@@ -14,14 +14,13 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure, blames_sample
 from pixelpipe.cli.sample_facts import Classes, SampleFacts, examine
 from pixelpipe.fields import LABEL
-from pixelpipe.formats.text import Json
 from pixelpipe.loader import cores
-from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import Share
 from pixelpipe.sources.blocks import blocks_of
 from pixelpipe.sources.node import Node
 from pixelpipe.storage.progress import progress
+from pixelpipe.types import Ints, Json
 
 _AT_ONCE = 32  # samples
 

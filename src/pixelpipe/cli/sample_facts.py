@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
 from pixelpipe.errors import SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import name_of
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
+from pixelpipe.types import Array
 
 Classes = tuple[int | str, ...]
 

@@ -17,7 +17,6 @@ import typer
 from pixelpipe import datasets
 from pixelpipe.cli.source_kind import index_in, kind_of_source, shard_urls, voc_task
 from pixelpipe.fields import IMAGE
-from pixelpipe.formats.text import Json
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.pipes import shards
 from pixelpipe.pipes.pipe import Pipe
@@ -28,6 +27,7 @@ from pixelpipe.readers.parquet import parquet
 from pixelpipe.readers.parquet.source import ParquetSource
 from pixelpipe.readers.voc import voc
 from pixelpipe.readers.yolo import yolo
+from pixelpipe.types import Json
 
 _DATASETS, _FILES = "For a dataset", "For your own files"
 _ANNOTATIONS = ("boxes", "labels", "masks", "keypoints", "segmentation")

@@ -13,12 +13,12 @@ from pixelpipe.chunks.columns import WHOLE, Objects, Tuples
 from pixelpipe.chunks.context import Context
 from pixelpipe.formats.archive import index_archive
 from pixelpipe.formats.litter import is_litter
-from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.files.members import Members
 from pixelpipe.sources.files.names import BLOCK, Names
 from pixelpipe.sources.files.tree import FileIndex, Tree
+from pixelpipe.types import Ints
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 

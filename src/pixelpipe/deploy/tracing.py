@@ -31,7 +31,7 @@ class Traced(NamedTuple):
 def trace(fusion: FusedTransform, options: DecodeOptions) -> Traced:
     """The recipe ends before the first step that is random, has no native kernel, or has no formula."""
     steps, color = steps_of(fusion.transform), options.color
-    fused = len(fusion.split(one_image(CHANNELS[color])).fused_names) if color else 0
+    fused = len(fusion.plan_for(one_image(CHANNELS[color])).fused_names) if color else 0
     count = len(list(itertools.takewhile(lambda step: not step._is_random(), steps[:fused])))
     while (text := _recipe(steps[:count], options)) is None:
         count -= 1
@@ -44,7 +44,7 @@ def _recipe(steps: list[Transform], options: DecodeOptions) -> str | None:
     channels, formulas = CHANNELS[options.color], FormulaList()
     layers = one_image(channels)
     split, canvas = (
-        FusedTransform(Compose([Identity(), *steps])).split(layers),
+        FusedTransform(Compose([Identity(), *steps])).plan_for(layers),
         BatchCanvas.blank(layers, NO_ROWS, NO_ROWS),
     )
     canvas.program.heights, canvas.program.widths = formulas.sides()

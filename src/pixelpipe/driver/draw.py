@@ -18,7 +18,6 @@ from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Program
 from pixelpipe.order.indices import common, span
-from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.eager.annotations import count_message, has_entries
 from pixelpipe.transforms.eager.rasters import size_message
@@ -26,6 +25,7 @@ from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.fused.rasters import DTYPES, BatchRasters, FieldProgram, FieldSpec
+from pixelpipe.types import Ints
 
 _TORCH_DTYPES = {dtype: kind for kind, dtype in DTYPES.items()}
 _IDENTITY = np.eye(3, dtype=np.float32)
@@ -48,13 +48,13 @@ class Draws:
             self._kinds, points = self._kinds | {TO_ORIGINAL: "value"}, points | {TO_ORIGINAL: [_IDENTITY] * len(keys)}
         tracks = [self._track(name, batch, batch is first) for name, batch in fields.rasters.items()]
         others = [FieldSpec(name, kind) for name, kind in self._kinds.items() if kind not in RASTER_KINDS]
-        self.split = fusion.split((*[track.spec for track in tracks], *others))
-        for track in tracks[1:] if self.split.moves else ():
+        self.plan = fusion.plan_for((*[track.spec for track in tracks], *others))
+        for track in tracks[1:] if self.plan.moves else ():
             self._check_size(track)
         if self.errors:
             return
-        annotations = BatchAnnotations(points, self.split.declared, len(keys), self.errors)
-        self._views = self.split.draw(BatchCanvas(BatchRasters(tracks), annotations, self.errors), keys)
+        annotations = BatchAnnotations(points, self.plan.declared, len(keys), self.errors)
+        self._views = self.plan.draw(BatchCanvas(BatchRasters(tracks), annotations, self.errors), keys)
         for canvas in self._views.values():
             self._check_area(canvas.program)
             if canvas.annotations.filtered is not None:
@@ -63,25 +63,25 @@ class Draws:
     def results(self, wants: Callable[[str], bool]) -> tuple[list[str], list[Output], Columns]:
         """The fields that are gone, the fields of pixels that are still to be made, and the finished other fields."""
         has_views = None not in self._views
-        gone = list(self.split.fields) if has_views else []
+        gone = list(self.plan.fields) if has_views else []
         outputs: list[Output] = []
         columns: Columns = {}
         for view, canvas in self._views.items():
             annotations = canvas.annotations
             picks = annotations.picks()
             for track in canvas.rasters.tracks:
-                name = self.split.name(view, track.spec.name)
+                name = self.plan.name(view, track.spec.name)
                 if wants(name):
                     outputs.append(self._output(name, track, picks))
                 else:
                     gone.append(name)
             for name in annotations.fields:
-                if name in self._kinds or self.split.unfused_names:
-                    columns[self.split.name(view, name)] = Objects(annotations.results(name, picks))
+                if name in self._kinds or self.plan.unfused_names:
+                    columns[self.plan.name(view, name)] = Objects(annotations.results(name, picks))
             for name, column in self._fields.objects.items() if has_views or picks else ():
-                if name in self.split.fields:
+                if name in self.plan.fields:
                     kept = list(map(_picked, column, picks)) if picks else list(column)
-                    columns[self.split.name(view, name)] = Objects(kept)
+                    columns[self.plan.name(view, name)] = Objects(kept)
         if self._records:
             sizes = np.array([self._heights, self._widths]).T.copy()
             columns[ORIGINAL_SIZE] = Arrays(sizes, span(0, len(sizes)), owned=True)

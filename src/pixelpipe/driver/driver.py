@@ -16,18 +16,18 @@ from pixelpipe.driver.group import FieldForm, Form, Unfused, group_rows, prepare
 from pixelpipe.driver.open import OpenFields
 from pixelpipe.errors import SampleTypeError, refusals_typed
 from pixelpipe.fields import Sample, changed_fields
-from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.fused.fusion import FusedTransform, FusionPlan
+from pixelpipe.types import Ints
 
 _TV_TENSORS = "__tv_tensors__"  # a column of the originals, whose types the results get back
 
 
 class Route(NamedTuple):
-    """How far the native core has taken a group of rows. With no `split`, it has not touched them."""
+    """How far the native core has taken a group of rows. With no `plan`, it has not touched them."""
 
     form: Form
-    split: FusionPlan | None = None
+    plan: FusionPlan | None = None
     decoded_by_pillow: Iterable[str] = ()
 
 
@@ -90,7 +90,7 @@ class Driver:
         if drawn.errors:
             return self._run_without(drawn.errors, chunk, context, finish)
 
-        if self._keep_tv_tensors(chunk, form) or drawn.split.unfused_names:  # the core's results are not the final ones
+        if self._keep_tv_tensors(chunk, form) or drawn.plan.unfused_names:  # the core's results are not the final ones
             context = Context(context.destination.apart(), context.cancel)
         gone, outputs, annotations = drawn.results(context.wants)
         pixels = execute(outputs, context.destination, chunk.slots)
@@ -99,7 +99,7 @@ class Driver:
         chunk.columns.update(pixels | annotations)
         if errors := fields.take_errors():
             chunk.fail(errors)
-        finish(chunk, Route(form, drawn.split, fields.decoded_by_pillow()))
+        finish(chunk, Route(form, drawn.plan, fields.decoded_by_pillow()))
 
     def _run_without(self, errors: dict[int, Exception], chunk: Chunk, context: Context, finish: Finish) -> None:
         """The other rows are opened again, so that nothing is drawn or allocated for the bad ones."""
@@ -127,26 +127,26 @@ class Driver:
         """Runs what is not fused, and counts what left the fast path."""
         for kind in route.decoded_by_pillow:
             chunk.costs.slowed(f"decoded by Pillow: {kind}")
-        split = route.split
+        plan = route.plan
         if isinstance(route.form, Unfused):
             chunk.costs.slowed(route.form.reason, len(chunk))
-        elif split is not None and split.unfused_names:
-            chunk.costs.slowed(str(split.reason), len(chunk))
+        elif plan is not None and plan.unfused_names:
+            chunk.costs.slowed(str(plan.reason), len(chunk))
         elif _TV_TENSORS not in chunk.columns:
             return
-        chunk.rebuild(partial(self._finish_sample, split), chunk.samples(), self._keys(chunk).tolist())
+        chunk.rebuild(partial(self._finish_sample, plan), chunk.samples(), self._keys(chunk).tolist())
 
-    def _finish_sample(self, split: FusionPlan | None, sample: Sample, key: int) -> Sample:
+    def _finish_sample(self, plan: FusionPlan | None, sample: Sample, key: int) -> Sample:
         if not isinstance(sample, dict):
             raise SampleTypeError(
                 f".transform needs dicts, but the sample is a {type(sample).__name__}: make one with .map"
             )
         fusion, originals = self.fusion, sample.pop(_TV_TENSORS, {})
-        if split is not None and not split.unfused_names:
+        if plan is not None and not plan.unfused_names:
             return fusion.rewrapped(sample, originals)
         names = sample if fusion.sees_all_fields else changed_fields(sample, fusion.declared)
         sample |= {name: resolve(sample[name]) for name in names}
         with refusals_typed():
-            if split is None:
+            if plan is None:
                 return fusion.run_eagerly(sample, key)
-            return fusion.rewrapped(split.run_unfused(sample, key), originals)
+            return fusion.rewrapped(plan.run_unfused(sample, key), originals)

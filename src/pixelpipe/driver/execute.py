@@ -11,13 +11,12 @@ from numpy.typing import DTypeLike
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.columns import Arrays, Column, Columns, Objects
 from pixelpipe.image import mask_ids
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.batch import ImageBatch, Out
 from pixelpipe.image.half_floats import HALVES, as_tensor
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Program
 from pixelpipe.order.indices import common
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints
 
 _BYTE, _FLOAT, _WIDE_ID = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.int32)
 

@@ -9,13 +9,13 @@ from pixelpipe.chunks.columns import Arrays, Column, Objects
 from pixelpipe.chunks.files import Files
 from pixelpipe.driver.group import FieldForm, core_value, stored_rows
 from pixelpipe.fields import RASTER_KINDS
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.maps import DeepMaps
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.order.indices import common
 from pixelpipe.storage.cancel import Cancellation
+from pixelpipe.types import Array
 
 _AS_THEY_ARE = DecodeOptions(color=None)
 

@@ -19,7 +19,6 @@ from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.table import Table, stored, texts, unpack_names
 from pixelpipe.formats.tar import BLOCK, TarScanner, is_tar
 from pixelpipe.formats.zip import InflatingStream, is_zip, scan_zip
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.content import describe_content
 from pixelpipe.storage.files import StrPath, atomic_write, derived_paths, made_once, stamp
 from pixelpipe.storage.local import Held, scratch_copy, with_local
@@ -27,6 +26,7 @@ from pixelpipe.storage.origin import StreamOrigin
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import BinaryStream, FileSlice, StampedPath, as_slice
 from pixelpipe.storage.transfer import copy
+from pixelpipe.types import Ints
 
 _FORMAT, _ZIP_FORMAT = 3, 4
 _WORTH_STORING = 256 << 10  # a smaller archive is scanned about as fast as its index is loaded

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixelpipe.formats.table import Table
-from pixelpipe.formats.text import Json
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Ints, Json
 
 # One object's polygons, each as x, y, x, y... Or else the JSON of its run lengths, or of what could not be understood.
 Outline: TypeAlias = "list[array[float]] | bytes"

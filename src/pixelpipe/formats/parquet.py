@@ -16,12 +16,12 @@ import numpy as np
 from pixelpipe.formats.compression import expansion_limit
 from pixelpipe.formats.extras import need
 from pixelpipe.formats.table import Table
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.cancel import pause
 from pixelpipe.storage.content import describe_content
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.storage.terminal import PrintableError
+from pixelpipe.types import Ints
 
 # pyarrow is optional, and has no type annotations.
 ArrowArray: TypeAlias = Any

@@ -1,9 +1,5 @@
 """Text files that people write: lists of names, tables and labels."""
 
-from typing import Any, TypeAlias
-
-Json: TypeAlias = Any  # parsed from JSON, YAML or a table's cell, and not checked yet
-
 
 def decoded(data: bytes, name: str, save_as: str = "UTF-8") -> str:
     try:

@@ -11,17 +11,16 @@ from numpy.typing import NDArray
 
 from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.image import _core, inflater, mask_ids, read_ahead
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import name_of, undecodable
 from pixelpipe.image.options import CHANNELS, DecodeOptions, max_pixels
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Program
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, Readable, read_all
 from pixelpipe.storage.terminal import warn
+from pixelpipe.types import Array, Ints
 
 # A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
 Out: TypeAlias = tuple[Array, Ints] | Sequence[Array | None]

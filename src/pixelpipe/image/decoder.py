@@ -1,4 +1,7 @@
-"""`ImageDecoder`: the arguments of `.decode()`, and what they make of one file, array or PIL image."""
+"""Decodes one image. `ImageDecoder` holds the arguments of `.decode()`, and chooses among the functions here.
+
+A source is bytes or a binary stream, whose `name` is used in errors.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,17 @@ from typing import IO, TypeAlias
 import numpy as np
 import PIL.Image
 import torch
+from numpy.typing import NDArray
 
 from pixelpipe.errors import call_user_code
 from pixelpipe.formats.webdataset import decode_field
-from pixelpipe.image import full_depth
-from pixelpipe.image.decode import decode_mask, decode_pil, decode_tensor
+from pixelpipe.image import full_depth, mask_ids
+from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.depth_loss import Loss, warn_once
-from pixelpipe.image.errors import DecodeError, blaming, raise_if_environmental
+from pixelpipe.image.errors import DecodeError, blaming, name_of, raise_first, raise_if_environmental
 from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.pillow import PillowImage
+from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import MemoryStream, Readable, read_all
 
 Decoder: TypeAlias = str | Callable[[IO[bytes]], object] | None  # the `decoder` argument
@@ -104,6 +110,39 @@ class ImageDecoder:
         if self.output == "pil":
             return image
         return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
+
+
+def decode_tensor(source: Readable, options: DecodeOptions) -> torch.Tensor:
+    """The image as uint8 C×H×W, with the same values as `decode_pil`. With `bits=None`, of the file's own type."""
+    if options.bits is None:
+        return torch.from_numpy(full_depth.decode(read_all(source), name_of(source), options))
+    return torch.from_numpy(_whole(ImageBatch([source], options)))
+
+
+def decode_pil(source: Readable, options: DecodeOptions) -> PIL.Image.Image:
+    """The image loaded, converted and upright."""
+    opened = PillowImage(read_all(source), name_of(source), options.color, options.exif, options.warned, options.clip)
+    return opened.upright(opened.converted(opened.mode))
+
+
+def decode_mask(source: Readable) -> torch.Tensor:
+    """The H×W integers that the file stores (a palette's indices, never its colours): uint8, or int32 if deeper."""
+    return torch.from_numpy(mask_ids.joined(_whole(ImageBatch([source], DecodeOptions(exif=False), masks=True))))
+
+
+def image_size(source: Readable, exif: bool) -> tuple[int, int]:
+    """(height, width), from the header alone."""
+    batch = ImageBatch([source], DecodeOptions(exif=exif))
+    raise_first(batch.errors)
+    return int(batch.heights[0]), int(batch.widths[0])
+
+
+def _whole(batch: ImageBatch) -> NDArray[np.uint8]:
+    raise_first(batch.errors)
+    pixels = np.empty((batch.channels[0], batch.heights[0], batch.widths[0]), np.uint8)
+    batch.run([(Program(batch.heights, batch.widths, len(pixels)), [pixels])])
+    raise_first(batch.errors)
+    return pixels
 
 
 def decode_member(source: Readable, extension: str) -> object:

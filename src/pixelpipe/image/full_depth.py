@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 
 from pixelpipe.image import depth_loss, png, tiff
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import DecodeError, blaming
 from pixelpipe.image.identify import NPY, check_length
 from pixelpipe.image.options import DecodeOptions, check_samples
 from pixelpipe.image.pillow import PillowImage, stored_mode
+from pixelpipe.types import Array
 
 _GREY_WEIGHTS = np.array([0.299, 0.587, 0.114])
 

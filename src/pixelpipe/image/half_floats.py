@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from pixelpipe.image.arrays import Array
+from pixelpipe.types import Array
 
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 # In the order of the native core's `Half`.

@@ -9,10 +9,10 @@ import numpy as np
 
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import DecodeOptions
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import Readable
+from pixelpipe.types import Ints
 
 _AT_ONCE = 512  # files in a call, of which the core reads the first few whole, and only the headers of the rest
 _THREADS = 16  # on network storage, they mostly wait

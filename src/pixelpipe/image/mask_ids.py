@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import undecodable
 from pixelpipe.image.pillow import PillowImage
+from pixelpipe.types import Array
 
 
 class OpenedMask(PillowImage):

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.image import _core
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.errors import blaming, raise_first
 from pixelpipe.image.options import check_samples
 from pixelpipe.image.program import Program
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints
 
 DTYPES = frozenset(map(np.dtype, ["?", "u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 

@@ -10,11 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.image import _core
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.half_floats import HALVES
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints, Mask
 
-Mask: TypeAlias = NDArray[np.bool_]
 Argument: TypeAlias = float | Array
 # The name, the rows it applies to (None: all), an argument for each row, and constants shared by the rows.
 Step: TypeAlias = tuple[str, Mask | None, tuple[Argument, ...], tuple[float, ...]]

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import TiffImagePlugin as plugin
 
 from pixelpipe.formats.extras import need
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.options import check_samples
+from pixelpipe.types import Array
 
 
 def is_tiff(data: bytes) -> bool:

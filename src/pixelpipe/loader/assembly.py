@@ -25,10 +25,11 @@ from pixelpipe.loader.state import Progress
 from pixelpipe.loader.stats import Stats
 from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.blocks import AlreadyRead
+from pixelpipe.types import Ints
 
 SUBSTITUTES = 32  # tried for one slot, from each place that they come from
 

@@ -11,11 +11,12 @@ import torch
 
 from pixelpipe.fields import IMAGE, LABEL
 from pixelpipe.loader.tensors import on_tensors
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.pipes.device_conversion import Conversion
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.adapters.conversion import for_batches
 from pixelpipe.transforms.fused import fusion
+from pixelpipe.types import Ints
 
 
 class DeviceOptions:

@@ -14,9 +14,10 @@ from pixelpipe.loader.indexed_plan import EpochOrder, IndexedPlan
 from pixelpipe.loader.rank_store import RankStore
 from pixelpipe.loader.state import FIXED_WITHIN_AN_EPOCH, Progress, State, check_settings
 from pixelpipe.order.batches import ListedOrder, ListedSteps, group_into_runs
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import Passes
 from pixelpipe.sources.base import Source
+from pixelpipe.types import Ints
 
 
 @dataclass(eq=False)

@@ -17,12 +17,11 @@ from torch.utils.data import BatchSampler
 from pixelpipe.loader.rank_store import next_name
 from pixelpipe.loader.samplers import KeyedSampler
 from pixelpipe.loader.topology import default_workers
-from pixelpipe.order.keys import Ints
-from pixelpipe.order.orders import Floats
 from pixelpipe.pipes.subset import whole_number
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.shard_order import is_scattered
+from pixelpipe.types import Floats, Ints
 
 _USUAL_BATCH = 32  # for planning, where a batch sampler does not say
 

@@ -22,16 +22,15 @@ import torch
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.image.arrays import Array
 from pixelpipe.integrations.albumentations import use_global_generators
 from pixelpipe.loader.options import WorkerOptions
-from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.blocks import AlreadyRead
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import Stage
+from pixelpipe.types import Array, Ints
 
 Message = list[memoryview]  # a pickle, and the buffers that it refers to
 

@@ -15,8 +15,9 @@ import torch
 
 from pixelpipe.integrations.torch_samplers import SamplerInternals
 from pixelpipe.loader.threads import workers_paused
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.sources.base import digest
+from pixelpipe.types import Ints
 
 _ENDLESS = 2**31  # a length from which a sampler is taken to have none
 _MOST, _MOST_PER_SAMPLE = 5_000_000, 10  # indices from a sampler with no length, whichever is more

@@ -26,11 +26,12 @@ from pixelpipe.loader.assembly import Assembler
 from pixelpipe.loader.state import Cursor
 from pixelpipe.loader.threads import settle
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.permutation import permuted
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Share, Source
 from pixelpipe.sources.blocks import block_keys, blocks_of
+from pixelpipe.types import Ints
 
 _log = logging.getLogger("pixelpipe")
 

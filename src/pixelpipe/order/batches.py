@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import fold
 from pixelpipe.order.orders import Lanes, Order, WeightedLanes
 from pixelpipe.order.steps import Steps
+from pixelpipe.types import Ints
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Ints
 
 _COUNTING = np.arange(500)
 

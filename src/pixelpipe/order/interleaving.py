@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pixelpipe.order.keys import Ints
 from pixelpipe.order.orders import Passes
+from pixelpipe.types import Ints
 
 _LOOKED_AT = 1 << 21  # the most draws that are looked up to tell which shards an epoch's end still needs
 

@@ -8,10 +8,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelpipe.order.keys import Ints, derive, fold, unit
+from pixelpipe.order.keys import derive, fold, unit
 from pixelpipe.order.permutation import Permutation
-
-Floats = NDArray[np.float64]
+from pixelpipe.types import Floats, Ints
 
 
 class Order(Protocol):

@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import fold
+from pixelpipe.types import Ints
 
 _SORT_UP_TO = 4096  # a Feistel network over fewer items is measurably biased
 _ROUNDS = 8

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Ints
 
 
 @dataclass(frozen=True)

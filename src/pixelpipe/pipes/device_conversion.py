@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from pixelpipe.fields import Sample
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import fold
 from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import UserStage
 from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.transform import BatchSteps, TransformStage
+from pixelpipe.types import Ints
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from pixelpipe.transforms.fused.fusion import is_keyed
 class _Outcome(NamedTuple):
     """How far some samples are fused. `pillow` has the formats of their files that Pillow decodes."""
 
-    head: list[str]
-    tail: list[str]
+    fused: list[str]
+    unfused: list[str]
     reason: str | None
     kinds: dict[str, str]
     decodes: bool = False
@@ -46,17 +46,17 @@ def describe(
     else:
         outcomes = [] if probe is None else _outcomes(stage, probe, wanted)
     outcomes = outcomes or [_Outcome(fusion.fused_names, fusion.unfused_names, fusion.reason, kinds, decodes)]
-    head, tail, reason, kinds, decodes, _ = min(outcomes, key=lambda outcome: len(outcome.head))
+    fused, unfused, reason, kinds, decodes, _ = min(outcomes, key=lambda outcome: len(outcome.fused))
     lines = []
-    if head:
-        lines.append(f"fused, in one native call: {', '.join(['decode'] * decodes + head)}")
-    if head and blocker is not None and not decodes:
+    if fused:
+        lines.append(f"fused, in one native call: {', '.join(['decode'] * decodes + fused)}")
+    if fused and blocker is not None and not decodes:
         lines.append(f"decoding is not fused: {blocker.text} takes the whole image first")
     if pillow := dict.fromkeys(kind for outcome in outcomes for kind in outcome.pillow):
         lines.append(f"decoded by Pillow, which is slower: {', '.join(pillow)} files")
-    if tail:
-        some = " for some samples" if any(outcome.head != head for outcome in outcomes) else ""
-        lines.append(f"not fused{some}: {', '.join(tail)} ({reason})")
+    if unfused:
+        some = " for some samples" if any(outcome.fused != fused for outcome in outcomes) else ""
+        lines.append(f"not fused{some}: {', '.join(unfused)} ({reason})")
     names = [name for name in names if not str(name).startswith("__")]  # which only say where a sample is from
     kept = [name for name in names if wanted is None or name in wanted or stage.has_views]
     lines += _fields(kept, kinds, fusion.moves)
@@ -70,17 +70,17 @@ def _outcomes(stage: TransformStage, probe: Chunk, wanted: Wanted) -> list[_Outc
     fusion, found = stage.fusion, []
 
     def note(rows: Chunk, route: Route) -> None:
-        form, split = route.form, route.split
+        form, plan = route.form, route.plan
         if isinstance(form, Unfused):
             for sample in rows.samples():
                 typed = kinds_by_type(sample, fusion.declared) if isinstance(sample, dict) else {}
                 kinds = changed_fields(rows.columns, fusion.declared | typed)
                 found.append(_Outcome([], fusion.fused_names + fusion.unfused_names, form.reason, kinds))
-        elif split is not None:
+        elif plan is not None:
             kinds, decodes = {field.name: field.kind for field in form}, form[0].options is not None
             found.append(
                 _Outcome(
-                    split.fused_names, split.unfused_names, split.reason, kinds, decodes, tuple(route.decoded_by_pillow)
+                    plan.fused_names, plan.unfused_names, plan.reason, kinds, decodes, tuple(route.decoded_by_pillow)
                 )
             )
 

@@ -20,11 +20,10 @@ from pixelpipe.cache.placement import cached
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.formats.shard_fields import Packing
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.decoder import Decoder, ImageDecoder
 from pixelpipe.integrations import transformers_trainer
 from pixelpipe.integrations.torch_workers import alone, each_alone, worker_share
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import make_order
 from pixelpipe.pipes import subset, summaries
 from pixelpipe.pipes.explain import explain
@@ -57,6 +56,7 @@ from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.openers import Opener
 from pixelpipe.transforms.arguments import Fill
+from pixelpipe.types import Array, Ints
 
 
 class Pipe(IterableDataset[Any]):

@@ -9,7 +9,6 @@ from functools import cached_property
 from pixelpipe.cache.results import ResultCache
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.device_conversion import without_conversion
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.blocks import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
@@ -19,6 +18,7 @@ from pixelpipe.stages.branches import Branches, Tag
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.runner import StageRunner, needed_by
 from pixelpipe.stages.transform import TransformStage
+from pixelpipe.types import Ints
 
 
 class Plan:

@@ -14,7 +14,7 @@ from pixelpipe.chunks.lazy import view
 from pixelpipe.errors import call_user_code
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.order.interleaving import interleave
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Share
 from pixelpipe.sources.blocks import chunks
@@ -22,6 +22,7 @@ from pixelpipe.sources.node import Node
 from pixelpipe.stages.base import UserStage
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.progress import progress
+from pixelpipe.types import Ints
 
 
 def whole_number(name: str, value: Any, least: float) -> int:

@@ -14,12 +14,10 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
 from pixelpipe.fields import IMAGE, RASTER_KINDS, Schema
-from pixelpipe.image.arrays import Array
-from pixelpipe.image.decode import image_size
+from pixelpipe.image.decoder import image_size
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.headers import read_sizes
 from pixelpipe.integrations.torch_workers import alone
-from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Share
 from pixelpipe.sources.blocks import chunks
@@ -29,6 +27,7 @@ from pixelpipe.stages.select import Select, ToTuple
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.progress import progress
 from pixelpipe.transforms.functional import get_size
+from pixelpipe.types import Array, Ints
 
 _AT_ONCE = 16384
 

@@ -12,10 +12,10 @@ import torch
 from PIL import Image, ImageDraw
 
 from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
-from pixelpipe.image.arrays import Array
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.subset import whole_number
 from pixelpipe.plot.tile import Tile, class_name, font, is_image
+from pixelpipe.types import Array
 
 _GAP, _CAPTION = 8, 32  # pixels
 _CAPTIONS = (LABEL, "cls", "txt", "captions", "text", "caption", "prompt")  # the first that a sample has is shown

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from pixelpipe.image.arrays import Array
+from pixelpipe.types import Array
 
 _VOID = 255  # in a segmentation, as VOC and most others mark what is not labelled
 _MOST_NAMED = 6  # classes whose names are written on one segmentation

@@ -14,7 +14,6 @@ from pixelpipe.fields import IMAGE, KEY
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.formats.spelling import doubts_about_classes
 from pixelpipe.formats.table import Table
-from pixelpipe.order.keys import Ints
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.options import Decoding
 from pixelpipe.sources.files.sizes import both_sizes
@@ -22,11 +21,10 @@ from pixelpipe.sources.files.tree import Tree, TreeFiles
 from pixelpipe.sources.objects import ObjectTable
 from pixelpipe.sources.tables.columns import ColumnSource
 from pixelpipe.storage.terminal import printable, warn
+from pixelpipe.types import Ints, Mask
 
 FORMAT = 2  # of `to_table`; raise it whenever a reader would store another table for the same files
 _SLACK = 1.02  # a box that reaches this far, as a share of a side, still counts as inside the image
-
-Bools = NDArray[np.bool_]
 
 
 class MisfitWarning(UserWarning):
@@ -126,11 +124,11 @@ class ImageAnnotations:
             pipe._calls += 1  # checkpoints count masks as a stage, and a stage's number seeds the user's code in it
         return pipe
 
-    def _measure(self, images: Tree, exif: bool | None, owner: str) -> tuple[Bools, Ints]:
+    def _measure(self, images: Tree, exif: bool | None, owner: str) -> tuple[Mask, Ints]:
         """Whether each image is to be turned as its EXIF says, and its size then, which is 0 if it cannot be read."""
         labelled = self.objects.sizes
 
-        def in_doubt(stored: Ints, upright: Ints) -> Bools:
+        def in_doubt(stored: Ints, upright: Ints) -> Mask:
             misfit = (stored != labelled) & (labelled > 0)
             return np.asarray((misfit | (stored != upright) | (stored == 0)).any(1))
 
@@ -153,7 +151,7 @@ class ImageAnnotations:
         self._note_misfits(f"the annotations of {len(causes):,} image(s) in {images.path} do not fit", causes, fix)
         return turned, sizes
 
-    def _orientations(self, images: Tree, stored: Ints, upright: Ints) -> tuple[Bools, Ints]:
+    def _orientations(self, images: Tree, stored: Ints, upright: Ints) -> tuple[Mask, Ints]:
         """Whether each photo was labelled upright, and the size that it was labelled at.
 
         A quarter turn shows in a photo's recorded size, or in where its boxes fit. Other photos follow most of those.

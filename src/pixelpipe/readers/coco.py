@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from pixelpipe.formats.outlines import Outlines, extent, outline_of
 from pixelpipe.formats.table import stored
-from pixelpipe.formats.text import Json
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.annotations import FORMAT, ImageAnnotations
@@ -27,6 +26,7 @@ from pixelpipe.sources.objects import MAX_CLASS, ObjectTable, Values
 from pixelpipe.storage.files import derived_paths, stamp
 from pixelpipe.storage.streams import FileSlice, read_all
 from pixelpipe.storage.terminal import with_printable_errors
+from pixelpipe.types import Json
 
 _WORTH_STORING = 1 << 20  # bytes
 _AN_ID = "a whole number or a string"

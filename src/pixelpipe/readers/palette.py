@@ -14,11 +14,11 @@ import torch
 from PIL import ImageColor
 
 from pixelpipe.formats.text import lines
-from pixelpipe.image.arrays import Array
-from pixelpipe.image.decode import decode_mask, decode_tensor
+from pixelpipe.image.decoder import decode_mask, decode_tensor
 from pixelpipe.image.errors import name_of, undecodable
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.storage.streams import Readable
+from pixelpipe.types import Array
 
 Colour: TypeAlias = tuple[int, int, int]
 PaletteLike: TypeAlias = Sequence[Any] | Mapping[Any, Any] | str | os.PathLike[str]

@@ -16,8 +16,9 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import Order
+from pixelpipe.types import Ints
 
 if TYPE_CHECKING:
     from pixelpipe.sources.node import Node

@@ -8,10 +8,11 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import fold
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.blocks import samples_of
 from pixelpipe.sources.node import Node
+from pixelpipe.types import Ints
 
 
 class Grouped(Source):

@@ -12,12 +12,13 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve_sample
-from pixelpipe.order.keys import Ints, derive, fold
+from pixelpipe.order.keys import derive, fold
 from pixelpipe.order.orders import Strided, shards_needed
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.shard_order import source_order
+from pixelpipe.types import Ints
 
 CHUNK, SMALL_CHUNK, COSTLY_CHUNK = 128, 256, 16  # samples that go through the stages together
 SMALL_BLOCK = 64  # samples in one block of remote shards, or of a part that takes turns; checkpoints count in these

@@ -12,10 +12,10 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
-from pixelpipe.order.keys import Ints
 from pixelpipe.order.orders import Lanes, Order
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.node import Node
+from pixelpipe.types import Ints
 
 _LOCAL_SHARD = 4096  # samples of a local part that count as one shard beside remote ones
 

@@ -16,13 +16,14 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.failures import Failure
 from pixelpipe.order.indices import span
 from pixelpipe.order.interleaving import Interleaved, interleave
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import Order, Passes
 from pixelpipe.sources.base import Info, PooledOrder, Share, Source, Stream, digest
 from pixelpipe.sources.blocks import AlreadyRead, chunks
 from pixelpipe.sources.gather import Concatenated, Gather, joined_info
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.shard_order import source_order
+from pixelpipe.types import Ints
 
 _BLOCK = 64  # samples in one block of a mixed stream; checkpoints count in these
 _RESOLUTION = 1 << 24  # of a stream's weights

@@ -20,7 +20,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve
 from pixelpipe.errors import refusals_typed
 from pixelpipe.fields import IMAGE, Sample, is_per_object
-from pixelpipe.order.keys import Ints, derive, fold, unit
+from pixelpipe.order.keys import derive, fold, unit
 from pixelpipe.sources.base import Info, digest
 from pixelpipe.sources.gather import Gather
 from pixelpipe.sources.node import Node
@@ -31,6 +31,7 @@ from pixelpipe.transforms.base import RandomTransform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import to_image
 from pixelpipe.transforms.scripting import Column
+from pixelpipe.types import Ints
 
 _ALONE = 4  # the corners are 0 to 3, by rows from the top left
 _TRIES = 8  # partners for one corner, of which all but the last were bad samples

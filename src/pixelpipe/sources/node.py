@@ -10,10 +10,10 @@ from typing import Any
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, SourceBase, Stream
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.runner import StageRunner
+from pixelpipe.types import Ints
 
 
 class Node(Source):

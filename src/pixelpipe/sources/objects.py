@@ -17,10 +17,8 @@ from pixelpipe.chunks.columns import Column, Objects, Ragged
 from pixelpipe.chunks.outline_masks import OutlineMasks
 from pixelpipe.errors import SampleError
 from pixelpipe.formats.outlines import Outlines
-from pixelpipe.formats.text import Json
-from pixelpipe.image.arrays import Array
 from pixelpipe.image.planes import Undrawn
-from pixelpipe.order.keys import Ints
+from pixelpipe.types import Array, Ints, Json
 
 MAX_CLASS = 1_000_000  # labels index the list of class names, so that is as long as the largest
 BOX_FORMATS = ("xywh", "xyxy")

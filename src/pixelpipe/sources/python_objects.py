@@ -17,9 +17,10 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import KEY, Schema
-from pixelpipe.order.keys import Ints, derive
+from pixelpipe.order.keys import derive
 from pixelpipe.order.permutation import permuted
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
+from pixelpipe.types import Ints
 
 _SHUFFLED_PER_WINDOW = 128  # items of an iterable that count as one shard
 _READ_AHEAD = 16

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from pixelpipe.order.keys import Ints
-from pixelpipe.order.orders import Floats, Order, make_order
+from pixelpipe.order.orders import Order, make_order
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.gather import Concatenated, Named, Selected, shards_of
 from pixelpipe.sources.node import Node
+from pixelpipe.types import Floats, Ints
 
 
 def source_order(

@@ -24,7 +24,6 @@ from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.gather import Gather, joined_info
 from pixelpipe.sources.node import Node
@@ -32,6 +31,7 @@ from pixelpipe.sources.python_objects import Indexable
 from pixelpipe.stages.dataset_transform import AsPair, DatasetTransform
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.transforms.adapters.recognition import name_in
+from pixelpipe.types import Ints
 
 _SCHEMA = Schema(frozenset({KEY, IMAGE, LABEL}))
 

@@ -14,11 +14,11 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Tuples
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import IMAGE, LABEL, Schema
-from pixelpipe.order.keys import Ints
 from pixelpipe.stages.select import ToTuple
 from pixelpipe.stages.transform import BatchSteps, TransformStage
 from pixelpipe.transforms.adapters.conversion import for_pillow_images
 from pixelpipe.transforms.base import Transform
+from pixelpipe.types import Ints
 
 _PLACE = -1  # the pipe's own random stages count from 0, as they do after any other dataset
 _LIBRARIES = ("torchvision.", "timm.", "pixelpipe.", "torch.nn.modules.container")

@@ -13,8 +13,9 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve_sample
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import Schema
-from pixelpipe.order.keys import Ints, fold
+from pixelpipe.order.keys import fold
 from pixelpipe.stages.base import UserStage
+from pixelpipe.types import Ints
 
 
 class FlatMap(UserStage):  # checkpoints hold this name

@@ -25,7 +25,6 @@ from pixelpipe.fields import (
     Schema,
     of_kind,
 )
-from pixelpipe.order.keys import Ints
 from pixelpipe.stages.base import Stage, fail_without
 from pixelpipe.stages.undeclared_fields import warn_of_undeclared
 from pixelpipe.transforms import Compose, Identity, Views
@@ -34,6 +33,7 @@ from pixelpipe.transforms.eager import samples
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.fused.endings import split_endings
 from pixelpipe.transforms.fused.fusion import FusedTransform
+from pixelpipe.types import Ints
 
 BatchSteps: TypeAlias = Callable[[torch.Tensor, Ints], torch.Tensor]  # of a batch of images, and their keys
 

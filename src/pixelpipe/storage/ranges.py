@@ -10,8 +10,8 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from pixelpipe.order.indices import joined, span
-from pixelpipe.order.keys import Ints
 from pixelpipe.storage.streams import FileSlice, MemoryStream
+from pixelpipe.types import Ints
 
 # A path (a StampedPath, if it was indexed); an open file, which is kept alive with any lock; or bytes in memory.
 Container: TypeAlias = str | IO[bytes] | bytes | memoryview

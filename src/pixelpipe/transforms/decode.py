@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pixelpipe.errors import SampleTypeError, TransformError
-from pixelpipe.image.decode import decode_tensor
+from pixelpipe.image.decoder import decode_tensor
 from pixelpipe.image.options import CHANNELS, DecodeOptions
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas

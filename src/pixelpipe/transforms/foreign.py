@@ -10,7 +10,6 @@ from torch import nn
 
 from pixelpipe.errors import PipelineError, SampleTypeError, TransformError, add_note, call_user_code
 from pixelpipe.fields import Sample, kind_of
-from pixelpipe.image.arrays import Array
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.adapters.recognition import descends_from
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script, declaring
@@ -19,6 +18,7 @@ from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.eager.samples import as_tensors
 from pixelpipe.transforms.functional import convert
 from pixelpipe.transforms.scripting import Column, Picture, is_scripting
+from pixelpipe.types import Array
 
 _PYTHON = "runs Python code"
 

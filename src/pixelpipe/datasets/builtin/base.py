@@ -16,12 +16,12 @@ from pixelpipe.datasets.dataset import Dataset, Shuffler
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import GDriveResource, HttpResource, ManualResource, OnlineResource
 from pixelpipe.formats.extras import need
-from pixelpipe.formats.text import Json, lines
-from pixelpipe.image.arrays import Array
+from pixelpipe.formats.text import lines
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.files.tree import FileIndex
 from pixelpipe.storage.streams import read_all
+from pixelpipe.types import Array, Json
 
 
 class Published(Dataset):

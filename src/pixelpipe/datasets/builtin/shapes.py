@@ -17,14 +17,13 @@ from pixelpipe.datasets.dataset import Dataset, Shuffler
 from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig, DatasetInfo
 from pixelpipe.datasets.resources import OnlineResource
-from pixelpipe.image.arrays import Array
-from pixelpipe.image.decode import decode_mask
-from pixelpipe.image.decoder import ImageDecoder
+from pixelpipe.image.decoder import ImageDecoder, decode_mask
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.objects import ObjectTable, Values
 from pixelpipe.storage.files import atomic_write, lock
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import Readable
+from pixelpipe.types import Array
 
 _ARCHIVE = "shapes-v1.tar"  # a change to the drawing needs a new name
 _COUNTS = {"train": 2000, "test": 400}

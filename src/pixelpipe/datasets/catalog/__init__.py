@@ -11,8 +11,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from pixelpipe.formats.text import Json
 from pixelpipe.readers.options import category_names
+from pixelpipe.types import Json
 
 _HERE = Path(__file__).parent
 

@@ -14,7 +14,6 @@ import numpy as np
 from pixelpipe.fields import IMAGE, KEY, LABEL
 from pixelpipe.formats.spelling import composed
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.order.keys import Ints
 from pixelpipe.readers.folder.class_folders import class_folders, label_by_folder, looks_classified
 from pixelpipe.readers.folder.csv_sheet import Choice
 from pixelpipe.readers.folder.label_table import LabelTable, label_by_table
@@ -26,6 +25,7 @@ from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.sizes import current_sizes
 from pixelpipe.sources.files.tree import Tree, TreeFiles
+from pixelpipe.types import Ints
 
 _TABLE = re.compile(r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|jsonl?|xml|mat|parquet|xlsx)", re.I | re.S)
 

@@ -14,14 +14,13 @@ import numpy as np
 
 from pixelpipe.fields import did_you_mean
 from pixelpipe.formats.spelling import composed, spelled_twice
-from pixelpipe.formats.text import Json
-from pixelpipe.order.keys import Ints
 from pixelpipe.readers.folder.csv_sheet import LABEL_WORDS, Choice, CsvSheet, Row, cell, position, read_sheet, word
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.options import few
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.tree import Tree
 from pixelpipe.sources.objects import MAX_CLASS, Values
+from pixelpipe.types import Ints, Json
 
 _AT_ONCE = 32768  # cells, so that a million rows' file names are never Python's strings together
 # Also as pandas (3.0) and NumPy (3.000e+00) write them, but not 3.000, which may be three thousand.

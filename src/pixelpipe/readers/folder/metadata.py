@@ -17,15 +17,14 @@ import numpy as np
 from pixelpipe.chunks.columns import Objects
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema, is_spatial
 from pixelpipe.formats.parquet import arrow
-from pixelpipe.formats.text import Json, decoded
-from pixelpipe.image.arrays import Array
-from pixelpipe.order.keys import Ints
+from pixelpipe.formats.text import decoded
 from pixelpipe.readers.folder.csv_sheet import FILE_COLUMN, Choice, find_file_column, position, read_sheet
 from pixelpipe.readers.folder.label_table import LabelTable
 from pixelpipe.readers.folder.pairing import partner_kind
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.sources.files.tree import TreeFiles
 from pixelpipe.sources.objects import ObjectTable, Values, field_names, parse_cells
+from pixelpipe.types import Array, Ints, Json
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?inf", re.I)

@@ -15,13 +15,12 @@ from pixelpipe.errors import SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.table import Table, pack_names, unpack_names
-from pixelpipe.image.arrays import Array
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.members import member_files
 from pixelpipe.sources.files.names import Names
 from pixelpipe.sources.files.tree import Tree, member_keys
+from pixelpipe.types import Array, Ints
 
 _FORMAT = 2  # of the table stored beside an archive's index; raise it when what it would hold changes
 

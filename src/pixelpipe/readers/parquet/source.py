@@ -15,7 +15,6 @@ from pixelpipe.chunks.columns import Columns, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import KEY, Schema
 from pixelpipe.formats.parquet import Footer, TableError
-from pixelpipe.order.keys import Ints
 from pixelpipe.readers.parquet.file import ParquetFile
 from pixelpipe.readers.parquet.listing import ListedFile, shared_folder
 from pixelpipe.sources.base import Info, Source, digest
@@ -29,6 +28,7 @@ from pixelpipe.storage.names import redact
 from pixelpipe.storage.openers import Opener, local_path
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import FileSlice, StampedPath
+from pixelpipe.types import Ints
 
 _IN_MEMORY = 16 << 20  # bytes of one parsed column, over all files
 _KEPT_OPEN = 128  # cached files that a pipe may hold, and so keep from being evicted

@@ -7,8 +7,9 @@ import reprlib
 from dataclasses import dataclass, field
 
 from pixelpipe.formats.extras import need
-from pixelpipe.formats.text import Json, lines
+from pixelpipe.formats.text import lines
 from pixelpipe.sources.objects import MAX_CLASS
+from pixelpipe.types import Json
 
 SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
 SPLITS |= {"test": "test", "testing": "test", "minival": "minival"}

@@ -12,13 +12,13 @@ import numpy as np
 
 from pixelpipe.formats.text import lines
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
-from pixelpipe.order.keys import Ints
 from pixelpipe.readers.options import closest
 from pixelpipe.readers.yolo.config import SPLITS, YoloConfig, read_config
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import SPLIT, annotated_rows, folded
 from pixelpipe.sources.files.tree import Tree, path_parts
 from pixelpipe.storage.terminal import warn
+from pixelpipe.types import Ints
 
 _CONFIGS = (".yaml", ".yml", ".data")
 _IMAGE_FOLDER = re.compile(r"(.*/)(?:jpeg)?images(/.*)", re.I | re.S)

@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 
 from pixelpipe.formats.spelling import composed
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.files.names import Names
+from pixelpipe.types import Ints
 
 MISSING, SEVERAL = -1, -2
 SPLIT = re.compile(

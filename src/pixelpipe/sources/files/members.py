@@ -9,10 +9,10 @@ from pixelpipe.chunks.columns import WHOLE, Column, Objects, Tuples
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
 from pixelpipe.formats.archive import ArchiveIndex
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.storage.names import COMMAND, UntrustedName
 from pixelpipe.storage.ranges import Ranges
+from pixelpipe.types import Ints
 
 
 def member_files(index: ArchiveIndex, rows: Ints, names: list[str]) -> Column:

@@ -9,9 +9,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import digest
 from pixelpipe.storage.ranges import Paths, Ranges
+from pixelpipe.types import Ints
 
 BLOCK = 16384  # names that are Python's strings at one time
 _MANY = 2048  # names, above which NumPy gathers them faster than slices do

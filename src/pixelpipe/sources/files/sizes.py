@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pixelpipe.chunks.files import Files
 from pixelpipe.formats.table import Table
 from pixelpipe.image.headers import read_sizes
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.files.tree import Tree
+from pixelpipe.types import Ints
 
 _FORMAT = 1
 

@@ -19,7 +19,6 @@ from pixelpipe.formats import text
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.litter import is_litter
 from pixelpipe.formats.table import Table, stored
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.files.members import member_files
 from pixelpipe.sources.files.names import BLOCK, Names
@@ -27,6 +26,7 @@ from pixelpipe.sources.files.walk import Folder, Walk
 from pixelpipe.storage.files import derived_paths
 from pixelpipe.storage.overlap import overlapped
 from pixelpipe.storage.streams import Readable, read_all
+from pixelpipe.types import Ints
 
 _WORTH_STORING = 256  # files
 _NO_ROWS = np.zeros(0, np.int64)

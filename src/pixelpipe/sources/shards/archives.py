@@ -16,7 +16,7 @@ from pixelpipe.formats.archive import ArchiveIndex, index_archive, is_local
 from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.shard_index import Shard
 from pixelpipe.integrations.torch_workers import alone
-from pixelpipe.order.keys import Ints, derive, fold
+from pixelpipe.order.keys import derive, fold
 from pixelpipe.order.permutation import Permutation
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.blocks import iterate, samples_of
@@ -27,6 +27,7 @@ from pixelpipe.stages.popen import pair_of
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.local import md5_of, with_local
 from pixelpipe.storage.streams import BinaryStream, FileSlice, LazyStream, as_slice
+from pixelpipe.types import Ints
 
 T = TypeVar("T")
 Pair = tuple[str, BinaryStream]

@@ -26,7 +26,6 @@ from pixelpipe.formats.shard_set import index_shards
 from pixelpipe.formats.table import Table, unpack_names
 from pixelpipe.formats.webdataset import group_samples
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.gather import Concatenated
 from pixelpipe.sources.shards.archives import Archives, Pair, fetch_archive, joined
@@ -35,6 +34,7 @@ from pixelpipe.storage.local import Held
 from pixelpipe.storage.names import redact
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, MemoryStream, StampedPath
+from pixelpipe.types import Ints
 
 
 class ShardSamples(Source):

@@ -10,12 +10,12 @@ from functools import cached_property
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
 from pixelpipe.chunks.context import Context
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import base_name, guarded, identity, redact
 from pixelpipe.storage.objects import StorageOptions
 from pixelpipe.storage.patterns import Expansion, lists_remote_files
+from pixelpipe.types import Ints
 
 
 class Urls(Source):

@@ -12,7 +12,6 @@ import numpy as np
 
 from pixelpipe.formats.shard_fields import Packing
 from pixelpipe.formats.shard_index import ShardIndex, is_index_name, parse_index, parse_stats
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Share, Source, Stream
 from pixelpipe.sources.blocks import iterate
 from pixelpipe.sources.node import Node
@@ -27,6 +26,7 @@ from pixelpipe.storage.openers import Opener
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import BinaryStream, FileSlice
 from pixelpipe.storage.terminal import with_printable_errors
+from pixelpipe.types import Ints
 
 T = TypeVar("T")
 

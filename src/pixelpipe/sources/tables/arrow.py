@@ -17,10 +17,8 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import Call, UnreadFile
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, Schema
-from pixelpipe.formats.text import Json
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import blaming, name_of
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.objects import Errors
 from pixelpipe.sources.tables.column_readers import (
@@ -41,6 +39,7 @@ from pixelpipe.sources.tables.layout import (
 )
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, Readable, read_all
+from pixelpipe.types import Ints, Json
 
 _COMPARED_ROWS = 1024
 

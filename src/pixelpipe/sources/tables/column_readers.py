@@ -18,16 +18,15 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import NullImage, UnreadFile, failing
 from pixelpipe.errors import SampleError
 from pixelpipe.formats.parquet import ArrowArray, arrow, binary_parts
-from pixelpipe.formats.text import Json
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.order.indices import span
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.objects import Errors, ObjectTable, Values, parse_cells
 from pixelpipe.storage.paths import DataPath, file_named
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.storage.terminal import warn
+from pixelpipe.types import Ints, Json
 
 _PATH = re.compile(rf"[^\s/\\]*[/\\]\S*|.*\.(?:{'|'.join(IMAGE_EXTENSIONS)})", re.IGNORECASE | re.DOTALL)
 _ENOUGH_BOXES = 20
@@ -97,7 +96,7 @@ class ColumnReader:
 
 
 class NumberReader(ColumnReader):
-    """NumberReader. A null is NaN among floats, and otherwise None."""
+    """Numbers. A null is NaN among floats, and otherwise None."""
 
     def __init__(self, column: str, dtype: DTypeLike) -> None:
         super().__init__(column)

@@ -16,10 +16,9 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import IMAGE, KEY, Schema
 from pixelpipe.image import _core
-from pixelpipe.image.arrays import Array
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.python_objects import PLAIN, by_position, identities, spread
+from pixelpipe.types import Array, Ints
 
 _SMALL_IMAGE = 3 * 64 * 64  # values
 

@@ -14,8 +14,6 @@ from pixelpipe.chunks.columns import Columns
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import IMAGE, LABEL, Schema
 from pixelpipe.formats.parquet import ArrowSchema, ArrowType, TableError, arrow
-from pixelpipe.formats.text import Json
-from pixelpipe.order.keys import Ints
 from pixelpipe.sources.objects import CLASS_KEYS, Errors, field_names
 from pixelpipe.sources.tables.column_readers import (
     ColumnReader,
@@ -27,6 +25,7 @@ from pixelpipe.sources.tables.column_readers import (
     TensorReader,
     TextReader,
 )
+from pixelpipe.types import Ints, Json
 
 _OBJECTS = "objects"
 _BOXES = ("bbox", "bboxes", "boxes", "box")

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from pixelpipe.errors import PipelineError, call_user_code
 from pixelpipe.fields import Sample
-from pixelpipe.image.arrays import Array
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import RandomTransform, cannot_script
 from pixelpipe.transforms.eager.annotations import is_object_field, pick
@@ -20,6 +19,7 @@ from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import as_array, from_array, name_of
 from pixelpipe.transforms.functional.inputs import get_size
 from pixelpipe.transforms.scripting import Column
+from pixelpipe.types import Array
 
 _Targets = tuple[int, int, bool, bool]  # how many images and other rasters, and whether there are boxes and keypoints
 

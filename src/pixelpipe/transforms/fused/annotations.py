@@ -9,10 +9,9 @@ import torch
 
 from pixelpipe.errors import TransformError
 from pixelpipe.fields import TO_ORIGINAL
-from pixelpipe.image.arrays import Array
-from pixelpipe.image.program import Mask
 from pixelpipe.transforms.eager.annotations import SampleAnnotations
 from pixelpipe.transforms.scripting import Column
+from pixelpipe.types import Array, Mask
 
 
 class BatchAnnotations(SampleAnnotations):

@@ -6,12 +6,12 @@ import torch
 from pixelpipe.errors import TransformError
 from pixelpipe.fields import RASTER_KINDS
 from pixelpipe.image.half_floats import HALVES
-from pixelpipe.image.program import Mask, Program
-from pixelpipe.order.keys import Ints
+from pixelpipe.image.program import Program
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.rasters import BatchRasters, FieldProgram, FieldSpec
 from pixelpipe.transforms.scripting import Column, Value
+from pixelpipe.types import Ints, Mask
 
 
 class BatchCanvas(Canvas):

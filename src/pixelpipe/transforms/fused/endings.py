@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from pixelpipe.fields import IMAGE
-from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.adapters.tensors import TimmRandomErasing
 from pixelpipe.transforms.base import Transform
@@ -17,6 +16,7 @@ from pixelpipe.transforms.fused.rasters import one_image
 from pixelpipe.transforms.geometry import RandomErasing
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.transforms.steps import Step, flatten, flatten_views, replace_steps, with_keys
+from pixelpipe.types import Ints
 
 _ERASERS = (RandomErasing, TimmRandomErasing)
 

@@ -3,7 +3,7 @@
 This is how `driver/driver.py` takes a JPEG through it:
 
 1. A `FusedTransform` is made once, with the pipe.
-2. The file's header gives its size and channels. `FusedTransform.split` gives the `FusionPlan` for those.
+2. The file's header gives its size and channels. `FusedTransform.plan_for` gives the `FusionPlan` for those.
 3. `FusionPlan.draw` draws the fused steps' parameters. That moves the boxes, and records a `Program` for the pixels.
 4. The core decodes the file and runs the program.
 5. `FusionPlan.run_unfused` runs any unfused steps on the resulting tensor.
@@ -18,7 +18,6 @@ import numpy as np
 import torch
 
 from pixelpipe.fields import ORIGINAL_SIZE, TO_ORIGINAL, Sample, is_per_object, of_kind
-from pixelpipe.order.keys import Ints
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import declaring
 from pixelpipe.transforms.containers import Views, as_transform, view_field
@@ -30,6 +29,7 @@ from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.dry_run import NO_ROWS, DividedSteps, divide, may_move_pixels
 from pixelpipe.transforms.fused.rasters import FieldSpec, one_image
 from pixelpipe.transforms.steps import Step, flatten, flatten_views, with_keys
+from pixelpipe.types import Ints
 
 
 class FusedTransform:
@@ -49,15 +49,15 @@ class FusedTransform:
         self.sees_all_fields = any(isinstance(part, SampleLambda | Subclassed) for part in self.transform.modules())
         self._keeps_tv_tensors = self.transform._keeps_tv_tensors()
         self._steps = flatten(self.transform)
-        self._splits: dict[tuple[FieldSpec, ...], FusionPlan] = {}
-        usual = self.split(one_image(3))
+        self._plans: dict[tuple[FieldSpec, ...], FusionPlan] = {}
+        usual = self.plan_for(one_image(3))
         self.fused_names, self.unfused_names, self.reason = usual.fused_names, usual.unfused_names, usual.reason
 
-    def split(self, specs: tuple[FieldSpec, ...]) -> "FusionPlan":
+    def plan_for(self, specs: tuple[FieldSpec, ...]) -> "FusionPlan":
         """`specs` are the fields that a transform may change, with the first image first."""
-        if specs not in self._splits:
-            self._splits[specs] = FusionPlan(self._steps, specs, self.declared)
-        return self._splits[specs]
+        if specs not in self._plans:
+            self._plans[specs] = FusionPlan(self._steps, specs, self.declared)
+        return self._plans[specs]
 
     def rewrapped(self, sample: Sample, before: Sample) -> Sample:
         """Gives the fields of a fused result the `tv_tensor` types that they had `before`, as an unfused run does."""
