@@ -46,10 +46,10 @@ def call_user_code(function: Callable[P, T], /, *arguments: P.args, **options: P
 
 @contextmanager
 def refusals_typed() -> Iterator[None]:
-    """Around torch, NumPy and Pillow at work on one sample. They refuse a type or a shape with plain errors."""
+    """Around torch, NumPy and Pillow at work on one sample. They refuse a type or a size with plain errors."""
     try:
         yield
-    except (RuntimeError, ValueError, TypeError, IndexError, torch.jit.Error) as error:
+    except (RuntimeError, ValueError, TypeError, IndexError, ZeroDivisionError, torch.jit.Error) as error:
         if isinstance(error, SampleError | PipelineError) or is_from_user_code(error):
             raise
         raise (SampleTypeError if isinstance(error, TypeError) else TransformError)(str(error)) from error

@@ -140,6 +140,12 @@ def test_a_sample_that_does_not_fit_a_transform_is_a_typed_error_and_can_be_skip
     assert [len(batch["image"]) for batch in pp.Loader(pipe, 3, on_error="skip")] == [2]
 
 
+@pytest.mark.parametrize("make", [lambda pipe: pipe.transform(T.BucketCrop([(4, 4)])), lambda pipe: pipe.mosaic(8)])
+def test_an_image_with_no_pixels_can_be_skipped(make):
+    pipe = make(pp.Pipe([GOOD, {"image": torch.zeros(3, 0, 0, dtype=torch.uint8)}, GOOD]))
+    assert [len(batch["image"]) for batch in pp.Loader(pipe, 3, on_error="skip")] == [2]
+
+
 def test_a_transform_that_cannot_serve_annotated_samples_is_never_a_reason_to_skip_them():
     pipe = pp.Pipe([GOOD, {**GOOD, "boxes": torch.ones(1, 4)}]).transform(T.AugMix())
     with pytest.raises(PipelineError, match="cannot move the sample's boxes"):
