@@ -16,11 +16,9 @@ def source_order(
 ) -> Order:
     """`make_order` for a source. With `by_shard`, all its samples from one shard count as one, wherever they are."""
     sizes, rows = source.info.shard_sizes, None
-    if by_shard and sizes is not None and key is not None:
-        shards, of_run = np.unique(_shards_of_runs(source), return_inverse=True)
-        if len(shards) < len(of_run):
-            of_sample = of_run.repeat(sizes[sizes > 0])
-            sizes, rows = np.bincount(of_sample), np.argsort(of_sample, kind="stable")
+    if by_shard and sizes is not None and key is not None and _returns(source):
+        of_sample = np.unique(_shards_of_runs(source), return_inverse=True)[1].repeat(sizes[sizes > 0])
+        sizes, rows = np.bincount(of_sample), np.argsort(of_sample, kind="stable")
     return make_order(len(source), key, sizes=sizes, lanes=lanes, window=window, bounds=bounds, rows=rows)
 
 
@@ -28,8 +26,13 @@ def is_scattered(source: Source | Stream) -> bool:
     """Whether reading it in order would come back to shards more often than it would start new ones."""
     if not isinstance(source, Source) or source.info.shard_sizes is None:
         return False
+    return 2 * _returns(source) > len(source.info.shard_sizes)
+
+
+def _returns(source: Source) -> int:
+    """How often reading it in order comes back to a shard that it has left."""
     shards = _shards_of_runs(source)
-    return 2 * (len(shards) - len(np.unique(shards))) > len(source.info.shard_sizes)
+    return len(shards) - int(np.count_nonzero(np.bincount(shards)))
 
 
 def _shards_of_runs(source: Source) -> Ints:
