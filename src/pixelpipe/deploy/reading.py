@@ -23,6 +23,7 @@ from pixelpipe.deploy.steps import decodes, steps_of, without_first
 from pixelpipe.deploy.threads import in_parts
 from pixelpipe.deploy.tracing import trace
 from pixelpipe.driver.driver import Driver
+from pixelpipe.driver.group import FieldForm
 from pixelpipe.errors import TransformError
 from pixelpipe.fields import IMAGE
 from pixelpipe.image.decoder import ImageDecoder
@@ -106,6 +107,9 @@ class Reader:
         self.takes_bytes = decodes(transform)
         self._driver = Driver(self.fusion)
         self._decoder = ImageDecoder.native(options)
+        # Its files then all have one form, which need not be found out at each call.
+        fuses = self._decoder.fuses and self.fusion.fused_names and not self.takes_bytes
+        self._form = (FieldForm(IMAGE, "image", options),) if fuses and IMAGE not in self.fusion.declared else None
         self._is_random = transform._is_random()
         self._calls = 0
         self._traced: tuple[Recipe, list[tuple[dict[str, object], str, object]]] | None = None
@@ -149,7 +153,10 @@ class Reader:
         def read_part(start: int, stop: int) -> Chunk:
             images = [self._value(file) for file in files[start:stop]]
             chunk = Chunk({IMAGE: Objects(images)}, keys[start:stop], span(start, stop))
-            self._driver.run(chunk, context)
+            if self._form is None:
+                self._driver.run(chunk, context)
+            else:
+                self._driver.run_group(chunk, self._form, context)
             if chunk.failures:
                 raise_first({bad.slot: _naming(files[bad.slot], bad.error) for bad in chunk.take_failures()})
             return chunk

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import Identity
+from pixelpipe.transforms.containers import Compose, Identity
 from pixelpipe.transforms.decode import DecodeImage
 from pixelpipe.transforms.steps import flatten, replace_steps
 
@@ -29,7 +29,10 @@ def replacing(module: nn.Module, makers: Mapping[type, Callable[[Any], nn.Module
 
 
 def steps_of(transform: Transform) -> list[Transform]:
-    return [step.transform for step in flatten(transform)]
+    """The transforms that `flatten` gives, without their places, which `pp.read` has no time for."""
+    if isinstance(transform, Compose):
+        return [step for child in transform.transforms for step in steps_of(child)]
+    return [transform]
 
 
 def without_first(transform: Transform, count: int) -> Transform:

@@ -12,7 +12,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve
 from pixelpipe.driver.draw import Draws
 from pixelpipe.driver.execute import execute
-from pixelpipe.driver.group import FieldForm, Form, Unfused, group_rows, prepare
+from pixelpipe.driver.group import Form, FusedForm, Unfused, group_rows, prepare
 from pixelpipe.driver.open import OpenFields
 from pixelpipe.errors import SampleTypeError, refusals_typed
 from pixelpipe.fields import Sample, changed_fields
@@ -67,19 +67,11 @@ class Driver:
             if isinstance(form, Unfused):
                 finish(chunk, Route(form))
             else:
-                self._run_fused(chunk, form, context, finish)
+                self.run_group(chunk, form, context, finish)
 
-    def _groups(self, chunk: Chunk) -> dict[Form, list[int]]:
-        kinds = self.kinds(chunk)
-        if self.fusion.fused_names:
-            prepare(chunk, kinds)
-        if not len(chunk):
-            return {}
-        if not self.fusion.fused_names:
-            return {Unfused(str(self.fusion.reason)): list(range(len(chunk)))}
-        return group_rows(chunk, kinds, self.fusion.declared, self._opaque)
-
-    def _run_fused(self, chunk: Chunk, form: tuple[FieldForm, ...], context: Context, finish: Finish) -> None:
+    def run_group(self, chunk: Chunk, form: FusedForm, context: Context, finish: Finish | None = None) -> None:
+        """`run`, for rows that are known to have this form: it opens, draws and executes."""
+        finish = finish or self._finish
         fields = OpenFields(chunk, form, context.cancel)
         if errors := fields.take_errors():
             return self._run_without(errors, chunk, context, finish)
@@ -101,6 +93,16 @@ class Driver:
             chunk.fail(errors)
         finish(chunk, Route(form, drawn.plan, fields.decoded_by_pillow()))
 
+    def _groups(self, chunk: Chunk) -> dict[Form, list[int]]:
+        kinds = self.kinds(chunk)
+        if self.fusion.fused_names:
+            prepare(chunk, kinds)
+        if not len(chunk):
+            return {}
+        if not self.fusion.fused_names:
+            return {Unfused(str(self.fusion.reason)): list(range(len(chunk)))}
+        return group_rows(chunk, kinds, self.fusion.declared, self._opaque)
+
     def _run_without(self, errors: dict[int, Exception], chunk: Chunk, context: Context, finish: Finish) -> None:
         """The other rows are opened again, so that nothing is drawn or allocated for the bad ones."""
         chunk.fail(errors)
@@ -115,7 +117,7 @@ class Driver:
         keys: Ints = chunk.keys if self._place is None else draws.child(chunk.keys, self._place)
         return keys
 
-    def _keep_tv_tensors(self, chunk: Chunk, form: tuple[FieldForm, ...]) -> bool:
+    def _keep_tv_tensors(self, chunk: Chunk, form: FusedForm) -> bool:
         """Whether there are fields whose kind only their type gives."""
         names = [field.name for field in form if field.name not in self.kinds(chunk)] if self._opaque else None
         if names:

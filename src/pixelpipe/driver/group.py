@@ -44,7 +44,8 @@ class Unfused:
     reason: str
 
 
-Form: TypeAlias = tuple[FieldForm, ...] | Unfused  # of a sample, with its first image first
+FusedForm: TypeAlias = tuple[FieldForm, ...]  # of a sample, with its first image first
+Form: TypeAlias = FusedForm | Unfused
 _Found: TypeAlias = FieldForm | Unfused | None  # None for a field that the sample lacks
 
 

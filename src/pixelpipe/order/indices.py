@@ -21,5 +21,7 @@ def joined(parts: Iterable[Ints]) -> Ints:
 
 def common(values: Ints) -> int | None:
     """The value that all of them have, if there is one."""
+    if len(values) == 1:
+        return int(values.item())
     data = values.tobytes()
     return int(values[0]) if data and data == data[: values.itemsize] * len(values) else None
