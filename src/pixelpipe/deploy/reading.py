@@ -29,7 +29,7 @@ from pixelpipe.fields import IMAGE
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import raise_first
 from pixelpipe.image.half_floats import as_tensor
-from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.options import DecodeOptions, color_for
 from pixelpipe.order.indices import span
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.storage.terminal import printable
@@ -41,7 +41,7 @@ from pixelpipe.transforms.fused.fusion import FusedTransform
 
 _CALLS_BEFORE_TRACING = 32
 
-Stream: TypeAlias = FileSlice | MemoryStream
+ImageFile: TypeAlias = FileSlice | MemoryStream
 
 
 @uncompiled
@@ -62,7 +62,7 @@ def read(
 
         batch = pp.read(["cat.jpg", "dog.png"], T.Compose([T.Resize(256), T.CenterCrop(224)]))
     """
-    options = shared_options(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
+    options = shared_options(color_for(color, bits), exif, draft, bits)
     reader = reader_for(transform, options)
     if not isinstance(source, (list, tuple)):
         return reader.each([_stream_of(source, "the image")])[0]
@@ -71,12 +71,12 @@ def read(
     return reader.batch(streams_of(source))
 
 
-def streams_of(files: Sequence[object]) -> list[Stream]:
+def streams_of(files: Sequence[object]) -> list[ImageFile]:
     """Errors call a file by its path, or else by its place in the list."""
     return [_stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
 
 
-def _stream_of(source: object, place: str) -> Stream:
+def _stream_of(source: object, place: str) -> ImageFile:
     if isinstance(source, (str, os.PathLike)):
         return FileSlice(os.path.expanduser(os.fsdecode(source)))
     if isinstance(source, np.ndarray):
@@ -132,13 +132,13 @@ class Reader:
                 return None
         return found[0]
 
-    def each(self, files: Sequence[Stream]) -> list[Any]:
+    def each(self, files: Sequence[ImageFile]) -> list[Any]:
         """What the transform makes of each file: an image or, from `T.Views`, a dict of them."""
         if len(files) == 1 and (recipe := self._recipe()) is not None:
             return [recipe.make(files[0])]
         return [sample.get(IMAGE, sample) for sample in self._read(files, Destination()).samples()]
 
-    def batch(self, files: Sequence[Stream]) -> Any:
+    def batch(self, files: Sequence[ImageFile]) -> Any:
         if len(files) == 1 and (recipe := self._recipe()) is not None:
             return recipe.make(files[0])[None]
         columns = self._read(files, Destination(rows=len(files))).columns
@@ -146,7 +146,7 @@ class Reader:
             _stacked(columns[IMAGE]) if IMAGE in columns else {name: _stacked(views) for name, views in columns.items()}
         )
 
-    def _read(self, files: Sequence[Stream], destination: Destination) -> Chunk:
+    def _read(self, files: Sequence[ImageFile], destination: Destination) -> Chunk:
         keys = np.array([draws.fresh_key() if self._is_random else 0 for _ in files], np.int64)
         context = Context(destination)
 
@@ -163,13 +163,13 @@ class Reader:
 
         return Chunk.merge(in_parts(len(files), read_part))
 
-    def _value(self, file: Stream) -> object:
+    def _value(self, file: ImageFile) -> object:
         if self.takes_bytes:
             return torch.tensor(np.frombuffer(read_all(file), np.uint8))
         return UnreadFile(file, "img", self._decoder)
 
 
-def _naming(file: Stream, error: Exception) -> Exception:
+def _naming(file: ImageFile, error: Exception) -> Exception:
     """An error that says which file it is about."""
     if isinstance(error, TransformError) and file.name not in str(error):
         error.args = (f"cannot transform {printable(file.name)}: {error}",)

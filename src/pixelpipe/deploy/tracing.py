@@ -42,23 +42,21 @@ def trace(fusion: FusedTransform, options: DecodeOptions) -> Traced:
 def _recipe(steps: list[Transform], options: DecodeOptions) -> str | None:
     """The recipe for all of `steps`, if there is one."""
     channels, formulas = CHANNELS[options.color], FormulaList()
-    layers = one_image(channels)
-    split, canvas = (
-        FusedTransform(Compose([Identity(), *steps])).plan_for(layers),
-        BatchCanvas.blank(layers, NO_ROWS, NO_ROWS),
-    )
+    specs = one_image(channels)
+    plan = FusedTransform(Compose([Identity(), *steps])).plan_for(specs)
+    canvas = BatchCanvas.blank(specs, NO_ROWS, NO_ROWS)
     canvas.program.heights, canvas.program.widths = formulas.sides()
     try:
-        if list(split.draw(canvas, NO_ROWS)) != [None]:  # T.Views makes several images
+        if list(plan.draw(canvas, NO_ROWS)) != [None]:  # T.Views makes several images
             return None
         text = recipe.write(options, formulas, canvas.program)
     except NoFormula:
         return None
     # A step that branches on the size has left only one branch in the formulas.
     for height, width in itertools.product(_SIDES, repeat=2):
-        canvas = BatchCanvas.blank(layers, np.array([height]), np.array([width]))
+        canvas = BatchCanvas.blank(specs, np.array([height]), np.array([width]))
         try:
-            split.draw(canvas, np.zeros(1, np.int64))
+            plan.draw(canvas, np.zeros(1, np.int64))
             program, shape = recipe.parse(text).program(height, width, channels)
         except (ValueError, ZeroDivisionError):  # too small for a step, which the core finds too
             continue

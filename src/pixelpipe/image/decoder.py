@@ -19,7 +19,7 @@ from pixelpipe.image import full_depth, mask_ids
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.depth_loss import Loss, warn_once
 from pixelpipe.image.errors import DecodeError, blaming, name_of, raise_first, raise_if_environmental
-from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.options import DecodeOptions, color_for
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import MemoryStream, Readable, read_all
@@ -53,7 +53,7 @@ class ImageDecoder:
         if output == "pil" and bits is None:
             raise ValueError('bits=None gives tensors, since a PIL image cannot hold every type: leave out "pil"')
         self.output = output
-        self.options = DecodeOptions(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
+        self.options = DecodeOptions(color_for(color, bits), exif, draft, bits)
         self.fuses = output == "tensor" and bits == 8 and self.options.color in ("RGB", "L")
         self._array_color = None if color == "auto" else color
         shown = [] if output == "tensor" else [getattr(output, "__name__", repr(output))]

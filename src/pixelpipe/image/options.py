@@ -32,6 +32,13 @@ class DecodeOptions:
             raise ValueError(f"bits={self.bits!r} is not known: use 8, or None for the samples as they are stored")
 
 
+def color_for(color: str | None, bits: int | None) -> str | None:
+    """A `color=` argument as `DecodeOptions` takes it: "auto" is RGB at 8 bits, and otherwise as stored."""
+    if color != "auto":
+        return color
+    return "RGB" if bits else None
+
+
 def max_pixels() -> int:
     """The number of pixels above which an image is refused."""
     text = os.environ.get("PIXELPIPE_MAX_PIXELS")

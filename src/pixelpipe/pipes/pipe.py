@@ -51,7 +51,7 @@ from pixelpipe.stages.map import Map
 from pixelpipe.stages.popen import Caching, Popen
 from pixelpipe.stages.rename import Rename
 from pixelpipe.stages.select import Select, ToTuple
-from pixelpipe.stages.shard_fields import Members, as_stored, restoring
+from pixelpipe.stages.shard_fields import MembersByExtension, as_stored, restoring
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.openers import Opener
@@ -84,7 +84,7 @@ class Pipe(IterableDataset[Any]):
             self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
             self._packing: Packing | None = None  # of shards that are not decoded yet
-            self._members: Members = {}  # once they are: the extensions that still stand for fields
+            self._members: MembersByExtension = {}  # once they are: the extensions that still stand for fields
         if categories is not None:
             self._categories = categories
 

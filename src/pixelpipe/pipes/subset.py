@@ -15,7 +15,7 @@ from pixelpipe.errors import call_user_code
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.order.interleaving import interleave
 from pixelpipe.order.keys import derive
-from pixelpipe.order.permutation import Permutation
+from pixelpipe.order.permutation import permuted
 from pixelpipe.sources.base import Share
 from pixelpipe.sources.blocks import chunks
 from pixelpipe.sources.node import Node
@@ -83,7 +83,7 @@ def split(length: int, fractions: Sequence[float], seed: int, strata: ArrayLike 
             f".split takes fractions that add up to 1, or counts that add up to {length}, not {fractions!r}"
         )
     cuts = np.rint(np.cumsum(shares)[:-1] / max(total, 1e-9) * length).astype(np.int64)
-    shuffled = Permutation(length, derive(seed, "split"))[np.arange(length)]
+    shuffled = permuted(length, derive(seed, "split"))
     if strata is None or not length:
         return [np.sort(part) for part in np.split(shuffled, cuts)]
     values = np.asarray(strata)

@@ -18,7 +18,7 @@ from pixelpipe.formats.shard_fields import Member, Packing
 from pixelpipe.image.errors import blaming
 from pixelpipe.stages.rename import Rename
 
-Members = Mapping[str, Member]  # by extension
+MembersByExtension = Mapping[str, Member]
 
 
 class _Recast(Rename):
@@ -43,7 +43,7 @@ class _Recast(Rename):
         super().run(chunk, context)
 
 
-def restoring(schema: Schema, packing: Packing) -> tuple[Rename | None, Members]:
+def restoring(schema: Schema, packing: Packing) -> tuple[Rename | None, MembersByExtension]:
     """The stage that undoes the packing of decoded samples, and the names that it takes away."""
     members = {name: each for name, each in packing.members.items() if schema.names is None or name in schema.names}
     changed = {name: each for name, each in members.items() if each != Member(name)}
@@ -56,7 +56,9 @@ def restoring(schema: Schema, packing: Packing) -> tuple[Rename | None, Members]
     return stage, {name: member for name, member in changed.items() if name != member.field}
 
 
-def as_stored(schema: Schema, members: Members, asked: Iterable[object]) -> tuple[Rename | None, Members]:
+def as_stored(
+    schema: Schema, members: MembersByExtension, asked: Iterable[object]
+) -> tuple[Rename | None, MembersByExtension]:
     """The stage that gives back those of these names that are members', and the members that are left."""
     chosen: dict[str, str] = {}
     for name in asked:

@@ -17,7 +17,7 @@ from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.shard_index import Shard
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.order.keys import derive, fold
-from pixelpipe.order.permutation import Permutation
+from pixelpipe.order.permutation import Permutation, permuted
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.blocks import iterate, samples_of
 from pixelpipe.sources.gather import Concatenated, Selected
@@ -95,8 +95,7 @@ class Archives:
 
 
 def _order(size: int, share: Share, number: int) -> Ints:
-    rows = np.arange(size)
-    return Permutation(size, derive(share.key, "archives", number))[rows] if share.shuffle else rows
+    return permuted(size, derive(share.key, "archives", number)) if share.shuffle else np.arange(size)
 
 
 def fetch_archive(
