@@ -2,12 +2,15 @@
 cmake_minimum_required(VERSION 3.18)
 project(pixelpipe_native LANGUAGES CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS common/*.cpp codecs/*.cpp codecs/*/*.cpp pixels/*.cpp run/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS common/*.cpp codecs/*.cpp codecs/*/*.cpp pixels/*.cpp exact/*.cpp run/*.cpp)
 add_library(pixelpipe_native STATIC ${sources})
 target_include_directories(pixelpipe_native PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(pixelpipe_native PUBLIC cxx_std_17)
 # Fused multiply-adds would round differently from one CPU to another.
 target_compile_options(pixelpipe_native PUBLIC -ffp-contract=off -Wall -Wextra -Wno-psabi)
+# This changes no value. Without it, a loop that chooses between floats is not vectorised.
+file(GLOB exact CONFIGURE_DEPENDS exact/*.cpp)
+set_source_files_properties(${exact} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set_target_properties(pixelpipe_native PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 find_package(Threads REQUIRED)
 target_link_libraries(pixelpipe_native PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

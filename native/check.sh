@@ -70,7 +70,7 @@ case "${1:-} $#" in
   echo "arm: the same outputs as on $(uname -m)"
   ;;
 "oldest 1")
-  g++-11 -std=c++17 -fsyntax-only -Wno-psabi -I "$native" "$native"/{common,codecs,codecs/*,pixels,run}/*.cpp
+  g++-11 -std=c++17 -fsyntax-only -Wno-psabi -I "$native" "$native"/{common,codecs,codecs/*,pixels,exact,run}/*.cpp
   echo "oldest: GCC 11 accepts the core"
   ;;
 "fuzz 3")

@@ -28,8 +28,7 @@ void map_planes(Image& image, Workspace& workspace, TableFor table_for) {
   const Image out = workspace.next(image);
   for (int c = 0; c < image.planes; ++c) {
     const Table table = table_for(image.data[c], image.area());
-    if (look_up_at_once(image.data[c], table.data(), out.data[c], image.area())) continue;
-    kernels().look_up(image.data[c], table.data(), out.data[c], image.area());
+    look_up_levels(image.data[c], table.data(), out.data[c], image.area());
   }
   image = out;
 }
@@ -53,6 +52,10 @@ uint64_t total(const uint8_t* levels, size_t count) {
 }
 
 }  // namespace
+
+void look_up_levels(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count) {
+  if (!look_up_at_once(in, table, out, count)) kernels().look_up(in, table, out, count);
+}
 
 void brightness(Image& image, double factor, Workspace& workspace) {
   map_levels(image, workspace, [&](int level) { return truncated(level * static_cast<float>(factor)); });

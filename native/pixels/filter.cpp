@@ -24,17 +24,21 @@ std::vector<float> gaussian(int size, double sigma) {
   return weights;
 }
 
-// A box that has a third of a Gaussian's variance. Its two end taps count in part.
+// A box that has a third of a Gaussian's variance. Its two end taps count in part. It is worked out in
+// Pillow's types and order, which gives Pillow's bytes.
 struct Box {
   int radius;
   uint32_t inner, outer;
 
-  explicit Box(double sigma) {
-    const double variance = sigma * sigma / 3, whole = std::floor((std::sqrt(12 * variance + 1) - 1) / 2);
-    const double part =
-        (2 * whole + 1) * (whole * (whole + 1) / 3 - variance) / (2 * (variance - (whole + 1) * (whole + 1)));
-    radius = static_cast<int>(whole);
-    inner = static_cast<uint32_t>(0x1p24 / (2 * (whole + std::max(part, 0.0)) + 1));
+  explicit Box(float sigma) {
+    const float variance = sigma * sigma / 3;
+    const auto length = static_cast<float>(std::sqrt(12.0 * variance + 1));
+    const auto whole = static_cast<float>(std::floor((length - 1.0) / 2));
+    const float part =
+        (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) * (whole + 1)));
+    const float reach = std::max(whole + part, 0.f);
+    radius = static_cast<int>(reach);
+    inner = static_cast<uint32_t>(0x1p24f / (reach * 2 + 1));
     outer = ((1 << 24) - (2 * radius + 1) * inner) / 2;
   }
 };
@@ -110,9 +114,9 @@ void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, dou
   image = out;
 }
 
-void box_blur(Image& image, double sigma, Workspace& workspace) {
-  const Box box(sigma);
-  for (int axis = 0; axis < 2; ++axis) {
+void box_blur(Image& image, double sigma_x, double sigma_y, Workspace& workspace) {
+  for (const double sigma : {sigma_x, sigma_y}) {
+    const Box box(static_cast<float>(sigma));
     transpose(image, workspace);
     for (int pass = 0; pass < 3; ++pass) box_down(image, box, workspace);
   }

@@ -48,6 +48,8 @@ struct Kernels {
   // The first pass gives doubled levels: odd where the rounding is in doubt (see resize.cpp).
   void (*resize_across)(const Taps& taps, const LaneTaps& lanes, ConstPlane in, PlaneOf<int16_t> out);
   void (*resize_down)(const Taps& taps, PlaneOf<int16_t> in, Plane out);
+  // Pillow's: adds up the rows of `in`, each by a weight of 22 bits. A zero follows an odd number of weights.
+  void (*weigh_rows)(ConstPlane in, const int32_t* weights, uint8_t* out);
 
   void (*look_up)(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count);
   void (*pillow_grey)(const uint8_t* const* rgb, uint8_t* out, size_t count);
@@ -60,6 +62,7 @@ struct Kernels {
   void (*blur_down)(const uint8_t* const* rows, const float* weights, int radius, float* out, int count);
   void (*blur_across)(const float* in, const float* weights, int radius, uint8_t* out, int count);
   // Exact. Weighs taps[-radius] to taps[radius] by `inner`, and the tap beyond each end by `outer`, out of 2^24.
+  // The radius is at most 127.
   void (*box_row)(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* out, int count);
 
   // `in` are planes of one shape, with a border of one pixel that their size does not count. The border holds the

@@ -62,6 +62,14 @@ void resize_down(const Taps& taps, PlaneOf<int16_t> in, Plane out) {
   }
 }
 
+void weigh_rows(ConstPlane in, const int32_t* weights, uint8_t* out) {
+  for (int x = 0; x < in.width; ++x) {
+    int64_t sum = 1 << 21;
+    for (int k = 0; k < in.height; ++k) sum += int64_t{weights[k]} * in.row(k)[x];
+    out[x] = static_cast<uint8_t>(std::clamp<int64_t>(sum >> 22, 0, 255));
+  }
+}
+
 #include "pixels/kernels/table.h"
 
 }  // namespace

@@ -63,6 +63,7 @@ void warp(Image& image, const Warp& map, Workspace& workspace);
 
 // color.cpp
 
+void look_up_levels(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count);
 void brightness(Image& image, double factor, Workspace& workspace);
 void contrast(Image& image, double factor, Workspace& workspace);
 void saturation(Image& image, double factor, Workspace& workspace);
@@ -80,7 +81,7 @@ void grayscale(Image& image, int channels, Workspace& workspace);
 void sharpness(Image& image, double factor, Workspace& workspace);
 void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, double sigma_y, Workspace& workspace);
 // Pillow's stand-in for a Gaussian: three boxes along each axis.
-void box_blur(Image& image, double sigma, Workspace& workspace);
+void box_blur(Image& image, double sigma_x, double sigma_y, Workspace& workspace);
 
 // erase.cpp
 

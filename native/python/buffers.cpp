@@ -39,6 +39,12 @@ run::Step step_in(const nb::tuple& fields, size_t rows) {
   const char* name = step.operation->name;
   if (!fields[1].is_none()) step.applies = column_in(fields[1], name, rows);
   for (nb::handle argument : nb::cast<nb::tuple>(fields[2])) step.arguments.push_back(column_in(argument, name, rows));
+  if (nb::isinstance<nb::bytes>(fields[3])) {
+    const auto levels = nb::borrow<nb::bytes>(fields[3]);
+    const auto* const first = reinterpret_cast<const uint8_t*>(levels.c_str());
+    step.constants.assign(first, first + levels.size());
+    return step;
+  }
   for (nb::handle constant : nb::cast<nb::tuple>(fields[3])) {
     step.constants.push_back(static_cast<float>(number_in(constant)));
   }

@@ -7,6 +7,7 @@
 
 #include "codecs/png/inflate.h"
 #include "python/buffers.h"
+#include "python/exact.h"
 #include "python/gil.h"
 #include "python/keys.h"
 #include "python/programs.h"
@@ -209,6 +210,7 @@ NB_MODULE(_core, module) {
     return isal != nullptr;
   });
 
+  define_exact(module);
   define_keys(module);
   define_programs(module);
   define_reading(module);

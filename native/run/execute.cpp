@@ -73,6 +73,7 @@ void apply(const Action& action, const Action* end, Image& image, Workspace& wor
       return warp(image, {action.values, action.out.width, action.out.height, sampling, action.constants}, workspace);
     }
     case Kind::kErase:
+    case Kind::kResample:
     case Kind::kPixels:
       return action.operation->apply(action, image, workspace);
     case Kind::kToFloat:

@@ -4,6 +4,7 @@
 
 #include "pixels/steps.h"
 #include "run/arguments.h"
+#include "run/exact_operations.h"
 
 namespace pixelpipe::run {
 namespace {
@@ -23,7 +24,10 @@ void read_threshold(Arguments& arguments, Action& action) {
 
 void read_amount(Arguments& arguments, Action& action) { action.integers[0] = arguments.integer("amount", 0, 255); }
 
-void read_sigma(Arguments& arguments, Action& action) { action.values[0] = arguments.number("sigma", 0, 100); }
+void read_sigmas(Arguments& arguments, Action& action) {
+  action.values[0] = arguments.number("sigma", 0, 100);
+  action.values[1] = arguments.left() ? arguments.number("sigma", 0, 100) : action.values[0];
+}
 
 void read_channels(Arguments& arguments, Action& action) {
   action.channels = arguments.integer("number of channels", 1, 3);
@@ -87,6 +91,10 @@ void gaussian(const Action& action, Image& image, Workspace& workspace) {
   pixels::blur(image, action.integers[0], action.integers[1], action.values[0], action.values[1], workspace);
 }
 
+void boxes(const Action& action, Image& image, Workspace& workspace) {
+  pixels::box_blur(image, action.values[0], action.values[1], workspace);
+}
+
 void cover(const Action& action, Image& image, Workspace& workspace) {
   pixels::erase(image, action.patch(), workspace);
 }
@@ -95,7 +103,7 @@ void cover(const Action& action, Image& image, Workspace& workspace) {
 
 const std::vector<Operation>& operations() {
   // Never destroyed, since a daemon thread may still be at work when the process exits.
-  static const auto& table = *new std::vector<Operation>{
+  static const auto& table = *new std::vector<Operation>(with_exact_operations({
       {"crop", Kind::kCrop},
       {"resize", Kind::kResize},
       {"hflip", Kind::kHflip, kOnFloats},
@@ -122,8 +130,8 @@ const std::vector<Operation>& operations() {
       {"grayscale", Kind::kPixels, kPointwise | kGreyOrRgb, read_channels, to_grey},
       {"permute", Kind::kPixels, kPointwise, read_order, reorder},
       {"blur", Kind::kPixels, 0, read_gaussian, gaussian},
-      {"box_blur", Kind::kPixels, 0, read_sigma, with_value<pixels::box_blur>},
-  };
+      {"box_blur", Kind::kPixels, 0, read_sigmas, boxes},
+  }));
   return table;
 }
 

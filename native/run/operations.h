@@ -25,6 +25,7 @@ enum class Kind {
   kToHalf,
   kNormalize,
   kErase,
+  kResample,
   kPixels
 };
 
@@ -40,7 +41,7 @@ struct Operation {
   unsigned traits = 0;
   // Checks one image's arguments and puts them into the action. Null if there are none, or the plan reads them.
   void (*read)(Arguments&, Action&) = nullptr;
-  // For kPixels and kErase.
+  // For kPixels, kErase and kResample.
   void (*apply)(const Action&, pixels::Image&, pixels::Workspace&) = nullptr;
 };
 

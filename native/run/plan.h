@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/plane.h"
+#include "exact/weights.h"
 #include "pixels/steps.h"
 #include "run/program.h"
 
@@ -36,6 +37,7 @@ struct Action {
   Rect rect;
   pixels::Edge edge;
   pixels::Axis x, y;
+  exact::Pass pass;
   double values[8];
   int integers[pixels::kMaxChannels];
   uint64_t key;

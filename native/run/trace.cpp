@@ -35,6 +35,10 @@ Rect needed_by(const Action& action) {
                      covered({action.rect.top + wanted.top, wanted.height}, action.in.height, action.edge));
     case Kind::kResize:
       return rect_of(action.x.sources({wanted.left, wanted.width}), action.y.sources({wanted.top, wanted.height}));
+    case Kind::kResample: {
+      const Span x = {wanted.left, wanted.width}, y = {wanted.top, wanted.height};
+      return action.pass.down ? rect_of(x, action.pass.sources(y)) : rect_of(action.pass.sources(x), y);
+    }
     case Kind::kHflip:
       return {action.in.width - wanted.right(), wanted.top, wanted.width, wanted.height};
     case Kind::kVflip:

@@ -3,6 +3,7 @@
 from pixelpipe import datasets, formats, transforms
 from pixelpipe.chunks.collate import collate_detection
 from pixelpipe.chunks.padding import collate_padded
+from pixelpipe.deferred.dataloader import DataLoader, patch
 from pixelpipe.deploy import Predictor, export, read
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
@@ -20,6 +21,7 @@ from pixelpipe.storage.errors import FetchError
 from pixelpipe.version import __version__ as __version__
 
 __all__ = [
+    "DataLoader",
     "DecodeError",
     "FetchError",
     "Loader",
@@ -34,6 +36,7 @@ __all__ = [
     "formats",
     "mix",
     "parquet",
+    "patch",
     "read",
     "show",
     "transforms",

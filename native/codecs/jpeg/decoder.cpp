@@ -43,6 +43,14 @@ class Decoder::Impl {
     return progressive_.paint(frame, scans, painter_) ? Status::kOk : Status::kCorrupt;
   }
 
+  Status check(const uint8_t* data, size_t size, Parser& parser, const Frame& frame) {
+    Scans scans;
+    Bitstream stream;
+    const bool oversized = size > kMaxKeptBytes;
+    if (frame.is_progressive) return (oversized ? scans : scans_).load(data, size, parser, frame);
+    return (oversized ? stream : stream_).load(data, size, frame, Lanes::kMaxOverrun);
+  }
+
  private:
   Bitstream stream_;
   Scanner scanner_;
@@ -67,6 +75,15 @@ Status Decoder::decode(const uint8_t* data, size_t size, const codecs::Request& 
   if (!impl_) impl_ = std::make_unique<Impl>();
   if (frame.is_progressive) return impl_->decode_progressive(data, size, parser, frame, request, planes);
   return impl_->decode_baseline(data, size, frame, request, planes);
+}
+
+Status Decoder::check(const uint8_t* data, size_t size) {
+  Frame frame;
+  Parser parser(data, size, frame);
+  if (Status status = parser.read_start(); status != Status::kOk) return status;
+  if (size < frame.least_bytes) return Status::kCorrupt;
+  if (!impl_) impl_ = std::make_unique<Impl>();
+  return impl_->check(data, size, parser, frame);
 }
 
 }  // namespace pixelpipe::jpeg

@@ -24,6 +24,10 @@ class Decoder final : public codecs::Codec {
   }
   Status decode(const uint8_t* data, size_t size, const codecs::Request& request, const Plane* planes) override;
 
+  // Checks every marker and table up to the end of the image, and decodes nothing. Pillow decodes a file that passes
+  // without an error, whatever its codes are.
+  Status check(const uint8_t* data, size_t size);
+
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;  // made for the first image

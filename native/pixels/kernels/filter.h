@@ -43,17 +43,21 @@ void blur_across(const float* in, const float* weights, int radius, uint8_t* out
   }
 }
 
-void box_row(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* out, int count) {
+void box_row(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* __restrict out,
+             int count) {
   constexpr int kBlock = 256;
-  uint32_t sums[kBlock];
+  uint16_t sums[kBlock];
   for (int start = 0; start < count; start += kBlock) {
     const int size = std::min(kBlock, count - start);
-    const uint8_t *before = taps[-radius - 1] + start, *after = taps[radius + 1] + start;
-    for (int i = 0; i < size; ++i) sums[i] = (before[i] + after[i]) * outer + (1 << 23);
-    for (int k = -radius; k <= radius; ++k) {
-      const uint8_t* tap = taps[k] + start;
-      for (int i = 0; i < size; ++i) sums[i] += tap[i] * inner;
+    std::copy_n(taps[0] + start, size, sums);
+    for (int k = 1; k <= radius; ++k) {
+      const uint8_t *above = taps[-k] + start, *below = taps[k] + start;
+      for (int i = 0; i < size; ++i) sums[i] += above[i] + below[i];
     }
-    for (int i = 0; i < size; ++i) out[start + i] = static_cast<uint8_t>(sums[i] >> 24);
+    const uint8_t *before = taps[-radius - 1] + start, *after = taps[radius + 1] + start;
+    for (int i = 0; i < size; ++i) {
+      const uint16_t ends = before[i] + after[i];
+      out[start + i] = static_cast<uint8_t>((sums[i] * inner + ends * outer + (1 << 23)) >> 24);
+    }
   }
 }

@@ -139,3 +139,27 @@ void resize_down(const Taps& taps, PlaneOf<int16_t> in, Plane out) {
     }
   }
 }
+
+PP_INLINE Shorts load_widened(const uint8_t* from) {
+  typedef uint8_t Half __attribute__((vector_size(kShorts)));
+  return __builtin_convertvector(load<Half>(from), Shorts);
+}
+
+// A weight is too long for one 16-bit multiplication, so its high and low parts have a sum each.
+void weigh_rows(ConstPlane in, const int32_t* weights, uint8_t* out) {
+  constexpr int kLowBits = 11, kLow = (1 << kLowBits) - 1;
+  const Ints half = Ints{} + (1 << 21);
+  for (int x = 0; x < in.width; x += kBytes) {
+    Ints high[4] = {}, low[4] = {half, half, half, half};
+    for (int k = 0; k < in.height; k += 2) {
+      const uint8_t *upper = in.row(k) + x, *lower = in.row(std::min(k + 1, in.height - 1)) + x;
+      for (int v = 0; v < 2; ++v) {
+        const Shorts a = load_widened(upper + v * kShorts), b = load_widened(lower + v * kShorts);
+        add_weighted(high + 2 * v, a, b, weights[k] >> kLowBits, weights[k + 1] >> kLowBits);
+        add_weighted(low + 2 * v, a, b, weights[k] & kLow, weights[k + 1] & kLow);
+      }
+    }
+    for (int v = 0; v < 4; ++v) low[v] = (high[v] * (1 << kLowBits) + low[v]) >> 22;
+    store(out + x, narrow(narrow_halves(low[0], low[1]), narrow_halves(low[2], low[3])));
+  }
+}

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from pixelpipe import __version__
-from pixelpipe.cli import bench, cache, check, datasets, shards, show
+from pixelpipe.cli import bench, cache, check, datasets, run, shards, show
 from pixelpipe.storage.terminal import printable
 
 _FAILED = 2  # 1 is for a check that ran, and found bad files
@@ -32,6 +32,7 @@ _SPELLED = {
 app = typer.Typer(
     add_completion=False, rich_markup_mode="markdown", context_settings={"help_option_names": ["-h", "--help"]}
 )
+app.command("run", context_settings=run.SETTINGS)(run.run)
 app.command("list")(datasets.list_datasets)
 app.command("info")(datasets.info)
 app.command("download")(datasets.download)

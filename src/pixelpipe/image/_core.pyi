@@ -99,3 +99,15 @@ def rectangles(
 
 def numerals(numbers: NDArray[np.int64], /) -> list[str]:
     """`list(map(str, numbers))`, which would be a tenth of the cost of a batch of small images."""
+
+def is_whole_jpeg(file: bytes, /) -> bool:
+    """Whether all its markers and tables are regular, up to its end. Pillow raises nothing for such a file."""
+
+def interleave(planes: NDArray[np.uint8], out: NDArray[np.uint8], /) -> None:
+    """From C×H×W with contiguous rows to contiguous H×W×C."""
+
+def rescale(
+    values: NDArray[Any], out: NDArray[np.float32], scale: float, means: list[float], stds: list[float], bypass: bool, /
+) -> None:
+    """(values × scale − means) / stds, for uint8 or float32 C×H×W. Both arrays are contiguous, or both are views of
+    contiguous H×W×C. `bypass` writes around the cache."""

@@ -1,0 +1,150 @@
+"""Torch's fetchers, on deferred images. Checked on torch 2.14.
+
+Accelerate and Lightning build a DataLoader of their own from the attributes of the one that they are given. So what makes
+a loader fast is a mark on its `collate_fn`, which they all pass on, and which torch hands to the fetcher in each worker.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sized
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from torch.utils.data import dataloader, default_collate
+from torch.utils.data._utils import fetch
+
+from pixelpipe.deferred.batch_memory import BatchMemory, Layout
+from pixelpipe.deferred.hooks import deferring
+from pixelpipe.deferred.nodes import Reuse
+from pixelpipe.deferred.report import Report
+from pixelpipe.deferred.session import Session
+
+T = TypeVar("T")
+
+# After this many fetches in a row without an image, only one in _RETRY is watched, since that costs some microseconds.
+_PATIENCE, _RETRY = 3, 32
+
+
+@dataclass
+class Habits:
+    """What a Dataset has done so far. This decides only how fast it is."""
+
+    reuse: Reuse = field(default_factory=Reuse)
+    layout: Layout = field(default_factory=Layout)
+    idle_fetches: int = 0
+
+
+class Deferrer:
+    """Runs one fetch after another on deferred images, in one thread at a time."""
+
+    def __init__(self, habits: Habits | None = None) -> None:
+        self.habits = habits or Habits()
+        self.memory = BatchMemory(self.habits.layout)
+
+    def run(self, function: Callable[..., T], *arguments: object, rows: int = 0, report: Report | None = None) -> T:
+        """`rows` is the number of samples that `function` fetches, if it ends in `self.memory.collate`."""
+        habits = self.habits
+        if habits.idle_fetches >= _PATIENCE and habits.idle_fetches % _RETRY and report is None:
+            habits.idle_fetches += 1
+            return function(*arguments)
+        session = Session(habits.reuse, self.memory, report)
+        self.memory.start(rows)
+        try:
+            with deferring(session):
+                return function(*arguments)
+        finally:
+            self.memory.finish()
+            habits.reuse.fade()
+            habits.idle_fetches = 0 if session.is_used else habits.idle_fetches + 1
+
+
+class MarkedCollate:
+    """Passes for the function that it wraps, whose attributes and class scripts look at."""
+
+    __slots__ = ("__wrapped__", "_explains", "_habits")
+    __wrapped__: Callable[..., Any]
+    _explains: bool
+    _habits: Habits
+
+    def __init__(self, function: Callable[..., Any], habits: Habits | None = None, explains: bool = False) -> None:
+        """If it `explains`, a fetch gives what became of its images, in place of the batch."""
+        _watch_fetchers()  # also in a spawned worker, as this is unpickled
+        object.__setattr__(self, "__wrapped__", function.__wrapped__ if type(function) is MarkedCollate else function)
+        object.__setattr__(self, "_habits", habits or Habits())
+        object.__setattr__(self, "_explains", explains)
+
+    def __call__(self, *arguments: object, **options: object) -> Any:
+        return self.__wrapped__(*arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__deepcopy__":  # the copy keeps the mark
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__wrapped__)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__wrapped__ == (other.__wrapped__ if type(other) is MarkedCollate else other))
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
+        return MarkedCollate, (self.__wrapped__, None, self._explains)
+
+
+class _DeferringFetcher(fetch._BaseDatasetFetcher):
+    def defer(self, mark: MarkedCollate) -> None:
+        self._deferrer, self._explains = Deferrer(mark._habits), mark._explains
+        if self.collate_fn is default_collate and self.auto_collation:
+            self.collate_fn = self._deferrer.memory.collate
+
+    def fetch(self, possibly_batched_index: object) -> object:
+        index = possibly_batched_index
+        rows = len(index) if self.auto_collation and isinstance(index, Sized) else 0
+        if not self._explains:
+            return self._deferrer.run(super().fetch, index, rows=rows)
+        report = Report()
+        self._deferrer.run(super().fetch, index, rows=rows, report=report)
+        return report.fates
+
+
+class _MapFetcher(_DeferringFetcher, fetch._MapDatasetFetcher):
+    pass
+
+
+class _IterableFetcher(_DeferringFetcher, fetch._IterableDatasetFetcher):
+    pass
+
+
+_FETCHERS: dict[type, type[_DeferringFetcher]] = {
+    fetch._MapDatasetFetcher: _MapFetcher,
+    fetch._IterableDatasetFetcher: _IterableFetcher,
+}
+
+
+def _watch_fetchers() -> None:
+    """Has torch make our fetchers for a marked `collate_fn`. Other loaders get the fetchers that they always get."""
+    create = dataloader._DatasetKind.create_fetcher
+    if hasattr(create, "defers"):
+        return
+
+    def create_fetcher(kind: int, dataset: object, auto_collation: bool, collate_fn: object, drop_last: bool) -> object:
+        if type(collate_fn) is not MarkedCollate:
+            return create(kind, dataset, auto_collation, collate_fn, drop_last)
+        fetcher = create(kind, dataset, auto_collation, collate_fn.__wrapped__, drop_last)
+        if type(fetcher) in _FETCHERS:
+            fetcher.__class__ = _FETCHERS[type(fetcher)]
+            fetcher.defer(collate_fn)
+        return fetcher
+
+    vars(create_fetcher)["defers"] = True
+    dataloader._DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]

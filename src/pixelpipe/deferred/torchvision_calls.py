@@ -1,0 +1,224 @@
+"""What torchvision's functions do in a fetch, where they would take an image out of Pillow or pass over it many times.
+
+Each is given the function that it stands for. It calls that for whatever it does not cover, and compares itself with it
+once, on a small image. Checked on torchvision 0.29.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from pixelpipe.deferred import steps
+from pixelpipe.deferred.batch_memory import BatchMemory
+from pixelpipe.deferred.checks import as_image, sample
+from pixelpipe.deferred.images import DeferredImage, finish, node_of
+from pixelpipe.deferred.nodes import Node, contiguous, fits, planes_of
+from pixelpipe.deferred.pillow_core import DeferredCore
+from pixelpipe.deferred.session import Session
+from pixelpipe.image import _core
+from pixelpipe.types import Array
+
+Function = Callable[..., Any]
+
+_EDGES = {"edge": 1, "reflect": 2, "symmetric": 3}
+_RAMP = list(range(256))
+_ZEROS, _ONES, _FULL_SCALE = [0.0] * 3, [1.0] * 3, [255.0] * 3
+_MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+def to_tensor(session: Session, original: Function, pic: object) -> object:
+    is_rgb = isinstance(pic, Image.Image) and pic.mode == "RGB" and min(pic.size) > 1 and fits(pic.size)
+    if not is_rgb or torch.get_default_dtype() is not torch.float32 or not _scales_alike(original):
+        return original(pic)
+    assert isinstance(pic, Image.Image)
+    session.is_used = True
+    node = node_of(pic)
+    planes = planes_of(pic) if node is None else finish(node, "a tensor")
+    return _rescaled(session.memory, "to_tensor", planes if planes.flags.c_contiguous else contiguous(planes), 1, _ZEROS, _FULL_SCALE)
+
+
+def to_dtype(session: Session, original: Function, image: object, dtype: object = torch.float, scale: bool = False) -> object:
+    levels = _array_of(image, torch.uint8)
+    if levels is None or dtype is not torch.float32 or not scale or not _converts_alike(original):
+        return original(image, dtype=dtype, scale=scale)
+    session.is_used = True
+    return _like(image, _rescaled(session.memory, "to_dtype", levels, 1 / 255, _ZEROS, _ONES))
+
+
+def normalize(session: Session, original: Function, image: object, mean: object, std: object, inplace: bool = False) -> object:
+    values, means, deviations = _array_of(image, torch.float32), _per_channel(mean), _per_channel(std)
+    usable = values is not None and means and deviations and min(map(abs, deviations)) > 1e-30
+    if not usable or inplace or not _normalizes_alike(original):
+        return original(image, mean=mean, std=std, inplace=inplace)
+    assert values is not None and means and deviations
+    session.is_used = True
+    return _like(image, _rescaled(session.memory, "normalize", values, 1, means, deviations))
+
+
+def _rescaled(memory: BatchMemory, maker: str, values: Array, scale: float, means: list[float], deviations: list[float]) -> torch.Tensor:
+    """(values × scale − means) / deviations, laid out as `values` are."""
+    if values.flags.c_contiguous:
+        tensor, out, is_in_batch = memory.empty(maker, values.shape)
+        _core.rescale(values, out, scale, means, deviations, is_in_batch)
+        return tensor
+    _, out, _ = memory.empty(maker, (*values.shape[1:], 3))
+    out = out.transpose(2, 0, 1)
+    _core.rescale(values, out, scale, means, deviations, False)
+    return torch.from_numpy(out)
+
+
+def _array_of(image: object, dtype: torch.dtype) -> Array | None:
+    """The values of an RGB image, if its planes or else its pixels are contiguous."""
+    if not isinstance(image, torch.Tensor):
+        return None
+    if type(image) is not torch.Tensor:
+        if type(image) is not _image_class():
+            return None
+        image = image.as_subclass(torch.Tensor)
+    if image.dtype is not dtype or not image.is_cpu or image.requires_grad or image.layout is not torch.strided:
+        return None
+    if image.is_nested or image.ndim != 3 or image.is_neg():
+        return None
+    channels, height, width = image.shape
+    if channels != 3 or min(height, width) < 2 or image.stride() not in ((height * width, width, 1), (1, 3 * width, 3)):
+        return None
+    return image.numpy()
+
+
+def _image_class() -> type | None:
+    return getattr(sys.modules.get("torchvision.tv_tensors"), "Image", None)
+
+
+def _like(image: object, tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if type(image) is torch.Tensor else tensor.as_subclass(type(image))
+
+
+def _per_channel(values: object) -> list[float] | None:
+    if type(values) is torch.Tensor and values.ndim == 1 and not values.requires_grad:
+        values = values.tolist()
+    elif type(values) is np.ndarray:
+        values = values.tolist()
+    if not isinstance(values, list | tuple) or len(values) not in (1, 3):
+        return None
+    if not all(isinstance(value, int | float) and abs(value) < 1 << 24 for value in values):
+        return None
+    return [float(value) for value in values] * (3 // len(values))
+
+
+def _same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+    return ours.stride() == theirs.stride() and torch.equal(ours, theirs.as_subclass(torch.Tensor))
+
+
+def _both_layouts(dtype: type) -> list[Array]:
+    planes = sample("RGB")[0].render().astype(dtype)
+    return [planes, np.ascontiguousarray(planes.transpose(1, 2, 0)).transpose(2, 0, 1)]
+
+
+@cache
+def _scales_alike(original: Function) -> bool:
+    node, core = sample("RGB")
+    return _same(_rescaled(BatchMemory(), "", node.render(), 1, _ZEROS, _FULL_SCALE), original(as_image(core)))
+
+
+@cache
+def _converts_alike(original: Function) -> bool:
+    return all(
+        _same(
+            _rescaled(BatchMemory(), "", levels, 1 / 255, _ZEROS, _ONES),
+            getattr(original, "__wrapped__", original)(torch.from_numpy(levels), dtype=torch.float32, scale=True),
+        )
+        for levels in _both_layouts(np.uint8)
+    )
+
+
+@cache
+def _normalizes_alike(original: Function) -> bool:
+    return all(
+        _same(
+            _rescaled(BatchMemory(), "", values, 1, _MEAN, _STD),
+            getattr(original, "__wrapped__", original)(torch.from_numpy(values), mean=_MEAN, std=_STD),
+        )
+        for values in (levels / 255 for levels in _both_layouts(np.float32))
+    )
+
+
+def adjust_hue(session: Session, original: Function, img: Image.Image, hue_factor: float) -> object:
+    is_turn = isinstance(hue_factor, float) and -0.5 <= hue_factor <= 0.5
+    if not is_turn or _rgb_node(img) is None or not _turns_alike(original):
+        return original(img, hue_factor)
+    return _turned(img, hue_factor)
+
+
+def _turned(image: Image.Image, turn: float) -> Image.Image:
+    shift = int(turn * 255) % 256
+    hsv = image.convert("HSV")
+    hsv.info = {}
+    if isinstance(hsv, DeferredImage) and (node := node_of(hsv)):
+        tables = bytes(_RAMP[shift:] + _RAMP[:shift] + _RAMP + _RAMP)
+        return hsv._new(DeferredCore(steps.look_up(node, tables, "HSV"))).convert("RGB")
+    return hsv.point(_RAMP[shift:] + _RAMP[:shift] + _RAMP + _RAMP).convert("RGB")
+
+
+@cache
+def _turns_alike(original: Function) -> bool:
+    image = as_image(sample("RGB")[1])
+    return all(_turned(image, turn) == original(image, turn) for turn in (-0.41, -0.003, 0.0, 0.127))
+
+
+def to_grayscale(session: Session, original: Function, img: Image.Image, num_output_channels: int) -> object:
+    if num_output_channels != 3 or _rgb_node(img) is None or not _greys_alike(original):
+        return original(img, num_output_channels)
+    return _grey(img)
+
+
+def _grey(image: Image.Image) -> Image.Image:
+    grey = image.convert("L")
+    grey.info = {}
+    return grey.convert("RGB")
+
+
+@cache
+def _greys_alike(original: Function) -> bool:
+    image = as_image(sample("RGB")[1])
+    return bool(_grey(image) == original(image, 3))
+
+
+def pad(session: Session, original: Function, img: Image.Image, padding: object, fill: object = 0, padding_mode: str = "constant") -> object:
+    """Covers the edges that NumPy would continue. A constant one is pasted, and so stays in Pillow."""
+    node = _rgb_node(img) if padding_mode in _EDGES and (fill is None or isinstance(fill, int | float)) else None
+    padded = node and _padded(node, padding, padding_mode)
+    if padded is None or not isinstance(img, DeferredImage) or not _pads_alike(original, padding_mode):
+        return original(img, padding, fill=fill, padding_mode=padding_mode)
+    image = img._new(DeferredCore(padded))
+    image.info = {}
+    return image
+
+
+def _padded(node: Node, padding: object, mode: str) -> Node | None:
+    sides = (padding,) if isinstance(padding, int) else padding
+    if not isinstance(sides, Sequence) or len(sides) not in (1, 2, 4) or not all(type(side) is int for side in sides):
+        return None
+    margins = steps.integers(tuple(sides) * (4 // len(sides)), 4)
+    # NumPy's versions differ on margins that are wider than the image.
+    if margins is None or min(margins) < 0 or max(margins) >= min(node.size):
+        return None
+    return steps.pad(node, margins, _EDGES[mode], (0, 0, 0))
+
+
+@cache
+def _pads_alike(original: Function, mode: str) -> bool:
+    node, core = sample("RGB")
+    padded = _padded(node, (3, 9, 0, 20), mode)
+    theirs = original(as_image(core), (3, 9, 0, 20), padding_mode=mode)
+    return padded is not None and np.array_equal(padded.render(), planes_of(theirs))
+
+
+def _rgb_node(image: object) -> Node | None:
+    return node_of(image) if isinstance(image, DeferredImage) and image.mode == "RGB" else None
