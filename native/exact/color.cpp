@@ -31,17 +31,31 @@ PP_INLINE void rgb_to_hsv(Levels red, Levels green, Levels blue, LevelsOut hues,
   }
 }
 
-// The exact values are whole numbers over 255², so none is near enough to a half for Pillow's rounding errors to count.
 PP_INLINE void hsv_to_rgb(Levels hues, Levels saturations, Levels values, LevelsOut red, LevelsOut green, LevelsOut blue,
                           size_t count) {
   for (size_t i = 0; i < count; ++i) {
-    const uint32_t sixths = hues[i] * 6u, s = saturations[i], v = values[i];
-    const uint32_t sector = sixths / 255, part = sixths - sector * 255;
-    const uint32_t floor = (v * (255 - s) + 127) / 255;
-    const uint32_t between = (v * (255 * 255 - s * (sector % 2 ? part : 255 - part)) + 255 * 255 / 2) / (255 * 255);
-    red[i] = static_cast<uint8_t>((sector == 1) | (sector == 4) ? between : sector - 2 < 2 ? floor : v);
-    green[i] = static_cast<uint8_t>(sector - 1 < 2 ? v : sector - 4 < 2 ? floor : between);
-    blue[i] = static_cast<uint8_t>(sector - 3 < 2 ? v : (sector == 2) | (sector == 5) ? between : floor);
+    const int sixths = hues[i] * 6, sector = (sixths + 1) * 257 >> 16;  // over 255
+    const float s = saturations[i], v = values[i];
+    const float part = static_cast<float>(sixths - sector * 255) / 255, depth = s / 255;
+    const double falls = sector & 1, dip = falls * (depth * part) + (1 - falls) * (depth * (1.0 - part));
+    const int top = values[i], between = static_cast<int>(v * (1 - dip) + 0.5);
+    const int floor = static_cast<int>(v * (255 - s) * (1.f / 255) + 0.5f);
+    // Each mask has a bit for each sector in which the primary is strongest, or weakest.
+    const auto level = [&](int strongest, int weakest) __attribute__((always_inline)) {
+      return between + ((top - between) & -(strongest >> sector & 1)) + ((floor - between) & -(weakest >> sector & 1));
+    };
+    red[i] = static_cast<uint8_t>(level(0b1100001, 0b0001100));
+    green[i] = static_cast<uint8_t>(level(0b0000110, 0b0110000));
+    blue[i] = static_cast<uint8_t>(level(0b0011000, 0b1000011));
+  }
+}
+
+PP_INLINE void add_up(Levels levels, size_t count, uint64_t* total) {
+  constexpr size_t kRun = 1 << 16;  // compilers vectorise a 32-bit sum of bytes
+  for (size_t start = 0; start < count; start += kRun) {
+    int sum = 0;
+    for (size_t i = start; i < std::min(start + kRun, count); ++i) sum += levels[i];
+    *total += sum;
   }
 }
 
@@ -77,6 +91,29 @@ void to_grey(Image& image, Workspace& workspace) {
   out.channels = out.planes = 1;
   out = workspace.next(out);
   pixels::kernels().pillow_grey(image.data, out.data[0], image.area());
+  image = out;
+}
+
+void contrast(Image& image, float share, Workspace& workspace) {
+  pixels::settle(image, workspace);
+  const uint8_t* grey = image.data[0];
+  if (image.planes == 3) {
+    uint8_t* const mixed = workspace.temporary<uint8_t>(image.area());
+    pixels::kernels().pillow_grey(image.data, mixed, image.area());
+    grey = mixed;
+  }
+  uint64_t total = 0;
+  run_loop<add_up>(grey, image.area(), &total);
+  const int mean = static_cast<int>(static_cast<double>(total) / static_cast<double>(image.area()) + 0.5);
+  blend_with_level(image, mean, share, workspace);
+}
+
+void blend_with_level(Image& image, int base, float share, Workspace& workspace) {
+  pixels::settle(image, workspace);
+  uint8_t table[256];
+  for (int level = 0; level < 256; ++level) table[level] = blended(base, level, share);
+  const Image out = workspace.next(image);
+  for (int c = 0; c < image.planes; ++c) pixels::look_up_levels(image.data[c], table, out.data[c], image.area());
   image = out;
 }
 

@@ -34,7 +34,9 @@ void warp(Image& image, const Warp& map, const Rect& window, Workspace& workspac
 // `tables` has 256 levels for each channel.
 void look_up(Image& image, const float* tables, Workspace& workspace);
 void to_grey(Image& image, Workspace& workspace);
-// Blends the image's grey with the image itself, which has this share.
+// These blend the image, which has this share, with one level, with the mean of its grey, and with its grey.
+void blend_with_level(Image& image, int base, float share, Workspace& workspace);
+void contrast(Image& image, float share, Workspace& workspace);
 void saturate(Image& image, float share, Workspace& workspace);
 void to_hsv(Image& image, Workspace& workspace);
 void from_hsv(Image& image, Workspace& workspace);

@@ -44,18 +44,17 @@ struct Box {
 };
 
 void box_down(Image& image, const Box& box, Workspace& workspace) {
+  settle(image, workspace);
   const int reach = box.radius + 1;
-  std::vector<const uint8_t*> rows(image.height + 2 * static_cast<size_t>(reach));
-  Image out = workspace.next(image);
+  std::vector<const uint8_t*> rows(2 * static_cast<size_t>(reach) + 1);
+  const Image out = workspace.next(image);
   for (int c = 0; c < image.planes; ++c) {
-    for (int y = -reach; y < image.height + reach; ++y) {
-      rows[y + reach] = image.plane(c).row(continued(y, image.height, Edge::kRepeat));
-    }
-    for (int y = 0; y < image.height; ++y) {
-      kernels().box_row(&rows[y + reach], box.radius, box.inner, box.outer, out.plane(c).row(y), image.width);
+    for (int y = 0, count; y < image.height; y += count) {
+      for (int k = -reach; k <= reach; ++k) rows[k + reach] = image.plane(c).row(std::clamp(y + k, 0, image.height - 1));
+      count = y == reach ? std::max(image.height - 2 * reach, 1) : 1;  // the rows that reach no edge are one run
+      kernels().box_row(&rows[reach], box.radius, box.inner, box.outer, out.plane(c).row(y), count * image.width);
     }
   }
-  out.mirrored = image.mirrored;
   image = out;
 }
 

@@ -61,8 +61,18 @@ void read_grey(Arguments& arguments, Action& action) {
 
 void read_share(Arguments& arguments, Action& action) { action.values[0] = arguments.number("share", -1e20, 1e20); }
 
-void saturate(const Action& action, Image& image, Workspace& workspace) {
-  exact::saturate(image, static_cast<float>(action.values[0]), workspace);
+template <void (*kStep)(Image&, float, Workspace&)>
+void with_share(const Action& action, Image& image, Workspace& workspace) {
+  kStep(image, static_cast<float>(action.values[0]), workspace);
+}
+
+void read_level(Arguments& arguments, Action& action) {
+  read_share(arguments, action);
+  action.integers[0] = arguments.integer("level", 0, 255);
+}
+
+void blend(const Action& action, Image& image, Workspace& workspace) {
+  exact::blend_with_level(image, action.integers[0], static_cast<float>(action.values[0]), workspace);
 }
 
 void read_kernel(Arguments& arguments, Action& action) {
@@ -89,7 +99,9 @@ std::vector<Operation> with_exact_operations(std::vector<Operation> table) {
       {"pillow_warp", Kind::kPixels, 0, read_warp, warp},
       {"look_up", Kind::kPixels, kPointwise, read_tables, look_up},
       {"pillow_grey", Kind::kPixels, kPointwise, read_grey, plain<exact::to_grey>},
-      {"pillow_saturation", Kind::kPixels, kPointwise | kGreyOrRgb, read_share, saturate},
+      {"pillow_saturation", Kind::kPixels, kPointwise | kGreyOrRgb, read_share, with_share<exact::saturate>},
+      {"pillow_contrast", Kind::kPixels, kGreyOrRgb, read_share, with_share<exact::contrast>},
+      {"blend", Kind::kPixels, kPointwise, read_level, blend},
       {"to_hsv", Kind::kPixels, kPointwise, read_rgb, plain<exact::to_hsv>},
       {"from_hsv", Kind::kPixels, kPointwise, read_rgb, plain<exact::from_hsv>},
       {"convolve", Kind::kPixels, 0, read_kernel, convolve},

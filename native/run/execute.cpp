@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "exact/arrays.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::run {
@@ -117,6 +118,15 @@ void write_levels(Image& image, const Output& output, Workspace& workspace) {
   }
 }
 
+void write_entries(Image& image, const Output& output, Workspace& workspace) {
+  settle(image, workspace);
+  image.separate();
+  for (size_t c = 0; c < static_cast<size_t>(image.channels); ++c) {
+    exact::look_up_floats(image.data[c], output.tables + 256 * c, output.bypass,
+                          static_cast<float*>(output.data) + c * image.area(), image.area());
+  }
+}
+
 // Hands contiguous floats to `write(from, the place in the output, count)`, as far as each run of the output goes.
 template <typename Write>
 void in_runs(const float* planes, const Output& output, Write write) {
@@ -142,6 +152,7 @@ void execute(const Plan& plan, Image image, const Output& output, Workspace& wor
     // An action that cannot work on a part has made all of its output.
     if (image.width != action.wanted.width || image.height != action.wanted.height) image.crop(action.wanted);
   }
+  if (output.tables) return write_entries(image, output, workspace);
   if (!output.is_float) return write_levels(image, output, workspace);
 
   settle(image, workspace);

@@ -42,6 +42,9 @@ struct Output {
   bool is_half = false;  // the floats have 16 bits
   // For the corner of a padded image: the values from one row to the next, and from one plane to the next. Else 0.
   size_t row_step = 0, plane_step = 0;
+  // If set, the program makes levels, and each is written as a float: its entry among its channel's 256.
+  const float* tables = nullptr;
+  bool bypass = false;  // whether those are written around the cache
 };
 
 struct Job {

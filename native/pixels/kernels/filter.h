@@ -43,21 +43,33 @@ void blur_across(const float* in, const float* weights, int radius, uint8_t* out
   }
 }
 
-void box_row(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* __restrict out,
-             int count) {
-  constexpr int kBlock = 256;
+// A radius of -1 stands for one known only at run time.
+template <int kRadius>
+PP_INLINE void box_run(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* __restrict out,
+                       int count) {
+  constexpr int kBlock = 1024;
   uint16_t sums[kBlock];
   for (int start = 0; start < count; start += kBlock) {
     const int size = std::min(kBlock, count - start);
-    std::copy_n(taps[0] + start, size, sums);
-    for (int k = 1; k <= radius; ++k) {
-      const uint8_t *above = taps[-k] + start, *below = taps[k] + start;
-      for (int i = 0; i < size; ++i) sums[i] += above[i] + below[i];
+    const uint8_t *middle = taps[0] + start, *above = taps[-1] + start, *below = taps[1] + start;
+    if (kRadius < 0) {
+      std::copy_n(middle, size, sums);
+      for (int k = 1; k <= radius; ++k) {
+        const uint8_t *upper = taps[-k] + start, *lower = taps[k] + start;
+        for (int i = 0; i < size; ++i) sums[i] += upper[i] + lower[i];
+      }
     }
     const uint8_t *before = taps[-radius - 1] + start, *after = taps[radius + 1] + start;
     for (int i = 0; i < size; ++i) {
+      const uint16_t sum = kRadius < 0 ? sums[i] : kRadius == 0 ? middle[i] : middle[i] + above[i] + below[i];
       const uint16_t ends = before[i] + after[i];
-      out[start + i] = static_cast<uint8_t>((sums[i] * inner + ends * outer + (1 << 23)) >> 24);
+      out[start + i] = static_cast<uint8_t>((sum * inner + ends * outer + (1 << 23)) >> 24);
     }
   }
+}
+
+void box_row(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* out, int count) {
+  if (radius == 0) return box_run<0>(taps, radius, inner, outer, out, count);
+  if (radius == 1) return box_run<1>(taps, radius, inner, outer, out, count);
+  box_run<-1>(taps, radius, inner, outer, out, count);
 }

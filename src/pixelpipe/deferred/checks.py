@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image, ImageFilter, JpegImagePlugin
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.nodes import BANDS, Node, Planes, interleaved, planes_of, run
+from pixelpipe.deferred.nodes import BANDS, Node, Planes, interleaved, planes_of, decode
 
 PillowCore: TypeAlias = Any  # the ImagingCore behind an image, for which Pillow has no types
 # What the steps make, and what Pillow makes.
@@ -62,7 +62,7 @@ def sample_files(format: str, mode: str) -> list[bytes]:
 
 def _decoding(mode: str, _: object) -> Trials:
     for file in sample_files("JPEG", mode):
-        planes = run(file, BANDS[mode], [], BANDS[mode], (_WIDTH, _HEIGHT))
+        planes = decode(file, BANDS[mode], (_WIDTH, _HEIGHT))
         image = JpegImagePlugin.JpegImageFile(io.BytesIO(file))
         image.load()
         yield None if planes is None else Node.of_planes(mode, planes), image.im

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset, dataloader
 
-from pixelpipe.deferred.fetchers import Habits, MarkedCollate
+from pixelpipe.deferred.fetchers import Deferrer, MarkedCollate
 from pixelpipe.deferred.report import describe
 
 T_co = TypeVar("T_co", covariant=True)
@@ -96,5 +96,5 @@ def patch() -> None:
 def mark(iterator: dataloader._BaseDataLoaderIter, loader: dataloader.DataLoader[Any]) -> None:
     """Makes an iterator defer images. It must not have started its fetcher or its workers."""
     if type(iterator._collate_fn) is not MarkedCollate:
-        habits = vars(loader).setdefault("_pixelpipe_habits", Habits())
-        iterator._collate_fn = MarkedCollate(iterator._collate_fn, habits)
+        deferrer = vars(loader).setdefault("_pixelpipe_deferrer", Deferrer())
+        iterator._collate_fn = MarkedCollate(iterator._collate_fn, deferrer)

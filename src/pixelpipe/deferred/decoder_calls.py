@@ -19,7 +19,7 @@ from PIL import Image
 
 from pixelpipe.deferred import steps
 from pixelpipe.deferred.checks import as_image, sample, sample_files
-from pixelpipe.deferred.nodes import BANDS, Node, Planes, Size, fits, interleaved, run
+from pixelpipe.deferred.nodes import BANDS, Node, Planes, Size, fits, interleaved, decode
 from pixelpipe.deferred.session import Session
 from pixelpipe.image import _core
 from pixelpipe.types import Array
@@ -72,7 +72,7 @@ class _File:
         channels = channels or (3 if self.mode == "P" else BANDS[self.mode])
         if (channels == 1 and self.mode != "L") or not fits(self.size):  # each library has its own grey
             return None
-        return run(self.data, channels, [], channels, self.size)
+        return decode(self.data, channels, self.size)
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ a loader fast is a mark on its `collate_fn`, which they all pass on, and which t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from torch.utils.data import dataloader, default_collate
+from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch
 
-from pixelpipe.deferred.batch_memory import BatchMemory, Layout
+from pixelpipe.chunks.buffers import BufferPool
 from pixelpipe.deferred.hooks import deferring
 from pixelpipe.deferred.nodes import Reuse
 from pixelpipe.deferred.report import Report
@@ -26,51 +26,42 @@ _PATIENCE, _RETRY = 3, 32
 
 
 @dataclass
-class Habits:
-    """What a Dataset has done so far. This decides only how fast it is."""
+class Deferrer:
+    """Runs a loader's fetches on deferred images. What it keeps from one to the next decides only how fast they are."""
 
     reuse: Reuse = field(default_factory=Reuse)
-    layout: Layout = field(default_factory=Layout)
+    pool: BufferPool = field(default_factory=BufferPool)
     idle_fetches: int = 0
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Deferrer, ()
 
-class Deferrer:
-    """Runs one fetch after another on deferred images, in one thread at a time."""
-
-    def __init__(self, habits: Habits | None = None) -> None:
-        self.habits = habits or Habits()
-        self.memory = BatchMemory(self.habits.layout)
-
-    def run(self, function: Callable[..., T], *arguments: object, rows: int = 0, report: Report | None = None) -> T:
-        """`rows` is the number of samples that `function` fetches, if it ends in `self.memory.collate`."""
-        habits = self.habits
-        if habits.idle_fetches >= _PATIENCE and habits.idle_fetches % _RETRY and report is None:
-            habits.idle_fetches += 1
+    def run(self, function: Callable[..., T], *arguments: object, report: Report | None = None) -> T:
+        if self.idle_fetches >= _PATIENCE and self.idle_fetches % _RETRY and report is None:
+            self.idle_fetches += 1
             return function(*arguments)
-        session = Session(habits.reuse, self.memory, report)
-        self.memory.start(rows)
+        session = Session(self.reuse, self.pool, report)
         try:
             with deferring(session):
                 return function(*arguments)
         finally:
-            self.memory.finish()
-            habits.reuse.fade()
-            habits.idle_fetches = 0 if session.is_used else habits.idle_fetches + 1
+            self.reuse.fade()
+            self.idle_fetches = 0 if session.is_used else self.idle_fetches + 1
 
 
 class MarkedCollate:
     """Passes for the function that it wraps, whose attributes and class scripts look at."""
 
-    __slots__ = ("__wrapped__", "_explains", "_habits")
+    __slots__ = ("__wrapped__", "_explains", "_deferrer")
     __wrapped__: Callable[..., Any]
     _explains: bool
-    _habits: Habits
+    _deferrer: Deferrer
 
-    def __init__(self, function: Callable[..., Any], habits: Habits | None = None, explains: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], deferrer: Deferrer | None = None, explains: bool = False) -> None:
         """If it `explains`, a fetch gives what became of its images, in place of the batch."""
         _watch_fetchers()  # also in a spawned worker, as this is unpickled
         object.__setattr__(self, "__wrapped__", function.__wrapped__ if type(function) is MarkedCollate else function)
-        object.__setattr__(self, "_habits", habits or Habits())
+        object.__setattr__(self, "_deferrer", deferrer or Deferrer())
         object.__setattr__(self, "_explains", explains)
 
     def __call__(self, *arguments: object, **options: object) -> Any:
@@ -103,17 +94,13 @@ class MarkedCollate:
 
 class _DeferringFetcher(fetch._BaseDatasetFetcher):
     def defer(self, mark: MarkedCollate) -> None:
-        self._deferrer, self._explains = Deferrer(mark._habits), mark._explains
-        if self.collate_fn is default_collate and self.auto_collation:
-            self.collate_fn = self._deferrer.memory.collate
+        self._deferrer, self._explains = mark._deferrer, mark._explains
 
     def fetch(self, possibly_batched_index: object) -> object:
-        index = possibly_batched_index
-        rows = len(index) if self.auto_collation and isinstance(index, Sized) else 0
         if not self._explains:
-            return self._deferrer.run(super().fetch, index, rows=rows)
+            return self._deferrer.run(super().fetch, possibly_batched_index)
         report = Report()
-        self._deferrer.run(super().fetch, index, rows=rows, report=report)
+        self._deferrer.run(super().fetch, possibly_batched_index, report=report)
         return report.fates
 
 

@@ -11,13 +11,13 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 from pixelpipe.deferred import decoder_calls, pillow_calls, torchvision_calls
 from pixelpipe.deferred.session import Session, thread
@@ -25,9 +25,22 @@ from pixelpipe.deferred.session import Session, thread
 Function = Callable[..., Any]
 
 
+class _Attributes:
+    """A class's own attributes, as a mapping that can be changed."""
+
+    def __init__(self, owner: type) -> None:
+        self.get, self._owner = vars(owner).get, owner
+
+    def __setitem__(self, name: str, value: object) -> None:
+        setattr(self._owner, name, value)
+
+
+Namespace = dict[Any, Any] | _Attributes
+
+
 class Hook(NamedTuple):
-    namespace: MutableMapping[Any, Any]
-    key: object
+    namespace: Namespace
+    key: Any
     original: object
     replacement: object
 
@@ -49,7 +62,7 @@ def _stand_in(original: Function, call: Function) -> Function:
     return stand_in
 
 
-def _hooks(library: ModuleType, namespace: MutableMapping[Any, Any], calls: dict[Any, Function]) -> Iterator[Hook]:
+def _hooks(library: ModuleType, namespace: Namespace, calls: dict[Any, Function]) -> Iterator[Hook]:
     folder = os.path.dirname(library.__file__ or "")
     for key, call in calls.items():
         original = namespace.get(key)
@@ -68,6 +81,7 @@ def _pillow(module: ModuleType) -> Iterator[Hook]:
     yield from map(_opener, ("JPEG", "PNG"))
     calls = {"new": pillow_calls.new, "blend": pillow_calls.blend, "fromarray": pillow_calls.from_array}
     yield from _hooks(module, vars(module), calls)  # type: ignore[arg-type]
+    yield from _hooks(module, _Attributes(ImageEnhance.Contrast), {"__init__": pillow_calls.start_contrast})
 
 
 def _opencv(module: ModuleType) -> Iterator[Hook]:
@@ -82,6 +96,7 @@ def _torchvision_decoders(module: ModuleType) -> Iterator[Hook]:
 
 def _torchvision(module: ModuleType) -> Iterator[Hook]:
     calls = torchvision_calls
+    yield from _hooks(module, _Attributes(sys.modules["torchvision.transforms"].Compose), {"__call__": calls.compose})
     yield from _hooks(module, vars(module), {"to_tensor": calls.to_tensor})
     yield from _hooks(module, vars(module.F_t), {"normalize": calls.normalize})
     on_images: dict[str, Function] = {"adjust_hue": calls.adjust_hue, "to_grayscale": calls.to_grayscale, "pad": calls.pad}
@@ -90,6 +105,7 @@ def _torchvision(module: ModuleType) -> Iterator[Hook]:
 
 def _torchvision_v2(module: ModuleType) -> Iterator[Hook]:
     calls, library, registry = torchvision_calls, sys.modules["torchvision"], module._utils._KERNEL_REGISTRY
+    yield from _hooks(library, _Attributes(library.transforms.v2.Compose), {"forward": calls.compose})
     tensors = torch.Tensor, library.tv_tensors.Image
     yield from _hooks(library, registry[module.normalize], dict.fromkeys(tensors, calls.normalize))
     yield from _hooks(library, registry[module.to_dtype], dict.fromkeys(tensors, calls.to_dtype))

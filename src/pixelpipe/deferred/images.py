@@ -14,41 +14,37 @@ from typing import Any, ClassVar, SupportsIndex, TypeVar
 from PIL import Image, ImageFile, ImageFilter, JpegImagePlugin, MpoImagePlugin, PngImagePlugin
 
 from pixelpipe.deferred.checks import PillowCore, is_exact
-from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, Planes, fits, interleaved, run
+from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, Planes, fits, interleaved, decode
 from pixelpipe.deferred.pillow_core import DeferredCore, rendered
 from pixelpipe.deferred.session import Session, thread
 from pixelpipe.image import _core
 
-T = TypeVar("T")
-
-_NO_DECODER = "pixelpipe"
+_NEW_IMAGE = vars(Image.Image())
+_copy_info = getattr(Image.Image, "_copy_info", lambda image: image.info.copy())
 _PNG_LAYOUTS = {"L", "RGB", "RGBA", "P", "P;1", "P;2", "P;4"}
 
 
-def recording(function: Callable[..., T], *arguments: object, **options: object) -> T:
-    """Calls Pillow's code so that it adds steps to deferred images, and does not compute their pixels."""
-    session = thread.session
-    if session is None or session.recording:
-        return function(*arguments, **options)
-    session.recording = True
-    try:
-        return function(*arguments, **options)
-    finally:
-        session.recording = False
+def _recorded(name: str, takes_objects: bool = False) -> Any:
+    """Pillow's own method, run so that it adds steps to deferred images and does not compute their pixels."""
 
-
-def _recorded(name: str) -> Any:
     @functools.wraps(getattr(Image.Image, name))
     def method(self: DeferredImage, *arguments: object, **options: object) -> object:
+        session, function = thread.session, getattr(getattr(self, "_ordinary", type(self)), name)
+        if session is None or session.recording:
+            return function(self, *arguments, **options)
         # An object of the user's could hand our stand-in to Pillow's C code.
-        if name in ("filter", "point", "transform") and not all(map(_is_plain, (*arguments, *options.values()))):
-            return getattr(self._ordinary, name)(self, *arguments, **options)
-        return recording(getattr(self._ordinary, name), self, *arguments, **options)
+        session.recording = not takes_objects or all(map(_is_plain, (*arguments, *options.values())))
+        try:
+            return function(self, *arguments, **options)
+        finally:
+            session.recording = False
 
     return method
 
 
 def _is_plain(argument: object) -> bool:
+    if type(argument) in (int, tuple, list):
+        return True
     if isinstance(argument, Image.ImagePointHandler | Image.ImageTransformHandler):
         return False
     kind = argument if isinstance(argument, type) else type(argument)
@@ -83,21 +79,35 @@ class DeferredImage(Image.Image):
         self.__class__ = getattr(type(self), "_ordinary", type(self))
 
     def _new(self, im: PillowCore) -> Image.Image:
-        if type(im) is not DeferredCore or im.node is None:
+        session = thread.session
+        if type(im) is not DeferredCore or im.node is None or session is None:
             return Image.Image._new(self, im.force() if type(im) is DeferredCore else im)
-        return adopt(Image.Image._new(self, im), im)
+        if self.palette is not None or im.swatch is not None:
+            return adopt(Image.Image._new(self, im), im)
+        image = object.__new__(DeferredImage)
+        image.__dict__ = {**_NEW_IMAGE, "_im": im, "_mode": im.mode, "_size": im.size, "info": _copy_info(self)}
+        session.deferred.append(weakref.ref(image))
+        return image
 
-    load = _recorded("load")
+    _load = _recorded("load")
+
+    def load(self) -> PillowCore:
+        session = thread.session
+        if session is not None and session.recording and self.palette is None and type(self._im) is DeferredCore:
+            return None  # Pillow's methods begin with this, and drop the result
+        return self._load()
+
+    crop = _recorded("crop")
     convert = _recorded("convert")
     copy = __copy__ = _recorded("copy")
-    crop = _recorded("crop")
-    filter = _recorded("filter")
+    filter = _recorded("filter", takes_objects=True)
     histogram = _recorded("histogram")
     paste = _recorded("paste")
-    point = _recorded("point")
+    point = _recorded("point", takes_objects=True)
     resize = _recorded("resize")
-    transform = _recorded("transform")
+    transform = _recorded("transform", takes_objects=True)
     transpose = _recorded("transpose")
+    _getpalette = _recorded("getpalette")
     _putpalette = _recorded("putpalette")
 
     def putpalette(self, *arguments: Any, **options: Any) -> None:
@@ -109,7 +119,7 @@ class DeferredImage(Image.Image):
     def getpalette(self, rawmode: str | None = "RGB") -> list[int] | None:
         if self.mode != "P" and node_of(self):
             return None
-        palette: list[int] | None = recording(getattr(self, "_ordinary", Image.Image).getpalette, self, rawmode)
+        palette: list[int] | None = DeferredImage._getpalette(self, rawmode)
         return palette
 
     @property
@@ -146,20 +156,36 @@ class DeferredFile(DeferredImage, ImageFile.ImageFile):
     _first_tile: object
 
     def load(self) -> PillowCore:
-        session, ordinary = thread.session, self._ordinary
         if self._im is None:
-            node = None if session is None else self._read()
-            if node is None:
+            session = thread.session
+            node = None if session is None else self._read(session)
+            if session is None or node is None:
                 if session and session.report:
                     session.report.left(self, f"an unusual or damaged {self.format} file, or a draft")
                 DeferredImage._settle(self)
                 return self.load()
             self._im = DeferredCore(node, Image.core.new("P", (1, 1)) if node.mode == "P" else None)
-            # Pillow still goes through its own loading, which closes the file and reads what follows a PNG's pixels.
-            self.tile = [(_NO_DECODER, *self.tile[0][1:])]  # type: ignore[list-item]
-        return recording(ordinary.load, self)
+            self._end_loading(session)
+        return DeferredImage.load(self)
 
-    def _read(self) -> Node | None:
+    def _end_loading(self, session: Session) -> None:
+        """What Pillow does around decoding. A PNG reads the chunks after its pixels here."""
+        assert self.fp is not None
+        self.map = None
+        if self.format == "PNG":
+            was_recording, session.recording = session.recording, True
+            try:
+                self.fp.seek(self.tile[0][2])
+                self.load_prepare()
+            finally:
+                session.recording = was_recording
+        self.tile, self.readonly = [], 0
+        self.load_end()
+        if self._exclusive_fp and self._close_exclusive_fp_after_loading:
+            self.fp.close()
+        self.fp = None
+
+    def _read(self, session: Session) -> Node | None:
         if self.tile != [self._first_tile] or self.decoderconfig or self.mode not in BANDS or not fits(self.size):
             return None
         try:
@@ -167,8 +193,7 @@ class DeferredFile(DeferredImage, ImageFile.ImageFile):
             data = self.fp.read()  # type: ignore[union-attr]
         except Exception:  # Pillow will meet it too, if it matters
             return None
-        session = thread.session
-        origin = session.report.origin_of(self) if session and session.report else None
+        origin = session.report.origin_of(self) if session.report else None
         if type(data) is not bytes:
             return None
         if self.format != "PNG":
@@ -178,17 +203,17 @@ class DeferredFile(DeferredImage, ImageFile.ImageFile):
             node.jpeg = data
             return node
         # Only inflating all of a PNG shows that it is sound.
-        bands = BANDS[self.mode]
         if self.tile[0][3] not in _PNG_LAYOUTS:
             return None
-        planes = run(data, PALETTE_INDICES if self.mode == "P" else bands, [], bands, self.size)
+        planes = decode(data, PALETTE_INDICES if self.mode == "P" else BANDS[self.mode], self.size)
         return None if planes is None else Node.of_planes(self.mode, planes, origin)
 
+    _seek_frame = _recorded("seek")
+
     def seek(self, frame: int) -> None:
-        ordinary = self._ordinary
         if frame != self.tell():
             DeferredImage._settle(self)
-        recording(ordinary.seek, self, frame)
+        DeferredFile._seek_frame(self, frame)
 
 
 class DeferredJpeg(DeferredFile, JpegImagePlugin.JpegImageFile):
@@ -209,24 +234,13 @@ for _kind in (DeferredImage, DeferredJpeg, DeferredMpo, DeferredPng):
 _FILES: dict[type, type[DeferredFile]] = {kind._ordinary: kind for kind in (DeferredJpeg, DeferredMpo, DeferredPng)}
 
 
-class _NoDecoder(ImageFile.PyDecoder):
-    _pulls_fd = True
-
-    def setimage(self, im: PillowCore, extents: object = None) -> None:
-        pass
-
-    def decode(self, buffer: object) -> tuple[int, int]:
-        return -1, 0
-
-
 def defer_file(image: ImageFile.ImageFile, session: Session) -> None:
     """Makes an image that has just been opened a deferred one, if the core may be able to decode it."""
     kind = _FILES.get(type(image))
     if kind is not None and len(image.tile) == 1:
-        Image.DECODERS[_NO_DECODER] = _NoDecoder
         vars(image)["_first_tile"] = image.tile[0]
         image.__class__ = kind
-        session.images.append(weakref.ref(image))  # type: ignore[arg-type]
+        session.deferred.append(weakref.ref(image))
     elif session.report:
         session.report.left(image, f"a {image.format} file")
 
@@ -236,7 +250,7 @@ def adopt(image: Image.Image, core: DeferredCore) -> Image.Image:
     assert thread.session is not None
     image.__class__ = DeferredImage
     vars(image).update(_im=core, _mode=core.mode, _size=core.size)
-    thread.session.images.append(weakref.ref(image))  # type: ignore[arg-type]
+    thread.session.deferred.append(weakref.ref(image))
     return image
 
 
@@ -253,6 +267,10 @@ def node_of(image: object) -> Node | None:
 
 def finish(node: Node, result: str) -> Planes:
     """The pixels of an image that is about to become `result`."""
-    if (session := thread.session) and session.report:
-        session.report.finished(node.origin, result, is_whole=node.parent is None and not node.steps)
+    note_finish(node, result)
     return rendered(node)
+
+
+def note_finish(node: Node, result: str) -> None:
+    if (session := thread.session) and session.report:
+        session.report.finished(node.origin, result, is_whole=not node.steps)

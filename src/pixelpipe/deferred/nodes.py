@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import weakref
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin
 
 from pixelpipe.image import _core
+from pixelpipe.types import Array
 
 Planes: TypeAlias = NDArray[np.uint8]  # C×H×W
+Floats32: TypeAlias = NDArray[np.float32]
 Size: TypeAlias = tuple[int, int]  # width, height
 # A row of the core's table of operations: its name, no mask, its arguments and its constants.
 NodeStep: TypeAlias = tuple[str, None, tuple[float, ...], tuple[float, ...] | bytes]
@@ -43,7 +46,7 @@ class Node:
     A node without a parent has `planes`, a `jpeg` file or one `colour`. `origin` stands for the file that it came from.
     """
 
-    __slots__ = ("colour", "jpeg", "mode", "origin", "parent", "planes", "size", "steps", "uses")
+    __slots__ = ("__weakref__", "colour", "jpeg", "mode", "origin", "parent", "planes", "size", "steps", "uses", "views")
 
     def __init__(self, mode: str, size: Size, origin: object = None) -> None:
         self.mode, self.size, self.origin = mode, size, origin
@@ -53,6 +56,7 @@ class Node:
         self.jpeg: bytes | None = None
         self.colour: tuple[int, ...] | None = None
         self.uses = 0
+        self.views: tuple[weakref.ref[Node], ...] = ()
 
     @classmethod
     def of_planes(cls, mode: str, planes: Planes, origin: object = None) -> Node:
@@ -74,46 +78,69 @@ class Node:
     def is_made_by(self, operation: str) -> bool:
         return self.parent is not None and len(self.steps) == 1 and self.steps[0][0] == operation
 
-    def render(self, reuse: Reuse | None = None) -> Planes:
-        """The pixels, which must not be written to. Only the parts of earlier images that they need are computed.
+    def wait(self) -> int:
+        """Says that these pixels will be needed later. Gives the bytes that are held for no other node that waits."""
+        root = self._root()
+        root.views += (weakref.ref(self),)
+        return 0 if len(root.views) > 1 else len(root.jpeg or b"") + (0 if root.planes is None else root.planes.size)
 
-        An earlier image that is needed a second time is computed whole, and kept. If `reuse` says that this is usual, a
-        file is decoded whole at once, so that many views of it cost one decoding.
+    def _root(self) -> Node:
+        root = self
+        while (parent := root.parent) is not None:
+            root = parent
+        return root
+
+    def render(self, reuse: Reuse | None = None) -> Planes:
+        """The pixels, which are kept and must not be written to."""
+        if self.planes is None:
+            self._prepare(reuse)
+        return self._compute()
+
+    def _prepare(self, reuse: Reuse | None) -> None:
+        """Computes what this shares with other nodes. Of everything else, only the part that it needs will be computed.
+
+        So a file is decoded once for all the nodes that wait for it, or if `reuse` says that files usually have several.
+        An earlier image that is needed a second time is computed whole.
         """
-        if self.planes is not None:
-            return self.planes
+        root = self._root()
+        if root.views:
+            views, root.views = [view for reference in root.views if (view := reference()) is not None], ()
+            if any(view is not self for view in views):
+                root._compute()
+                for view in views:
+                    view.render()
+                return
         shared, node = None, self
         while (parent := node.parent) is not None:
             node = parent
             if shared is None and node.uses and node.planes is None:
                 shared = node
             node.uses += 1
-        if reuse is not None and node.jpeg is not None:
-            if node.uses == 1 and node.planes is None and reuse.is_usual():
-                shared = node
-            reuse.files += node.uses == 1
-            reuse.repeated += node.uses == 2
+        if reuse is not None and root.jpeg is not None:
+            if root.uses == 1 and reuse.is_usual():
+                shared = root
+            reuse.files += root.uses == 1
+            reuse.repeated += root.uses == 2
         if shared is not None:
             shared._compute()
-        return self._compute()
 
     def _compute(self) -> Planes:
+        if self.planes is None:
+            planes = np.empty((BANDS[self.mode], self.size[1], self.size[0]), np.uint8)
+            _write([self], [planes], None, bypass=False)
+            # In this order, since another thread takes a node without a parent to have pixels.
+            self.planes, self.parent = planes, None
+        return self.planes
+
+    def _task(self, out: Array, tables: Floats32 | None) -> tuple[object, ...]:
         steps: list[NodeStep] = []
         root = self
         while (parent := root.parent) is not None:
-            steps.extend(reversed(root.steps))
+            steps += root.steps[::-1]
             root = parent
-        steps.reverse()
-        planes = None
-        if root.planes is None and root.jpeg is not None:
-            planes = run(root.jpeg, BANDS[root.mode], steps, BANDS[self.mode], self.size)
-        if planes is None:
-            source = root.planes = root._whole() if root.planes is None else root.planes
-            planes = run(source, len(source), steps, BANDS[self.mode], self.size) if steps else source
-        assert planes is not None, steps
-        # In this order, since another thread takes a node without a parent to have pixels.
-        self.planes, self.parent = planes, None
-        return planes
+        if root.planes is None and root.jpeg is None:
+            root.planes = root._whole()
+        return root.jpeg if root.planes is None else root.planes, BANDS[root.mode], steps[::-1], out, tables
 
     def _whole(self) -> Planes:
         if self.jpeg is not None:  # its codes are damaged, and Pillow has its own way of reading on
@@ -123,13 +150,26 @@ class Node:
         return planes
 
 
-def run(source: bytes | Planes, channels: int, steps: list[NodeStep], bands: int, size: Size) -> Planes | None:
-    """What the steps make of a file or an array. None if the core does not decode the file, or its size is another."""
-    batch = _core.Batch(channels, False, False, MAX_AREA, None)
-    planes = np.empty((bands, size[1], size[0]), np.uint8)
-    if batch.open((source,), type) or batch.run([(abs(channels), steps, [planes])]) or batch.take_failures():
-        return None
-    return planes
+def write(nodes: list[Node], outs: list[Array], tables: Floats32 | None, reuse: Reuse | None, bypass: bool) -> None:
+    """Computes nodes into contiguous C×H×W arrays, in one native call. `tables` turns their levels into floats."""
+    for node in nodes:
+        if node.planes is None:
+            node._prepare(reuse)
+    _write(nodes, outs, tables, bypass)
+
+
+def _write(nodes: list[Node], outs: list[Array], tables: Floats32 | None, bypass: bool) -> None:
+    for place in _core.render([node._task(out, tables) for node, out in zip(nodes, outs, strict=True)], bypass):
+        root = nodes[place]._root()
+        root.planes = root._whole() if root.planes is None else root.planes
+        failed = _core.render([nodes[place]._task(outs[place], tables)], bypass)
+        assert not failed, "the core refused steps that were recorded for it"
+
+
+def decode(source: bytes | Planes, channels: int, size: Size) -> Planes | None:
+    """All of a file or an array, as contiguous planes. None if the core does not decode it, or its size is another."""
+    planes = np.empty((abs(channels), size[1], size[0]), np.uint8)
+    return None if _core.render([(source, channels, [], planes, None)], False) else planes
 
 
 def fits(size: Size) -> bool:
@@ -144,7 +184,7 @@ def planes_of(image: Image.Image) -> Planes:
 
 def contiguous(planes: Planes) -> Planes:
     """A copy whose planes lie one after another. The core splits pixels many times as fast as NumPy."""
-    copy = run(planes, len(planes), [], len(planes), (planes.shape[2], planes.shape[1]))
+    copy = decode(planes, len(planes), (planes.shape[2], planes.shape[1]))
     assert copy is not None
     return copy
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFile
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import is_exact
+from pixelpipe.deferred.checks import as_image, is_exact, sample
 from pixelpipe.deferred.images import DeferredImage, adopt, defer_file, node_of
-from pixelpipe.deferred.nodes import BANDS, Node, contiguous, fits
+from pixelpipe.deferred.nodes import BANDS, Node, contiguous, fits, planes_of
 from pixelpipe.deferred.pillow_core import DeferredCore
-from pixelpipe.deferred.session import Session
+from pixelpipe.deferred.session import Session, outside_the_fetch
 
 # Below this many pixels, Pillow's steps cost less than keeping a list of them.
 _WORTH_ADOPTING = 128 * 128
@@ -33,7 +35,7 @@ def open_file(session: Session, factory: Callable[..., ImageFile.ImageFile], *ar
 def new(session: Session, original: Maker, mode: str, size: object, color: object = 0) -> Image.Image:
     """A canvas that a deferred image may be pasted on, warped onto or blended with."""
     sides = steps.integers(size, 2)
-    if not session.images or type(mode) is not str or mode not in BANDS or not sides or not fits((sides[0], sides[1])):
+    if not session.deferred or type(mode) is not str or mode not in BANDS or not sides or not fits((sides[0], sides[1])):
         image = original(mode, size, color)
         # Pillow is about to give this image's pixels deferred ones, which only a DeferredCore can take.
         return adopt(image, DeferredCore.around(image.im)) if session.recording else image
@@ -49,6 +51,26 @@ def blend(session: Session, original: Maker, im1: Image.Image, im2: Image.Image,
     if node is None or not isinstance(im1, DeferredImage) or not is_exact("blend", node.mode):
         return original(im1, im2, alpha)
     return im1._new(DeferredCore(node))
+
+
+def start_contrast(session: Session, original: Callable[..., None], self: Any, image: Image.Image) -> None:
+    """Stands for ImageEnhance.Contrast's constructor, which would compute the pixels to find their mean."""
+    node = node_of(image) if isinstance(image, DeferredImage) and image.mode in ("L", "RGB") else None
+    if node is None or not _has_our_mean(original, node.mode):
+        return original(self, image)
+    self.image, self.degenerate = image, image._new(DeferredCore(steps.mean_grey(node)))
+    self.degenerate.info = {}
+    return None
+
+
+@cache
+def _has_our_mean(constructor: Callable[..., None], mode: str) -> bool:
+    node, core = sample(mode)
+    enhancer = SimpleNamespace()
+    with outside_the_fetch():
+        constructor(enhancer, as_image(core))
+    is_same = np.array_equal(steps.mean_grey(node).render(), planes_of(enhancer.degenerate))
+    return is_same and vars(enhancer).keys() == {"image", "degenerate"} and is_exact("convert", "RGB", "L")
 
 
 def from_array(session: Session, original: Maker, obj: Any, *arguments: object, **options: object) -> Image.Image:

@@ -29,6 +29,8 @@ class DeferredCore:
 
     def __init__(self, node: Node | None, swatch: PillowCore | None = None) -> None:
         self.node, self.swatch = node, swatch
+        if node is not None:
+            self.mode, self.size, self.bands = node.mode, node.size, BANDS[node.mode]
 
     @classmethod
     def around(cls, real: PillowCore) -> DeferredCore:
@@ -43,16 +45,13 @@ class DeferredCore:
             empty = None if self.swatch is None else self.swatch.crop((0, 0, *node.size))
             vars(self).setdefault("real", real_core(node, rendered(node), empty))  # of two threads, one wins
             self.node = None
+            for name in ("mode", "size", "bands"):  # Pillow may change them in place
+                vars(self).pop(name, None)
         return vars(self)["real"]
 
     def __getattr__(self, name: str) -> Any:
-        if (node := self.node) is not None:
-            if name in ("mode", "size"):
-                return getattr(node, name)
-            if name == "bands":
-                return BANDS[node.mode]
-            if name in _PALETTE_METHODS and self.swatch is not None:
-                return getattr(self.swatch, name)
+        if name in _PALETTE_METHODS and self.node is not None and self.swatch is not None:
+            return getattr(self.swatch, name)
         return getattr(self.force(), name)
 
     def _or_pillows(self, node: Node | None, method: str, *arguments: object, exact: bool = True) -> PillowCore:
@@ -106,8 +105,6 @@ class DeferredCore:
         if node is None or arguments:
             counts: list[int] = self.force().histogram(*arguments)
             return counts
-        if node.is_made_by("pillow_grey") and (colours := node.parent):
-            rendered(colours)  # ImageEnhance.Contrast goes on from these
         bands = (Image.core.map_buffer(plane.tobytes(), node.size, "raw", 0, ("L", 0, 1)) for plane in rendered(node))
         return [count for band in bands for count in band.histogram()]
 

@@ -5,33 +5,50 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
-from pixelpipe.deferred.batch_memory import BatchMemory
-from pixelpipe.deferred.nodes import Reuse
+from pixelpipe.chunks.buffers import BufferPool
+from pixelpipe.deferred.nodes import Node, Reuse
 from pixelpipe.deferred.report import Report
 
+_MOST_HELD_BYTES = 12 << 20
 
-class Settleable(Protocol):
-    def _settle(self) -> None: ...
+
+class Deferred(Protocol):
+    def _settle(self) -> None:
+        """Computes the values, and becomes an object of the ordinary class."""
 
 
 class Session:
     """One fetch. `recording` is set while one of Pillow's methods runs that may be given pixels that are not there."""
 
-    __slots__ = ("images", "is_used", "memory", "recording", "report", "reuse")
+    __slots__ = ("_held", "_waiting", "deferred", "is_used", "pool", "recording", "report", "reuse")
 
-    def __init__(self, reuse: Reuse, memory: BatchMemory, report: Report | None = None) -> None:
-        self.reuse, self.memory, self.report = reuse, memory, report
-        self.images: list[weakref.ref[Settleable]] = []
+    def __init__(self, reuse: Reuse, pool: BufferPool, report: Report | None = None) -> None:
+        self.reuse, self.pool, self.report = reuse, pool, report
+        self.deferred: list[weakref.ref[Deferred]] = []
         self.recording = False
         self.is_used = False
+        self._waiting: list[weakref.ref[Node]] = []
+        self._held = 0
+
+    def wait_for(self, node: Node) -> None:
+        """Leaves a node to be computed later, unless the files that wait take too much memory."""
+        self._waiting.append(weakref.ref(node))
+        self._held += node.wait()
+        if self._held > _MOST_HELD_BYTES:
+            for reference in self._waiting:
+                if (waiting := reference()) is not None:
+                    waiting.render(self.reuse)
+            self._waiting, self._held = [], 0
 
     def settle(self) -> None:
-        """Makes ordinary images of those that outlive the fetch."""
-        for reference in self.images:
-            if (image := reference()) is not None and hasattr(image, "_settle"):
-                image._settle()
+        """Makes ordinary objects of the images and tensors that outlive the fetch."""
+        for reference in self.deferred:
+            if (value := reference()) is not None and (settle := getattr(type(value), "_settle", None)):
+                settle(value)
 
 
 class _Thread(threading.local):
@@ -40,3 +57,13 @@ class _Thread(threading.local):
 
 thread = _Thread()
 os.register_at_fork(after_in_child=lambda: setattr(thread, "session", None))
+
+
+@contextmanager
+def outside_the_fetch() -> Iterator[None]:
+    """Other libraries work as they always do meanwhile."""
+    session, thread.session = thread.session, None
+    try:
+        yield
+    finally:
+        thread.session = session

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import PIL
@@ -22,12 +22,12 @@ _MAY_GO_DOWN_FIRST = int(PIL.__version__.split(".")[0]) >= 13
 _FIXED_POINT_LIMIT = 32000  # a little under where Pillow leaves 16.16 arithmetic
 _MAX_BLUR = 100
 _LARGE = 1e9
-_LEVELS = np.arange(256, dtype=np.float32)
 
 _HFLIP: NodeStep = ("hflip", None, (), ())
 _VFLIP: NodeStep = ("vflip", None, (), ())
 _TRANSPOSE: NodeStep = ("transpose", None, (), ())
 _REPEAT_GREY: NodeStep = ("grayscale", None, (3,), ())
+_MEAN_GREY: NodeStep = ("pillow_contrast", None, (0,), ())
 # In the order of Image.Transpose.
 _TURNS = (
     (_HFLIP,),
@@ -47,7 +47,7 @@ _CONVERSIONS: dict[tuple[str, str], NodeStep] = {
 
 
 def integers(values: object, count: int) -> tuple[int, ...] | None:
-    if type(values) not in (tuple, list) or not isinstance(values, Sequence) or len(values) != count:
+    if not (type(values) is tuple or type(values) is list) or len(values) != count:
         return None
     try:
         whole = tuple(map(operator.index, values))
@@ -58,11 +58,13 @@ def integers(values: object, count: int) -> tuple[int, ...] | None:
 
 def _reals(values: object, count: int, c_type: str) -> list[float] | None:
     """Moderate numbers, rounded to a C float ("f") or double ("d")."""
-    if type(values) not in (tuple, list) or not isinstance(values, Sequence) or len(values) != count:
+    if not (type(values) is tuple or type(values) is list) or len(values) != count:
         return None
-    if not all(isinstance(value, int | float | np.floating | np.integer) and abs(value) < _LARGE for value in values):
+    try:
+        numbers = array(c_type, values).tolist()
+    except (TypeError, ValueError, OverflowError, RuntimeError):
         return None
-    return array(c_type, values).tolist()
+    return numbers if sum(map(abs, numbers)) < _LARGE else None
 
 
 def _size(values: object) -> Size | None:
@@ -175,17 +177,22 @@ def convolve(node: Node, size: object, divisor: object, offset: object, kernel: 
     return node.then(("convolve", None, (0, numbers[1]), tuple(weight / numbers[0] for weight in weights)))
 
 
+def mean_grey(node: Node) -> Node:
+    """The flat image from which ImageEnhance.Contrast blends."""
+    return node.then(_MEAN_GREY)
+
+
 def blend(base: Node, node: Node, alpha: object) -> Node | None:
-    """Covers ImageEnhance, which blends an image with one colour, with its grey, or with a filtered copy."""
+    """Covers ImageEnhance, which blends an image with one level, with its grey or the mean of that, or with a filtered copy."""
     shares = _reals((alpha,), 1, "f")
     if shares is None or node.mode not in ("L", "RGB") or (base.mode, base.size) != (node.mode, node.size):
         return None
     if base is node:
         return node
-    if base.colour is not None:
-        levels = np.array(base.colour, np.float32)[:, None]
-        tables = levels + np.float32(shares[0]) * (_LEVELS - levels)
-        return look_up(node, np.minimum(np.maximum(tables, 0), 255).astype(np.uint8).tobytes(), node.mode)
+    if base.colour is not None and min(base.colour) == max(base.colour):
+        return node.then(("blend", None, (shares[0], base.colour[0]), ()))
+    if base.parent is node and base.steps == (_MEAN_GREY,):
+        return node.then(("pillow_contrast", None, (shares[0],), ()))
     if base.is_made_by("convolve") and base.parent is node:
         _, _, (share, offset), kernel = base.steps[0]
         return None if share else node.then(("convolve", None, (shares[0], offset), kernel))

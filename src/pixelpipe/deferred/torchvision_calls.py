@@ -16,9 +16,10 @@ import torch
 from PIL import Image
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.batch_memory import BatchMemory
+from pixelpipe.deferred.endings import ending_of, starts_an_ending
+from pixelpipe.deferred.tensors import settle, tensor_of
 from pixelpipe.deferred.checks import as_image, sample
-from pixelpipe.deferred.images import DeferredImage, finish, node_of
+from pixelpipe.deferred.images import DeferredImage, finish, node_of, note_finish
 from pixelpipe.deferred.nodes import Node, contiguous, fits, planes_of
 from pixelpipe.deferred.pillow_core import DeferredCore
 from pixelpipe.deferred.session import Session
@@ -33,15 +34,37 @@ _ZEROS, _ONES, _FULL_SCALE = [0.0] * 3, [1.0] * 3, [255.0] * 3
 _MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
+def compose(session: Session, original: Function, self: Any, *arguments: object, **options: object) -> object:
+    """Runs the transforms in turn, but takes those that make a tensor of an image as one step."""
+    transforms = self.transforms
+    if len(arguments) != 1 or options or type(transforms) not in (list, tuple) or not transforms:
+        return original(self, *arguments, **options)
+    value, place = arguments[0], 0
+    while place < len(transforms):
+        if starts_an_ending(transforms[place]) and (node := _final_node(value)):
+            ending, count = ending_of(transforms[place:], node.mode)
+            if ending is not None:
+                note_finish(node, "a tensor")
+                session.is_used = True
+                value, place = tensor_of(node, ending, session), place + count
+                continue
+        value, place = transforms[place](value), place + 1
+    return value
+
+
+def _final_node(image: object) -> Node | None:
+    """The pixels of an image as they are now, whether it is deferred or not."""
+    if not isinstance(image, Image.Image) or image.mode not in ("RGB", "L") or min(image.size) < 2 or not fits(image.size):
+        return None
+    return node_of(image) or Node.of_planes(image.mode, contiguous(planes_of(image)))
+
+
 def to_tensor(session: Session, original: Function, pic: object) -> object:
-    is_rgb = isinstance(pic, Image.Image) and pic.mode == "RGB" and min(pic.size) > 1 and fits(pic.size)
-    if not is_rgb or torch.get_default_dtype() is not torch.float32 or not _scales_alike(original):
+    usable = isinstance(pic, Image.Image) and pic.mode == "RGB" and torch.get_default_dtype() is torch.float32
+    if not usable or not _scales_alike(original) or (node := _final_node(pic)) is None:
         return original(pic)
-    assert isinstance(pic, Image.Image)
     session.is_used = True
-    node = node_of(pic)
-    planes = planes_of(pic) if node is None else finish(node, "a tensor")
-    return _rescaled(session.memory, "to_tensor", planes if planes.flags.c_contiguous else contiguous(planes), 1, _ZEROS, _FULL_SCALE)
+    return _rescaled(np.ascontiguousarray(finish(node, "a tensor")), 1, _ZEROS, _FULL_SCALE)
 
 
 def to_dtype(session: Session, original: Function, image: object, dtype: object = torch.float, scale: bool = False) -> object:
@@ -49,7 +72,7 @@ def to_dtype(session: Session, original: Function, image: object, dtype: object 
     if levels is None or dtype is not torch.float32 or not scale or not _converts_alike(original):
         return original(image, dtype=dtype, scale=scale)
     session.is_used = True
-    return _like(image, _rescaled(session.memory, "to_dtype", levels, 1 / 255, _ZEROS, _ONES))
+    return _like(image, _rescaled(levels, 1 / 255, _ZEROS, _ONES))
 
 
 def normalize(session: Session, original: Function, image: object, mean: object, std: object, inplace: bool = False) -> object:
@@ -59,18 +82,13 @@ def normalize(session: Session, original: Function, image: object, mean: object,
         return original(image, mean=mean, std=std, inplace=inplace)
     assert values is not None and means and deviations
     session.is_used = True
-    return _like(image, _rescaled(session.memory, "normalize", values, 1, means, deviations))
+    return _like(image, _rescaled(values, 1, means, deviations))
 
 
-def _rescaled(memory: BatchMemory, maker: str, values: Array, scale: float, means: list[float], deviations: list[float]) -> torch.Tensor:
+def _rescaled(values: Array, scale: float, means: list[float], deviations: list[float]) -> torch.Tensor:
     """(values × scale − means) / deviations, laid out as `values` are."""
-    if values.flags.c_contiguous:
-        tensor, out, is_in_batch = memory.empty(maker, values.shape)
-        _core.rescale(values, out, scale, means, deviations, is_in_batch)
-        return tensor
-    _, out, _ = memory.empty(maker, (*values.shape[1:], 3))
-    out = out.transpose(2, 0, 1)
-    _core.rescale(values, out, scale, means, deviations, False)
+    out = np.empty_like(values, np.float32)
+    _core.rescale(values, out, scale, means, deviations)
     return torch.from_numpy(out)
 
 
@@ -78,6 +96,7 @@ def _array_of(image: object, dtype: torch.dtype) -> Array | None:
     """The values of an RGB image, if its planes or else its pixels are contiguous."""
     if not isinstance(image, torch.Tensor):
         return None
+    settle(image)
     if type(image) is not torch.Tensor:
         if type(image) is not _image_class():
             return None
@@ -124,14 +143,14 @@ def _both_layouts(dtype: type) -> list[Array]:
 @cache
 def _scales_alike(original: Function) -> bool:
     node, core = sample("RGB")
-    return _same(_rescaled(BatchMemory(), "", node.render(), 1, _ZEROS, _FULL_SCALE), original(as_image(core)))
+    return _same(_rescaled(node.render(), 1, _ZEROS, _FULL_SCALE), original(as_image(core)))
 
 
 @cache
 def _converts_alike(original: Function) -> bool:
     return all(
         _same(
-            _rescaled(BatchMemory(), "", levels, 1 / 255, _ZEROS, _ONES),
+            _rescaled(levels, 1 / 255, _ZEROS, _ONES),
             getattr(original, "__wrapped__", original)(torch.from_numpy(levels), dtype=torch.float32, scale=True),
         )
         for levels in _both_layouts(np.uint8)
@@ -142,7 +161,7 @@ def _converts_alike(original: Function) -> bool:
 def _normalizes_alike(original: Function) -> bool:
     return all(
         _same(
-            _rescaled(BatchMemory(), "", values, 1, _MEAN, _STD),
+            _rescaled(values, 1, _MEAN, _STD),
             getattr(original, "__wrapped__", original)(torch.from_numpy(values), mean=_MEAN, std=_STD),
         )
         for values in (levels / 255 for levels in _both_layouts(np.float32))

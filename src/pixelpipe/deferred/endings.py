@@ -1,0 +1,122 @@
+"""The transforms that end a `Compose` by making a tensor, as one table of 256 values for each channel.
+
+The table is what those very transforms make of an image that has every level. Checked on torchvision 0.29 and timm 1.0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pixelpipe.deferred.checks import as_image, real_core, sample
+from pixelpipe.deferred.nodes import BANDS, Node
+from pixelpipe.deferred.session import outside_the_fetch
+
+Transform = Callable[..., Any]
+
+_V1, _V2, _TIMM = "torchvision.transforms.transforms", "torchvision.transforms.v2", "timm.data.transforms"
+# For each exact class: whether it takes a Pillow image, and the attributes that decide what it does.
+_CLASSES = {
+    f"{_V1}.ToTensor": (True, ()),
+    f"{_V1}.PILToTensor": (True, ()),
+    f"{_V1}.ConvertImageDtype": (False, ("dtype",)),
+    f"{_V1}.Normalize": (False, ("mean", "std")),
+    f"{_V2}._deprecated.ToTensor": (True, ()),
+    f"{_V2}._type_conversion.PILToTensor": (True, ()),
+    f"{_V2}._type_conversion.ToImage": (True, ()),
+    f"{_V2}._type_conversion.ToPureTensor": (False, ()),
+    f"{_V2}._misc.ConvertImageDtype": (False, ("dtype",)),
+    f"{_V2}._misc.ToDtype": (False, ("dtype", "scale")),
+    f"{_V2}._misc.Normalize": (False, ("mean", "std")),
+    f"{_TIMM}.MaybeToTensor": (True, ()),
+    f"{_TIMM}.MaybePILToTensor": (True, ()),
+}
+_KEPT_ENDINGS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Ending:
+    tables: NDArray[np.float32] | None  # C×256, or None if the levels stay as they are
+    is_interleaved: bool  # in memory
+    example: torch.Tensor  # of the result, for its class and type
+
+    def strides(self, channels: int, height: int, width: int) -> tuple[int, int, int]:
+        return (1, width * channels, channels) if self.is_interleaved else (height * width, width, 1)
+
+
+@cache
+def _role(kind: type) -> tuple[bool, tuple[str, ...]] | None:
+    return _CLASSES.get(f"{kind.__module__}.{kind.__qualname__}")
+
+
+def starts_an_ending(transform: object) -> bool:
+    return (role := _role(type(transform))) is not None and role[0]  # type: ignore[arg-type]
+
+
+_endings: dict[Hashable, Ending | None] = {}
+
+
+def ending_of(transforms: Sequence[Transform], mode: str) -> tuple[Ending | None, int]:
+    """What the first few transforms make of an image of this mode, and how many they are."""
+    key: list[object] = [mode, torch.get_default_dtype()]
+    count = 0
+    for transform in transforms:
+        role, state = _role(type(transform)), getattr(transform, "__dict__", {})  # type: ignore[arg-type]
+        is_watched = state.get("_forward_hooks") or state.get("_forward_pre_hooks") or "forward" in state
+        if role is None or role[0] != (count == 0) or is_watched:
+            break
+        settings = [_frozen(state.get(name)) for name in role[1]]
+        if None in settings:
+            break
+        key += (type(transform), *settings)
+        count += 1
+    known = tuple(key)
+    try:
+        return _endings[known], count
+    except KeyError:
+        if len(_endings) >= _KEPT_ENDINGS:
+            _endings.clear()
+        with outside_the_fetch():
+            ending = _endings[known] = _tabulate(transforms[:count], mode) if count else None
+        return ending, count
+
+
+def _frozen(setting: object) -> Hashable | None:
+    """None unless it is a plain setting, or has a number for each channel."""
+    if type(setting) in (torch.Tensor, np.ndarray) and not getattr(setting, "requires_grad", False):
+        setting = setting.tolist()  # type: ignore[attr-defined]
+    if isinstance(setting, list | tuple):
+        return tuple(setting) if all(isinstance(value, float | int) for value in setting) else None
+    return setting if isinstance(setting, torch.dtype | float | int) else None
+
+
+def _tabulate(transforms: Sequence[Transform], mode: str) -> Ending | None:
+    def made_of(node: Node) -> torch.Tensor:
+        result = as_image(real_core(node, node.render()))
+        for transform in transforms:
+            result = transform(result)
+        assert isinstance(result, torch.Tensor)
+        return result
+
+    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8), (BANDS[mode], 2, 256)).copy()
+    noise = sample(mode)[0]
+    try:
+        example, checked = made_of(Node.of_planes(mode, ramp)), made_of(noise)
+    except Exception:  # they will raise it again, of the user's image
+        return None
+    if example.shape != ramp.shape or example.dtype not in (torch.uint8, torch.float32) or not example.is_cpu:
+        return None
+    tables = example.as_subclass(torch.Tensor)[:, 0].contiguous().numpy()
+    levels = noise.render()
+    expected = np.stack([table[plane] for table, plane in zip(tables, levels, strict=True)])
+    is_plain = example.dtype is torch.uint8
+    if expected.tobytes() != checked.numpy().tobytes() or (is_plain and not np.array_equal(expected, levels)):
+        return None
+    endings = (Ending(None if is_plain else tables, interleaved, example) for interleaved in (False, True))
+    return next((ending for ending in endings if ending.strides(*checked.shape) == checked.stride()), None)
