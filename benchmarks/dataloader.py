@@ -69,7 +69,9 @@ def main():
             seconds = measure(name, photos, options)
             ratios = [theirs / ours for theirs, ours in zip(*seconds.values(), strict=True)]
             each = "".join(f"{1e3 * statistics.median(spent) / len(photos.paths):11.3f}" for spent in seconds.values())
-            print(f"{name:16}{each}{statistics.median(ratios):8.2f}  {min(ratios):.2f} to {max(ratios):.2f}", flush=True)
+            print(
+                f"{name:16}{each}{statistics.median(ratios):8.2f}  {min(ratios):.2f} to {max(ratios):.2f}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -270,7 +270,10 @@ def detection(photos):
         width, height = image.size
         boxes = torch.tensor([[0.1 * width, 0.2 * height, 0.6 * width, 0.9 * height]])
         if random.random() < 0.5:
-            image, boxes = F.hflip(image), boxes[:, [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1]) + torch.tensor([width, 0] * 2)
+            image, boxes = (
+                F.hflip(image),
+                boxes[:, [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1]) + torch.tensor([width, 0] * 2),
+            )
         scale = min(random.randrange(15, 26) * photos.side / 7 / min(image.size), 6 * photos.side / max(image.size))
         image = F.resize(image, [round(height * scale), round(width * scale)])
         return F.normalize(F.to_tensor(image), MEAN, STD), boxes * scale
@@ -295,7 +298,9 @@ def opencv(photos):
 
     crop = A.RandomResizedCrop((photos.side, photos.side))
     transform = A.Compose([crop, A.HorizontalFlip(), A.RandomBrightnessContrast(), A.Normalize(), ToTensorV2()], seed=0)
-    return Items(photos.paths, lambda path: transform(image=cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2RGB))["image"])
+    return Items(
+        photos.paths, lambda path: transform(image=cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2RGB))["image"]
+    )
 
 
 def restoration(photos):
@@ -307,7 +312,9 @@ def restoration(photos):
         top, left = (random.randrange(length - 7) for length in pair[1].shape[:2])
         return pair[0][2 * top : 2 * top + 16, 2 * left : 2 * left + 16], pair[1][top : top + 8, left : left + 8]
 
-    halves = photos.derived("halves", ".png", lambda image: image.resize((image.width // 2, image.height // 2)))
+    halves = photos.derived(
+        "halves", ".png", lambda image: ImageOps.exif_transpose(image.resize((image.width // 2, image.height // 2)))
+    )
     return Items(list(zip(photos.paths, halves, strict=True)), load)
 
 

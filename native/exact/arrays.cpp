@@ -29,7 +29,8 @@ PP_INLINE void rescale_blocks(const T* __restrict in, const Pattern* shared, flo
   const Pattern pattern = *shared;
   for (size_t start = 0; start < count; start += kBlock) {
     const auto convert = [&](size_t i) __attribute__((always_inline)) {
-      out[start + i] = (static_cast<float>(in[start + i]) * pattern.scales[i] - pattern.means[i]) / pattern.deviations[i];
+      out[start + i] =
+          (static_cast<float>(in[start + i]) * pattern.scales[i] - pattern.means[i]) / pattern.deviations[i];
     };
     if (count - start >= kBlock) {
       for (size_t i = 0; i < kBlock; ++i) convert(i);

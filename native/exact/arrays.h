@@ -13,6 +13,7 @@ void look_up_floats(const uint8_t* levels, const float* table, bool bypass, floa
 
 // Converts `area` pixels, with a conversion for each channel. `in` and `out` have one layout.
 template <typename T>
-void rescale(const T* in, const pixels::Conversion* conversions, int channels, size_t area, bool interleaved, float* out);
+void rescale(const T* in, const pixels::Conversion* conversions, int channels, size_t area, bool interleaved,
+             float* out);
 
 }  // namespace pixelpipe::exact

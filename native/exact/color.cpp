@@ -12,8 +12,8 @@ PP_INLINE void blend_plane(Levels base, Levels levels, float share, LevelsOut ou
   for (size_t i = 0; i < count; ++i) out[i] = blended(base[i], levels[i], share);
 }
 
-PP_INLINE void rgb_to_hsv(Levels red, Levels green, Levels blue, LevelsOut hues, LevelsOut saturations, LevelsOut values,
-                          size_t count) {
+PP_INLINE void rgb_to_hsv(Levels red, Levels green, Levels blue, LevelsOut hues, LevelsOut saturations,
+                          LevelsOut values, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     const float r = red[i], g = green[i], b = blue[i];
     const float top = std::max(std::max(r, g), b), range = top - std::min(std::min(r, g), b);
@@ -31,8 +31,8 @@ PP_INLINE void rgb_to_hsv(Levels red, Levels green, Levels blue, LevelsOut hues,
   }
 }
 
-PP_INLINE void hsv_to_rgb(Levels hues, Levels saturations, Levels values, LevelsOut red, LevelsOut green, LevelsOut blue,
-                          size_t count) {
+PP_INLINE void hsv_to_rgb(Levels hues, Levels saturations, Levels values, LevelsOut red, LevelsOut green,
+                          LevelsOut blue, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     const int sixths = hues[i] * 6, sector = (sixths + 1) * 257 >> 16;  // over 255
     const float s = saturations[i], v = values[i];

@@ -20,7 +20,8 @@ int steps_of(pixels::Span span) { return (span.size + 3) / 4; }
 PP_TARGET_AVX512 PP_INLINE void split_step(const int32_t* weights, int32_t* to, int pitch) {
   const __m128i half = _mm_set1_epi8(-128);
   const __m128i digits = _mm_xor_si128(_mm_add_epi32(load<__m128i>(weights), half), half);
-  const auto sorted = I32x4(_mm_shuffle_epi8(digits, _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15)));
+  const auto sorted =
+      I32x4(_mm_shuffle_epi8(digits, _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15)));
   for (int digit = 0; digit < kDigits; ++digit) to[digit * pitch] = sorted[digit];
 }
 
@@ -87,7 +88,8 @@ PP_TARGET_AVX512 void columns_across(const Columns& columns, ConstPlane in, Plan
   const int steps = kSteps ? kSteps : std::max(columns.steps[0], columns.steps[1]);
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
   const __m512i picks[] = {_mm512_loadu_si512(columns.picks[0]), _mm512_loadu_si512(columns.picks[1])};
-  const int offsets[] = {columns.offsets[0], columns.offsets[1]}, lasts[] = {columns.steps[0] - 1, columns.steps[1] - 1};
+  const int offsets[] = {columns.offsets[0], columns.offsets[1]},
+            lasts[] = {columns.steps[0] - 1, columns.steps[1] - 1};
   const auto* const digits = reinterpret_cast<const __m512i*>(columns.digits);
   const auto kept = static_cast<__mmask32>(~0u >> (2 * kGroup - out.width));
   for (int y = 0; y < in.height; ++y) {
@@ -136,10 +138,11 @@ PP_TARGET_AVX512 void across(const Image& in, const Weights& weights, int most_s
       const int rows = std::min(kStrip, in.height - top);
       for (int i = 0, left = 0; i < count; ++i, left += 2 * kGroup) {
         const int steps = std::max(all[i].steps[0], all[i].steps[1]);
-        (steps == 1   ? columns_across<1>
-         : steps == 2 ? columns_across<2>
-                      : columns_across<0>)(all[i], in.input(c).crop({0, top, in.width, rows}),
-                                           out.plane(c).crop({left, top, std::min(2 * kGroup, out.width - left), rows}));
+        (steps == 1 ? columns_across<1>
+         : steps == 2
+             ? columns_across<2>
+             : columns_across<0>)(all[i], in.input(c).crop({0, top, in.width, rows}),
+                                  out.plane(c).crop({left, top, std::min(2 * kGroup, out.width - left), rows}));
       }
     }
   }

@@ -126,7 +126,7 @@ void warp(Image& image, const Warp& map, const Rect& window, Workspace& workspac
 
   const Source source = {in.width, in.height, static_cast<int>(in.stride)};
   using Place = void (*)(const Warp*, Source, int, int, int, Places*);
-  const Place find = counts ? Place(run_loop<place_in_fixed_point>)
+  const Place find = counts            ? Place(run_loop<place_in_fixed_point>)
                      : map.perspective ? Place(run_loop<place<true>>)
                                        : Place(run_loop<place<false>>);
   using Sample = void (*)(ConstPlane, const Places*, int, int, uint8_t*);

@@ -50,7 +50,8 @@ void box_down(Image& image, const Box& box, Workspace& workspace) {
   const Image out = workspace.next(image);
   for (int c = 0; c < image.planes; ++c) {
     for (int y = 0, count; y < image.height; y += count) {
-      for (int k = -reach; k <= reach; ++k) rows[k + reach] = image.plane(c).row(std::clamp(y + k, 0, image.height - 1));
+      for (int k = -reach; k <= reach; ++k)
+        rows[k + reach] = image.plane(c).row(std::clamp(y + k, 0, image.height - 1));
       count = y == reach ? std::max(image.height - 2 * reach, 1) : 1;  // the rows that reach no edge are one run
       kernels().box_row(&rows[reach], box.radius, box.inner, box.outer, out.plane(c).row(y), count * image.width);
     }

@@ -106,7 +106,8 @@ void rescale(nb::handle values, nb::handle out, float scale, const nb::list& mea
     throw std::invalid_argument("each of 1 to 4 channels needs a mean and a deviation");
   }
   pixels::Conversion conversions[pixels::kMaxChannels];
-  for (int c = 0; c < channels; ++c) conversions[c] = {scale, nb::cast<float>(means[c]), nb::cast<float>(deviations[c])};
+  for (int c = 0; c < channels; ++c)
+    conversions[c] = {scale, nb::cast<float>(means[c]), nb::cast<float>(deviations[c])};
   const auto run = [&](const auto* in) {
     exact::rescale(in, conversions, static_cast<int>(channels), from.shape[1] * width, interleaved,
                    static_cast<float*>(to.buf));

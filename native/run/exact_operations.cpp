@@ -23,7 +23,8 @@ void read_pass(Arguments& arguments, Action& action) {
 
 void resample(const Action& action, Image& image, Workspace& workspace) {
   const Rect& wanted = action.wanted;
-  const auto window = action.pass.down ? pixels::Span{wanted.top, wanted.height} : pixels::Span{wanted.left, wanted.width};
+  const auto window =
+      action.pass.down ? pixels::Span{wanted.top, wanted.height} : pixels::Span{wanted.left, wanted.width};
   exact::resample(image, action.pass, window, workspace);
 }
 
@@ -44,7 +45,9 @@ void warp(const Action& action, Image& image, Workspace& workspace) {
   exact::warp(image, map, action.wanted, workspace);
 }
 
-void read_tables(Arguments& arguments, Action& action) { action.constants = arguments.constants(256 * action.channels); }
+void read_tables(Arguments& arguments, Action& action) {
+  action.constants = arguments.constants(256 * action.channels);
+}
 
 void look_up(const Action& action, Image& image, Workspace& workspace) {
   exact::look_up(image, action.constants, workspace);

@@ -18,6 +18,9 @@ constexpr Kind kOnLevels[] = {"crop",       "resize",   "hflip",        "vflip",
                               "brightness", "contrast", "saturation",   "hue",      "sharpness", "posterize",
                               "solarize",   "invert",   "autocontrast", "equalize", "grayscale", "permute",
                               "blur",       "erase",    "solarize_add", "box_blur"};
+constexpr Kind kExact[] = {"resample",        "resample", "resample", "pillow_warp", "pillow_warp",
+                           "look_up",         "blend",    "convolve", "pillow_grey", "pillow_saturation",
+                           "pillow_contrast", "to_hsv",   "from_hsv"};
 
 // An image and a program, with the shape that the program has reached.
 struct Case {
@@ -74,7 +77,41 @@ struct Case {
     add("noise", patch);
   }
 
+  void add_exact() {
+    const Kind kind = kExact[random.next() % std::size(kExact)];
+    if (kind == "resample") {
+      const int down = random.between(0, 1);
+      int& side = down ? height : width;
+      const double start = real(0, 0.4 * side) * random.between(0, 1), end = side - real(0, 0.4 * side) * whole(0, 1);
+      side = random.between(1, random.between(0, 1) ? 12 : 150);
+      // Lanczos and Hamming use the system's sine, whose last bit may differ from one system to another.
+      constexpr double kFilters[] = {0, 2, 3, 4, 6, 7};
+      add(kind, {1.0 * down, 1.0 * side, kFilters[random.between(0, 5)], start, end});
+    } else if (kind == "pillow_warp") {
+      height = random.between(1, 30);
+      width = random.between(1, 300);
+      const double filter = whole(1, 3), turned = whole(0, 3) != 0;
+      add(kind,
+          {1.0 * height, 1.0 * width, filter == 1 ? 0 : filter, real(-1, 1), turned * real(-1, 1), real(-9, 40),
+           turned * real(-1, 1), real(-1, 1), real(-9, 40)},
+          channels);
+      if (random.between(0, 2) == 0)
+        arguments.back().insert(arguments.back().end(), {real(-0.02, 0.02), real(-0.1, 0.1)});
+    } else if (kind == "look_up") {
+      add(kind, {}, 256 * channels);
+    } else if (kind == "blend") {
+      add(kind, {real(-1, 3), whole(0, 255)});
+    } else if (kind == "convolve") {
+      add(kind, {real(0, 2), real(-99, 99)}, 9);
+      for (float& weight : constants.back()) weight = (weight - 100) / 256;
+    } else if (channels == 3) {
+      add(kind, {real(-1, 3)});
+      if (kind == "pillow_grey") channels = 1;
+    }
+  }
+
   void add_any() {
+    if (random.between(0, 3) == 0) return add_exact();
     const Kind kind = kOnLevels[random.next() % std::size(kOnLevels)];
     const bool plain = channels == 1 || channels == 3;
     if (kind == "resize") return add_resize(100);

@@ -76,7 +76,10 @@ class Calls:
         return self.rng.choice(others) if self.rng.random() < 0.05 else usual
 
     def sides(self):
-        size = tuple(self.rng.choice([side % 400, self.rng.randint(1, 9), *self.rng.sample(range(1, 150), 3)]) for side in self.image.size)
+        size = tuple(
+            self.rng.choice([side % 400, self.rng.randint(1, 9), *self.rng.sample(range(1, 150), 3)])
+            for side in self.image.size
+        )
         return self.odd(size, list(size), (0, 5), (-1, 3), (4.0, 4), (3,), np.array(size))
 
     def box(self, outside=0, whole=True):
@@ -124,7 +127,9 @@ class Calls:
     def rotate(self):
         angle = self.rng.choice([self.rng.uniform(-180, 180), self.rng.randrange(0, 360, 15)])
         shift = self.odd(None, (3, -2), (0.5, 1e6))
-        return self.image.rotate(angle, self.warp_filter(), self.rng.random() < 0.3, self.odd(None, (2, 9)), shift, self.colour())
+        return self.image.rotate(
+            angle, self.warp_filter(), self.rng.random() < 0.3, self.odd(None, (2, 9)), shift, self.colour()
+        )
 
     def transform(self):
         uniform = self.rng.uniform
@@ -133,7 +138,10 @@ class Calls:
             [
                 (Image.Transform.AFFINE, affine),
                 (Image.Transform.AFFINE, (1, uniform(-0.3, 0.3), 0, 0, 1, 0)),
-                (Image.Transform.AFFINE, (self.rng.choice([1, 0.5, 0.1]), 0, self.rng.randint(-9, 9) / 2, 0, 1, uniform(-9, 9))),
+                (
+                    Image.Transform.AFFINE,
+                    (self.rng.choice([1, 0.5, 0.1]), 0, self.rng.randint(-9, 9) / 2, 0, 1, uniform(-9, 9)),
+                ),
                 (Image.Transform.PERSPECTIVE, [*affine, uniform(-0.01, 0.02), uniform(-0.01, 0.02)]),
                 (Image.Transform.EXTENT, self.box(5)),
                 self.odd((Image.Transform.AFFINE, affine), (Image.Transform.QUAD, [*affine, 5, 6]), (0, affine[:5])),
@@ -143,18 +151,31 @@ class Calls:
 
     def point(self):
         table = [self.rng.randrange(256) for _ in range(256 * len(self.image.getbands()))]
-        table = self.odd(table, table[:-1], [2 * level - 99 for level in table], bytes(table), lambda level: level * 1.3)
+        table = self.odd(
+            table, table[:-1], [2 * level - 99 for level in table], bytes(table), lambda level: level * 1.3
+        )
         return self.image.point(table, self.odd(None, "L", "F", "1"))
 
     def filter(self):
         radius = self.odd(self.rng.uniform(0, 3), 0, 2, (0, 1.5), (4, 0.2), 60, 150, -1, "wide")
         kernel = ImageFilter.Kernel((3, 3), [self.rng.uniform(-1, 2) for _ in range(9)], offset=self.rng.randint(-9, 9))
-        usual = self.rng.choice([ImageFilter.GaussianBlur(radius)] * 3 + [kernel, ImageFilter.SHARPEN, ImageFilter.EMBOSS()])
-        rare = ImageFilter.BLUR, ImageFilter.MedianFilter(), ImageFilter.BoxBlur(1), ImageFilter.UnsharpMask(), Halve(), 3
+        usual = self.rng.choice(
+            [ImageFilter.GaussianBlur(radius)] * 3 + [kernel, ImageFilter.SHARPEN, ImageFilter.EMBOSS()]
+        )
+        rare = (
+            ImageFilter.BLUR,
+            ImageFilter.MedianFilter(),
+            ImageFilter.BoxBlur(1),
+            ImageFilter.UnsharpMask(),
+            Halve(),
+            3,
+        )
         return self.image.filter(self.odd(usual, *rare))
 
     def enhance(self):
-        kind = self.rng.choice([ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness, ImageEnhance.Sharpness])
+        kind = self.rng.choice(
+            [ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness, ImageEnhance.Sharpness]
+        )
         return kind(self.image).enhance(self.factor())
 
     def image_ops(self):
@@ -181,7 +202,9 @@ class Calls:
         return self.image.paste(*self.rng.choice([(self.other, (2, -1), mask), (self.colour(), self.box(3))]))
 
     def blend(self):
-        return Image.blend(self.image, self.rng.choice([self.other, self.image, self.image.transpose(0)]), self.factor())
+        return Image.blend(
+            self.image, self.rng.choice([self.other, self.image, self.image.transpose(0)]), self.factor()
+        )
 
     def through_numpy(self):
         return Image.fromarray(np.array(self.image.resize((140, 130)))[:, ::-1])
@@ -255,7 +278,7 @@ def glance(value):
     if isinstance(value, Image.Image):
         palette = value.palette and (value.palette.mode, bytes(value.palette.palette))
         return value.mode, value.size, value.format, repr(value.info), palette, isinstance(value, ImageFile.ImageFile)
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.dtype != object:
         return value.dtype, value.shape, value.flags.writeable, value.tobytes()
     if isinstance(value, tuple) and value and isinstance(value[0], Image.Image):
         return [(glance(band), band.tobytes()) for band in value]
@@ -304,7 +327,9 @@ def outcome(seed, files, run):
     try:
         log, images = run(play, seed, files)
         for image in images:
-            log.append(("left", type(image), attempt(image.tobytes)[1], attempt(image.getpalette)[1], glance(image)))
+            log.append(
+                ("left", id(type(image)), attempt(image.tobytes)[1], attempt(image.getpalette)[1], glance(image))
+            )
         return log
     finally:
         ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = settings
@@ -312,7 +337,10 @@ def outcome(seed, files, run):
 
 def difference(seed, files):
     """None, or the first call whose results differ, with those results."""
-    plain, ours = outcome(seed, files, lambda function, *arguments: function(*arguments)), outcome(seed, files, deferred)
+    plain, ours = (
+        outcome(seed, files, lambda function, *arguments: function(*arguments)),
+        outcome(seed, files, deferred),
+    )
     for theirs, own in zip(plain, ours, strict=False):
         if theirs != own:
             calls = [entry[0] for entry in plain]

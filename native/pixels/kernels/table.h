@@ -8,7 +8,7 @@
 // It builds on warp.h.
 #include "pixels/kernels/cubic.h"
 
-constexpr Kernels kTable = {place,       transpose,     split,        resize_across, resize_down, weigh_rows,     look_up,
-                            pillow_grey, grey,          saturate,     turn_hue,      sharpen_row,     blur_down,
-                            blur_across, box_row,       warp_nearest, pair_rows,     warp_bilinear,   warp_bicubic,
-                            convert,     finish_writes, noise,        to_halves,     normalize_halves};
+constexpr Kernels kTable = {place,        transpose,   split,         resize_across, resize_down, weigh_rows,
+                            look_up,      pillow_grey, grey,          saturate,      turn_hue,    sharpen_row,
+                            blur_down,    blur_across, box_row,       warp_nearest,  pair_rows,   warp_bilinear,
+                            warp_bicubic, convert,     finish_writes, noise,         to_halves,   normalize_halves};

@@ -1,7 +1,7 @@
 """Whether a native step gives the bytes of the installed Pillow. Each is tried once in a process, on a small image.
 
-Builds differ: pillow-simd rounds otherwise, another libjpeg upsamples otherwise, and a compiler may fuse a multiplication
-with an addition. A step that differs is left to the library.
+Builds differ: pillow-simd rounds otherwise, another libjpeg upsamples otherwise, and a compiler may fuse a
+multiplication with an addition. A step that differs is left to the library.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ import numpy as np
 from PIL import Image, ImageFilter, JpegImagePlugin
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.nodes import BANDS, Node, Planes, interleaved, planes_of, decode
+from pixelpipe.deferred.nodes import BANDS, Node, Planes, decode, interleaved, planes_of
 
 PillowCore: TypeAlias = Any  # the ImagingCore behind an image, for which Pillow has no types
+IMAGING: Any = vars(Image)["core"]  # Pillow's C module
 # What the steps make, and what Pillow makes.
 Trials: TypeAlias = Iterator[tuple[Node | None, PillowCore]]
 
@@ -28,7 +29,7 @@ _SHARES = (0.3, 0.7, 0.9137, 1.1, 1.7, -0.4)
 
 def real_core(node: Node, planes: Planes, empty: PillowCore | None = None) -> PillowCore:
     """Pillow's own pixels for a node. `empty` is where to put them, if that has to have a palette."""
-    core = Image.core.new(node.mode, node.size) if empty is None else empty
+    core = IMAGING.new(node.mode, node.size) if empty is None else empty
     as_image(core).frombytes(interleaved(planes).data)
     return core
 
@@ -82,7 +83,7 @@ def _transforms(mode: str, resample: int) -> Trials:
     matrices = [turned, [0.7, 0, -3.3, 0, 1.1, 2.5], [1, 0.3, 0, 0, 1, 0], [*turned, 0.002, -0.001]]
     for matrix in matrices:
         method = steps.AFFINE if len(matrix) == 6 else steps.PERSPECTIVE
-        out = Image.core.new(mode, node.size)
+        out = IMAGING.new(mode, node.size)
         out.transform((0, 0, *node.size), core, method, matrix, resample, True)
         yield steps.transform(node, node.size, method, matrix, resample, (0,) * BANDS[mode]), out
 
@@ -106,12 +107,12 @@ def _convolutions(mode: str, _: object) -> Trials:
 
 def _blends(mode: str, _: object) -> Trials:
     node, core = sample(mode)
-    bases = [(Node.of_colour(mode, node.size, (90,) * BANDS[mode]), Image.core.fill(mode, node.size, (90,) * BANDS[mode]))]
+    bases = [(Node.of_colour(mode, node.size, (90,) * BANDS[mode]), IMAGING.fill(mode, node.size, (90,) * BANDS[mode]))]
     if mode == "RGB" and (grey := steps.convert(node, "L")) and (base := steps.convert(grey, "RGB")):
         bases.append((base, core.convert("L").convert("RGB")))
     for base, base_core in bases:
         for share in _SHARES:
-            yield steps.blend(base, node, share), Image.core.blend(base_core, core, share)
+            yield steps.blend(base, node, share), IMAGING.blend(base_core, core, share)
 
 
 _TRIALS: dict[str, Callable[[str, Any], Trials]] = {

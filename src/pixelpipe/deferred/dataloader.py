@@ -23,8 +23,8 @@ T_co = TypeVar("T_co", covariant=True)
 class DataLoader(dataloader.DataLoader[T_co]):
     """Torch's DataLoader, with the same arguments, order and random draws. Its batches are equal bit for bit.
 
-    It is faster because the Dataset runs on deferred images: what it does with Pillow and torchvision is noted, and then
-    done natively, on just the pixels that are kept.
+    It is faster because the Dataset runs on deferred images: what it does with Pillow and torchvision is noted, and
+    then done natively, on just the pixels that are kept.
 
         loader = pp.DataLoader(dataset, batch_size=256, shuffle=True, num_workers=8)
     """
@@ -35,8 +35,8 @@ class DataLoader(dataloader.DataLoader[T_co]):
     def explain(self, items: int = 16) -> str:
         """Fetches some items, and says how many of their images stayed deferred, and which lines forced the others.
 
-        The sampler and the generators of torch, NumPy and Python are left as they were. A loader that has workers fetches
-        the items in a worker.
+        The sampler and the generators of torch, NumPy and Python are left as they were. A loader that has workers
+        fetches the items in a worker.
         """
         options: dict[str, Any] = {"batch_size": None}
         with _generators_kept():

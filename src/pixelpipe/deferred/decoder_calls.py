@@ -18,8 +18,8 @@ import torch
 from PIL import Image
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import as_image, sample, sample_files
-from pixelpipe.deferred.nodes import BANDS, Node, Planes, Size, fits, interleaved, decode
+from pixelpipe.deferred.checks import IMAGING, as_image, sample, sample_files
+from pixelpipe.deferred.nodes import BANDS, Node, Planes, Size, decode, fits, interleaved
 from pixelpipe.deferred.session import Session
 from pixelpipe.image import _core
 from pixelpipe.types import Array
@@ -98,7 +98,7 @@ class _Decoder:
         if turned := steps.transpose(Node.of_planes({1: "L", 3: "RGB", 4: "RGBA"}[len(planes)], planes), turn):
             planes = turned.render()
         if len(planes) == 1:
-            return planes[0]
+            return np.asarray(planes[0])
         if self.settings[0] & ~_IMREAD_IGNORE_ORIENTATION == _IMREAD_COLOR_RGB:
             return interleaved(planes)
         return interleaved(planes[::-1] if len(planes) == 3 else planes[[2, 1, 0, 3]])
@@ -130,7 +130,7 @@ def _probe(decoder: _Decoder) -> tuple[bytes, dict[tuple[tuple[int, ...], bytes]
     file = io.BytesIO()
     as_image(sample("L")[1]).crop((20, 20, 25, 23)).save(file, "JPEG", quality=95)
     (height, width), levels = _appearance(decoder.theirs(file.getvalue()))
-    upright = as_image(Image.core.new("L", (width, height)))
+    upright = as_image(IMAGING.new("L", (width, height)))
     upright.frombytes(levels)
     turns = {_appearance(np.asarray(upright.transpose(turn))): int(turn) for turn in Image.Transpose}
     return file.getvalue(), {**turns, ((height, width), levels): _UPRIGHT}
@@ -208,9 +208,9 @@ def _content(filename: object) -> bytes | None:
 def decode_tensor(session: Session, original: Function, data: object, *settings: object) -> object:
     """Stands for the operators behind torchvision's `decode_image`, `decode_jpeg` and `decode_png`."""
     decoder = content = None
-    if [type(setting) for setting in settings] == [int, bool] and settings[0] in _TORCHVISION_CHANNELS:
-        mode, orients = map(int, settings)  # type: ignore[call-overload]
-        decoder = _Decoder(original, (mode, bool(orients)), _TORCHVISION_CHANNELS[mode], is_opencv=False)
+    mode, orients = settings if len(settings) == 2 else (None, None)
+    if type(mode) is int and type(orients) is bool and mode in _TORCHVISION_CHANNELS:
+        decoder = _Decoder(original, (mode, orients), _TORCHVISION_CHANNELS[mode], is_opencv=False)
     if type(data) is torch.Tensor and data.dtype is torch.uint8 and data.is_cpu and data.stride() == (1,):
         content = data.numpy().tobytes()
     image = _decoded(session, "torchvision's decoder", decoder, content)

@@ -5,6 +5,7 @@ The table is what those very transforms make of an image that has every level. C
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -37,6 +38,7 @@ _CLASSES = {
     f"{_TIMM}.MaybeToTensor": (True, ()),
     f"{_TIMM}.MaybePILToTensor": (True, ()),
 }
+_FUNCTIONS = ("to_tensor", "pil_to_tensor", "convert_image_dtype", "normalize")
 _KEPT_ENDINGS = 64
 
 
@@ -64,7 +66,8 @@ _endings: dict[Hashable, Ending | None] = {}
 
 def ending_of(transforms: Sequence[Transform], mode: str) -> tuple[Ending | None, int]:
     """What the first few transforms make of an image of this mode, and how many they are."""
-    key: list[object] = [mode, torch.get_default_dtype()]
+    functions = vars(sys.modules["torchvision.transforms.functional"])  # which a script may replace
+    key: list[object] = [mode, torch.get_default_dtype(), *map(functions.get, _FUNCTIONS)]
     count = 0
     for transform in transforms:
         role, state = _role(type(transform)), getattr(transform, "__dict__", {})  # type: ignore[arg-type]
@@ -74,7 +77,7 @@ def ending_of(transforms: Sequence[Transform], mode: str) -> tuple[Ending | None
         settings = [_frozen(state.get(name)) for name in role[1]]
         if None in settings:
             break
-        key += (type(transform), *settings)
+        key += (type(transform), type(transform).__call__, getattr(type(transform), "forward", None), *settings)
         count += 1
     known = tuple(key)
     try:

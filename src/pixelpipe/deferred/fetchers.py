@@ -1,7 +1,8 @@
 """Torch's fetchers, on deferred images. Checked on torch 2.14.
 
-Accelerate and Lightning build a DataLoader of their own from the attributes of the one that they are given. So what makes
-a loader fast is a mark on its `collate_fn`, which they all pass on, and which torch hands to the fetcher in each worker.
+Accelerate and Lightning build a DataLoader of their own from the attributes of the one that they are given. So what
+makes a loader fast is a mark on its `collate_fn`, which they all pass on, and which torch hands to the fetcher in each
+worker.
 """
 
 from __future__ import annotations
@@ -52,7 +53,7 @@ class Deferrer:
 class MarkedCollate:
     """Passes for the function that it wraps, whose attributes and class scripts look at."""
 
-    __slots__ = ("__wrapped__", "_explains", "_deferrer")
+    __slots__ = ("__wrapped__", "_deferrer", "_explains")
     __wrapped__: Callable[..., Any]
     _explains: bool
     _deferrer: Deferrer
@@ -96,7 +97,7 @@ class _DeferringFetcher(fetch._BaseDatasetFetcher):
     def defer(self, mark: MarkedCollate) -> None:
         self._deferrer, self._explains = mark._deferrer, mark._explains
 
-    def fetch(self, possibly_batched_index: object) -> object:
+    def fetch(self, possibly_batched_index: object) -> object:  # type: ignore[override]
         if not self._explains:
             return self._deferrer.run(super().fetch, possibly_batched_index)
         report = Report()
@@ -120,7 +121,7 @@ _FETCHERS: dict[type, type[_DeferringFetcher]] = {
 
 def _watch_fetchers() -> None:
     """Has torch make our fetchers for a marked `collate_fn`. Other loaders get the fetchers that they always get."""
-    create = dataloader._DatasetKind.create_fetcher
+    create: Callable[..., Any] = dataloader._DatasetKind.create_fetcher
     if hasattr(create, "defers"):
         return
 

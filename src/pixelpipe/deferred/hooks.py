@@ -1,7 +1,7 @@
 """Every function of another library that is replaced during a fetch.
 
-They are replaced only while some thread fetches, and act only in such a thread. So at any other time they can be pickled,
-scripted and patched as ever. A function that the user has replaced is left alone.
+They are replaced only while some thread fetches, and act only in such a thread. So at any other time they can be
+pickled, scripted and patched as ever. A function that the user has replaced is left alone.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image, ImageEnhance
 
-from pixelpipe.deferred import decoder_calls, pillow_calls, torchvision_calls
+from pixelpipe.deferred import decoder_calls, pillow_calls, tensors, torchvision_calls
 from pixelpipe.deferred.session import Session, thread
 
 Function = Callable[..., Any]
@@ -84,8 +84,13 @@ def _pillow(module: ModuleType) -> Iterator[Hook]:
     yield from _hooks(module, _Attributes(ImageEnhance.Contrast), {"__init__": pillow_calls.start_contrast})
 
 
+def _torch(module: ModuleType) -> Iterator[Hook]:
+    return _hooks(module, module.default_collate_fn_map, {torch.Tensor: tensors.collate_tensors})
+
+
 def _opencv(module: ModuleType) -> Iterator[Hook]:
-    return _hooks(module, vars(module), {"imread": decoder_calls.imread, "imdecode": decoder_calls.imdecode})
+    calls: dict[str, Function] = {"imread": decoder_calls.imread, "imdecode": decoder_calls.imdecode}
+    return _hooks(module, vars(module), calls)
 
 
 def _torchvision_decoders(module: ModuleType) -> Iterator[Hook]:
@@ -99,22 +104,27 @@ def _torchvision(module: ModuleType) -> Iterator[Hook]:
     yield from _hooks(module, _Attributes(sys.modules["torchvision.transforms"].Compose), {"__call__": calls.compose})
     yield from _hooks(module, vars(module), {"to_tensor": calls.to_tensor})
     yield from _hooks(module, vars(module.F_t), {"normalize": calls.normalize})
-    on_images: dict[str, Function] = {"adjust_hue": calls.adjust_hue, "to_grayscale": calls.to_grayscale, "pad": calls.pad}
+    on_images: dict[str, Function] = {
+        "adjust_hue": calls.adjust_hue,
+        "to_grayscale": calls.to_grayscale,
+        "pad": calls.pad,
+    }
     yield from _hooks(module, vars(module.F_pil), on_images)
 
 
 def _torchvision_v2(module: ModuleType) -> Iterator[Hook]:
     calls, library, registry = torchvision_calls, sys.modules["torchvision"], module._utils._KERNEL_REGISTRY
     yield from _hooks(library, _Attributes(library.transforms.v2.Compose), {"forward": calls.compose})
-    tensors = torch.Tensor, library.tv_tensors.Image
-    yield from _hooks(library, registry[module.normalize], dict.fromkeys(tensors, calls.normalize))
-    yield from _hooks(library, registry[module.to_dtype], dict.fromkeys(tensors, calls.to_dtype))
+    kinds = torch.Tensor, library.tv_tensors.Image
+    yield from _hooks(library, registry[module.normalize], dict.fromkeys(kinds, calls.normalize))
+    yield from _hooks(library, registry[module.to_dtype], dict.fromkeys(kinds, calls.to_dtype))
     yield from _hooks(library, registry[module.adjust_hue], {Image.Image: calls.adjust_hue})
     yield from _hooks(library, registry[module.pad], {Image.Image: calls.pad})
 
 
 _LIBRARIES = {
     "PIL.Image": _pillow,
+    "torch.utils.data._utils.collate": _torch,
     "cv2": _opencv,
     "torchvision.io.image": _torchvision_decoders,
     "torchvision.transforms.functional": _torchvision,

@@ -1,20 +1,22 @@
 """Subclasses of Pillow's images whose pixels are computed late.
 
-Only the methods named here see a `DeferredCore`. Any other use of `im` computes the pixels, and turns the object into an
-ordinary image of Pillow's own class. Checked on Pillow 10.4 to 13.0.
+Only the methods named here see a `DeferredCore`. Any other use of `im` computes the pixels, and turns the object into
+an ordinary image of Pillow's own class. Checked on Pillow 10.4 to 13.0.
 """
 
 from __future__ import annotations
 
+import abc
 import functools
 import weakref
-from collections.abc import Callable
-from typing import Any, ClassVar, SupportsIndex, TypeVar
+from typing import Any, ClassVar, SupportsIndex, cast
 
 from PIL import Image, ImageFile, ImageFilter, JpegImagePlugin, MpoImagePlugin, PngImagePlugin
 
-from pixelpipe.deferred.checks import PillowCore, is_exact
-from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, Planes, fits, interleaved, decode
+from pixelpipe.deferred import steps
+from pixelpipe.deferred.checks import IMAGING, PillowCore, is_exact
+from pixelpipe.deferred.lookalike import Lookalike
+from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, Planes, decode, fits, interleaved
 from pixelpipe.deferred.pillow_core import DeferredCore, rendered
 from pixelpipe.deferred.session import Session, thread
 from pixelpipe.image import _core
@@ -51,7 +53,11 @@ def _is_plain(argument: object) -> bool:
     return kind.__module__ == ImageFilter.__name__ or not hasattr(argument, "filter")
 
 
-class DeferredImage(Image.Image):
+class _ImageClass(Lookalike, abc.ABCMeta):
+    pass
+
+
+class DeferredImage(Image.Image, metaclass=_ImageClass):
     _ordinary: ClassVar[type[Image.Image]] = Image.Image
     _im: PillowCore = None
 
@@ -83,7 +89,7 @@ class DeferredImage(Image.Image):
         if type(im) is not DeferredCore or im.node is None or session is None:
             return Image.Image._new(self, im.force() if type(im) is DeferredCore else im)
         if self.palette is not None or im.swatch is not None:
-            return adopt(Image.Image._new(self, im), im)
+            return adopt(Image.Image._new(self, cast(PillowCore, im)), im)
         image = object.__new__(DeferredImage)
         image.__dict__ = {**_NEW_IMAGE, "_im": im, "_mode": im.mode, "_size": im.size, "info": _copy_info(self)}
         session.deferred.append(weakref.ref(image))
@@ -103,12 +109,20 @@ class DeferredImage(Image.Image):
     filter = _recorded("filter", takes_objects=True)
     histogram = _recorded("histogram")
     paste = _recorded("paste")
-    point = _recorded("point", takes_objects=True)
     resize = _recorded("resize")
     transform = _recorded("transform", takes_objects=True)
     transpose = _recorded("transpose")
+    _point = _recorded("point", takes_objects=True)
     _getpalette = _recorded("getpalette")
     _putpalette = _recorded("putpalette")
+
+    def point(self, *arguments: Any, **options: Any) -> Image.Image:
+        # Pillow would round each entry of ImageOps' tables, which takes longer than applying them.
+        is_table = len(arguments) == 1 and not options and type(arguments[0]) is list and self.mode in ("L", "RGB")
+        if is_table and (node := node_of(self)) and (made := steps.point(node, arguments[0], None)):
+            return self._new(DeferredCore(made))
+        image: Image.Image = DeferredImage._point(self, *arguments, **options)
+        return image
 
     def putpalette(self, *arguments: Any, **options: Any) -> None:
         if self.mode != "P":  # the pixels change their mode
@@ -153,6 +167,7 @@ class DeferredImage(Image.Image):
 class DeferredFile(DeferredImage, ImageFile.ImageFile):
     """Reads its file when Pillow would. It defers only if Pillow would then raise nothing, so no error comes late."""
 
+    _ordinary: ClassVar[type[Image.Image]] = ImageFile.ImageFile
     _first_tile: object
 
     def load(self) -> PillowCore:
@@ -164,7 +179,7 @@ class DeferredFile(DeferredImage, ImageFile.ImageFile):
                     session.report.left(self, f"an unusual or damaged {self.format} file, or a draft")
                 DeferredImage._settle(self)
                 return self.load()
-            self._im = DeferredCore(node, Image.core.new("P", (1, 1)) if node.mode == "P" else None)
+            self._im = DeferredCore(node, IMAGING.new("P", (1, 1)) if node.mode == "P" else None)
             self._end_loading(session)
         return DeferredImage.load(self)
 
@@ -227,9 +242,6 @@ class DeferredMpo(DeferredFile, MpoImagePlugin.MpoImageFile):
 class DeferredPng(DeferredFile, PngImagePlugin.PngImageFile):
     _ordinary = PngImagePlugin.PngImageFile
 
-
-for _kind in (DeferredImage, DeferredJpeg, DeferredMpo, DeferredPng):
-    _kind.__name__ = _kind._ordinary.__name__  # as error messages show it
 
 _FILES: dict[type, type[DeferredFile]] = {kind._ordinary: kind for kind in (DeferredJpeg, DeferredMpo, DeferredPng)}
 

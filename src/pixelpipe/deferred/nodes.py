@@ -46,7 +46,19 @@ class Node:
     A node without a parent has `planes`, a `jpeg` file or one `colour`. `origin` stands for the file that it came from.
     """
 
-    __slots__ = ("__weakref__", "colour", "jpeg", "mode", "origin", "parent", "planes", "size", "steps", "uses", "views")
+    __slots__ = (
+        "__weakref__",
+        "colour",
+        "jpeg",
+        "mode",
+        "origin",
+        "parent",
+        "planes",
+        "size",
+        "steps",
+        "uses",
+        "views",
+    )
 
     def __init__(self, mode: str, size: Size, origin: object = None) -> None:
         self.mode, self.size, self.origin = mode, size, origin
@@ -99,8 +111,8 @@ class Node:
     def _prepare(self, reuse: Reuse | None) -> None:
         """Computes what this shares with other nodes. Of everything else, only the part that it needs will be computed.
 
-        So a file is decoded once for all the nodes that wait for it, or if `reuse` says that files usually have several.
-        An earlier image that is needed a second time is computed whole.
+        So a file is decoded once for all the nodes that wait for it, or if `reuse` says that files usually have
+        several. An earlier image that is needed a second time is computed whole.
         """
         root = self._root()
         if root.views:

@@ -35,7 +35,13 @@ def open_file(session: Session, factory: Callable[..., ImageFile.ImageFile], *ar
 def new(session: Session, original: Maker, mode: str, size: object, color: object = 0) -> Image.Image:
     """A canvas that a deferred image may be pasted on, warped onto or blended with."""
     sides = steps.integers(size, 2)
-    if not session.deferred or type(mode) is not str or mode not in BANDS or not sides or not fits((sides[0], sides[1])):
+    if (
+        not session.deferred
+        or type(mode) is not str
+        or mode not in BANDS
+        or not sides
+        or not fits((sides[0], sides[1]))
+    ):
         image = original(mode, size, color)
         # Pillow is about to give this image's pixels deferred ones, which only a DeferredCore can take.
         return adopt(image, DeferredCore.around(image.im)) if session.recording else image
@@ -56,7 +62,7 @@ def blend(session: Session, original: Maker, im1: Image.Image, im2: Image.Image,
 def start_contrast(session: Session, original: Callable[..., None], self: Any, image: Image.Image) -> None:
     """Stands for ImageEnhance.Contrast's constructor, which would compute the pixels to find their mean."""
     node = node_of(image) if isinstance(image, DeferredImage) and image.mode in ("L", "RGB") else None
-    if node is None or not _has_our_mean(original, node.mode):
+    if node is None or not isinstance(image, DeferredImage) or not _has_our_mean(original, node.mode):
         return original(self, image)
     self.image, self.degenerate = image, image._new(DeferredCore(steps.mean_grey(node)))
     self.degenerate.info = {}

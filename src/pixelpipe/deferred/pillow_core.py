@@ -8,10 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from PIL import Image
-
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import PillowCore, as_image, is_exact, real_core
+from pixelpipe.deferred.checks import IMAGING, PillowCore, as_image, is_exact, real_core
 from pixelpipe.deferred.nodes import BANDS, Node, Planes
 from pixelpipe.deferred.session import thread
 
@@ -82,7 +80,9 @@ class DeferredCore:
 
     def gaussian_blur(self, radii: object) -> PillowCore:
         node = self.node and steps.gaussian_blur(self.node, radii)
-        return self._or_pillows(node, "gaussian_blur", radii, exact=node is None or is_exact("gaussian_blur", node.mode))
+        return self._or_pillows(
+            node, "gaussian_blur", radii, exact=node is None or is_exact("gaussian_blur", node.mode)
+        )
 
     def filter(self, *arguments: object) -> PillowCore:
         node = steps.convolve(self.node, *arguments) if self.node and len(arguments) == 4 else None
@@ -98,14 +98,16 @@ class DeferredCore:
             tables = b"".join(as_image(band).tobytes() for band in ramp.convert(mode).split())
             return DeferredCore(steps.look_up(source, tables, mode))
         node = steps.convert(source, mode) if type(mode) is str else None
-        return self._or_pillows(node, "convert", mode, *options, exact=not node or is_exact("convert", source.mode, mode))
+        return self._or_pillows(
+            node, "convert", mode, *options, exact=not node or is_exact("convert", source.mode, mode)
+        )
 
     def histogram(self, *arguments: object) -> list[int]:
         node = self.node
         if node is None or arguments:
             counts: list[int] = self.force().histogram(*arguments)
             return counts
-        bands = (Image.core.map_buffer(plane.tobytes(), node.size, "raw", 0, ("L", 0, 1)) for plane in rendered(node))
+        bands = (IMAGING.map_buffer(plane.tobytes(), node.size, "raw", 0, ("L", 0, 1)) for plane in rendered(node))
         return [count for band in bands for count in band.histogram()]
 
     def paste(self, source: object, box: object, *mask: object) -> None:

@@ -78,7 +78,8 @@ def _pillows_call() -> str:
 
 
 def _place() -> str:
-    """The innermost line of the user's own code, and the library that it called, if that is where the call came from."""
+    """The innermost line of the user's own code, and the library that it called, if that is where the call came
+    from."""
     places = []
     for frame, line in traceback.walk_stack(sys._getframe()):
         file = frame.f_code.co_filename

@@ -7,18 +7,12 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
 from pixelpipe.chunks.buffers import BufferPool
 from pixelpipe.deferred.nodes import Node, Reuse
 from pixelpipe.deferred.report import Report
 
 _MOST_HELD_BYTES = 12 << 20
-
-
-class Deferred(Protocol):
-    def _settle(self) -> None:
-        """Computes the values, and becomes an object of the ordinary class."""
 
 
 class Session:
@@ -28,7 +22,7 @@ class Session:
 
     def __init__(self, reuse: Reuse, pool: BufferPool, report: Report | None = None) -> None:
         self.reuse, self.pool, self.report = reuse, pool, report
-        self.deferred: list[weakref.ref[Deferred]] = []
+        self.deferred: list[weakref.ref[object]] = []  # images and tensors
         self.recording = False
         self.is_used = False
         self._waiting: list[weakref.ref[Node]] = []

@@ -118,7 +118,9 @@ def resize(node: Node, size: object, resample: object, box: object) -> Node | No
     return node.then(*passes, size=target)
 
 
-def transform(node: Node, size: Size, method: object, data: object, resample: int, fill: tuple[int, ...]) -> Node | None:
+def transform(
+    node: Node, size: Size, method: object, data: object, resample: int, fill: tuple[int, ...]
+) -> Node | None:
     matrix = _reals(data, 6 if method == AFFINE else 8, "d")
     if method not in (AFFINE, PERSPECTIVE) or matrix is None or resample not in (NEAREST, BILINEAR, BICUBIC):
         return None
@@ -160,7 +162,8 @@ def point(node: Node, table: object, mode: object) -> Node | None:
     except TypeError:
         return None
     except ValueError:  # Pillow clips them
-        return point(node, np.clip(table, 0, 255).tolist(), mode) if max(map(abs, table)) < _LARGE else None
+        is_usable = all(type(level) is int and abs(level) < _LARGE for level in table)
+        return point(node, np.clip(table, 0, 255).tolist(), mode) if is_usable else None
 
 
 def gaussian_blur(node: Node, radii: object) -> Node | None:
@@ -183,7 +186,8 @@ def mean_grey(node: Node) -> Node:
 
 
 def blend(base: Node, node: Node, alpha: object) -> Node | None:
-    """Covers ImageEnhance, which blends an image with one level, with its grey or the mean of that, or with a filtered copy."""
+    """Covers ImageEnhance, which blends an image with one level, with its grey or the mean of that, or with a filtered
+    copy."""
     shares = _reals((alpha,), 1, "f")
     if shares is None or node.mode not in ("L", "RGB") or (base.mode, base.size) != (node.mode, node.size):
         return None

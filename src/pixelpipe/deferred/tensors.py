@@ -13,15 +13,15 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.data import get_worker_info
-from torch.utils.data._utils import collate
 
 from pixelpipe.deferred.endings import Ending
+from pixelpipe.deferred.lookalike import Lookalike
 from pixelpipe.deferred.nodes import BANDS, Node, interleaved, write
 from pixelpipe.deferred.session import Session, thread
 
@@ -33,13 +33,20 @@ _NEED_NO_VALUES = {
 }
 # A batch of more bytes than this would only push everything else out of the cache.
 _BYPASS_FROM = 1 << 21
+_CPU = torch.device("cpu")
 _settling = threading.RLock()  # the user may hand one tensor to two threads
 os.register_at_fork(before=_settling.acquire, after_in_parent=_settling.release, after_in_child=_settling.release)
 
 
-class DeferredTensor(torch.Tensor):
-    """Has no memory, so a use that passed by both of torch's ways to watch a tensor would fail, and not read garbage."""
+class _TensorClass(Lookalike, torch._C._TensorMeta):
+    pass
 
+
+class DeferredTensor(torch.Tensor, metaclass=_TensorClass):
+    """Has no memory, so a use that passed by both of torch's ways to watch a tensor would fail, and not read
+    garbage."""
+
+    _ordinary: ClassVar[type[torch.Tensor]] = torch.Tensor
     _node: Node
     _ending: Ending
 
@@ -49,11 +56,20 @@ class DeferredTensor(torch.Tensor):
     ) -> Any:
         kwargs = kwargs or {}
         if func not in _NEED_NO_VALUES:
-            if func is torch.stack and (batch := _stack(*args, **kwargs)) is not None:
+            if (
+                func is torch.stack
+                and kwargs.keys() <= {"dim", "out"}
+                and (batch := _stack(*args, **kwargs)) is not None
+            ):
                 return batch
-            if func is torch.Tensor.copy_ and len(args) == 2 and _is_pending(args[1]) and not _is_deferred(args[0]):
+            if (
+                func is torch.Tensor.copy_
+                and len(args) == 2
+                and _is_pending(args[1])
+                and not isinstance(args[0], DeferredTensor)
+            ):
                 return args[0].copy_(_values(args[1]._node, args[1]._ending, planar=True), **kwargs)
-            if deferred := [leaf for leaf in tree_leaves((args, kwargs)) if _is_deferred(leaf)]:
+            if deferred := [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, DeferredTensor)]:
                 for tensor in deferred:
                     DeferredTensor._settle(tensor)
                 return func(*args, **kwargs)
@@ -78,10 +94,10 @@ class DeferredTensor(torch.Tensor):
     def _settle(self) -> None:
         """Becomes an ordinary tensor."""
         with _settling:
-            if _is_deferred(self):
+            if isinstance(self, DeferredTensor):
                 values = self._computed().detach()
                 torch._C._swap_tensor_impl(self, values)
-                values.__class__, self.__class__ = type(self), type(self._ending.example)
+                values.__class__, self.__class__ = type(self), self._ordinary  # type: ignore[assignment]
                 for name in ("_node", "_ending", "_values"):
                     del vars(self)[name]
 
@@ -91,36 +107,31 @@ class DeferredTensor(torch.Tensor):
 
 
 def settle(tensor: torch.Tensor) -> None:
-    if _is_deferred(tensor):
-        DeferredTensor._settle(tensor)  # type: ignore[arg-type]
-
-
-def _is_deferred(value: object) -> bool:
-    return DeferredTensor in type(value).__mro__
+    if isinstance(tensor, DeferredTensor):
+        tensor._settle()
 
 
 def _is_pending(value: object) -> bool:
-    return _is_deferred(value) and "_values" not in vars(value)
+    return isinstance(value, DeferredTensor) and "_values" not in vars(value)
 
 
 @cache
 def _class_for(kind: type[torch.Tensor]) -> type[DeferredTensor]:
-    deferred = type(kind.__name__, (DeferredTensor,) if kind is torch.Tensor else (DeferredTensor, kind), {})
-    collate.default_collate_fn_map[deferred] = _collate
-    return deferred
+    if kind is torch.Tensor:
+        return DeferredTensor
+    made = _TensorClass(kind.__name__, (DeferredTensor, kind), {"_ordinary": kind, "__module__": __name__})
+    return cast(type[DeferredTensor], made)
 
 
 def tensor_of(node: Node, ending: Ending, session: Session) -> torch.Tensor:
     """What an ending makes of an image."""
     shape = BANDS[node.mode], node.size[1], node.size[0]
-    example = ending.example
-    kind = type(example)
-    # torchvision's transforms tell its images by their exact class, and one of levels is likely to meet more of them.
-    if kind is not torch.Tensor and ending.tables is None:
-        return _values(node, ending).as_subclass(kind)
+    kind = type(ending.example)
     session.wait_for(node)
     dtype = torch.uint8 if ending.tables is None else torch.float32
-    tensor = torch.Tensor._make_wrapper_subclass(_class_for(kind), shape, ending.strides(*shape), dtype=dtype, device="cpu")
+    tensor = torch.Tensor._make_wrapper_subclass(
+        _class_for(kind), shape, ending.strides(*shape), dtype=dtype, device=_CPU
+    )
     tensor._node, tensor._ending = node, ending
     session.deferred.append(weakref.ref(tensor))
     return tensor
@@ -138,11 +149,12 @@ def _values(node: Node, ending: Ending, planar: bool = False) -> torch.Tensor:
     return tensor.new_empty_strided(shape, ending.strides(*shape)).copy_(tensor) if is_interleaved else tensor
 
 
-def _collate(batch: list[torch.Tensor], *, collate_fn_map: object = None) -> object:
-    """What torch's `default_collate` makes of tensors."""
-    usual = collate.default_collate_fn_map[torch.Tensor]
-    stacked = _stack(batch, shared=get_worker_info() is not None) if usual is collate.collate_tensor_fn else None
-    return usual(batch, collate_fn_map=collate_fn_map) if stacked is None else stacked
+def collate_tensors(
+    session: Session, original: Callable[..., object], batch: list[torch.Tensor], **options: object
+) -> object:
+    """Stands for what torch's `default_collate` does with tensors."""
+    stacked = _stack(batch, shared=get_worker_info() is not None) if _is_pending(batch[0]) else None
+    return original(batch, **options) if stacked is None else stacked
 
 
 def _stack(tensors: object, dim: object = 0, *, out: object = None, shared: bool = False) -> torch.Tensor | None:
@@ -186,6 +198,6 @@ def _is_like(tensor: object, shape: tuple[int, ...], dtype: torch.dtype, kind: t
 
 def _empty_batch(shape: tuple[int, ...], dtype: torch.dtype, shared: bool, session: Session) -> torch.Tensor:
     if shared:  # a worker's batch goes to the main process in this memory
-        storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
-        return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)
+        storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)  # type: ignore[no-untyped-call]
+        return torch.empty(0, dtype=dtype, device=_CPU).set_(storage).resize_(shape)
     return torch.from_numpy(session.pool.empty(shape, np.uint8 if dtype is torch.uint8 else np.float32))

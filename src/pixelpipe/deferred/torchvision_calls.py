@@ -16,13 +16,13 @@ import torch
 from PIL import Image
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.endings import ending_of, starts_an_ending
-from pixelpipe.deferred.tensors import settle, tensor_of
 from pixelpipe.deferred.checks import as_image, sample
+from pixelpipe.deferred.endings import ending_of, starts_an_ending
 from pixelpipe.deferred.images import DeferredImage, finish, node_of, note_finish
 from pixelpipe.deferred.nodes import Node, contiguous, fits, planes_of
 from pixelpipe.deferred.pillow_core import DeferredCore
 from pixelpipe.deferred.session import Session
+from pixelpipe.deferred.tensors import settle, tensor_of
 from pixelpipe.image import _core
 from pixelpipe.types import Array
 
@@ -54,7 +54,12 @@ def compose(session: Session, original: Function, self: Any, *arguments: object,
 
 def _final_node(image: object) -> Node | None:
     """The pixels of an image as they are now, whether it is deferred or not."""
-    if not isinstance(image, Image.Image) or image.mode not in ("RGB", "L") or min(image.size) < 2 or not fits(image.size):
+    if (
+        not isinstance(image, Image.Image)
+        or image.mode not in ("RGB", "L")
+        or min(image.size) < 2
+        or not fits(image.size)
+    ):
         return None
     return node_of(image) or Node.of_planes(image.mode, contiguous(planes_of(image)))
 
@@ -67,7 +72,9 @@ def to_tensor(session: Session, original: Function, pic: object) -> object:
     return _rescaled(np.ascontiguousarray(finish(node, "a tensor")), 1, _ZEROS, _FULL_SCALE)
 
 
-def to_dtype(session: Session, original: Function, image: object, dtype: object = torch.float, scale: bool = False) -> object:
+def to_dtype(
+    session: Session, original: Function, image: object, dtype: object = torch.float, scale: bool = False
+) -> object:
     levels = _array_of(image, torch.uint8)
     if levels is None or dtype is not torch.float32 or not scale or not _converts_alike(original):
         return original(image, dtype=dtype, scale=scale)
@@ -75,7 +82,9 @@ def to_dtype(session: Session, original: Function, image: object, dtype: object 
     return _like(image, _rescaled(levels, 1 / 255, _ZEROS, _ONES))
 
 
-def normalize(session: Session, original: Function, image: object, mean: object, std: object, inplace: bool = False) -> object:
+def normalize(
+    session: Session, original: Function, image: object, mean: object, std: object, inplace: bool = False
+) -> object:
     values, means, deviations = _array_of(image, torch.float32), _per_channel(mean), _per_channel(std)
     usable = values is not None and means and deviations and min(map(abs, deviations)) > 1e-30
     if not usable or inplace or not _normalizes_alike(original):
@@ -115,14 +124,12 @@ def _image_class() -> type | None:
     return getattr(sys.modules.get("torchvision.tv_tensors"), "Image", None)
 
 
-def _like(image: object, tensor: torch.Tensor) -> torch.Tensor:
+def _like(image: Any, tensor: torch.Tensor) -> torch.Tensor:
     return tensor if type(image) is torch.Tensor else tensor.as_subclass(type(image))
 
 
 def _per_channel(values: object) -> list[float] | None:
-    if type(values) is torch.Tensor and values.ndim == 1 and not values.requires_grad:
-        values = values.tolist()
-    elif type(values) is np.ndarray:
+    if (type(values) is torch.Tensor and values.ndim == 1 and not values.requires_grad) or type(values) is np.ndarray:
         values = values.tolist()
     if not isinstance(values, list | tuple) or len(values) not in (1, 3):
         return None
@@ -136,7 +143,7 @@ def _same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
 
 
 def _both_layouts(dtype: type) -> list[Array]:
-    planes = sample("RGB")[0].render().astype(dtype)
+    planes: Array = sample("RGB")[0].render().astype(dtype)
     return [planes, np.ascontiguousarray(planes.transpose(1, 2, 0)).transpose(2, 0, 1)]
 
 
@@ -209,7 +216,14 @@ def _greys_alike(original: Function) -> bool:
     return bool(_grey(image) == original(image, 3))
 
 
-def pad(session: Session, original: Function, img: Image.Image, padding: object, fill: object = 0, padding_mode: str = "constant") -> object:
+def pad(
+    session: Session,
+    original: Function,
+    img: Image.Image,
+    padding: object,
+    fill: object = 0,
+    padding_mode: str = "constant",
+) -> object:
     """Covers the edges that NumPy would continue. A constant one is pasted, and so stays in Pillow."""
     node = _rgb_node(img) if padding_mode in _EDGES and (fill is None or isinstance(fill, int | float)) else None
     padded = node and _padded(node, padding, padding_mode)

@@ -109,10 +109,12 @@ def interleave(planes: NDArray[np.uint8], out: NDArray[np.uint8], /) -> None:
 def render(images: list[Any], bypass: bool, /) -> list[int]:
     """Runs a program of its own on each image, and returns the places of those that failed, or that no codec takes.
 
-    An image is (bytes or C×H×W array, channels, steps, out, tables). `out` is contiguous. It is uint8 if `tables` is None,
-    and otherwise float32, with 256 values for each channel. `bypass` writes those around the cache.
+    An image is (bytes or C×H×W array, channels, steps, out, tables). `out` is contiguous. It is uint8 if `tables` is
+    None, and otherwise float32, with 256 values for each channel. `bypass` writes those around the cache.
     """
 
-def rescale(values: NDArray[Any], out: NDArray[np.float32], scale: float, means: list[float], stds: list[float], /) -> None:
+def rescale(
+    values: NDArray[Any], out: NDArray[np.float32], scale: float, means: list[float], stds: list[float], /
+) -> None:
     """(values × scale − means) / stds, for uint8 or float32 C×H×W. Both arrays are contiguous, or both are views of
     contiguous H×W×C."""

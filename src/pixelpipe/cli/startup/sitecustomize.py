@@ -1,7 +1,7 @@
 """Python runs this as it starts, in a process that `pixelpipe run` started, and in the processes that those start.
 
-It imports nothing of note, since a script may set variables such as OMP_NUM_THREADS before it imports torch. It waits for
-torch's DataLoader to be imported, and imports pixelpipe when the first one starts an epoch.
+It imports nothing of note, since a script may set variables such as OMP_NUM_THREADS before it imports torch. It waits
+for torch's DataLoader to be imported, and imports pixelpipe when the first one starts an epoch.
 """
 
 from __future__ import annotations
