@@ -170,7 +170,7 @@ class Calls:
             Halve(),
             3,
         )
-        return self.image.filter(self.odd(usual, *rare))
+        return min(self.image.size) and self.image.filter(self.odd(usual, *rare))  # Pillow 10 crashes on an empty one
 
     def enhance(self):
         kind = self.rng.choice(

@@ -56,6 +56,8 @@ def test_opencv_gives_its_own_bytes_with_any_flags(files, flags):
 def test_torchvision_gives_its_own_bytes_in_any_mode(files, decode, mode, orients):
     # torchvision itself crashes on some damaged PNGs.
     files = [data for place, data in enumerate(files) if place < len(files) // 3 or b"PNG" not in data[:4]]
+    if mode == "UNCHANGED":  # and leaves part of its result unwritten, for a palette of under 8 bits
+        files = [data for data in files if data[24:26] not in (b"\2\3", b"\4\3")]
     assert_same(torchvision_results, files, decode, mode, orients)
 
 

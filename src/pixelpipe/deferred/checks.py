@@ -75,6 +75,9 @@ def _resizes(mode: str, resample: int) -> Trials:
     # Pillow 13 goes down first in the second of these, and not in the first.
     for size, box in [((57, 33), whole), ((57, 32), whole), ((90, 71), whole), ((13, 40), (1.3, 2, 60.75, 50.1))]:
         yield steps.resize(node, size, resample, box), core.resize(size, resample, box)
+    # All filters but the nearest share one loop, and a box's few weights may hide how that rounds.
+    if resample not in (steps.NEAREST, steps.BICUBIC):
+        yield from _resizes(mode, steps.BICUBIC)
 
 
 def _transforms(mode: str, resample: int) -> Trials:
@@ -93,16 +96,25 @@ def _conversions(mode: str, target: str) -> Trials:
     yield steps.convert(node, target), core.convert(target)
 
 
-def _blurs(mode: str, _: object) -> Trials:
+def _with_narrow_parts(mode: str) -> Iterator[tuple[Node, PillowCore]]:
+    """Vector code has paths of its own for these."""
     node, core = sample(mode)
-    for radii in [(0.1, 0.1), (1.37, 1.37), (2, 7.5)]:
-        yield steps.gaussian_blur(node, radii), core.gaussian_blur(radii)
+    yield node, core
+    for box in [(20, 0, 21, 30), (20, 0, 23, 30), (0, 20, 30, 22)]:
+        if part := steps.crop(node, box):
+            yield part, core.crop(box)
+
+
+def _blurs(mode: str, _: object) -> Trials:
+    for node, core in _with_narrow_parts(mode):
+        for radii in [(0.1, 0.1), (1.37, 1.37), (2, 7.5)]:
+            yield steps.gaussian_blur(node, radii), core.gaussian_blur(radii)
 
 
 def _convolutions(mode: str, _: object) -> Trials:
-    node, core = sample(mode)
-    for arguments in [ImageFilter.SMOOTH.filterargs, ((3, 3), 6, 3, (1, -2, 3, 0.5, 4, 0, -1, 2, -1.5))]:
-        yield steps.convolve(node, *arguments), core.filter(*arguments)
+    for node, core in _with_narrow_parts(mode):
+        for arguments in [ImageFilter.SMOOTH.filterargs, ((3, 3), 0.6, 3, (1, -2, 3, 0.5, 4, 0, -1, 2, -7))]:
+            yield steps.convolve(node, *arguments), core.filter(*arguments)
 
 
 def _blends(mode: str, _: object) -> Trials:

@@ -11,7 +11,7 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -62,7 +62,7 @@ def _stand_in(original: Function, call: Function) -> Function:
     return stand_in
 
 
-def _hooks(library: ModuleType, namespace: Namespace, calls: dict[Any, Function]) -> Iterator[Hook]:
+def _hooks(library: ModuleType, namespace: Namespace, calls: Mapping[Any, Any]) -> Iterator[Hook]:
     folder = os.path.dirname(library.__file__ or "")
     for key, call in calls.items():
         original = namespace.get(key)
@@ -80,7 +80,7 @@ def _opener(format: str) -> Hook:
 def _pillow(module: ModuleType) -> Iterator[Hook]:
     yield from map(_opener, ("JPEG", "PNG"))
     calls = {"new": pillow_calls.new, "blend": pillow_calls.blend, "fromarray": pillow_calls.from_array}
-    yield from _hooks(module, vars(module), calls)  # type: ignore[arg-type]
+    yield from _hooks(module, vars(module), calls)
     yield from _hooks(module, _Attributes(ImageEnhance.Contrast), {"__init__": pillow_calls.start_contrast})
 
 
@@ -89,7 +89,7 @@ def _torch(module: ModuleType) -> Iterator[Hook]:
 
 
 def _opencv(module: ModuleType) -> Iterator[Hook]:
-    calls: dict[str, Function] = {"imread": decoder_calls.imread, "imdecode": decoder_calls.imdecode}
+    calls = {"imread": decoder_calls.imread, "imdecode": decoder_calls.imdecode}
     return _hooks(module, vars(module), calls)
 
 
