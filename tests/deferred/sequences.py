@@ -116,7 +116,8 @@ class Calls:
         return self.image.transpose(self.odd(self.rng.choice(list(Image.Transpose)), 7, -1, None))
 
     def convert(self):
-        return self.image.convert(self.rng.choice(MODES), self.odd(None, (0.3, 0.5, 0.2, 0)), self.odd(None, 0, "x"))
+        mode, matrix = self.odd((self.rng.choice(MODES), None), ("L", (0.3, 0.5, 0.2, 0)))
+        return self.image.convert(mode, matrix, self.odd(None, 0, "x"))
 
     def convert_usually(self):
         return self.image.convert(self.rng.choice(["RGB", "RGB", "L"]))
