@@ -12,7 +12,6 @@ import torch
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
-from pixelpipe.chunks import buffers
 from pixelpipe.loader.device import DeviceTransfer
 from tests.samples import MEAN, STD, assert_same_batches, recipe
 
@@ -149,9 +148,9 @@ def cuda(monkeypatch):
         gpu.calls.append(f"copy to {target}")
         return to(tensor, "meta")
 
-    def allocate(size, pinned, plain=buffers._allocate):
-        gpu.pinned += [size] * pinned
-        return plain(size, False)
+    def allocate(*shape, pin_memory=False, plain=torch.empty, **options):
+        gpu.pinned += shape * pin_memory
+        return plain(*shape, **options)
 
     for name, value in {
         "is_available": lambda: True,
@@ -166,7 +165,7 @@ def cuda(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: tensor.is_meta))
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda _, stream: gpu.calls.append(f"kept for {stream.name}"))
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: gpu.calls.append("pinned") or tensor)
-    monkeypatch.setattr(buffers, "_allocate", allocate)
+    monkeypatch.setattr(torch, "empty", allocate)
     return gpu
 
 
@@ -189,7 +188,7 @@ def test_cuda_calls_come_in_a_safe_order_on_the_gpu_that_is_current_in_each_iter
 def test_only_whole_batches_take_pinned_memory(photos, cuda, processes):
     pipe = pp.folder(photos).take(32).transform(T.Resize((32, 32))).map(torch.clone, "image")
     list(pp.Loader(pipe, 32, pin_memory=True, num_workers=1, processes=processes, multiprocessing_context="fork"))
-    assert cuda.pinned == [2**17]  # 32 × 3 × 32 × 32, rounded up
+    assert cuda.pinned == [32 * 3 * 32 * 32]
     assert cuda.calls.count("pinned") == 2
 
 

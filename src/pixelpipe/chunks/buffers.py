@@ -31,25 +31,23 @@ class BufferPool:
     """Lends arrays, and takes one back only when it and every tensor or view made from it are gone.
 
     Few blocks are kept idle, so a user who keeps an epoch's batches and then drops them gets the memory back.
-    If it is `pinned`, that goes for whole batches only: pinned memory is scarce, and slow to get.
     """
 
-    def __init__(self, pinned: bool = False) -> None:
-        self.pinned = pinned
-        self._idle: dict[tuple[int, bool], deque[_Watch]] = {}
+    def __init__(self) -> None:
+        self._idle: dict[int, deque[_Watch]] = {}
         self._lent: dict[_Watch, _Watch] = {}
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> Array:
-        count, pinned = math.prod(shape), whole_batch and self.pinned
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        count = math.prod(shape)
         size = count * np.dtype(dtype).itemsize
-        if size < _WORTH_REUSING and not pinned:
+        if size < _WORTH_REUSING:
             return np.empty(shape, dtype)
         size = 1 << (size - 1).bit_length()  # pages that are never written cost nothing
-        idle = self._idle.setdefault((size, pinned), deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
+        idle = self._idle.setdefault(size, deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
         try:
             block = idle.pop().block
         except IndexError:
-            block = _allocate(size, pinned)
+            block = _allocate(size)
         # Made from a memoryview, this array is the base of all its views, so it outlives them.
         loan = np.frombuffer(block.data, dtype, count)
         returning = self._lent[_Watch(loan, self._lent.pop)] = _Watch(loan, idle.append)
@@ -57,23 +55,46 @@ class BufferPool:
         return loan.reshape(shape)
 
 
-def _allocate(size: int, pinned: bool) -> NDArray[np.uint8]:
-    if pinned:
-        return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
+def _allocate(size: int) -> NDArray[np.uint8]:
     block = np.empty(size + _ALIGNMENT, np.uint8)
     return block[-block.ctypes.data % _ALIGNMENT :][:size]
+
+
+class PinnedBlocks:
+    """One batch's pinned memory. It comes from torch's allocator, which reuses no block that a copy has yet to read."""
+
+    def __init__(self) -> None:
+        self._blocks: list[torch.Tensor] = []
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        block = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+        self._blocks.append(block)
+        return block.numpy().view(dtype).reshape(shape)
+
+    def guarded(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The tensor as a view of its block. Torch finds the block that a copy reads by the tensor's storage."""
+        for block in self._blocks if tensor.is_cpu and tensor.layout is torch.strided else ():
+            if 0 <= (start := tensor.data_ptr() - block.data_ptr()) < len(block):
+                offset = start // tensor.element_size()
+                return tensor.new_empty(0).set_(block.untyped_storage(), offset, tensor.shape, tensor.stride())
+        return tensor
 
 
 class Destination:
     """Where a transform writes its images: the batch's own arrays if it has `rows` of them, or else one array each.
 
-    With a `multiple`, the batch is to be padded to its largest image, rounded up to that.
+    With a `multiple`, the batch is to be padded to its largest image, rounded up to that. Only whole batches are
+    `pinned`, since that memory is scarce.
     """
 
-    __slots__ = ("_arrays", "_lock", "_places", "multiple", "pool", "rows")
+    __slots__ = ("_arrays", "_lock", "_places", "multiple", "pinned", "pool", "rows")
 
-    def __init__(self, pool: BufferPool | None = None, rows: int = 0, multiple: int = 0) -> None:
+    def __init__(
+        self, pool: BufferPool | None = None, rows: int = 0, multiple: int = 0, pinned: PinnedBlocks | None = None
+    ) -> None:
         self.pool = pool
+        self.pinned = pinned
         self.rows = rows
         self.multiple = multiple
         self._places: Ints | None = None  # the batch's row for each item of the read
@@ -88,7 +109,7 @@ class Destination:
         """The same, for a smaller read whose item i is item `items[i]` of this one."""
         if not self.rows:
             return self
-        inner = Destination(self.pool, self.rows, self.multiple)
+        inner = Destination(self.pool, self.rows, self.multiple, self.pinned)
         inner._places, inner._arrays, inner._lock = self._rows_of(items), self._arrays, self._lock
         return inner
 
@@ -120,7 +141,9 @@ class Destination:
         return self._arrays.get(field)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike, whole_batch: bool = False) -> Array:
-        return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype, whole_batch)
+        if whole_batch and self.pinned is not None:
+            return self.pinned.empty(shape, dtype)
+        return np.empty(shape, dtype) if self.pool is None else self.pool.empty(shape, dtype)
 
     def _rows_of(self, items: Ints) -> Ints:
         return items if self._places is None else self._places[items]

@@ -116,7 +116,8 @@ class Assembler:
         count = -(-size // self.piece_size)
         padding = self._padding
         rows = size if self.collate_fn is None or padding else 0
-        context = Context(Destination(self.pool, rows, padding.multiple if padding else 0), self.threads.cancel)
+        destination = Destination(self.pool, rows, padding.multiple if padding else 0, self.transfer.new_blocks())
+        context = Context(destination, self.threads.cancel)
         batch: Future[LoadedBatch] = Future()
         pieces: list[Any] = [None] * count  # each a chunk, or the error that it raised
         finished = itertools.count(1)
@@ -158,7 +159,7 @@ class Assembler:
             data = (self._padding or collate)(chunk, self.plan.schema, context.destination)
         else:
             data = self.collate_fn(chunk.samples())
-        data = self.transfer.send(data, chunk.keys, job.keys)
+        data = self.transfer.send(data, chunk.keys, job.keys, context.destination.pinned)
         chunk.costs.spent("batching", time.perf_counter() - started)
         return LoadedBatch(data, len(chunk), job.after, job.last, chunk.failures, chunk.costs)
 

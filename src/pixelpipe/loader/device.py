@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from pixelpipe.chunks.buffers import PinnedBlocks
 from pixelpipe.fields import IMAGE, LABEL
 from pixelpipe.loader.tensors import on_tensors
 from pixelpipe.order.keys import derive
@@ -72,10 +73,17 @@ class DeviceTransfer:
         if self._gpu is not None:
             torch.cuda.set_device(self._gpu)
 
-    def send(self, batch: object, keys: Ints, planned_keys: Ints) -> object:
+    def new_blocks(self) -> PinnedBlocks | None:
+        """For a batch to be written into, if it is to be pinned."""
+        return PinnedBlocks() if self._options.pins else None
+
+    def send(self, batch: object, keys: Ints, planned_keys: Ints, blocks: PinnedBlocks | None) -> object:
         """`keys` are its samples'. The batch's own comes from the first that was planned, even if that was skipped."""
         if self._idle:
             return batch
+        if self._pin and blocks is not None:
+            with self._modes():
+                batch = on_tensors(batch, blocks.guarded)
         key = derive(int(planned_keys[0]), "batch")
         return partial(self._deliver, batch, keys, key) if self._late else self._deliver(batch, keys, key)
 

@@ -82,7 +82,7 @@ class Engine:
         pieces = -(-epoch.options.batch_size // piece_size)
         depth = max(2, self.workers.prefetch, -(-(count + 1) // pieces))
         transfer = DeviceTransfer(self._device, plan.conversion, epoch.rules.keys_batch_transform)
-        pool = self._pool = self._pool or BufferPool(pinned=self._device.pins)
+        pool = self._pool = self._pool or BufferPool()
         processes = self._borrow_processes(count, pool)  # before there are threads, in case they fork
         threads = Threads(count, transfer.enter_thread, self.workers.timeout, plan.node.info.remote, processes is None)
         stack.callback(threads.close)

@@ -17,17 +17,24 @@ _LEAVES = (str, bytes, int, float, np.ndarray, type, ModuleType, FunctionType, M
 
 def on_tensors(batch: object, fn: Callable[[torch.Tensor], torch.Tensor]) -> object:
     """The batch with `fn` applied to each tensor in its containers and attributes. What changes is copied."""
-    seen: dict[int, tuple[object, object]] = {}  # holds each value, so that no other takes its id
+    return _Visitor(fn).visit(batch)
 
-    def visit(value: object) -> object:
+
+class _Visitor:
+    """A class, since a nested function that calls itself is a reference cycle, and would keep the batch alive."""
+
+    def __init__(self, fn: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        self._fn = fn
+        self._seen: dict[int, tuple[object, object]] = {}  # holds each value, so that no other takes its id
+
+    def visit(self, value: object) -> object:
         if isinstance(value, _LEAVES):
             return value
+        seen = self._seen
         if id(value) not in seen:
             seen[id(value)] = value, value  # what a cycle finds
-            seen[id(value)] = value, fn(value) if isinstance(value, torch.Tensor) else _rebuilt(value, visit)
+            seen[id(value)] = value, self._fn(value) if isinstance(value, torch.Tensor) else _rebuilt(value, self.visit)
         return seen[id(value)][1]
-
-    return visit(batch)
 
 
 def _rebuilt(value: Any, visit: Callable[[object], Any]) -> object:
