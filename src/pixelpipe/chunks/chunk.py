@@ -114,7 +114,7 @@ class Chunk:
         results, errors = [], {}
         for row, values in enumerate(zip(*arguments, strict=True)):
             if self.seed_globals:
-                _seed_globals(derive(int(self.keys[row]), self.stage))
+                seed_globals(derive(int(self.keys[row]), self.stage))
             try:
                 results.append(fn(*values))
             except Exception as error:
@@ -179,7 +179,7 @@ def _all_missing(column: cols.Column) -> bool:
     return isinstance(column, Objects) and column.types == {cols.Marker}
 
 
-def _seed_globals(key: int) -> None:
+def seed_globals(key: int) -> None:
     random.seed(key)
     np.random.seed(key % 2**32)
     torch.default_generator.manual_seed(key)

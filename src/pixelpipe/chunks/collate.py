@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import default_collate
 
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
@@ -26,6 +27,19 @@ def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:
     batch = {field: _field(field, column, chunk, schema, destination) for field, column in chunk.columns.items()}
     batch = {field: values for field, values in batch.items() if values is not MISSING}
     return batch.get(WHOLE, batch)
+
+
+def collate_as_torch(chunk: Chunk, destination: Destination) -> object:
+    """What `default_collate` makes of the samples. Images that were written into the batch are not copied."""
+    pairs = chunk.columns.get(WHOLE)
+    if not isinstance(pairs, Tuples):
+        return default_collate(chunk.samples())
+    return [
+        _field(name, part, chunk, Schema(), destination)
+        if isinstance(part, Arrays) or (isinstance(part, Objects) and part.types == {int})
+        else default_collate(part.values())
+        for name, part in enumerate(pairs.parts)
+    ]
 
 
 def _typed_objects(chunk: Chunk, schema: Schema) -> dict[str, str]:
@@ -62,7 +76,8 @@ def _field(field: FieldName, column: Column, chunk: Chunk, schema: Schema, desti
         row = next(row for row, value in enumerate(values) if value is MISSING)
         raise ValueError(
             f"sample {chunk.name(row)} lacks {'the form' if field is WHOLE else name} that others in its batch have: "
-            "keep only common fields with .select, leave such samples out with .subset or .filter, or pass collate_fn"
+            'name the fields that you need in .select, and on_error="skip" leaves out a sample that lacks one; '
+            "or pass collate_fn"
         )
     if listed and not all(map(_is_scalar, values)):
         return values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -15,3 +16,9 @@ def frames_in(*modules: str) -> Iterator[FrameType]:
         if f"{frame.f_globals.get('__name__')}.".startswith(prefixes):
             yield frame
         frame = frame.f_back
+
+
+def is_argument_of(value: object, module: str, function: str) -> bool:
+    """Whether a call to this function is under way that has the value among its `*args`."""
+    calls = (inspect.getargvalues(frame) for frame in frames_in(module) if frame.f_code.co_name == function)
+    return any(given is value for call in calls for given in call.locals.get(call.varargs or "", ()))

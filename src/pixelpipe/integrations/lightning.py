@@ -1,4 +1,4 @@
-"""Gets the epoch from Lightning's training loop, which it finds on the call stack. Checked on Lightning 2.6.6.
+"""Gets the epoch and the ranks from Lightning, whose Trainer it finds on the call stack. Checked on 2.5.0 and 2.6.6.
 
 From a Loader with no `len` Lightning reads one batch ahead, so the latest batch has not been trained on. It reads that
 first batch before it calls `set_epoch`. And from a checkpoint at an epoch's end, it does not restore the Loader.
@@ -6,11 +6,26 @@ first batch before it calls `set_epoch`. And from a checkpoint at an epoch's end
 
 from __future__ import annotations
 
+import sys
 import weakref
 from dataclasses import dataclass
 from typing import Any
 
 from pixelpipe.integrations.call_stack import frames_in
+from pixelpipe.integrations.torch_distributed import ranks_along
+
+
+def runs_on_one_device() -> bool:
+    """Whether a Trainer is calling that has no other ranks, whatever process group an earlier one has left."""
+    for frame in frames_in("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer"):
+        if (strategy := getattr(frame.f_locals.get("self"), "strategy", None)) is not None:
+            return any(kind.__name__ == "SingleDeviceStrategy" for kind in type(strategy).__mro__)
+    return False
+
+
+def data_parallel_ranks() -> tuple[int, int] | None:
+    """Under the `ModelParallelStrategy` of a Trainer or a Fabric, this rank and their number."""
+    return ranks_along("data_parallel") if {"lightning", "lightning_fabric"} & sys.modules.keys() else None
 
 
 @dataclass(frozen=True)

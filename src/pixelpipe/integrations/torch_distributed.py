@@ -13,6 +13,14 @@ def default_store() -> Any:
     return dist.distributed_c10d._get_default_store()
 
 
+def ranks_along(dimension: str) -> tuple[int, int] | None:
+    """This rank and their number in the latest device mesh with this dimension, unless it spans all ranks."""
+    for group in reversed(list(dist.distributed_c10d._world.pg_map)):
+        if group.group_desc == f"mesh_{dimension}":
+            return group.rank(), group.size()
+    return None
+
+
 def default_timeout() -> timedelta | None:
     """The job's timeout, which a new group does not inherit."""
     world: Any = dist.group.WORLD

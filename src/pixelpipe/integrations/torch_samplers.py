@@ -27,18 +27,33 @@ class _SeenEpoch(int):
 class SamplerInternals:
     """What a sampler's attributes say of it, and of the samplers that it wraps."""
 
-    def __init__(self, sampler: Any) -> None:
+    def __init__(self, sampler: Any, shares_out: bool) -> None:
         self.sampler = sampler
         self._layers = _layers(sampler)
-        # This one's order is known for all ranks together, so the Loader shares it out, and needs no padding.
-        self.distributed = getattr(type(sampler), "__iter__", None) is data.DistributedSampler.__iter__
         # These are known neither to change as they are drawn, nor to use a global generator once they have their own.
-        self.stateless = self.distributed or type(sampler) in (*_TORCH, list, tuple, range, np.ndarray, torch.Tensor)
+        self._is_distributed = getattr(type(sampler), "__iter__", None) is data.DistributedSampler.__iter__
+        self.stateless = self._is_distributed or type(sampler) in (
+            *_TORCH,
+            list,
+            tuple,
+            range,
+            np.ndarray,
+            torch.Tensor,
+        )
         self.ranks = next(filter(None, map(_ranks_of, self._layers)), None)
-        self.shards_itself = self.ranks is not None and self.ranks[1] > 1 and not self.distributed
+        self.shares_out = shares_out
         self._seen: int | None = None
         if self.new_epoch() != 0:
             self._seen = None  # only 0 may be a sampler's default
+
+    @property
+    def distributed(self) -> bool:
+        """A `DistributedSampler`'s order is known for all ranks together, so a Loader can share it out unpadded."""
+        return self._is_distributed and self.shares_out
+
+    @property
+    def shards_itself(self) -> bool:
+        return self.ranks is not None and self.ranks[1] > 1 and not self.distributed
 
     def kept(self, size: int) -> int:
         """How many are used of a pass of this size."""

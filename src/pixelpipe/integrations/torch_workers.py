@@ -7,7 +7,7 @@ import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch.utils.data import get_worker_info
@@ -22,6 +22,11 @@ def worker_share() -> tuple[int, int] | None:
     """This worker's number and their count, in a DataLoader's worker. Only the outermost pipe takes a share."""
     worker = None if _nested.get() else get_worker_info()
     return None if worker is None else (worker.id, worker.num_workers)
+
+
+def become_worker(number: int, count: int, seed: int, dataset: Any) -> None:
+    """Makes `get_worker_info()` answer in this process as it does in a DataLoader's worker."""
+    torch_worker._worker_info = torch_worker.WorkerInfo(id=number, num_workers=count, seed=seed, dataset=dataset)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ same of its training data as of its evaluation data, which must keep its order, 
 
 from __future__ import annotations
 
-import warnings
+import multiprocessing
 from typing import Any
 
 from pixelpipe.integrations.call_stack import frames_in
@@ -29,14 +29,17 @@ def training_order(pipe: object) -> dict[str, Any] | None:
 
 
 def warn_of_workers(pipe: object) -> None:
-    """A worker process that is not forked anew in each epoch cannot see the Trainer."""
+    """Refuses worker processes that are not forked anew in each epoch, since they cannot see the Trainer."""
     for frame in frames_in(_MODULE):
         arguments = _arguments(frame.f_locals.get("self"), pipe)
-        if arguments is not None and arguments.dataloader_num_workers:
-            warnings.warn(
-                "transformers.Trainer does not shuffle a pipe in its worker processes, and may train on one class "
-                "after another: give it pipe.as_dataset(), or for a stream set dataloader_num_workers=0",
-                stacklevel=1,
+        if arguments is None or not arguments.dataloader_num_workers:
+            continue
+        method = getattr(arguments, "dataloader_multiprocessing_context", None)
+        method = method or multiprocessing.get_start_method(True) or multiprocessing.get_all_start_methods()[0]
+        if method != "fork" or arguments.dataloader_persistent_workers:
+            raise ValueError(
+                "transformers.Trainer cannot shuffle a pipe in workers that are persistent, or are not forked: "
+                "give it pipe.as_dataset(), or for a stream set dataloader_num_workers=0"
             )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ import numpy as np
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.chunk import Chunk, Costs
-from pixelpipe.chunks.collate import collate
+from pixelpipe.chunks.collate import collate, collate_as_torch
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
 from pixelpipe.chunks.padding import Padding
@@ -29,6 +29,7 @@ from pixelpipe.order.keys import derive
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.blocks import AlreadyRead
+from pixelpipe.stages.base import fail_without
 from pixelpipe.types import Ints
 
 SUBSTITUTES = 32  # tried for one slot, from each place that they come from
@@ -92,6 +93,8 @@ class Assembler:
     transfer: DeviceTransfer
     stats: Stats
     replaces: bool  # whether a bad sample may need a substitute
+    required: Sequence[str]  # the fields without which a sample is bad
+    as_torch: bool  # whether batches are `default_collate`'s
 
     def run(self, jobs: Generator[Job, None, None], may_block: bool = False) -> Batches:
         """Each job's batch, in order. If getting a job `may_block`, a thread of its own does that."""
@@ -100,7 +103,11 @@ class Assembler:
     def make_piece(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
         if self.threads.stopped:
             raise CancelledError
-        return self.make(source, indices, keys, slots, context)
+        chunk = self.make(source, indices, keys, slots, context)
+        for field in self.required if slots is not None else ():
+            if len(chunk):
+                fail_without(chunk, field, ".select")
+        return chunk
 
     @cached_property
     def _padding(self) -> Padding | None:
@@ -155,7 +162,9 @@ class Assembler:
             return LoadedBatch(None, 0, job.after, job.last, chunk.failures, chunk.costs, unfilled)
         take_turn()
         started = time.perf_counter()
-        if self.collate_fn is None or self._padding:
+        if self.collate_fn is None and self.as_torch:
+            data = collate_as_torch(chunk, context.destination)
+        elif self.collate_fn is None or self._padding:
             data = (self._padding or collate)(chunk, self.plan.schema, context.destination)
         else:
             data = self.collate_fn(chunk.samples())

@@ -99,7 +99,8 @@ class DeviceTransfer:
             try:
                 sent: Any = batch if self._device is None else on_tensors(batch, self._copy)
                 if self._conversion is not None:
-                    sent = self._conversion(sent, keys)
+                    listed = isinstance(sent, list)  # as `default_collate` gives a pair
+                    sent = list(self._conversion(tuple(sent), keys)) if listed else self._conversion(sent, keys)
                 if (transform := self._options.batch_transform) is not None:
                     self._follow_consumer()  # it may read what the training step writes, such as weights
                     sent = self._transform(transform, sent, key)
@@ -137,8 +138,9 @@ class DeviceTransfer:
         return tensor
 
     def _transform(self, transform: Callable[..., object], batch: object, key: int) -> object:
-        is_pair = isinstance(batch, tuple) and len(batch) == 2 and all(isinstance(part, torch.Tensor) for part in batch)
-        fields = {IMAGE: batch[0], LABEL: batch[1]} if is_pair and isinstance(batch, tuple) else batch
+        parts = batch if isinstance(batch, tuple | list) else ()
+        is_pair = len(parts) == 2 and all(isinstance(part, torch.Tensor) for part in parts)
+        fields = {IMAGE: parts[0], LABEL: parts[1]} if is_pair else batch
         converted = self._options.converted_transform
         if converted is not None and isinstance(fields, dict) and {IMAGE, LABEL} <= fields.keys():
             transform = converted
@@ -150,7 +152,9 @@ class DeviceTransfer:
                 f"batch_transform needs a dict or an (images, labels) pair of tensors, not a {type(batch).__name__}"
             )
         result = fusion.apply(transform, fields, key)
-        return (result[IMAGE], result[LABEL]) if is_pair else result
+        if not is_pair:
+            return result
+        return [result[IMAGE], result[LABEL]] if isinstance(batch, list) else (result[IMAGE], result[LABEL])
 
 
 def _pinned(tensor: torch.Tensor) -> torch.Tensor:

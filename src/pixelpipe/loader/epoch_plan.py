@@ -8,7 +8,15 @@ from dataclasses import dataclass, field, replace
 
 from pixelpipe.loader.assembly import Assembler, Batches
 from pixelpipe.loader.options import OrderOptions
-from pixelpipe.loader.state import FIXED_WITHIN_AN_EPOCH, OrderRules, Progress, State, check_settings, make_state
+from pixelpipe.loader.state import (
+    AS_DATALOADER,
+    FIXED_WITHIN_AN_EPOCH,
+    OrderRules,
+    Progress,
+    State,
+    check_settings,
+    make_state,
+)
 from pixelpipe.loader.topology import Ranks
 
 _WINDOW, _WINDOW_IN_ORDER = 8, 4  # shards; docs/clusters.md has the measurements behind the first
@@ -23,6 +31,7 @@ class EpochPlan(ABC):
     ranks: Ranks = field(default_factory=Ranks)
     restored: State = field(default_factory=dict)  # the state that was loaded, whose settings replace the defaults
     rules: OrderRules = field(default_factory=OrderRules)
+    torch_seed: int | None = None  # once it is drawn, for a Dataset that was given no seed
 
     def __post_init__(self) -> None:
         options, restored = self.options, self.restored
@@ -30,10 +39,15 @@ class EpochPlan(ABC):
             options.window or restored.get("window") or (_WINDOW if options.shuffle else _WINDOW_IN_ORDER)
         )
         self.seed = options.seed
+        # Ranks often seed their generators apart, and would lose samples between them if they shared one order.
+        own_order = self.ranks.world == 1 or (options.as_dataloader and options.presharded)
         if options.generator_seed is not None:
-            # It counts on one rank only. Ranks often seed their generators apart, and would lose samples between them.
-            usable = self.ranks.world == 1 and restored.get("seed") != options.seed
+            usable = own_order and restored.get("seed") != options.seed
+            if self.ranks.world > 1 and restored:  # which may be another rank's
+                usable = False
             self.seed = options.generator_seed if usable else int(restored.get("seed", options.seed))
+        elif options.draws_seed:
+            self.seed = int(restored.get("seed", (self.torch_seed or 0) if own_order else 0))
 
     @property
     @abstractmethod
@@ -53,7 +67,7 @@ class EpochPlan(ABC):
         options = self.options
         if self.ranks.warning is not None:
             yield self.ranks.warning
-        if options.generator_seed not in (None, self.seed):
+        if options.generator_seed not in (None, self.seed) and not (options.as_dataloader and options.presharded):
             yield "generator= is not used on several ranks, which must all have one seed: pass seed= instead"
         if options.sampler is None and not (options.shuffle and self.rules.sorts_by_shard) and options.scattered:
             yield (
@@ -62,7 +76,8 @@ class EpochPlan(ABC):
             )
 
     def save(self, progress: Progress) -> State:
-        return make_state(progress, self._settings())
+        state = make_state(progress, self._settings())
+        return state | {AS_DATALOADER: True} if self.options.as_dataloader else state
 
     def restore(self, state: State, progress: Progress) -> EpochPlan:
         """The plan that goes on from a state. One from another run is refused."""

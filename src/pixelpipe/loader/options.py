@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import multiprocessing
-import warnings
 from collections.abc import Callable, Collection, Iterable, Sized
+from copy import copy
 from functools import cached_property
 from multiprocessing.context import BaseContext
 
@@ -27,19 +27,23 @@ _USUAL_BATCH = 32  # for planning, where a batch sampler does not say
 
 
 class OrderOptions:
-    """The arguments that decide which samples are in which batch, and what is worked out from them once."""
+    """The arguments that decide which samples are in which batch, and what is worked out from them once.
+
+    With `as_dataloader`, the data is a torch Dataset: ranks take what their samplers say, and torch's seed counts.
+    """
 
     def __init__(
         self,
         node: Node,
         *,
+        as_dataloader: bool,
         batch_size: int | None,
         shuffle: bool | None,
         sampler: Iterable[object] | None,
         batch_sampler: Iterable[object] | None,
         drop_last: bool,
         generator: torch.Generator | None,
-        seed: int,
+        seed: int | None,
         weights: ArrayLike | None,
         group_by: Collection[object] | torch.Tensor | None,
         steps_per_epoch: int | None,
@@ -61,25 +65,42 @@ class OrderOptions:
         if batch_size is None:
             raise ValueError(
                 "batch_size=None is not supported, since a Loader always makes batches: for single samples iterate "
-                "over the pipe, and for batches of your own choosing pass batch_sampler="
+                "over the pipe, and for batches of your own choosing pass batch_sampler=. For a dataset that makes its "
+                "own batches, use pp.DataLoader"
             )
         self.steps_per_epoch = optional_number("steps_per_epoch", steps_per_epoch, 1)
         if steps_per_epoch and node.indexed and not len(node):
             raise ValueError(f"{node.source.info.name} is empty, so it cannot fill steps_per_epoch steps")
-        self.sampler = None if sampler is None else KeyedSampler(sampler, len(node.samples("sampler=")), batched=False)
+        self.sampler = None
+        if sampler is not None:
+            self.sampler = KeyedSampler(sampler, node.samples("sampler="), False, not as_dataloader)
         if batch_sampler is not None:
-            self.sampler = KeyedSampler(batch_sampler, len(node.samples("batch_sampler=")), batched=True)
-        self.presharded = self.sampler is not None and self.sampler.shards_itself  # the order is this rank's alone
+            self.sampler = KeyedSampler(batch_sampler, node.samples("batch_sampler="), True, not as_dataloader)
+        self.as_dataloader = as_dataloader
         self.node = node
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.shuffle = bool(shuffle) or weights is not None
         self.drop_last = bool(drop_last)
         self.bounds = None if weights is None else _running_total(weights, len(node.samples("weights=")))
         self.groups = None if group_by is None else _group_numbers(group_by, len(node.samples("group_by=")))
-        self.seed = whole_number("seed", seed, -math.inf)
+        self.seed = 0 if seed is None else whole_number("seed", seed, -math.inf)
+        self.draws_seed = as_dataloader and seed is None and generator is None
+        if as_dataloader and self.sampler is not None and self.presharded:
+            self.sampler.shared_seed = self.seed
         self.generator_seed = None if generator is None or seed else generator.initial_seed()
         self.window = optional_number("window", window, 1)
         self.lanes = optional_number("lanes", lanes, 1)
+
+    @property
+    def presharded(self) -> bool:
+        """Whether the order is this rank's alone."""
+        return self.sampler is not None and self.sampler.shards_itself
+
+    def sharing_out(self) -> OrderOptions:
+        """The same, with the samples shared among the ranks as a pipe's are."""
+        other = copy(self)
+        other.as_dataloader, other.sampler = False, self.sampler and self.sampler.sharing_out()
+        return other
 
     @cached_property
     def fingerprints(self) -> dict[str, str | None]:
@@ -107,11 +128,12 @@ class WorkerOptions:
     def __init__(
         self,
         count: int | None,
-        processes: bool,
+        processes: bool | None,
         context: BaseContext | str | None,
         init_fn: Callable[[int], object] | None,
         timeout: float,
         prefetch: int | None,
+        persistent: bool,
     ) -> None:
         methods = multiprocessing.get_all_start_methods()
         if not isinstance(timeout, int | float) or not timeout >= 0:
@@ -120,21 +142,19 @@ class WorkerOptions:
             raise ValueError(f"multiprocessing_context must be a context or one of {methods}, not {context!r}")
         if not (init_fn is None or callable(init_fn)):
             raise TypeError(f"worker_init_fn must be a function of the worker's number, not {init_fn!r}")
-        self._count = optional_number("num_workers", count, 0)
-        self.in_processes = bool(processes) and count != 0
+        self.given = optional_number("num_workers", count, 0)
+        self.processes, self.persistent = processes, persistent
         self.start_method = context.get_start_method() if isinstance(context, BaseContext) else context
         self.init_fn = init_fn
         self.timeout = float(timeout) or None
         self.prefetch = optional_number("prefetch_factor", prefetch, 1) or 0
-        if init_fn is not None and count != 0 and not processes:
-            warnings.warn(
-                "worker_init_fn is not called, since the workers are threads of this process. pixelpipe's transforms "
-                "need no seeding; if it does more than that, pass processes=True",
-                stacklevel=3,
+        if init_fn is not None and count != 0 and processes is not None and not processes:
+            raise ValueError(
+                "worker_init_fn prepares a worker process, and threads cannot call it: leave out processes"
             )
 
     def count(self) -> int:
-        return default_workers() if self._count is None else self._count
+        return default_workers() if self.given is None else self.given
 
 
 def optional_number(name: str, value: int | None, least: int) -> int | None:

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import fcntl
 import io
 import multiprocessing
 import os
 import pickle
 import signal
 import socket
+import stat
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
-from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.chunk import Chunk, seed_globals
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.integrations.albumentations import use_global_generators
+from pixelpipe.integrations.torch_workers import become_worker
+from pixelpipe.loader.dataset_batches import Collated, DatasetBatches
 from pixelpipe.loader.options import WorkerOptions
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source, Stream
@@ -33,19 +37,36 @@ from pixelpipe.stages.base import Stage
 from pixelpipe.types import Array, Ints
 
 Message = list[memoryview]  # a pickle, and the buffers that it refers to
+Layers = list[tuple[Sequence[Stage], Wanted]]
+Made = TypeVar("Made", Chunk, Collated)
+
+_OPEN_FILES = "/proc/self/fd"  # on Linux
+
+
+class Work(NamedTuple):
+    """What a process has a copy of. `dataset` is the one that `get_worker_info()` gives there, if any."""
+
+    plan: Plan
+    batches: DatasetBatches | None
+    dataset: object
+
+    @property
+    def follows_plan(self) -> bool:
+        return self.batches is None or self.batches.native is not None
 
 
 class Processes:
-    """Processes of the current start method. They are kept from epoch to epoch, since starting one may take seconds."""
+    """Processes of the current start method. Process n seeds the global generators with `seed + n` as it starts."""
 
-    def __init__(self, plan: Plan, workers: WorkerOptions, count: int, pool: BufferPool) -> None:
-        self._plan = plan
+    def __init__(self, work: Work, workers: WorkerOptions, count: int, seed: int, pool: BufferPool) -> None:
+        self.work = work
+        self._plan = work.plan
         self._pool = pool
         self._all: list[_Worker] = []
         self._owner = os.getpid()
         self.close = weakref.finalize(self, _end, self._all, self._owner)
         for number in range(count):
-            self._all.append(_Worker(plan, workers, number))
+            self._all.append(_Worker(work, workers, number, count, seed + number))
         self._idle = list(self._all)
 
     @property
@@ -56,7 +77,7 @@ class Processes:
 
     def make(self, source: Source, indices: Ints, keys: Ints, slots: Ints | None, context: Context) -> Chunk:
         """`Plan.make`, elsewhere. What the processes cannot read by themselves is read here, and sent."""
-        layers: list[tuple[Sequence[Stage], Wanted]] = []
+        layers: Layers = []
         roots = list(map(id, _roots(self._plan)))
         wanted = self._plan.filtering.wanted if slots is None else self._plan.finishing.run.needed
         while isinstance(source, Node | Selected) and id(source) not in roots:
@@ -73,7 +94,15 @@ class Processes:
             chunk = source.read(indices, keys, Context(wanted=wanted))
             read = AlreadyRead(source.info.name, chunk, len(indices), rekeyed=False)
             indices = np.arange(len(indices))
-        request = _pack((read, layers, indices, keys, slots is not None))
+        chunk = self._call(_make_chunk, read, layers, indices, keys, slots is not None)
+        return chunk if slots is None else chunk.renumber(slots)
+
+    def make_batch(self, indices: Ints, keys: Ints) -> Collated:
+        """`DatasetBatches.make`, elsewhere."""
+        return self._call(_make_batch, indices, keys)
+
+    def _call(self, task: Callable[..., Made], *arguments: object) -> Made:
+        request = _pack((task, arguments))
         worker = self._idle.pop()
         try:
             result = worker.ask(request, self._pool)
@@ -81,8 +110,7 @@ class Processes:
             self._idle.append(worker)
         if isinstance(result, BaseException):
             raise result
-        assert isinstance(result, Chunk)
-        return result if slots is None else result.renumber(slots)
+        return cast(Made, result)
 
 
 def _roots(plan: Plan) -> list[Source | Stream]:
@@ -95,11 +123,11 @@ def _roots(plan: Plan) -> list[Source | Stream]:
 class _Worker:
     """One process, and the socket to it."""
 
-    def __init__(self, plan: Plan, workers: WorkerOptions, number: int) -> None:
+    def __init__(self, work: Work, workers: WorkerOptions, number: int, count: int, seed: int) -> None:
         self.socket, theirs = socket.socketpair()
         context: Any = multiprocessing.get_context(workers.start_method)  # its stubs lack `Process`
         self.process = context.Process(
-            target=_serve, args=(theirs, plan, workers.init_fn, number), name="pixelpipe", daemon=True
+            target=_serve, args=(theirs, work, workers.init_fn, number, count, seed), name="pixelpipe", daemon=True
         )
         with theirs:
             try:
@@ -107,8 +135,8 @@ class _Worker:
             except (pickle.PicklingError, AttributeError, TypeError) as error:
                 self.socket.close()
                 raise TypeError(
-                    f"processes started by {context.get_start_method()} need a pipe that pickles, "
-                    f"so define its functions at the top level of a module: {error}"
+                    f"processes started by {context.get_start_method()} need a pipe or dataset that pickles, so define "
+                    f"its functions and classes at the top level of a module, or pass num_workers=0: {error}"
                 ) from error
 
     def ask(self, request: Message, pool: BufferPool) -> object:
@@ -135,11 +163,17 @@ def _end(workers: list[_Worker], owner: int) -> None:
             worker.socket.close()
 
 
-def _serve(connection: socket.socket, plan: Plan, init_fn: Callable[[int], object] | None, number: int) -> None:
+def _serve(
+    connection: socket.socket, work: Work, init_fn: Callable[[int], object] | None, number: int, count: int, seed: int
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     torch.set_num_threads(1)
     Chunk.seed_globals = True
+    seed_globals(seed)
     use_global_generators()
+    if work.dataset is not None:
+        _reopen_files()
+        become_worker(number, count, seed, work.dataset)
     pool, parent = BufferPool(), multiprocessing.parent_process()
     assert parent is not None
     refusal = None
@@ -151,21 +185,46 @@ def _serve(connection: socket.socket, plan: Plan, init_fn: Callable[[int], objec
     with suppress(EOFError, OSError):
         while connection in wait([connection, parent.sentinel]):
             request = _receive(connection, pool)
-            _send(connection, refusal or _answer(request, plan, pool))
+            _send(connection, refusal or _answer(request, work, pool))
 
 
-def _answer(request: Message, plan: Plan, pool: BufferPool) -> Message:
+def _reopen_files() -> None:
+    """Gives this process its own position in each file that is open for reading. Forks share one, so a dataset that
+    opened its file beforehand would read wherever another worker had last sought."""
+    for name in os.listdir(_OPEN_FILES) if os.path.isdir(_OPEN_FILES) else ():
+        with suppress(OSError):
+            shared = int(name)
+            flags = fcntl.fcntl(shared, fcntl.F_GETFL)
+            if stat.S_ISREG(os.fstat(shared).st_mode) and flags & os.O_ACCMODE == os.O_RDONLY:
+                position, own = os.lseek(shared, 0, os.SEEK_CUR), os.open(f"{_OPEN_FILES}/{name}", flags)
+                os.dup2(own, shared, os.get_inheritable(shared))
+                os.close(own)
+                os.lseek(shared, position, os.SEEK_SET)
+
+
+def _answer(request: Message, work: Work, pool: BufferPool) -> Message:
     try:
-        read, layers, indices, keys, finish = _unpack(request)
-        slots = np.arange(len(indices)) if finish else None
-        source: Any = _roots(plan)[read] if isinstance(read, int) else read
-        for stages, wanted in layers:
-            source = Node(source, stages, wanted)
-        chunk = plan.make(source, indices, keys, slots, Context(Destination(pool, len(indices) * finish)))
-        chunk.failures = [replace(failure, error=_portable(failure.error)) for failure in chunk.failures]
-        return _pack(chunk)
+        task, arguments = _unpack(request)
+        made = task(work, pool, *arguments)
+        made.failures = [replace(failure, error=_portable(failure.error)) for failure in made.failures]
+        return _pack(made)
     except Exception as error:
         return _pack(_portable(error))
+
+
+def _make_chunk(
+    work: Work, pool: BufferPool, read: Source | int, layers: Layers, indices: Ints, keys: Ints, finish: bool
+) -> Chunk:
+    slots = np.arange(len(indices)) if finish else None
+    source: Any = _roots(work.plan)[read] if isinstance(read, int) else read
+    for stages, wanted in layers:
+        source = Node(source, stages, wanted)
+    return work.plan.make(source, indices, keys, slots, Context(Destination(pool, len(indices) * finish)))
+
+
+def _make_batch(work: Work, pool: BufferPool, indices: Ints, keys: Ints) -> Collated:
+    assert work.batches is not None
+    return work.batches.make(indices, keys, Destination(pool, len(indices) * (work.batches.collate_fn is None)))
 
 
 def _portable(error: Exception) -> Exception:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -13,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
+from pixelpipe.chunks.chunk import seed_globals
 from pixelpipe.integrations.torch_samplers import SamplerInternals
 from pixelpipe.loader.threads import workers_paused
 from pixelpipe.order.keys import derive
@@ -36,19 +38,30 @@ class SamplerPass:
 
 
 class KeyedSampler(SamplerInternals):
-    """A sampler of indices below `size`, or with `batched`, of lists of them. Seed and pass decide its draws."""
+    """A sampler of indices of `samples`, or with `batched`, of lists of them. Seed and pass decide its draws."""
 
-    def __init__(self, sampler: Iterable[object], size: int, batched: bool) -> None:
+    def __init__(self, sampler: Iterable[object], samples: Sized, batched: bool, shares_out: bool) -> None:
         self.name = type(sampler).__name__
         if not isinstance(sampler, Iterable) or isinstance(sampler, Iterator):
             raise TypeError(
                 f"a sampler must give its indices again for each epoch, which a {self.name} cannot: "
-                "pass a list, or a torch.utils.data.Sampler"
+                "pass a list or a torch.utils.data.Sampler, or use pp.DataLoader"
             )
-        super().__init__(sampler)
-        self.batched, self._size = batched, size
+        super().__init__(sampler, shares_out)
+        self.batched, self._samples = batched, samples
+        self.shared_seed: int | None = None  # used in place of the Loader's, where that may differ between ranks
         self._passes: dict[tuple[int, int], SamplerPass] = {}  # by seed and number
         self._next = 0  # the first pass that has not been drawn
+
+    def sharing_out(self) -> KeyedSampler:
+        """The same, for a Loader that shares a `DistributedSampler`'s order out by itself."""
+        other = copy(self)
+        other.shares_out, other.shared_seed, other._passes = True, None, {}
+        return other
+
+    @property
+    def _size(self) -> int:
+        return len(self._samples)
 
     @property
     def length(self) -> int | None:
@@ -67,6 +80,7 @@ class KeyedSampler(SamplerInternals):
 
     def draw(self, seed: int, number: int) -> SamplerPass:
         """Pass `number`. A sampler that changes as it is drawn is first taken through the passes before it."""
+        seed = seed if self.shared_seed is None else self.shared_seed
         while (seed, number) not in self._passes:
             now = number if self.stateless else min(self._next, number)
             before = None if now == number else self.contents()
@@ -87,7 +101,10 @@ class KeyedSampler(SamplerInternals):
             self._refuse(items[0])
         indices = np.fromiter(items, np.int64, len(items))
         if len(outside := indices[(indices < -self._size) | (indices >= self._size)]):
-            raise IndexError(f"the sampler {self.name} gave index {outside[0]}, but there are {self._size} samples")
+            raise IndexError(
+                f"the sampler {self.name} gave index {outside[0]}, but there are {self._size} samples. "
+                "If the dataset takes such indices, use pp.DataLoader"
+            )
         return SamplerPass(indices % max(1, self._size), np.unique(edges) if self.batched else None)
 
     def _read(self) -> tuple[list[Any], list[int]]:
@@ -107,13 +124,13 @@ class KeyedSampler(SamplerInternals):
             return items, edges
         raise ValueError(
             f"the sampler {self.name} does not seem to end. A pass is drawn whole, so make it one pass over the data; "
-            "for epochs of another length, pass steps_per_epoch"
+            "for epochs of another length, pass steps_per_epoch. Or use pp.DataLoader, which draws as it goes"
         )
 
     def _refuse(self, item: object) -> NoReturn:
         raise TypeError(
             f"the sampler {self.name} gave {item!r:.60}. A sampler= must give whole numbers, "
-            "and a batch_sampler= lists of them"
+            "and a batch_sampler= lists of them. pp.DataLoader passes any other index on to the dataset"
         )
 
 
@@ -122,9 +139,7 @@ def _global_generators(key: int) -> Iterator[None]:
     """Seeds Python's, NumPy's and torch's, and afterwards leaves them as they were."""
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
-        random.seed(key)
-        np.random.seed(key % 2**32)
-        torch.default_generator.manual_seed(key)
+        seed_globals(key)
         yield
     finally:
         random.setstate(states[0])

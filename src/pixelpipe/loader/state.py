@@ -10,6 +10,7 @@ State: TypeAlias = dict[str, Any]  # JSON data
 
 VERSION = 1
 FIXED_WITHIN_AN_EPOCH = ("world_size", "batch_size", "steps")
+AS_DATALOADER = "as_dataloader"  # a run whose state lacks this shares a Dataset among its ranks as it does a pipe
 END = 2**62  # the position of an epoch that is over, but still the current one; never saved
 
 # Every state has all of these, as None where one does not apply. Each is given with the words that an error uses.

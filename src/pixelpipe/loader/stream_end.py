@@ -22,6 +22,9 @@ def end_together(batches: Batches) -> Batches:
     group, left = _group_beside(dist.group.WORLD), _MORE
     while left == _MORE:
         batch = next(batches, None)
+        if batch is not None and not batch.size:  # all of its samples were skipped, so it takes no step
+            yield replace(batch, last=False)
+            continue
         ours = _NONE_LEFT if batch is None else _LAST if batch.last else _MORE
         sent = torch.tensor(
             [ours, *(Cursor() if batch is None else batch.after.cursors[dist.get_rank()])], device="cpu"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.loader.assembly import SUBSTITUTES, Assembler, Batches, Job, Substitutes, from_source
+from pixelpipe.loader.datasets import sources_in
 from pixelpipe.loader.epoch_plan import EpochPlan
 from pixelpipe.loader.rank_store import RankStore
 from pixelpipe.loader.state import FIXED_WITHIN_AN_EPOCH, Cursor, Progress, State
@@ -19,6 +20,7 @@ from pixelpipe.loader.stream_end import end_together
 from pixelpipe.sources.base import Share, Source, Stream
 from pixelpipe.sources.blocks import AlreadyRead
 from pixelpipe.sources.node import Node
+from pixelpipe.sources.python_objects import Iterated
 from pixelpipe.sources.streams import Chained, Shuffled
 from pixelpipe.stages.flat_map import FlatMap
 
@@ -33,6 +35,7 @@ class StreamPlan(EpochPlan):
     _bookmarks: dict[tuple[StreamOrder, int], dict[int, Cursor]] = field(default_factory=dict)  # by step, and by rank
     _published: set[int] = field(default_factory=set)  # the epochs whose start this rank has told the others
     _paused: PausedStream = field(default_factory=PausedStream)
+    _compared: set[int] = field(default_factory=set)  # the iterables that are known to be alike on all ranks
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,13 +62,15 @@ class StreamPlan(EpochPlan):
 
     @property
     def length(self) -> int:
+        if self.options.as_dataloader:
+            raise TypeError("a Loader of an IterableDataset has no len(): pass steps_per_epoch, or use pp.DataLoader")
         return len(self.options.node.samples("len() without steps_per_epoch"))  # which says why there is none
 
     def batches(self, start: Progress, assembler: Assembler) -> Batches:
         # Another rank's state has no cursor for this one, which then counts its way to the same step.
         cursor = self._cursors_at(start).get(self.ranks.rank, Cursor(taken=start.position * self.options.batch_size))
         jobs = self._jobs(StreamWorkers(assembler), cursor, start.position)
-        with closing(assembler.run(jobs, may_block=True)) as batches:
+        with self._comparing_iterables(), closing(assembler.run(jobs, may_block=True)) as batches:
             yield from end_together(batches) if self.ranks.has_peers and not self.options.steps_per_epoch else batches
 
     def describe(self) -> Iterator[str]:
@@ -110,6 +115,29 @@ class StreamPlan(EpochPlan):
         if ended and rank in progress.cursors and self.ranks.has_peers and (store := RankStore.of_job()) is not None:
             store.write(self._store_key(self.epoch + 1, rank), progress.cursors[rank])
             self._published.add(self.epoch + 1)
+
+    @contextmanager
+    def _comparing_iterables(self) -> Iterator[None]:
+        """An iterable that takes its rank's share by itself would be shared out a second time."""
+        store = RankStore.of_job() if self.ranks.world > 1 and not self.ranks.given else None
+
+        def compare(number: int, name: str, items: str) -> None:
+            if store is not None and items != store.agree(f"{self.options.shared_name}/items/{number}", items):
+                raise ValueError(
+                    f"{name} begins with other items on another rank. If it takes each rank's share by itself, pass "
+                    "rank=0, world_size=1. If it gives the same samples in the same order on all ranks, pass their "
+                    "own rank and world_size"
+                )
+            self._compared.add(number)
+
+        found = [source for source in sources_in(self.options.node) if isinstance(source, Iterated)] if store else []
+        for number, source in enumerate(found):
+            source.compare = None if number in self._compared else partial(compare, number, source.info.name)
+        try:
+            yield
+        finally:
+            for source in found:
+                source.compare = None
 
     def _jobs(self, workers: StreamWorkers, cursor: Cursor, done: int) -> Generator[Job, None, None]:
         limit, rank, replaces = self.options.steps_per_epoch, self.ranks.rank, workers.assembler.replaces

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch.distributed as dist
 
+from pixelpipe.integrations import accelerate, lightning
 from pixelpipe.loader import cores, launchers
 from pixelpipe.loader.launchers import Launch
 from pixelpipe.loader.node_discovery import join_discovery, lanes_for
@@ -24,6 +25,7 @@ class Ranks(NamedTuple):
     world: int = 1
     connected: bool = False  # whether these ranks are the default process group's, and so can talk
     warning: str | None = None  # why this may be wrong
+    given: bool = False  # by the user
 
     @property
     def has_peers(self) -> bool:
@@ -31,13 +33,17 @@ class Ranks(NamedTuple):
 
 
 def find_ranks(rank: int | None, world_size: int | None) -> Ranks:
-    """From the arguments, or else `torch.distributed`, or else the launcher's variables."""
+    """From the arguments, or else a framework's data-parallel ranks, `torch.distributed` or the launcher."""
     join_discovery()
     if rank is not None and world_size is not None:
         connected = has_process_group() and (rank, world_size) == (dist.get_rank(), dist.get_world_size())
-        return Ranks(rank, world_size, connected)
+        return Ranks(rank, world_size, connected, given=True)
+    if lightning.runs_on_one_device():
+        return Ranks()
     if has_process_group():
-        return Ranks(dist.get_rank(), dist.get_world_size(), True)
+        parts = accelerate.ranks_per_replica()
+        rank, world = lightning.data_parallel_ranks() or (dist.get_rank() // parts, dist.get_world_size() // parts)
+        return Ranks(rank, world, world == dist.get_world_size())
     launch, announced = _launch(), launchers.number("WORLD_SIZE") or 1
     if announced > 1 and launch.world != announced:
         problem = f"WORLD_SIZE is {announced} but RANK is not set"

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import count, islice
 from pathlib import PurePath
+from types import MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
@@ -24,12 +29,52 @@ from pixelpipe.types import Ints
 
 _SHUFFLED_PER_WINDOW = 128  # items of an iterable that count as one shard
 _READ_AHEAD = 16
+_COMPARED = 8  # first items of an iterable, between ranks
 PLAIN = (list, tuple, range, np.ndarray)  # reading these runs no code of the user's
 
 
 def by_position(values: Any) -> Any:
     """The values in a form that is indexed by position. pandas looks up `series[i]` by label."""
     return values.to_numpy() if hasattr(values, "iloc") else values
+
+
+def fetch(dataset: Any, index: int | list[int]) -> Any:
+    """Calls a user's `dataset[index]`, or for a list its `__getitems__`."""
+    return call_user_code(dataset.__getitems__ if isinstance(index, list) else dataset.__getitem__, index)
+
+
+def fetches_batches(dataset: object) -> bool:
+    """Whether it has a `__getitems__` that does more than call `__getitem__`, as a plain `Subset`'s does."""
+    while type(dataset) is Subset and is_unpatched(dataset):
+        dataset = dataset.dataset
+    return callable(getattr(dataset, "__getitems__", None))
+
+
+def is_unpatched(dataset: object) -> bool:
+    """Whether the methods that give its samples are torch's or torchvision's own."""
+    methods = filter(None, [getattr(type(dataset), "__getitem__", None), getattr(dataset, "__getitems__", None)])
+    return all(is_defined_in(method, "torch.utils.data.", "torchvision.datasets.") for method in methods)
+
+
+def is_defined_in(function: object, *packages: str) -> bool:
+    """It goes by the function's globals, since `functools.wraps` copies `__module__`."""
+    return str(getattr(function, "__globals__", {}).get("__name__")).startswith(packages)
+
+
+def has_python_items(data: object) -> bool:
+    """Whether indexing it runs Python code, unlike a list, an array or a table."""
+    if isinstance(data, np.ndarray | Mapping) or hasattr(data, "iloc"):
+        return False
+    method = getattr(type(data), "__getitem__", None)
+    return method is not None and not isinstance(method, MethodDescriptorType | WrapperDescriptorType)
+
+
+def runs_user_code(data: Any) -> bool:
+    """Whether reading it runs code that may not be safe on several threads."""
+    if type(data) in (Subset, ConcatDataset, TensorDataset) and is_unpatched(data):
+        parts = [data.dataset] if type(data) is Subset else getattr(data, "datasets", ())
+        return any(map(runs_user_code, parts))
+    return has_python_items(data) and not type(data).__module__.startswith("pixelpipe.")
 
 
 class Indexable(Source):
@@ -48,7 +93,7 @@ class Indexable(Source):
         return chunk
 
     def _item(self, index: int) -> object:
-        return call_user_code(self.data.__getitem__, index)
+        return fetch(self.data, index)
 
     def _info(self) -> Info:
         return Info(self._name, Schema(opaque=True))
@@ -75,6 +120,23 @@ def _identity(item: object) -> object:
     if isinstance(item, str | PurePath):
         return str(item).rpartition("/")[2]  # so that files may move
     return int(item) if isinstance(item, int | np.integer) else None
+
+
+def _contents(item: object) -> object:
+    """Its key, or else its values, in a form that is the same in every process."""
+    if isinstance(item, Mapping):
+        return _contents(item[KEY] if KEY in item else [item[name] for name in sorted(item, key=str)])
+    if isinstance(item, tuple | list):
+        return list(map(_contents, item))
+    if isinstance(item, torch.Tensor) and item.layout is torch.strided:
+        item = item.detach().cpu().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
+    if isinstance(item, Image.Image):
+        item = np.array(item.size)  # reading its pixels may fail, which is for a stage to report
+    if isinstance(item, np.ndarray):
+        return _contents(item.tolist() if item.dtype == object else item.tobytes())
+    if isinstance(item, bytes):
+        return hashlib.sha256(item).hexdigest()
+    return float(item) if isinstance(item, float | np.floating) else _identity(item)
 
 
 class _Block(Indexable):
@@ -112,13 +174,23 @@ class Items(Stream):
 class Iterated(Items):
     """The user's iterable, or function that returns an iterator."""
 
+    compare: Callable[[str], None] | None = None  # is given a digest of the first items of the next pass
+
     def __init__(self, data: Iterable[object] | Callable[[], Iterable[object]], name: str) -> None:
         self._data = data
         self._name = name
 
     def start(self, key: int) -> Iterator[object]:
+        compare, self.compare, first = self.compare, None, list[object]()
         for item in self._data if isinstance(self._data, Iterable) else self._data():
+            if compare is not None:
+                first.append(_contents(item))
+                if len(first) == _COMPARED:
+                    compare(digest(first))
+                    compare = None
             yield dict(item) if isinstance(item, Mapping) else item  # it may fill one dict again and again
+        if compare is not None:
+            compare(digest(first))
 
     def _info(self) -> Info:
         return Info(self._name, Schema(opaque=True), cause=f"{self._name}, which has no len() and indexing")

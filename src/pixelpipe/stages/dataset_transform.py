@@ -17,10 +17,13 @@ from pixelpipe.fields import IMAGE, LABEL, Schema
 from pixelpipe.stages.select import ToTuple
 from pixelpipe.stages.transform import BatchSteps, TransformStage
 from pixelpipe.transforms.adapters.conversion import for_pillow_images
+from pixelpipe.transforms.adapters.from_albumentations import Albumentations
 from pixelpipe.transforms.base import Transform
+from pixelpipe.transforms.foreign import Foreign, Lambda, SampleLambda, Subclassed
 from pixelpipe.types import Ints
 
 _PLACE = -1  # the pipe's own random stages count from 0, as they do after any other dataset
+_USER_CODE = (Foreign, Lambda, SampleLambda, Subclassed, Albumentations)
 _LIBRARIES = ("torchvision.", "timm.", "pixelpipe.", "torch.nn.modules.container")
 
 
@@ -49,10 +52,16 @@ class DatasetTransform(TransformStage):
         ending = self._latest[2].get(IMAGE)
         return images if ending is None else ending(images, keys)
 
+    def runs_user_code(self) -> bool:
+        return any(isinstance(part, _USER_CODE) for part in self._current().chain.modules())
+
     def run(self, chunk: Chunk, context: Context) -> None:
+        self._current().run(chunk, context)
+
+    def _current(self) -> TransformStage:
         if not self._latest[0].are_those_of(transform := self._dataset.transform):
             self._latest = self._converted(for_pillow_images(transform), transform)
-        self._latest[1].run(chunk, context)
+        return self._latest[1]
 
 
 class _Settings:
