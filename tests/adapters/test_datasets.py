@@ -1,6 +1,8 @@
 """torchvision's datasets in a Loader, against the same in a DataLoader."""
 
+import functools
 import json
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -125,6 +127,48 @@ def test_a_subclass_or_a_custom_loader_runs_as_it_is(photos):
     assert_as_in_a_dataloader(grey, native=False)
 
 
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("patched", ["ImageFolder", "DatasetFolder", "Subset", "__getitems__", "pil_loader"])
+def test_a_patched_dataset_runs_as_it_is(photos, monkeypatch, patched, late):
+    dataset = Subset(datasets.ImageFolder(photos, evaluation()), range(9))
+    loader = pp.Loader(dataset, 4, num_workers=0) if late else None
+    original, read = datasets.ImageFolder.__getitem__, datasets.folder.pil_loader
+
+    def constant(self, indices):
+        return [(torch.ones(1), 9)] * len(indices)
+
+    if patched == "pil_loader":
+        monkeypatch.setattr(datasets.folder, "pil_loader", lambda path: read(path).rotate(90))
+    elif patched.endswith("Folder"):
+        method = functools.wraps(original)(lambda self, index: (original(self, index)[0], index))
+        monkeypatch.setattr(getattr(datasets, patched), "__getitem__", method)
+    else:
+        monkeypatch.setattr(Subset if patched == "Subset" else datasets.ImageFolder, "__getitems__", constant, False)
+    loader = loader or pp.Loader(dataset, 4, num_workers=0)
+    torch.testing.assert_close(list(loader), list(DataLoader(dataset, 4)), atol=0, rtol=0)
+
+
+def test_only_the_users_own_code_moves_a_native_dataset_to_processes(photos):
+    folder = datasets.ImageFolder(photos, evaluation())
+    loader = pp.Loader(Subset(folder, range(9)), 8, num_workers=1)
+    assert "worker threads" in loader.explain()
+    assert type(next(iter(loader))) is list
+    folder.target_transform = lambda _: os.getpid()
+    assert os.getpid() not in next(iter(loader))[1]
+    folder.target_transform = None
+    folder.transform.transforms.append(lambda _: torch.tensor(os.getpid()))
+    with pytest.warns(UserWarning, match="no counterpart"):
+        assert os.getpid() not in next(iter(loader))[0]
+
+
+def test_a_pair_goes_to_a_device_and_through_a_batch_transform(photos):
+    folder = datasets.ImageFolder(photos, evaluation())
+    images, labels = next(iter(pp.Loader(folder, 4, device="meta")))
+    assert (images.dtype, images.is_meta) == (torch.float32, True)
+    images, labels = next(iter(pp.Loader(folder, 4, batch_transform=T.MixUp(num_classes=3))))
+    assert labels.shape == (4, 3)
+
+
 def test_a_transform_that_ends_on_a_pil_image_gives_one(photos):
     for transform in (None, v1.CenterCrop(20)):
         dataset = datasets.ImageFolder(photos, transform)
@@ -171,8 +215,8 @@ def test_changes_after_the_loader_was_made_are_followed(photos):
 
 def test_augmentation_is_keyed_and_new_in_each_epoch(photos):
     folder = datasets.ImageFolder(photos, v1.Compose([v1.RandomResizedCrop(16), v1.ToTensor()]))
-    loader = pp.Loader(folder, 53, num_workers=2)
-    first, second, again = (next(iter(each))[0] for each in (loader, loader, pp.Loader(folder, 53, num_workers=0)))
+    loader, alone = (pp.Loader(folder, 53, num_workers=workers, seed=0) for workers in (2, 0))
+    first, second, again = (next(iter(each))[0] for each in (loader, loader, alone))
     assert torch.equal(first, again)
     assert not torch.equal(first, second)
     both = pp.Pipe(folder + folder)

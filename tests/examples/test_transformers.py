@@ -59,6 +59,15 @@ def test_a_pipe_that_is_given_as_it_is_gets_shuffled_for_training_only(tmp_path)
     assert all(len({x // 20 for x in batch}) > 1 for batch in stream)
 
 
-def test_a_pipe_in_the_trainers_workers_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match=r"pipe\.as_dataset\(\)"):
-        trainer(tmp_path, SORTED, dataloader_num_workers=2).get_train_dataloader()
+@pytest.mark.parametrize(("method", "persistent"), [("spawn", False), ("fork", True)])
+def test_a_pipe_in_workers_that_cannot_see_the_trainer_is_refused(tmp_path, method, persistent):
+    options = {"dataloader_multiprocessing_context": method, "dataloader_persistent_workers": persistent}
+    with pytest.raises(ValueError, match=r"pipe\.as_dataset\(\)"):
+        trainer(tmp_path, SORTED, dataloader_num_workers=2, **options).train()
+
+
+def test_a_pipe_in_forked_workers_is_shuffled_anew_in_each_epoch(tmp_path):
+    options = {"dataloader_multiprocessing_context": "fork", "dataloader_num_workers": 1}
+    whole = trained(trainer(tmp_path, SORTED, **options), "number")
+    assert whole[:5] != whole[5:]
+    assert sorted(x for batch in whole[5:] for x in batch) == list(range(60))

@@ -69,15 +69,15 @@ def test_prefetch_factor_keeps_that_many_batches_under_way():
     assert reached.wait(60)
 
 
-def test_worker_init_fn_runs_in_each_process_and_not_in_threads():
+def test_worker_init_fn_runs_in_each_process_and_is_refused_for_threads():
     def prepare(number):
         os.environ["PREPARED"] = str(number + 1)
 
     pipe = pp.Pipe(range(4)).map(lambda _: int(os.environ.get("PREPARED", 0)))
     options = {"num_workers": 1, "multiprocessing_context": "fork"}
-    assert numbers(pp.Loader(pipe, 2, worker_init_fn=prepare, processes=True, **options)) == [1] * 4
-    with pytest.warns(UserWarning, match="processes=True"):
-        assert numbers(pp.Loader(pipe, 2, worker_init_fn=prepare, **options)) == [0] * 4
+    assert numbers(pp.Loader(pipe, 2, worker_init_fn=prepare, **options)) == [1] * 4
+    with pytest.raises(ValueError, match="leave out processes"):
+        pp.Loader(pipe, 2, worker_init_fn=prepare, processes=False)
     with pytest.raises(ZeroDivisionError):
         list(pp.Loader(pipe, 2, worker_init_fn=lambda number: 1 / number, processes=True, on_error="skip", **options))
 

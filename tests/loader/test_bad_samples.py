@@ -60,11 +60,35 @@ def test_streams_follow_the_policy_too(damaged, policy, count):
     assert (len(keys_of(looking)), looking.stats()["failures"]) == (50, 3)
 
 
-def test_a_batch_with_nothing_left_is_left_out_unless_other_ranks_would_wait():
-    pipe = pp.Pipe([1, 0, 1, 0]).map(lambda x: 1 // x)
+def test_a_batch_with_nothing_left_is_left_out_and_no_sample_comes_twice():
+    pipe = pp.Pipe(range(6)).map(lambda x: x + 0 // (x != 3))
     loader = pp.Loader(pipe, 1, on_error="skip")
-    assert (numbers(loader), loader.epoch) == ([1, 1], 1)
-    assert numbers(pp.Loader(pipe, 1, on_error="skip", rank=1, world_size=2)) == [1, 1]
+    assert (numbers(loader), loader.epoch) == ([0, 1, 2, 4, 5], 1)
+    assert numbers(pp.Loader(pipe, 1, on_error="skip", rank=1, world_size=2)) == [1, 5]
+
+
+@pytest.mark.parametrize("first", [0, 3800])
+@pytest.mark.parametrize("form", ["indexed", "filtered", "iterable"])
+def test_the_allowance_is_the_same_wherever_the_bad_samples_lie_and_the_log_is_short(caplog, first, form):
+    def loader(bad):
+        rows = pp.Pipe(range(4000) if form != "iterable" else lambda: range(4000))
+        pipe = rows.map(lambda x: x + 0 // (not first <= x < first + bad))
+        return pp.Loader(pipe.filter(lambda _: True) if form == "filtered" else pipe, 100, on_error="skip")
+
+    within = loader(190)
+    assert (len(numbers(within)), within.stats()["failures"], len(caplog.records)) == (3810, 190, 101)
+    first = min(first, 3700)
+    with pytest.raises(RuntimeError, match="max_errors"):
+        list(loader(210))
+
+
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_sample_that_lacks_a_selected_field_is_bad(size, stream):
+    pipe = pp.Pipe([{"x": 0, "y": 0}, {"x": 1}, {"x": 2, "y": 2, "z": 2}]).select("x", "y").rename(text="y")
+    pipe = pipe.filter(lambda _: True) if stream else pipe
+    assert numbers(batch["text"] for batch in pp.Loader(pipe, size, on_error="skip")) == [0, 2]
+    assert len(numbers(batch["text"] for batch in pp.Loader(pipe, size, on_error="replace"))) == 3
 
 
 @pytest.mark.parametrize("policy", ["skip", "replace"])

@@ -100,6 +100,16 @@ def test_a_peek_is_harmless_and_a_habit_of_breaking_gets_a_warning():
         assert numbers(loader) == numbers(pp.Loader(range(50), 10, shuffle=True))
 
 
+def test_a_loop_that_always_breaks_moves_on_or_with_other_ranks_is_stopped():
+    loader = pp.Loader(range(50), 10, shuffle=True)
+    assert len({tuple(numbers(islice(loader, 2))) for _ in range(6)}) == 4
+    loader = pp.Loader(range(50), 5, shuffle=True, rank=0, world_size=2)
+    with pytest.raises(RuntimeError, match="steps_per_epoch"):
+        [numbers(islice(loader, 2)) for _ in range(4)]
+    in_order = pp.Loader(range(50), 5, rank=0, world_size=2)
+    assert len({tuple(numbers(islice(in_order, 2))) for _ in range(6)}) == 1
+
+
 def test_short_epochs_go_on_through_the_data():
     loader = pp.Loader(range(10), 2, shuffle=True, steps_per_epoch=3)
     seen = [x for _ in range(5) for x in numbers(loader)]

@@ -36,7 +36,7 @@ def collate_as_torch(chunk: Chunk, destination: Destination) -> object:
         return default_collate(chunk.samples())
     return [
         _field(name, part, chunk, Schema(), destination)
-        if isinstance(part, Arrays) or (isinstance(part, Objects) and part.types == {int})
+        if isinstance(part, Arrays) or (isinstance(part, Objects) and part.types in ({int}, {torch.Tensor}))
         else default_collate(part.values())
         for name, part in enumerate(pairs.parts)
     ]

@@ -1,4 +1,4 @@
-"""Gets the epoch and the ranks from Lightning, whose Trainer it finds on the call stack. Checked on 2.5.0 and 2.6.6.
+"""Gets the epoch and the ranks from Lightning, whose Trainer it finds on the call stack. Checked on 2.5.1 to 2.6.6.
 
 From a Loader with no `len` Lightning reads one batch ahead, so the latest batch has not been trained on. It reads that
 first batch before it calls `set_epoch`. And from a checkpoint at an epoch's end, it does not restore the Loader.
@@ -39,6 +39,12 @@ class FitCall:
     @property
     def epoch(self) -> int:
         return int(self.loop.trainer.current_epoch)
+
+    def check_resumes_streams(self) -> None:
+        if not hasattr(self.loop, "restarted_mid_epoch"):
+            raise RuntimeError(
+                "from a stream's last step, this Lightning resumes in the wrong epoch: upgrade it to 2.5.1 or later"
+            )
 
     def load_unused_state(self) -> None:
         """Restores the loader from the checkpoint that Lightning has just resumed from, if Lightning has not."""

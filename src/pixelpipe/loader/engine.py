@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import time
 import warnings
 from contextlib import ExitStack, closing
@@ -61,8 +62,12 @@ class Engine:
         return vars(self) | {"_pool": None, "_processes": None}
 
     def count_workers(self) -> int:
-        """An IterableDataset is read by the caller, as in a DataLoader with no workers."""
-        return 0 if self._dataset is not None and not self.plan.node.indexed else self.workers.count()
+        """An IterableDataset is read by the caller. So by default is any Dataset in a daemon, which may not fork."""
+        if self._dataset is not None and not self.plan.node.indexed:
+            return 0
+        if self.workers.given is None and multiprocessing.current_process().daemon:
+            return 0 if self._needs_processes(self._work()) else self.workers.count()
+        return self.workers.count()
 
     def describe(self, batch_size: int) -> list[str]:
         count, work = self.count_workers(), self._work()

@@ -88,6 +88,8 @@ class Epochs:
         self._follow()
         progress = read_progress(state)
         options, ranks = self._options, find_ranks(*self._given_ranks)
+        if fit is not None and not options.node.indexed and options.steps_per_epoch is None:
+            fit.check_resumes_streams()
         if options.as_dataloader and not state.get(AS_DATALOADER):
             options = options.sharing_out()
         plan = replace(self.latest_plan, options=options, epoch=progress.epoch, ranks=ranks)

@@ -13,7 +13,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.loader.assembly import SUBSTITUTES, Assembler, Batches, Job, Substitutes, from_source
 from pixelpipe.loader.datasets import sources_in
 from pixelpipe.loader.epoch_plan import EpochPlan
-from pixelpipe.loader.rank_store import RankStore
+from pixelpipe.loader.rank_store import RankStore, has_process_group
 from pixelpipe.loader.state import FIXED_WITHIN_AN_EPOCH, Cursor, Progress, State
 from pixelpipe.loader.stream_batches import PausedStream, StreamOrder, StreamWorkers
 from pixelpipe.loader.stream_end import end_together
@@ -67,6 +67,9 @@ class StreamPlan(EpochPlan):
         return len(self.options.node.samples("len() without steps_per_epoch"))  # which says why there is none
 
     def batches(self, start: Progress, assembler: Assembler) -> Batches:
+        ranks = self.ranks
+        if ranks.world > 1 and has_process_group() and not (ranks.connected or ranks.given or self.options.steps_per_epoch):
+            raise ValueError("ranks that hold parts of one model cannot agree on where a stream ends: pass steps_per_epoch")
         # Another rank's state has no cursor for this one, which then counts its way to the same step.
         cursor = self._cursors_at(start).get(self.ranks.rank, Cursor(taken=start.position * self.options.batch_size))
         jobs = self._jobs(StreamWorkers(assembler), cursor, start.position)
