@@ -53,12 +53,13 @@ class DatasetTransform(TransformStage):
         return images if ending is None else ending(images, keys)
 
     def runs_user_code(self) -> bool:
-        return any(isinstance(part, _USER_CODE) for part in self._current().chain.modules())
+        return any(isinstance(part, _USER_CODE) for part in self.current().chain.modules())
 
     def run(self, chunk: Chunk, context: Context) -> None:
-        self._current().run(chunk, context)
+        self.current().run(chunk, context)
 
-    def _current(self) -> TransformStage:
+    def current(self) -> TransformStage:
+        """The dataset's transform as it is now."""
         if not self._latest[0].are_those_of(transform := self._dataset.transform):
             self._latest = self._converted(for_pillow_images(transform), transform)
         return self._latest[1]
