@@ -37,7 +37,9 @@ def cases(work, rank):
         "shards itself": lambda: numbers(lambda: (torch.tensor(x) for x in range(rank, 20, 2)), steps_per_epoch=2),
         "told so": lambda: numbers(lambda: range(rank, 20, 2), rank=0, world_size=1),
         "empty batch": lambda: numbers(spoiled, 1, on_error="skip"),
-        "empty batch of a stream": lambda: numbers(pp.Pipe(range(8)).filter(lambda _: True).map(lambda x: x + 0 // (x not in (2, 5))), 1, on_error="skip"),
+        "empty batch of a stream": lambda: numbers(
+            pp.Pipe(range(8)).filter(lambda _: True).map(lambda x: x + 0 // (x not in (2, 5))), 1, on_error="skip"
+        ),
         "one device": lambda: trained(Recording(), work, devices=1),
         "accelerate": lambda: Accelerator(cpu=True).prepare(pp.Loader(range(8))),
         "fabric": lambda: fabric.setup_dataloaders(pp.Loader(range(8))),

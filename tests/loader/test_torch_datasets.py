@@ -68,7 +68,9 @@ def test_a_dataset_and_its_collate_fn_run_in_a_process_that_torch_takes_for_a_wo
     def prepare(number):
         data.get_worker_info().dataset.make = lambda _: (os.getpid(), number == data.get_worker_info().id)
 
-    loader = pp.Loader(Made(), 4, collate_fn=lambda rows: [*rows, (os.getpid(), True)], worker_init_fn=prepare, **FORKED)
+    loader = pp.Loader(
+        Made(), 4, collate_fn=lambda rows: [*rows, (os.getpid(), True)], worker_init_fn=prepare, **FORKED
+    )
     for batch in loader:
         ((process, prepared),) = set(batch)
         assert prepared

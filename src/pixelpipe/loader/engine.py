@@ -7,28 +7,25 @@ import time
 import warnings
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
-from typing import Any
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.padding import Padding
 from pixelpipe.loader.assembly import Assembler, Batches, Collate
-from pixelpipe.loader.dataset_batches import DatasetAssembler, DatasetBatches
-from pixelpipe.loader.datasets import sources_in
+from pixelpipe.loader.dataset_batches import DatasetAssembler
 from pixelpipe.loader.device import DeviceOptions, DeviceTransfer
 from pixelpipe.loader.epoch_plan import EpochPlan
 from pixelpipe.loader.options import WorkerOptions, optional_number
-from pixelpipe.loader.processes import Processes, Work
+from pixelpipe.loader.processes import Processes
 from pixelpipe.loader.rank_store import has_process_group
 from pixelpipe.loader.state import END, Progress
 from pixelpipe.loader.stats import Stats
 from pixelpipe.loader.threads import Threads
+from pixelpipe.loader.work import Work, choose_work
 from pixelpipe.order.keys import derive
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.blocks import CHUNK
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.python_objects import Indexable, runs_user_code
-from pixelpipe.sources.torchvision_datasets import NativeDataset, is_still_native
 from pixelpipe.stages.select import Select
 
 
@@ -41,7 +38,7 @@ class Engine:
     def __init__(
         self,
         node: Node,
-        dataset: Any,
+        dataset: object,
         workers: WorkerOptions,
         device: DeviceOptions,
         collate_fn: Collate | None,
@@ -66,12 +63,12 @@ class Engine:
         if self._dataset is not None and not self.plan.node.indexed:
             return 0
         if self.workers.given is None and multiprocessing.current_process().daemon:
-            return 0 if self._needs_processes(self._work()) else self.workers.count()
+            return 0 if self._work().needs_processes else self.workers.count()
         return self.workers.count()
 
     def describe(self, batch_size: int) -> list[str]:
-        count, work = self.count_workers(), self._work()
-        in_processes = count and self._needs_processes(work)
+        count = self.count_workers()
+        in_processes = count and self._work().needs_processes
         kind = "processes, which seed the global generators for each sample" if in_processes else "threads"
         lines = [f"Loader: batches of {batch_size}, by {count} worker {kind}"]
         if self.plan.conversion is not None:
@@ -118,7 +115,7 @@ class Engine:
         plan, count, work = self.plan, self.count_workers(), self._work()
         pool = self._pool = self._pool or BufferPool()
         processes = None
-        if count and self._needs_processes(work):  # before there are threads, in case they fork
+        if count and work.needs_processes:  # before there are threads, in case they fork
             processes = self._borrow_processes(work, count, derive(epoch.seed, epoch.epoch, epoch.ranks.rank), pool)
         elif count and self.workers.init_fn is not None:
             warnings.warn("worker_init_fn is not called, since the workers run none of your code", stacklevel=5)
@@ -147,33 +144,7 @@ class Engine:
         return DatasetAssembler(*parts, (), True, here if processes is None else processes.make_batch)
 
     def _work(self) -> Work:
-        """Looked at for each iteration, since a script may change its dataset or that one's transform."""
-        plan, dataset = self.plan, self._dataset
-        if dataset is None or not plan.node.indexed:
-            return Work(plan, None, next(iter(self._user_datasets()), None))
-        native = plan if is_still_native(plan.node.source) else None
-        return Work(plan, DatasetBatches(dataset, native, self._collate_fn, self._on_error), dataset)
-
-    def _needs_processes(self, work: Work) -> bool:
-        """A Dataset's code expects a process to itself, with its own global generators and open files."""
-        if self.workers.processes is not None:
-            return bool(self.workers.processes)
-        if work.batches is not None and work.batches.native is not None:
-            return self._collate_fn is not None or bool(self._user_datasets())
-        if work.batches is not None and not runs_user_code(work.dataset):
-            return self._collate_fn is not None
-        return work.dataset is not None or self.workers.init_fn is not None
-
-    def _user_datasets(self) -> list[object]:
-        return [
-            source.data if isinstance(source, Indexable) else source.dataset
-            for source in self._dataset_sources
-            if (runs_user_code(source.data) if isinstance(source, Indexable) else source.runs_user_code())
-        ]
-
-    @cached_property
-    def _dataset_sources(self) -> list[Indexable | NativeDataset]:
-        return [source for source in sources_in(self.plan.node) if isinstance(source, Indexable | NativeDataset)]
+        return choose_work(self.plan, self._dataset, self.workers, self._collate_fn, self._on_error)
 
     @cached_property
     def _required(self) -> list[str]:
@@ -185,7 +156,12 @@ class Engine:
 
     def _borrow_processes(self, work: Work, count: int, seed: int, pool: BufferPool) -> Processes:
         kept, self._processes = self._processes, None
-        if kept is not None and kept.idle and kept.work.dataset is work.dataset and kept.work.follows_plan == work.follows_plan:
+        if (
+            kept is not None
+            and kept.idle
+            and kept.work.dataset is work.dataset
+            and kept.work.follows_plan == work.follows_plan
+        ):
             return kept
         return Processes(work, self.workers, count, seed % 2**62, pool)
 

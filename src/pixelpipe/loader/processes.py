@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -26,8 +26,9 @@ from pixelpipe.chunks.chunk import Chunk, seed_globals
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.integrations.albumentations import use_global_generators
 from pixelpipe.integrations.torch_workers import become_worker
-from pixelpipe.loader.dataset_batches import Collated, DatasetBatches
+from pixelpipe.loader.dataset_batches import Collated
 from pixelpipe.loader.options import WorkerOptions
+from pixelpipe.loader.work import Work
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.blocks import AlreadyRead
@@ -41,18 +42,6 @@ Layers = list[tuple[Sequence[Stage], Wanted]]
 Made = TypeVar("Made", Chunk, Collated)
 
 _OPEN_FILES = "/proc/self/fd"  # on Linux
-
-
-class Work(NamedTuple):
-    """What a process has a copy of. `dataset` is the one that `get_worker_info()` gives there, if any."""
-
-    plan: Plan
-    batches: DatasetBatches | None
-    dataset: object
-
-    @property
-    def follows_plan(self) -> bool:
-        return self.batches is None or self.batches.native is not None
 
 
 class Processes:

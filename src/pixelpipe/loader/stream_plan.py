@@ -68,8 +68,14 @@ class StreamPlan(EpochPlan):
 
     def batches(self, start: Progress, assembler: Assembler) -> Batches:
         ranks = self.ranks
-        if ranks.world > 1 and has_process_group() and not (ranks.connected or ranks.given or self.options.steps_per_epoch):
-            raise ValueError("ranks that hold parts of one model cannot agree on where a stream ends: pass steps_per_epoch")
+        if (
+            ranks.world > 1
+            and has_process_group()
+            and not (ranks.connected or ranks.given or self.options.steps_per_epoch)
+        ):
+            raise ValueError(
+                "ranks that hold parts of one model cannot agree on where a stream ends: pass steps_per_epoch"
+            )
         # Another rank's state has no cursor for this one, which then counts its way to the same step.
         cursor = self._cursors_at(start).get(self.ranks.rank, Cursor(taken=start.position * self.options.batch_size))
         jobs = self._jobs(StreamWorkers(assembler), cursor, start.position)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import ConcatDataset, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
@@ -74,7 +74,7 @@ def runs_user_code(data: Any) -> bool:
     if type(data) in (Subset, ConcatDataset, TensorDataset) and is_unpatched(data):
         parts = [data.dataset] if type(data) is Subset else getattr(data, "datasets", ())
         return any(map(runs_user_code, parts))
-    return has_python_items(data) and not type(data).__module__.startswith("pixelpipe.")
+    return (isinstance(data, Dataset) or has_python_items(data)) and not type(data).__module__.startswith("pixelpipe.")
 
 
 class Indexable(Source):
