@@ -1,4 +1,4 @@
-"""Shuffles a pipe for `transformers.Trainer`, which it finds on the call stack. Checked on Transformers 5.27.1.
+"""Shuffles a pipe for `transformers.Trainer`, which it finds on the call stack. Checked on 4.47.1 and 5.27.1.
 
 The Trainer never shuffles an iterable dataset, so a folder would be trained on one class after another. It asks the
 same of its training data as of its evaluation data, which must keep its order, so only the caller tells them apart.
