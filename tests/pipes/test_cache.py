@@ -293,7 +293,7 @@ def test_a_datasets_items_are_read_once_for_each_key_and_split(folder):
 
     Counting.calls = 0
     check(build, folder, 3, key="v1")
-    assert Counting.calls == 6  # with no cache, and then with a cold one
+    assert Counting.calls == 12  # with no cache, with a cold one, and to check the new entries and the old ones
     check(build, folder, 3, key="v2")
     check(functools.partial(build, split="b"), folder, 3, key="v2")
 

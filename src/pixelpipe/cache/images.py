@@ -31,9 +31,12 @@ class ImageCache(CacheStage):
     """Keeps each field that is still an image file, decoded. `replaced` are the stages that the pipe would have with no
     cache, from which a later transform takes its keys."""
 
-    def __init__(self, schema: Schema, store: DecodedStore, keys: Keys, replaced: Sequence[Stage]) -> None:
+    def __init__(
+        self, schema: Schema, store: DecodedStore, keys: Keys, replaced: Sequence[Stage], has_foreign_decoder: bool
+    ) -> None:
         super().__init__(schema, ".cache()", store, keys)
         self.replaced = tuple(replaced)
+        self.has_foreign_decoder = has_foreign_decoder
 
     def reads(self, wanted: frozenset[str]) -> Wanted:
         return wanted
@@ -69,19 +72,30 @@ class ImageCache(CacheStage):
         values, missing = self._find(lookup, keyless)
         wanted = [row for row in missing if row not in keyless]
         must_be_whole = bool(wanted) and _uses_draft(files)
+        new: list[int] = []
         if wanted and self.store.is_full and not must_be_whole:
             chunk.costs.slowed(LEFT_OUT, len(wanted))
         elif wanted:
-            for some in _decoded(files.take(np.array(wanted)), context):
-                made = {wanted[number]: value for number, value in some.items()}
+            for made in self._decoded(files, wanted, context):
                 added = self._add(made, lookup, chunk)
+                new += added
                 for row, value in made.items():
                     if row in added or must_be_whole or not self.store.is_full:
                         values[row] = added.get(row) or Cached(value, lookup, row)
+        if self.has_foreign_decoder:
+            for made in self._decoded(files, self._to_check(len(files), missing, new), context):
+                for row, value in made.items():
+                    self._check(values[row], value, "the decoder")
         if left := [row for row in missing if values[row] is MISSING]:
             for row, file in zip(left, files.take(np.array(left)), strict=True):
                 values[row] = file
         return values
+
+    def _decoded(self, files: Column, rows: list[int], context: Context) -> Iterator[dict[int, object]]:
+        if rows:
+            with self.keys.user_state.running():
+                for some in _decoded(files.take(np.array(rows)), context):
+                    yield {rows[number]: value for number, value in some.items()}
 
     def _entry(self, value: object) -> Entry:
         return np.ascontiguousarray(value.numpy()) if is_pixels(value) else pack({IMAGE: value})

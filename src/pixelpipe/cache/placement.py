@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from pixelpipe.cache.images import ImageCache
-from pixelpipe.cache.keys import Keys
+from pixelpipe.cache.keys import Keys, refuse_if_random, require_key
 from pixelpipe.cache.results import ResultCache
 from pixelpipe.cache.segments import decoded_root
 from pixelpipe.cache.signature import Signature
 from pixelpipe.cache.store import DecodedStore
+from pixelpipe.cache.user_state import UserState
 from pixelpipe.fields import KEY, LABEL
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.gather import Gather
@@ -27,6 +28,11 @@ from pixelpipe.stages.order import final_transform, may_precede
 from pixelpipe.stages.select import ToTuple
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.sizes import parse_size
+from pixelpipe.transforms import ClampBoundingBoxes, Resize, SanitizeBoundingBoxes, SetClampingMode
+from pixelpipe.transforms.base import Transform
+from pixelpipe.transforms.eager.annotations import VISIBLE
+from pixelpipe.transforms.fused.dry_run import may_move_pixels
+from pixelpipe.transforms.steps import flatten
 
 
 def cached(node: Node, dir: str | os.PathLike[str] | None, max_size: int | str | None, key: str | int | None) -> Node:
@@ -36,11 +42,7 @@ def cached(node: Node, dir: str | os.PathLike[str] | None, max_size: int | str |
     root = decoded_root(dir)
     if root.exists() and not root.is_dir():
         raise NotADirectoryError(f"the cache {root} is a file: name a folder")
-    if random := next(_random_in(node), None):
-        raise ValueError(
-            f".cache() cannot follow {random}, which is random: every epoch would get the first one's draws. "
-            "Put .cache() before it, as in .transform(T.Resize(512)).cache().transform(augmentation)"
-        )
+    refuse_if_random(_random_in(node))
     return _Builder(DecodedStore(root, None if max_size is None else parse_size(max_size, "max_size")), key).node(node)
 
 
@@ -50,6 +52,16 @@ def uncached(stages: Sequence[Stage]) -> tuple[Stage, ...]:
         if isinstance(cache := stages[place], ImageCache):
             return (*cache.replaced, *stages[place + 1 :])
     return tuple(stages)
+
+
+def without_cache(node: Node, outer: Sequence[Stage] = ()) -> Node:
+    """The node as it would be with no `.cache()`, which may have moved `outer` stages into its branches."""
+    stages, source = [stage for stage in uncached(node.stages) if stage not in outer], node.source
+    if isinstance(source, _Positions):
+        source = source.dataset
+    elif source.nodes:
+        source = source.over([without_cache(inner, (*stages, *outer)) for inner in source.nodes])
+    return Node(source, stages)
 
 
 def after_cache(stages: Sequence[Stage], stage: Stage) -> tuple[Stage, ...]:
@@ -62,9 +74,35 @@ def after_cache(stages: Sequence[Stage], stage: Stage) -> tuple[Stage, ...]:
     stage = stage.continuing(last)
     if all(may_precede(between, last, ()) for between in plain[place + 1 :]):
         stage.number = last.number
+        _refuse_if_linked(last, stage)
         if stage.record and not last.record:
             stages = _recording(stages, last)
     return (*stages, stage)
+
+
+def _refuse_if_linked(before: TransformStage, after: TransformStage) -> None:
+    """With no cache the two would be one call, in which some steps act on others."""
+    steps, declared = [step.transform for step in flatten(before.chain)], after.chain._declared()
+    modes = [step for step in before.chain.modules() if isinstance(step, SetClampingMode)]
+    names = after.schema.names
+    has_boxes = names is None or any(declared.get(name, after.schema.kind(name)) == "boxes" for name in names)
+    if has_boxes and VISIBLE in declared and any(map(_may_cut, steps)):
+        link = "min_visibility cannot tell how much of a box was cut away before .cache()"
+    elif has_boxes and modes and modes[-1].clamping_mode is None:
+        link = "SetClampingMode(None) does not reach the transform after .cache()"
+    elif new := [name for name, kind in declared.items() if name != VISIBLE and after.schema.kind(name) != kind]:
+        raise ValueError(
+            f"the transform before .cache() has not moved {new[0]!r}, since only a later one declares it: "
+            f"put .declare({new[0]}={declared[new[0]]!r}) before both"
+        )
+    else:
+        return
+    raise ValueError(f"{link}: put both transforms on the same side of it")
+
+
+def _may_cut(step: Transform) -> bool:
+    clamps = isinstance(step, ClampBoundingBoxes | SanitizeBoundingBoxes)
+    return clamps or (type(step) is not Resize and may_move_pixels(step))
 
 
 def _recording(stages: Sequence[Stage], transform: TransformStage) -> list[Stage]:
@@ -85,23 +123,28 @@ class _Builder:
         source, stages = node.source, list(node.stages)
         ending = [stages.pop()] if stages and isinstance(stages[-1], ToTuple) else []
         schema = ending[0].schema if ending else node.info.schema
-        replaced, keys = uncached(stages), Keys(self._key)
+        replaced, code = uncached(stages), list[object]()
         # What stands before an earlier cache is that one's.
         start = max((place + 1 for place, stage in enumerate(stages) if isinstance(stage, ImageCache)), default=0)
         done, stages = stages[:start], stages[start:]
         if not done and _is_dataset(source):
             assert isinstance(source, Indexable)
-            self._needs_key(f"{source.info.name}, which runs your own code")
+            require_key(self._key, [source.data.__getitem__], source.info.name)
             stages.insert(0, Map(source.info.schema, source.data.__getitem__, None, None, 0))
-            source, keys = _Positions(source.data, source.info.name), keys.for_dataset(source.data)
+            stages[0].text = source.info.name
+            source = _Positions(source)
         elif not done and _only_hands_on(source) and any(map(_does_work, source.nodes)):
             shared = list(takewhile(lambda stage: stage.one_to_one, stages))
             source = source.over([self.node(Node(inner.source, (*inner.stages, *shared))) for inner in source.nodes])
             stages = stages[len(shared) :]
+        decoders = list(_foreign_decoders(Node(source, (*done, *stages))))
+        for stage, decoder in decoders:
+            require_key(self._key, [decoder], stage.text)
         for stage in stages:
-            if _is_costly(stage) or isinstance(stage, Decode | FlatMap):
-                for code in Signature(stage).foreign:
-                    self._needs_key(f"{getattr(code, '__name__', type(code).__name__)} in {stage.text}")
+            if _is_costly(stage) or isinstance(stage, FlatMap):
+                require_key(self._key, foreign := Signature(stage).foreign, stage.text)
+                code += foreign if stage.one_to_one else []
+        keys = Keys(self._key, UserState([*code, *(decoder for _, decoder in decoders)]))
         run: list[Stage] = []
         for stage in stages:
             if stage.one_to_one:
@@ -109,12 +152,11 @@ class _Builder:
                 continue
             done += self._cached_run(run, keys)
             if isinstance(stage, FlatMap):  # how many samples it gives is not known, so it is its input that is kept
-                done.append(ImageCache(stage.schema, self._store, keys, ()))
+                done.append(ImageCache(stage.schema, self._store, keys, (), bool(decoders)))
             done.append(stage)
             run = []
-        return Node(
-            source, (*done, *self._cached_run(run, keys), ImageCache(schema, self._store, keys, replaced), *ending)
-        )
+        last = ImageCache(schema, self._store, keys, replaced, bool(decoders))
+        return Node(source, (*done, *self._cached_run(run, keys), last, *ending))
 
     def _cached_run(self, run: list[Stage], keys: Keys) -> list[Stage]:
         """One stage in place of those from the first costly one to the last. A later `.decode` must be in it too."""
@@ -124,16 +166,13 @@ class _Builder:
         stop = len(run) if any(isinstance(stage, Decode) for stage in run[costly[0] :]) else costly[-1] + 1
         return [*run[: costly[0]], ResultCache(run[costly[0] : stop], self._store, keys), *run[stop:]]
 
-    def _needs_key(self, what: str) -> None:
-        if self._key is None:
-            raise ValueError(
-                f'.cache() cannot tell when the results of {what} change. Pass key="v1", and a new key whenever '
-                "they do. The code must not be random"
-            )
-
 
 class _Positions(Indexable):
     """A dataset's indices, so that reading an item is a stage, which the cache can skip."""
+
+    def __init__(self, dataset: Indexable) -> None:
+        super().__init__(dataset.data, dataset.info.name)
+        self.dataset = dataset
 
     def _item(self, index: int) -> int:
         return index
@@ -160,6 +199,15 @@ def _does_work(node: Node) -> bool:
     if any(map(_is_costly, node.stages)) or _is_dataset(node.source):
         return True
     return _only_hands_on(node.source) and any(map(_does_work, node.source.nodes))
+
+
+def _foreign_decoders(node: Node) -> Iterator[tuple[Stage, object]]:
+    """Each `.decode` in any branch that was given the user's function, with that function."""
+    for inner in node.source.nodes:
+        yield from _foreign_decoders(inner)
+    for stage in node.stages:
+        if isinstance(stage, Decode):
+            yield from ((stage, code) for code in Signature(stage).foreign)
 
 
 def _random_in(node: Node) -> Iterator[str]:

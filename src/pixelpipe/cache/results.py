@@ -16,7 +16,9 @@ from pixelpipe.chunks import columns as cols
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING
 from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.chunks.lazy import Call
 from pixelpipe.fields import IMAGE, KEY, Schema
+from pixelpipe.order.keys import fold
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.runner import StageRunner
 from pixelpipe.types import Ints
@@ -56,27 +58,43 @@ class ResultCache(CacheStage):
                 field: column for field, column in chunk.columns.items() if field in used or field is cols.WHOLE
             }
         written = frozenset(filter(self.writes, chunk.columns))
-        keys, keyless = self.keys.of_results(self.stages, chunk, StageRunner(self.stages, written).needed)
+        read = StageRunner(self.stages, written).needed  # which lacks a field that only becomes another, by `.rename`
+        read = None if read is None else read | written
+        keys, keyless = self.keys.of_results(self.stages, chunk, read)
         lookup = Lookup(keys)
         results, missing = self._find(lookup, keyless)
         errors: dict[int, Exception] = {}
+        added: dict[int, object] = {}
         for start in range(0, len(missing), _MADE_TOGETHER):
             made = self._make(chunk, np.array(missing[start : start + _MADE_TOGETHER]), context, errors)
-            made |= self._add({row: result for row, result in made.items() if row not in keyless}, lookup, chunk)
+            added |= self._add({row: result for row, result in made.items() if row not in keyless}, lookup, chunk)
             for row, result in made.items():
-                results[row] = result
+                results[row] = added.get(row, result)
+        if self.has_foreign_code and (rows := self._to_check(len(chunk), missing, list(added))):
+            again = Chunk(chunk.columns, fold(chunk.keys, 0))  # worker processes seed the global generators from these
+            for row in rows:
+                if row not in added or self._is_untouched(chunk.take(np.array([row])), read, keys[row]):
+                    for result in self._make(again, np.array([row]), context, {}).values():
+                        self._check(results[row], result, self.text)
         chunk.fail(errors)
         columns = cols.from_samples([result for result in results if result is not MISSING])
         if written != chunk.columns.keys():
             columns = {f: column for f, column in chunk.columns.items() if f not in written or f in columns} | columns
         chunk.columns = columns
 
+    def _is_untouched(self, row: Chunk, read: Wanted, key: Ints) -> bool:
+        """Whether the stages left a row's input as it was. They may change it in place, or read a stream to its end."""
+        if _holds_stream(row.samples()):
+            return False
+        return np.array_equal(self.keys.of_results(self.stages, row, read).keys[0], key)
+
     def _make(self, chunk: Chunk, rows: Ints, context: Context, errors: dict[int, Exception]) -> dict[int, object]:
         """What the stages write for each of these rows, unless it fails."""
         part = chunk.take(rows)
         part.slots = rows
-        self._run(part, Context(context.destination.apart(), context.cancel))
-        part.resolve([field for field in part.columns if self.writes(field)])
+        with self.keys.user_state.running():
+            self._run(part, Context(context.destination.apart(), context.cancel))
+            part.resolve([field for field in part.columns if self.writes(field)])
         errors |= {failure.slot: failure.error for failure in part.failures}
         for reason, images in part.costs.slow.items():
             chunk.costs.slowed(reason, images)
@@ -92,6 +110,14 @@ class ResultCache(CacheStage):
         if entry.ndim > 1:
             return {IMAGE: MappedTensor(entry, lookup, row)}
         return unpack(entry, lambda field, array: _mapped_if_large(MappedTensor(array, lookup, row, field)))
+
+
+def _holds_stream(value: object) -> bool:
+    if isinstance(value, Call):
+        return _holds_stream(value.value)
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_stream, value.values() if isinstance(value, dict) else value))
+    return hasattr(value, "read")
 
 
 def _mapped_if_large(mapped: MappedTensor) -> object:

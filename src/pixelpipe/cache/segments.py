@@ -58,8 +58,10 @@ class Segment:
         return self._used[0]
 
     @property
-    def is_removed(self) -> bool:
-        return not os.fstat(self.descriptor).st_nlink
+    def is_intact(self) -> bool:
+        """False once it is removed or cut short. Writing on would put zeros in entries that were checked already."""
+        status = os.fstat(self.descriptor)
+        return status.st_nlink > 0 and status.st_size == self.capacity
 
     def advance(self, size: int) -> None:
         self._used[0] += size
@@ -68,7 +70,7 @@ class Segment:
 def _close(descriptor: int, path: Path, used: list[int], owner: int) -> None:
     if os.getpid() == owner:  # a forked child inherits this finaliser
         with suppress(OSError):
-            os.ftruncate(descriptor, used[0]) if used[0] else path.unlink()
+            os.ftruncate(descriptor, min(used[0], os.fstat(descriptor).st_size)) if used[0] else path.unlink()
     os.close(descriptor)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import numbers
 import struct
 import sys
 from collections.abc import Callable
@@ -16,6 +17,7 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.errors import SampleTypeError
+from pixelpipe.storage.paths import DataPath
 from pixelpipe.types import Array
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
@@ -42,8 +44,10 @@ def flatten(value: object, other: Callable[[object], object] = _refuse) -> tuple
 
     def node(value: Any) -> object:
         kind = type(value)
-        if kind in _SCALARS or (isinstance(value, str) and not isinstance(value, np.generic)):
+        if kind in _SCALARS:
             return value
+        if kind is DataPath:
+            return ["data path", str.__str__(value), node(vars(value))]
         if kind is list or kind is tuple:
             return [kind.__name__, *map(node, value)]
         if kind is dict:
@@ -54,10 +58,11 @@ def flatten(value: object, other: Callable[[object], object] = _refuse) -> tuple
             return ["tensor", *array_node(value.numpy(force=True))]
         if kind is bytes:
             return ["bytes", *array_node(np.frombuffer(value, np.uint8))]
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcSU" and value.dtype.itemsize:
+        is_numpy = kind in (np.ndarray, np.memmap) or isinstance(value, np.generic)  # and not, say, a masked array
+        if is_numpy and value.dtype.kind in "biufcSU" and value.dtype.itemsize:
             return ["array" if isinstance(value, np.ndarray) else "number", *array_node(np.asarray(value))]
-        if isinstance(value, PIL.Image.Image):
-            parts = value.mode, value.size, value.tobytes(), value.getpalette(None), value.info.get("transparency")
+        if isinstance(value, PIL.Image.Image) and not _has_frames(value):
+            parts = value.mode, value.size, value.tobytes(), value.getpalette(None), _attributes(value)
             return ["pil", *map(node, parts), value.palette and value.palette.mode]
         if isinstance(value, Path):
             return ["path", str(value)]
@@ -67,6 +72,25 @@ def flatten(value: object, other: Callable[[object], object] = _refuse) -> tuple
         return ["other", node(other(value))]
 
     return json.dumps(node(value), separators=(",", ":")).encode(), arrays
+
+
+def _has_frames(image: PIL.Image.Image) -> bool:
+    """Whether later code may seek to another. A camera's MPO file is a photo with its previews."""
+    return bool(getattr(image, "is_animated", False)) and image.format != "MPO"
+
+
+def _attributes(image: PIL.Image.Image) -> dict[str, object]:
+    """What a loaded image has beside its pixels, such as its EXIF data and its colour profile."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(plain, value))
+        if isinstance(value, numbers.Rational) and not isinstance(value, int):  # a TIFF's resolution
+            return float(value)
+        return str.__str__(value) if isinstance(value, str) else value
+
+    info = {name: plain(value) for name, value in image.info.items()}
+    return {"info": info, "format": image.format} | ({"filename": image.filename} if hasattr(image, "filename") else {})
 
 
 def pack(value: object) -> NDArray[np.uint8]:
@@ -107,14 +131,25 @@ def unpack(packed: NDArray[np.uint8], lend: Callable[[Any, Array], object] | Non
 
 
 def _pil(
-    mode: str, size: tuple[int, int], data: bytes, palette: list[int] | None, transparency: object, palette_mode: str
+    mode: str,
+    size: tuple[int, int],
+    data: bytes,
+    palette: list[int] | None,
+    attributes: dict[str, object],
+    palette_mode: str,
 ) -> PIL.Image.Image:
     image = PIL.Image.frombytes(mode, size, data)
     if palette:
         image.putpalette(palette, palette_mode)
-    if transparency is not None:
-        image.info["transparency"] = transparency
+    for name, value in attributes.items():
+        setattr(image, name, value)
     return image
+
+
+def _data_path(text: str, attributes: dict[str, object]) -> DataPath:
+    path = DataPath(text)
+    vars(path).update(attributes)
+    return path
 
 
 def _tv_tensor(name: str, tensor: torch.Tensor, settings: dict[str, object]) -> object:
@@ -133,6 +168,7 @@ _FROM_PARTS: dict[str, Callable[..., object]] = {
     "list": lambda *parts: list(parts),
     "tuple": lambda *parts: parts,
     "path": Path,
+    "data path": _data_path,
     "pil": _pil,
     "tv": _tv_tensor,
 }

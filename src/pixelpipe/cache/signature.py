@@ -16,10 +16,11 @@ from torch import nn
 
 from pixelpipe.cache.serialize import flatten
 from pixelpipe.stages.base import Stage
+from pixelpipe.stages.dataset_transform import DatasetTransform
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.transforms.base import Transform
 
-_CONSTANTS = (type(None), bool, int, float, str, bytes, PurePath, enum.Enum, torch.dtype, np.dtype, np.generic, range)
+CONSTANTS = (type(None), bool, int, float, str, bytes, PurePath, enum.Enum, torch.dtype, np.dtype, np.generic, range)
 # These say where a stage stands, or follow from its other attributes.
 _OF_EVERY_STAGE = frozenset({"identity", "number", "place", "schema", "_after", "text"})
 _OF_EVERY_MODULE = frozenset(vars(nn.Module())) - {"_modules", "_buffers", "_parameters"}
@@ -38,7 +39,7 @@ class Signature:
         self.text = self._of(value)
 
     def _of(self, value: object) -> str:
-        if isinstance(value, _CONSTANTS):
+        if isinstance(value, CONSTANTS):
             return repr(value)
         if isinstance(value, list | tuple):
             return f"[{','.join(map(self._of, value))}]"
@@ -82,6 +83,8 @@ def _name(thing: object) -> str:
 
 def _settings(value: object) -> dict[str, object]:
     """The attributes of one of our objects, less those that change as it runs."""
+    if isinstance(value, DatasetTransform):
+        value = value.current()
     if isinstance(value, TransformStage):
         return {"chain": value.chain, "record": value.record}
     if dataclasses.is_dataclass(value):
@@ -109,12 +112,19 @@ def _of_code(code: object) -> str:
     if isinstance(code, types.CodeType):
         inner = [_of_code(item) if isinstance(item, types.CodeType) else _constants(item) for item in code.co_consts]
         return _digest(code.co_code + repr([inner, code.co_names]).encode())
-    if isinstance(code, nn.Module) or (dataclasses.is_dataclass(code) and not isinstance(code, type)):
-        return _name(type(code)) + _ADDRESS.sub("", repr(code))
+    if isinstance(code, nn.Module):
+        return _name(type(code)) + plain_repr(code)
     return _name(code) or _name(type(code))
+
+
+def plain_repr(value: object) -> str:
+    """Its `repr` without addresses, which differ in each process."""
+    return _ADDRESS.sub("", repr(value))
 
 
 def _constants(value: object) -> str:
     if isinstance(value, list | tuple):
         return repr(list(map(_constants, value)))
-    return repr(value) if isinstance(value, _CONSTANTS) else ""
+    if isinstance(value, frozenset):  # as in `x in {1, 2}`
+        return repr(sorted(map(_constants, value)))
+    return repr(value) if isinstance(value, CONSTANTS) else ""

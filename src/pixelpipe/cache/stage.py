@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeGuard
 
 import torch
 
 from pixelpipe.cache.keys import Keys
 from pixelpipe.cache.serialize import UnpackableError
+from pixelpipe.cache.spot_check import SpotChecks, agree
 from pixelpipe.cache.store import DecodedStore, Entry
 from pixelpipe.cache.values import Lookup
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING
+from pixelpipe.chunks.lazy import resolve_sample
 from pixelpipe.fields import Schema
 from pixelpipe.stages.base import Stage
 from pixelpipe.storage.terminal import warn
@@ -27,6 +29,7 @@ class CacheStage(Stage):
         self.store = store
         self.keys = keys
         self._warned = False
+        self._checks_of_old, self._checks_of_new = SpotChecks(), SpotChecks()
 
     @abstractmethod
     def _entry(self, value: object) -> Entry:
@@ -60,6 +63,20 @@ class CacheStage(Stage):
             if count:
                 chunk.costs.slowed(reason, count)
         return added
+
+    def _to_check(self, count: int, missing: Sequence[int], added: Sequence[int]) -> list[int]:
+        """The rows to make again. New entries show random code at once, and old ones show code that has changed."""
+        old = sorted(set(range(count)).difference(missing)) if missing else range(count)
+        return self._checks_of_old.among(old) + self._checks_of_new.among(added)
+
+    def _check(self, kept: object, made: object, what: str) -> None:
+        if not agree(resolve_sample(kept), made):
+            self._checks_of_old, self._checks_of_new = SpotChecks(), SpotChecks()  # so that a second try fails too
+            raise ValueError(
+                f"{what} gave another result than the one that .cache() holds for the same input. If it is random, put "
+                "the random part after .cache(). If its code or its data has changed, or another dataset has the same "
+                f"key, pass a new key= in place of {self.keys.user_key!r}"
+            )
 
     def _warn_if_unpackable(self, error: Exception) -> None:
         if isinstance(error, UnpackableError) and not self._warned:

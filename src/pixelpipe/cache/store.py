@@ -88,7 +88,7 @@ class DecodedStore:
         first = 0
         while first < len(entries) and not self.is_full:
             segment = writer.segment
-            room = 0 if segment is None or segment.is_removed else segment.capacity - segment.used
+            room = segment.capacity - segment.used if segment is not None and segment.is_intact else 0
             stop = bisect_right(starts, starts[first] + room) - 1
             if segment is not None and stop > first:
                 self._native.add(

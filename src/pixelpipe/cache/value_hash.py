@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from pixelpipe.image.read_ahead import streams_of
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import fold
 from pixelpipe.stages.base import UserStage
+from pixelpipe.storage.paths import DataPath, file_named
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice, read_all
 from pixelpipe.types import Ints
@@ -95,6 +97,8 @@ class _FileCollector:
         self._described: dict[object, str] = {}
 
     def stand_in(self, value: Any) -> object:
+        if isinstance(value, str):  # of a subclass
+            return type(value).__name__, str.__str__(value)
         if is_from_file(value):
             return "made", self._describe(value.fn), Signature(value.arguments).text, self.stand_in(value.value)
         value = settle(value)
@@ -103,7 +107,8 @@ class _FileCollector:
             return self._describe(code), data
         if hasattr(value, "getvalue") or (hasattr(value, "seekable") and value.seekable()):
             return "stream", self._file(value)
-        flatten(value)  # which raises, unless it is what a call gave
+        if not isinstance(value, str):
+            flatten(value)  # which raises, unless it is what a call gave
         return value
 
     def _describe(self, code: object) -> str:
@@ -143,6 +148,9 @@ def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str | os.PathLike):
         if len(text := os.fsdecode(value)) < _LONGEST_PATH:
             yield text
+            if isinstance(value, DataPath) or text.startswith("~"):
+                with suppress(ValueError):
+                    yield file_named(value)
     elif isinstance(value, list | tuple | dict):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _texts(part)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pixelpipe.cache.placement import without_cache
 from pixelpipe.chunks.lazy import view
 from pixelpipe.errors import call_user_code
 from pixelpipe.integrations.torch_workers import alone
@@ -53,6 +54,7 @@ def indices(which: Iterable[int], length: int) -> Ints:
 
 def matching(node: Node, predicate: Callable[..., object]) -> Ints:
     """The samples that a predicate accepts, as they are before any final transforms."""
+    node = without_cache(node)
     stages = list(node.stages)
     for place in reversed(range(len(stages))):
         stage = stages[place]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pixelpipe.cache.placement import without_cache
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Column
 from pixelpipe.chunks.context import Context
@@ -49,9 +50,8 @@ def column(node: Node, field: str) -> Array:
 
 
 def sizes(node: Node) -> Ints:
-    found = [
-        _sizes(chunk.columns[IMAGE]) for chunk in _read(_without(node, (ToTuple, TransformStage)), IMAGE, ".sizes()")
-    ]
+    node = _without(without_cache(node), (ToTuple, TransformStage))
+    found = [_sizes(chunk.columns[IMAGE]) for chunk in _read(node, IMAGE, ".sizes()")]
     return np.concatenate([np.zeros((0, 2), np.int64), *found])
 
 
