@@ -88,7 +88,8 @@ ON_SOUND_FILES = [
 def build(data, files, stages):
     def start():
         name = data.draw(st.sampled_from(sorted(ENCODED)), "source")
-        return Model(source(name, files), NUMBERS, name not in STREAMS)
+        pipe = pp.Pipe(source(name, files), categories=["a", "b", "c"])  # each layout has its own names for the three
+        return Model(pipe, NUMBERS, name not in STREAMS)
 
     model = start()
     for stage in data.draw(st.lists(st.sampled_from(stages), max_size=4), "stages"):

@@ -119,3 +119,5 @@ def test_what_would_be_wrong_is_said():
         ranks([0, 0, 1], 1, 2)[0].load_state_dict(ranks([0, 1, 1], 1, 2)[0].state_dict())
     with pytest.warns(UserWarning, match="1 groups, with 1 samples in all, cannot fill a batch of 2"):
         assert len(steps(ranks([0, 0, 1], 1, 2, drop_last=True))) == 1
+    with pytest.raises(ValueError, match=r"cannot fill a batch of 2, which steps_per_epoch needs: .* drop_last=True"):
+        steps(ranks([0, 0, 1], 1, 2, steps_per_epoch=1))

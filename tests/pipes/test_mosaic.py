@@ -141,3 +141,11 @@ def test_pil_images_and_floats_make_the_same_mosaic(photos):
     for pipe in (pp.folder(photos, decoder="pil"), pp.folder(photos).map(torch.Tensor.float, field="image")):
         for ours, other in zip(fused, samples_of(pipe.take(4).mosaic(48)), strict=True):
             assert (ours["image"].float() - other["image"].float()).abs().max() <= 1.5
+
+
+def test_a_canvas_over_the_pixel_limit_is_refused_at_once(monkeypatch):
+    monkeypatch.setenv("PIXELPIPE_MAX_PIXELS", "100")
+    data = pp.Pipe([{"image": torch.zeros(3, 2, 2, dtype=torch.uint8)}])
+    assert data.mosaic(10)[0]["image"].shape == (3, 10, 10)
+    with pytest.raises(ValueError, match=r"\.mosaic\(\(10, 11\)\) .* over the limit of 100"):
+        data.mosaic((10, 11))

@@ -101,8 +101,19 @@ class Call(Lazy):
 
     def settle(self) -> object:
         if self.fn is not None:
+            if isinstance(self.value, Call) and isinstance(self.value.value, Call):
+                _settle_innermost_first(self.value)
             self.value, self.fn, self.arguments = self.fn(resolve(self.value), *self.arguments), None, ()
         return self.value
+
+
+def _settle_innermost_first(call: Call) -> None:
+    """A long chain of `.map(field=)` would otherwise recurse once for each."""
+    chain = [call]
+    while chain[-1].fn is not None and isinstance(inner := chain[-1].value, Call):
+        chain.append(inner)
+    for link in reversed(chain):
+        link.settle()
 
 
 class FileCall(Call):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pixelpipe.loader.assembly import SUBSTITUTES, Job, Substitutes
+from pixelpipe.loader.assembly import SUBSTITUTES, Assembler, Batches, Job, Substitutes
 from pixelpipe.loader.epoch_plan import EpochPlan
 from pixelpipe.loader.indexed_plan import EpochOrder, IndexedPlan
 from pixelpipe.loader.rank_store import RankStore
@@ -16,6 +16,7 @@ from pixelpipe.loader.state import FIXED_WITHIN_AN_EPOCH, Progress, State, check
 from pixelpipe.order.batches import ListedOrder, ListedSteps, group_into_runs
 from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import Passes
+from pixelpipe.order.passes import InPass
 from pixelpipe.sources.base import Source
 from pixelpipe.types import Ints
 
@@ -60,18 +61,30 @@ class GroupedPlan(IndexedPlan):
                 "a sampler takes samples from remote shards in any order, so each batch may download many shards: "
                 "use shuffle=True, weights= or .subset, which read them a few at a time"
             )
+        if options.drop_last and (small := self._small_groups()):
+            yield f"{small}, so drop_last leaves them out of every epoch"
+
+    def batches(self, start: Progress, assembler: Assembler) -> Batches:
         if self.ranks.has_peers and self._other_rank_drew_otherwise():
-            yield (
-                "the sampler gives other indices on another rank, so the Loader, which shares them out, will lose and "
+            raise ValueError(
+                "the sampler gives other indices on another rank, so the Loader, which shares them out, would lose and "
                 "repeat samples. If it takes each rank's share by itself, pass rank=0, world_size=1"
             )
-        if options.groups is not None and (options.drop_last or options.steps_per_epoch):
-            sizes = np.bincount(options.groups)
-            if len(small := sizes[sizes < self._run]):
-                yield (
-                    f"{len(small)} groups, with {small.sum()} samples in all, cannot fill a batch of {self._run} "
-                    "and are never loaded: merge them with others, or leave out drop_last and steps_per_epoch"
-                )
+        if self.options.steps_per_epoch and not self.options.drop_last and (small := self._small_groups()):
+            raise ValueError(
+                f"{small}, which steps_per_epoch needs: merge them with others, or drop them with drop_last=True"
+            )
+        return super().batches(start, assembler)
+
+    def _small_groups(self) -> str | None:
+        """Describes the groups that have too few samples for one batch, where none is drawn twice in a pass."""
+        sampler = self.options.sampler and self.options.sampler.sampler
+        if self.options.groups is None or self.options.bounds is not None or getattr(sampler, "replacement", False):
+            return None
+        sizes = np.bincount(self.options.groups)
+        if not len(small := sizes[sizes < self._run]):
+            return None
+        return f"{len(small)} groups, with {small.sum()} samples in all, cannot fill a batch of {self._run}"
 
     def save(self, progress: Progress) -> State:
         return super().save(progress) | {"drawn": self._drawn(progress.position)}
@@ -85,10 +98,10 @@ class GroupedPlan(IndexedPlan):
         options, world = self.options, self._share.world
         if self._epoch_samples is not None:
             size = self._pass_size()
-            passes = Passes(size, lambda number: self._list_pass(number).resized(size))
+            passes = Passes(size, lambda number: self._in_pass(self._list_pass(number).resized(size), number))
             return EpochOrder(source, self._steps(position, size), passes, self.epoch * self._epoch_samples)
         order = self._list_pass(self.epoch)
-        passes, position = Passes(len(order), lambda _: order), min(position, len(order))
+        passes, position = Passes(len(order), lambda _: self._in_pass(order, self.epoch)), min(position, len(order))
         if order.edges is None:
             return EpochOrder(source, self._steps(position, len(order)), passes)
         if options.groups is None:
@@ -139,16 +152,18 @@ class GroupedPlan(IndexedPlan):
     def _substitutes(self, order: EpochOrder) -> Substitutes:
         """Only samples that are in the pass, and of the same group."""
         sampler, groups, listed = self.options.sampler, self.options.groups, order.passes.at(order.origin)
+        listed = listed.order if isinstance(listed, InPass) else listed
         assert isinstance(listed, ListedOrder)
         chosen, own_batch_first = listed.indices, self._sharded or (sampler is not None and sampler.batched)
 
         def pools(job: Job, slot: int) -> Iterator[Ints]:
+            offset, index = job.place(slot)
             if own_batch_first:
                 yield job.indices
             if groups is not None:
-                yield chosen[groups[chosen] == groups[job.indices[slot]]]
+                yield offset + chosen[groups[chosen] == groups[index]]
             if groups is None or len(job.indices) == 1:
-                yield chosen
+                yield offset + chosen
 
         def substitutes(job: Job, slot: int) -> Iterator[tuple[Source, int]]:
             for pool in filter(len, pools(job, slot)):

@@ -177,10 +177,11 @@ class Passes:
     def _split(self, positions: Ints) -> Iterator[tuple[Order, slice | NDArray[np.bool_], Ints]]:
         numbers, within = np.divmod(positions, self._size)
         for number, rows in _groups(numbers):
-            if number not in self._orders:
-                self._orders = {n: order for n, order in self._orders.items() if n == number - 1}
-                self._orders[number] = self._order_of(number)
-            yield self._orders[number], rows, within[rows]
+            known = self._orders  # which another thread may replace
+            if (order := known.get(number)) is None:
+                order = self._order_of(number)
+                self._orders = {n: other for n, other in known.items() if n == number - 1} | {number: order}
+            yield order, rows, within[rows]
 
 
 def make_order(

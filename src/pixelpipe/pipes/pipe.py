@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -22,11 +21,14 @@ from pixelpipe.fields import Schema
 from pixelpipe.formats.shard_fields import Packing
 from pixelpipe.image.decoder import Decoder, ImageDecoder
 from pixelpipe.integrations import transformers_trainer
+from pixelpipe.integrations.call_stack import frames_in
 from pixelpipe.integrations.torch_workers import alone, each_alone, worker_share
 from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import make_order
 from pixelpipe.pipes import subset, summaries
+from pixelpipe.pipes.classes import Classes, joined_classes
 from pixelpipe.pipes.explain import explain
+from pixelpipe.pipes.nesting import shallow
 from pixelpipe.pipes.plan import Plan, transforms_in
 from pixelpipe.pipes.stage_order import extended
 from pixelpipe.pipes.subset import whole_number
@@ -36,6 +38,7 @@ from pixelpipe.sources.blocks import block_keys, iterate, samples_of
 from pixelpipe.sources.dispatch import source_of
 from pixelpipe.sources.gather import Concatenated, Selected
 from pixelpipe.sources.mix import Mixed
+from pixelpipe.sources.mix_checks import Cause, holds_mixture, require_every_epoch
 from pixelpipe.sources.mosaic import Mosaic
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.shards.members import members
@@ -58,6 +61,10 @@ from pixelpipe.storage.openers import Opener
 from pixelpipe.transforms.arguments import Fill
 from pixelpipe.types import Array, Ints
 
+_LOADERS = "torch.utils.data._utils.fetch", "pixelpipe.loader"  # the modules from which a dataset's items are read
+_AS_DATASET = Cause("a DataLoader or a Dataset", "give the pipe itself to pp.Loader, or join the pipes with +")
+_ARCHIVES = Cause("a list of archives", "open each pipe's archives first, and mix their samples")
+
 
 class Pipe(IterableDataset[Any]):
     """A dataset, described as a source and the stages that follow it. Each method returns a new pipe.
@@ -79,26 +86,29 @@ class Pipe(IterableDataset[Any]):
             self.__dict__.update(data.__dict__)
         else:
             self._node = Node.of(source_of(data))
-            self._categories = self._node.info.categories
+            self._classes = Classes(self._node.info.categories)
             self._places = 0  # the number of random stages so far
             self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
             self._packing: Packing | None = None  # of shards that are not decoded yet
             self._members: MembersByExtension = {}  # once they are: the extensions that still stand for fields
         if categories is not None:
-            self._categories = categories
+            self._classes = Classes(categories, self._classes.fields)
 
     @property
     def categories(self) -> list[str] | None:
         """The class names that labels count through, if there are any."""
-        return None if self._categories is None else list(self._categories)
+        names = self._classes.names
+        return None if names is None or self._classes.partial else list(names)
 
     # Reading
 
     def __iter__(self) -> Iterator[Any]:
         worker = worker_share()
         order = transformers_trainer.training_order(self)
-        share = Share(*worker or (0, 1), self._key()) if order is None else Share(*worker or (0, 1), **order)
+        if order is None:
+            self._check_caller()
+        share = Share(*worker or (0, 1), self._key()) if order is None else Share(*worker or (0, 1), **order, number=0)
         samples = iterate(self._plan.node, share, resolved=True)
         return samples if worker is None else each_alone(samples)
 
@@ -199,6 +209,7 @@ class Pipe(IterableDataset[Any]):
         Args:
             pattern: a wildcard, which is matched against each file's whole path.
         """
+        require_every_epoch(self._node, _ARCHIVES)
         return Pipe(members(self._node, pattern))
 
     def webdataset(self, counts: object = None) -> Pipe:
@@ -209,6 +220,7 @@ class Pipe(IterableDataset[Any]):
         Args:
             counts: the samples in each shard: one number, a list, a dict by name, or the names of `_stats.json` files.
         """
+        require_every_epoch(self._node, _ARCHIVES)
         source, index = open_shards(self._node, counts)
         pipe = Pipe(source, categories=index.categories)
         pipe._packing = index.packing
@@ -301,7 +313,7 @@ class Pipe(IterableDataset[Any]):
         Args:
             dir: a local folder; by default `PIXELPIPE_CACHE`, or else `~/.cache/torch/pixelpipe`.
             max_size: bytes, or text such as `"200GB"`; by default half of the free space. The rest is decoded as usual.
-            key: needed if your own code comes before the cache. Change it whenever that code changes.
+            key: needed if your own code comes before the cache. Change it whenever that code's results do.
         """
         return self._of(cached(self._node, dir, max_size, key))
 
@@ -447,7 +459,7 @@ class Pipe(IterableDataset[Any]):
         return pipe
 
     def __add__(self, other: Dataset[Any]) -> Pipe:  # type: ignore[override]
-        """This pipe's samples, then the other's. It has categories if both have the same."""
+        """This pipe's samples, then the other's. A label must not name different classes in the two."""
         parts = [self, Pipe(other)]
         nodes = [part._node for part in parts]
         return combined(Concatenated(*nodes) if all(node.indexed for node in nodes) else Chained(*nodes), parts)
@@ -470,7 +482,17 @@ class Pipe(IterableDataset[Any]):
     def _indexed(self) -> bool:
         return self._node.indexed
 
+    @cached_property
+    def _holds_mixture(self) -> bool:
+        return holds_mixture(self._node)
+
+    def _check_caller(self) -> None:
+        """Indexing and iterating give a mixture's first epoch. That is wrong only for a caller that has epochs."""
+        if self._holds_mixture and any(frames_in(*_LOADERS)):
+            require_every_epoch(self._node, _AS_DATASET)
+
     def _at(self, indices: Ints, keys: Ints) -> list[Any]:
+        self._check_caller()
         with alone():
             return list(samples_of(self._plan.node.read(indices, keys, Context()), self._source.info.name))
 
@@ -484,8 +506,9 @@ class Pipe(IterableDataset[Any]):
 
     def _of(self, node: Node) -> Pipe:
         pipe = copy(self)
-        pipe._node = node
-        vars(pipe).pop("_plan", None)
+        pipe._node = node if node.source is self._source else shallow(node)
+        for name in ("_plan", "_holds_mixture"):
+            vars(pipe).pop(name, None)
         return pipe
 
     def _on(self, source: Source | Stream) -> Pipe:
@@ -495,6 +518,7 @@ class Pipe(IterableDataset[Any]):
     def _then(self, stage: Stage, draws: bool = False) -> Pipe:
         pipe = self._of(extended(self._node, stage))
         pipe._calls = max(self._calls, stage.number)
+        pipe._classes = self._classes.after(stage)
         pipe._places += draws
         pipe._grouped &= isinstance(stage, Filter)
         return pipe
@@ -515,17 +539,7 @@ class Pipe(IterableDataset[Any]):
 def combined(source: Source | Stream, parts: Sequence[Pipe]) -> Pipe:
     """The pipe of a source that is made of these pipes' nodes."""
     pipe = parts[0]._of(Node(source))
-    named = [part.categories for part in parts if part.categories is not None]
-    for other in named[1:]:
-        for label, (one, another) in enumerate(zip(named[0], other, strict=False)):
-            if one != another:
-                warnings.warn(
-                    f"these pipes have different categories: label {label} is {one!r} in one and {another!r} in "
-                    "another. To share labels, read both with the same categories=, or renumber one with .map",
-                    stacklevel=3,
-                )
-                break
-    pipe._categories = named[0] if len(named) == len(parts) and all(other == named[0] for other in named) else None
+    pipe._classes = joined_classes([part._classes for part in parts], [part._schema for part in parts])
     pipe._packing = Packing.joined([part._packing for part in parts])
     pipe._members = {name: member for part in parts for name, member in part._members.items()}
     pipe._places, pipe._calls = max(part._places for part in parts), max(part._calls for part in parts)

@@ -9,6 +9,7 @@ from pixelpipe.chunks.columns import WHOLE, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.order.keys import fold
+from pixelpipe.order.passes import split_offsets
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.blocks import samples_of
 from pixelpipe.sources.node import Node
@@ -29,13 +30,14 @@ class Grouped(Source):
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         chunk = Chunk({WHOLE: Objects(indices.tolist())}, keys)
-        chunk.rebuild(self._group, indices.tolist(), keys.tolist())
+        offsets, places = split_offsets(indices) if self.advances else (indices * 0, indices)
+        chunk.rebuild(self._group, offsets.tolist(), places.tolist(), keys.tolist())
         return chunk
 
-    def _group(self, index: int, key: int) -> list[object]:
+    def _group(self, offset: int, index: int, key: int) -> list[object]:
         node = self.nodes[0]
         indices = np.arange(index * self._size, min((index + 1) * self._size, len(node)))
-        return list(samples_of(node.read(indices, fold(key, -1 - indices), Context()), node.info.name))
+        return list(samples_of(node.read(offset + indices, fold(key, -1 - indices), Context()), node.info.name))
 
     def _info(self) -> Info:
         inner = self.nodes[0].info

@@ -14,6 +14,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve_sample
 from pixelpipe.order.keys import derive, fold
 from pixelpipe.order.orders import Strided, shards_needed
+from pixelpipe.order.passes import InPass
 from pixelpipe.sources.base import Info, Share, Source, Stream, digest
 from pixelpipe.sources.gather import Selected
 from pixelpipe.sources.node import Node
@@ -68,10 +69,13 @@ def _staged(node: Node, fetch: Callable[[], Source]) -> Node:
 
 def _in_blocks(source: Source, share: Share, node: Node) -> Generator[Callable[[], Source], None, None]:
     key = share.key if share.shuffle else None
+    number = share.number if source.advances else None
     if (pooled := source.pooled_order()) is None:
         order = source_order(source, key, share.world, share.window, by_shard=share.by_shard)
+        order = order if number is None else InPass(order, number, key)
     else:
-        source, order = pooled.pool, pooled.order(key, share.world, share.window, 0, len(source))
+        order = pooled.order(key, share.world, share.window, number or 0, len(source), number is not None)
+        source = pooled.pool
     ours = Strided(len(order), order, share.rank, share.world)
     if source.info.shard_sizes is None:
         size = SMALL_BLOCK if share.mix else max(1, len(ours))

@@ -13,6 +13,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.order.orders import Lanes, Order
+from pixelpipe.order.passes import split_offsets
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.node import Node
 from pixelpipe.types import Ints
@@ -30,8 +31,18 @@ class Gather(Source):
     def locate(self, indices: Ints) -> tuple[Ints | None, Ints]:
         """The node that has each of these samples (None if there is only one), and its index there."""
 
-    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+    def _locate_in_pass(self, indices: Ints) -> tuple[Ints | None, Ints]:
+        """`locate`, for indices that may say which pass they are for. A node that advances is told too."""
+        if not self.advances:
+            return self.locate(indices)
+        offsets, indices = split_offsets(indices)
         owners, places = self.locate(indices)
+        if owners is not None:
+            offsets = offsets * np.array([node.advances for node in self.nodes])[owners]
+        return owners, places + offsets
+
+    def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
+        owners, places = self._locate_in_pass(indices)
         if owners is None:
             return self.nodes[0].read(places, keys, context)
         found = []
@@ -46,7 +57,7 @@ class Gather(Source):
             yield self.over([stack.enter_context(node.open()) for node in self.nodes])
 
     def prefetch(self, indices: Ints) -> None:
-        owners, places = self.locate(indices)
+        owners, places = self._locate_in_pass(indices)
         for owner, node in enumerate(self.nodes):
             node.prefetch(places if owners is None else places[owners == owner])
 
@@ -89,6 +100,10 @@ class Selected(Gather):
         super().__init__(inner)
         self.chosen = chosen
         self._how = how
+        # A shuffle keeps whatever its source holds, but listed indices stand for particular samples.
+        self.forwards_passes = not isinstance(chosen, np.ndarray) and len(chosen) == len(inner)
+        self.is_prefix = isinstance(chosen, range) and chosen == range(len(chosen)) and chosen != range(len(inner))
+        self.is_prefix |= how.startswith("take(")
 
     def __len__(self) -> int:
         return len(self.chosen)

@@ -18,14 +18,16 @@ from pixelpipe.order.indices import span
 from pixelpipe.order.interleaving import Interleaved, interleave
 from pixelpipe.order.keys import derive
 from pixelpipe.order.orders import Order, Passes
+from pixelpipe.order.passes import InPass, pass_of, split_offsets
 from pixelpipe.sources.base import Info, PooledOrder, Share, Source, Stream, digest
 from pixelpipe.sources.blocks import AlreadyRead, chunks
-from pixelpipe.sources.gather import Concatenated, Gather, joined_info
+from pixelpipe.sources.gather import Concatenated, Gather, Named, joined_info
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.shard_order import source_order
 from pixelpipe.types import Ints
 
 _BLOCK = 64  # samples in one block of a mixed stream; checkpoints count in these
+_PASSES_KEPT = 4  # orders
 _RESOLUTION = 1 << 24  # of a stream's weights
 
 
@@ -36,7 +38,7 @@ def _name(nodes: Sequence[Node], shares: Sequence[float]) -> str:
 class Mixed(Gather):
     """Mixes indexed pipes. A pass ends when one of them has given every sample, and the next goes on from there.
 
-    Its one node is the pool of all their samples. An index of its own is a position in the first pass.
+    Its one node is the pool of all their samples. An index of its own is a position in the pass that it names.
     """
 
     def __init__(self, nodes: Sequence[Node], shares: Sequence[float]) -> None:
@@ -44,22 +46,32 @@ class Mixed(Gather):
         self._sizes = [len(node) for node in nodes]
         self._nested = [node.samples("mix").pooled_order() for node in nodes]  # of parts that are mixtures themselves
         pools = [
-            node if inner is None else node.on(inner.pool) for node, inner in zip(nodes, self._nested, strict=True)
+            node if inner is None else node.on(Named(inner.pool, inner.pool.info.name))  # so that plans see into it
+            for node, inner in zip(nodes, self._nested, strict=True)
         ]
         super().__init__(Concatenated(*pools))
         length = min(size / share for size, share in zip(self._sizes, shares, strict=True))
-        self._counts = [min(size, max(1, round(length * s))) for size, s in zip(self._sizes, shares, strict=True)]
+        self.counts = [min(size, max(1, round(length * s))) for size, s in zip(self._sizes, shares, strict=True)]
         self._firsts = [0, *accumulate(map(len, pools))]
         self._shard_sizes = [pool.info.shard_sizes for pool in pools]
         self._parts = nodes
         self._seed: int | None = None
+        self._orders: dict[int, Order] = {}  # by their passes' offsets
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_first_pass"}
+        return vars(self) | {"_orders": {}}
 
     @cached_property
-    def _first_pass(self) -> Order:
-        return self._order(None, 1, 1, 0, len(self))
+    def advances(self) -> bool:
+        return self.counts != self._sizes or any(part.advances for part in self._parts)
+
+    def _pass(self, offset: int) -> Order:
+        known = self._orders  # which another thread may replace
+        if (order := known.get(offset)) is None:
+            number, seed = pass_of(offset)
+            order = self._order(seed, 1, 1, number, len(self), True)
+            self._orders = dict([*known.items(), (offset, order)][-_PASSES_KEPT:])
+        return order
 
     def shuffled(self, seed: int) -> Mixed:
         """With each part in one fixed order, which keeps the proportions."""
@@ -69,29 +81,39 @@ class Mixed(Gather):
         return other
 
     def __len__(self) -> int:
-        return sum(self._counts)
+        return sum(self.counts)
 
     def locate(self, indices: Ints) -> tuple[None, Ints]:
-        return None, self._first_pass[indices]
+        return None, self._pass(0)[indices]
+
+    def _locate_in_pass(self, indices: Ints) -> tuple[None, Ints]:
+        offsets, places = split_offsets(indices)
+        for offset in set(offsets.tolist()):
+            rows = offsets == offset
+            places[rows] = self._pass(offset)[places[rows]]
+        return None, places
 
     def pooled_order(self) -> PooledOrder:
         return PooledOrder(self.nodes[0], self._order)
 
-    def _order(self, seed: int | None, lanes: int, window: int, number: int, stop: int) -> Order:
+    def _order(self, seed: int | None, lanes: int, window: int, number: int, stop: int, advance: bool) -> Order:
         seed = self._seed if seed is None else seed
-        parts = [Passes(size, partial(self._part, i, seed, lanes, window)) for i, size in enumerate(self._sizes)]
+        parts = [
+            Passes(size, partial(self._part, i, seed, lanes, window, advance)) for i, size in enumerate(self._sizes)
+        ]
         shards = [
             None if sizes is None else (np.cumsum(sizes), 2 * window * lanes * int(sizes.max()))
             for sizes in self._shard_sizes
         ]
-        return Interleaved(parts, self._counts, self._firsts, shards, number, lanes, stop)
+        return Interleaved(parts, self.counts, self._firsts, shards, number, lanes, stop)
 
-    def _part(self, part: int, seed: int | None, lanes: int, window: int, number: int) -> Order:
+    def _part(self, part: int, seed: int | None, lanes: int, window: int, advance: bool, number: int) -> Order:
         seed, size = None if seed is None else derive(seed, "mix", part), self._sizes[part]
         if (inner := self._nested[part]) is not None:
-            return inner.order(seed, lanes, window, number, size)
+            return inner.order(seed, lanes, window, number, size, advance)
         key = None if seed is None else derive(seed, number, "order")
-        return source_order(self._parts[part], key, lanes, window)
+        order = source_order(self._parts[part], key, lanes, window)
+        return InPass(order, number, seed) if advance and self._parts[part].advances else order
 
     def _info(self) -> Info:
         info = replace(self.nodes[0].info, name=self._name)
@@ -106,13 +128,18 @@ class Mixed(Gather):
 
     def prefetch(self, indices: Ints) -> None:
         """Fetches for the first and the last samples of each such shard, since the parts' shards may end within it."""
+        if self.info.shard_sizes is None:
+            return
         run = self._shard_size
         ends = np.concatenate([np.arange(min(run, _BLOCK)), np.arange(max(0, run - _BLOCK), run)])
-        starts = np.array(list(dict.fromkeys((indices // run * run).tolist())), np.int64)
-        super().prefetch(np.minimum((starts[:, None] + ends).ravel(), len(self) - 1))
+        offsets, places = split_offsets(indices)
+        offsets, starts = split_offsets(
+            np.array(list(dict.fromkeys((offsets + places // run * run).tolist())), np.int64)
+        )
+        super().prefetch((offsets[:, None] + np.minimum(starts[:, None] + ends, len(self) - 1)).ravel())
 
     def fingerprint(self) -> str:
-        return digest("mix", self.nodes[0].fingerprint(), self._counts, self._sizes, self._seed)
+        return digest("mix", self.nodes[0].fingerprint(), self.counts, self._sizes, self._seed)
 
 
 class MixedStreams(Stream):
@@ -151,7 +178,9 @@ class MixedStreams(Stream):
     def _chunks(self, part: int, share: Share) -> Generator[Chunk, None, None]:
         for lap in count():
             found = 0
-            with closing(chunks(self.nodes[part], replace(share, key=derive(share.key, "mix", part, lap)))) as stream:
+            number = None if share.number is None else share.number + lap
+            own = replace(share, key=derive(share.key, "mix", part, lap), number=number)
+            with closing(chunks(self.nodes[part], own)) as stream:
                 for chunk in stream:
                     found += len(chunk)
                     yield chunk

@@ -20,7 +20,9 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve
 from pixelpipe.errors import refusals_typed
 from pixelpipe.fields import IMAGE, Sample, is_per_object
+from pixelpipe.image.options import check_pixels, max_pixels
 from pixelpipe.order.keys import derive, fold, unit
+from pixelpipe.order.passes import split_offsets
 from pixelpipe.sources.base import Info, digest
 from pixelpipe.sources.gather import Gather
 from pixelpipe.sources.node import Node
@@ -79,6 +81,10 @@ class Mosaic(Gather):
     def __init__(self, node: Node, size: int | Sequence[int], p: float, fill: arguments.Fill) -> None:
         super().__init__(node)
         self._size = arguments.integers("size", arguments.two("size", size), low=4)
+        try:
+            check_pixels(self._size[0], self._size[1], max_pixels())
+        except ValueError as error:
+            raise ValueError(f".mosaic({size}) cannot make its canvas: {error}") from None
         self._p = arguments.probability(p)
         self._fill, self._mask_fill = arguments.fill(fill)
         self._schema = node.info.schema
@@ -103,6 +109,7 @@ class Mosaic(Gather):
             return self.nodes[0].read(indices, keys, context)
         if context.wanted is not None:  # a tile's image gives its size
             context = context._replace(wanted=context.wanted | {IMAGE})
+        offsets, places = split_offsets(indices) if self.advances else (indices * 0, indices)
         own = fold(keys, _SALT)
         homes = np.where(unit(fold(own, 1)) < self._p, fold(own, 2) % 4, _ALONE)  # where each sample itself goes
         tiles: list[list[_Tile]] = [[] for _ in indices]
@@ -114,7 +121,7 @@ class Mosaic(Gather):
                     break
                 at_home = homes[rows] == corner
                 drawn = np.where(at_home, keys[rows], fold(own[rows], 3 + corner + 4 * attempt))
-                chosen = np.where(at_home, indices[rows], self._partners(indices[rows], drawn))
+                chosen = np.where(at_home, indices[rows], offsets[rows] + self._partners(places[rows], drawn))
                 chunk = self.nodes[0].read(chosen, drawn, context.apart()).renumber(rows)
                 chunk.keys = own[chunk.slots]
                 if len(chunk):

@@ -55,6 +55,15 @@ class Node(Source):
     def run(self) -> StageRunner:
         return StageRunner(self.stages, self.wanted)
 
+    @cached_property
+    def advances(self) -> bool:
+        return self.source.advances
+
+    @cached_property
+    def depth(self) -> int:
+        """How many pipes lie within each other here."""
+        return 1 + max((inner.depth for inner in self.source.nodes), default=0)
+
     @property
     def indexed(self) -> bool:
         return self.info.cause is None

@@ -25,12 +25,13 @@ class Chained(Stream):
 
     hands_on = True
 
-    def __init__(self, first: Node, second: Node) -> None:
-        self._joined = replace(joined_info("", [first, second]), cause=first.info.cause or second.info.cause)
+    def __init__(self, *parts: Node) -> None:
+        cause = next(filter(None, (part.info.cause for part in parts)), None)
+        self._joined = replace(joined_info("", parts), cause=cause)
         # A long sum is one list, and not a deep tree. `_tree` keeps its shape, on which checkpoints depend.
-        self.nodes = [*first.parts(Chained), *second.parts(Chained)]
-        trees = (n.source._tree if isinstance(n.source, Chained) and not n.stages else "n" for n in (first, second))
-        self._tree: str = "".join(trees) + "+"  # in postfix
+        self.nodes = [inner for part in parts for inner in part.parts(Chained)]
+        trees = (n.source._tree if isinstance(n.source, Chained) and not n.stages else "n" for n in parts)
+        self._tree: str = "".join(trees) + "+" * (len(parts) - 1)  # in postfix
 
     def blocks(self, share: Share) -> Generator[Callable[[], Source], None, None]:
         if share.mix:
@@ -111,18 +112,19 @@ class _Derived(Items):
     """What `.take(n)` or `.batch(n)` makes of a stream."""
 
     verb: str
+    forwards_passes = False
 
     def __init__(self, node: Node, n: int) -> None:
         self.nodes = [node]
-        self._n = n
+        self.n = n
 
     def _info(self) -> Info:
         info = self.nodes[0].info
         schema = info.schema if self.passes_fields else info.schema.rebuilt()
-        return replace(info, name=f"{info.name}.{self.verb}({self._n})", schema=schema, shard_sizes=None)
+        return replace(info, name=f"{info.name}.{self.verb}({self.n})", schema=schema, shard_sizes=None)
 
     def fingerprint(self) -> str:
-        return digest(self.nodes[0].fingerprint(), self.verb, self._n)
+        return digest(self.nodes[0].fingerprint(), self.verb, self.n)
 
 
 class Prefix(_Derived):
@@ -132,7 +134,7 @@ class Prefix(_Derived):
 
     def start(self, key: int) -> Iterator[object]:
         with closing(chunks(self.nodes[0], Share(key=key))) as stream:
-            yield from islice(chain.from_iterable(map(_outcomes, stream)), self._n)
+            yield from islice(chain.from_iterable(map(_outcomes, stream)), self.n)
 
 
 class Groups(_Derived):
@@ -142,7 +144,7 @@ class Groups(_Derived):
 
     def start(self, key: int) -> Iterator[list[object]]:
         with closing(iterate(self.nodes[0], Share(key=key), resolved=True)) as samples:
-            while group := list(islice(samples, self._n)):
+            while group := list(islice(samples, self.n)):
                 yield group
 
 

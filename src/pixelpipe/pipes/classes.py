@@ -1,0 +1,72 @@
+"""What is known of a pipe's class numbers, so that joining pipes never gives one number two meanings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from pixelpipe.fields import LABEL, Schema
+from pixelpipe.stages.base import Stage
+from pixelpipe.stages.map import Map
+from pixelpipe.stages.rename import Rename
+
+_UNUSED = "N/A"  # the readers' name for a number that no class has
+
+
+class Classes(NamedTuple):
+    """`names` are those of the numbers in `fields`, before the user's `maps` of those fields. They are the whole pipe's
+    categories unless they are `partial`: those of only some of its parts."""
+
+    names: Sequence[str] | None = None
+    fields: frozenset[str] = frozenset({LABEL, "labels", "segmentation"})
+    maps: tuple[object, ...] = ()
+    partial: bool = False
+
+    def after(self, stage: Stage) -> Classes:
+        if isinstance(stage, Map) and stage.field in self.fields:
+            return self._replace(maps=(*self.maps, stage.fn))
+        if isinstance(stage, Rename):
+            renamed = [new for new, old in stage.choices.items() if not self.fields.isdisjoint(old)]
+            return self._replace(fields=self.fields.union(renamed))
+        return self
+
+
+def joined_classes(parts: Sequence[Classes], schemas: Sequence[Schema]) -> Classes:
+    """Refuses parts that still have their labels, and name one of them differently. Where the user has mapped one
+    part's labels otherwise than another's, nothing is known of how they compare."""
+    named = [(part, schema) for part, schema in zip(parts, schemas, strict=True) if part.names is not None]
+    fields = frozenset().union(*(part.fields for part in parts))
+    if not named:
+        return Classes(None, fields)
+    merged, maps = named[0][0].names, named[0][0].maps
+    if any(part.names is not merged and list(part.names or ()) != list(merged or ()) for part, _ in named):
+        for place, (part, schema) in enumerate(named):
+            for other, its_schema in named[:place]:
+                shared = fields.intersection(*(one.names for one in (schema, its_schema) if one.names is not None))
+                if shared and part.maps == other.maps and (conflict := _conflict(other.names or (), part.names or ())):
+                    raise ValueError(
+                        f"these pipes have different categories: {conflict}. Read all of them with the same "
+                        "categories=. If their labels agree as they are, say so with "
+                        'pp.Pipe(b, categories=a.categories); if you need none, put .select("image") first'
+                    )
+        merged = _merged([part.names or () for part, _ in named])
+    partial = len(named) < len(parts) or any(part.partial for part in parts)
+    return Classes(merged, fields, maps, partial)
+
+
+def _conflict(one: Sequence[str], other: Sequence[str]) -> str | None:
+    for label, names in enumerate(zip(one, other, strict=False)):
+        if names[0] != names[1] and _UNUSED not in names:
+            return f"label {label} is {names[0]!r} in one and {names[1]!r} in another"
+    labels = {name: label for label, name in enumerate(one) if name != _UNUSED}
+    for label, name in enumerate(other):
+        if name in labels and list(one[label : label + 1]) != [name]:
+            return f"{name!r} is label {labels[name]} in one and {label} in another"
+    return None
+
+
+def _merged(lists: Sequence[Sequence[str]]) -> list[str] | None:
+    """Each label's name in whichever list has one, if they all agree."""
+    columns = [set(names) - {_UNUSED} for names in zip_longest(*lists, fillvalue=_UNUSED)]
+    return None if any(len(names) > 1 for names in columns) else [min(names, default=_UNUSED) for names in columns]
