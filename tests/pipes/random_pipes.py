@@ -43,6 +43,8 @@ class Case:
     random: bool = False
     remote: bool = False
     mixture: bool = False  # whether its source is one
+    sum: str = ""  # "bare" or "cached", if it is a sum with no other stage
+    regrouped: bool = False  # a cache keeps a sum from merging with a later one, which changes its fingerprint
     ends_early: bool = False  # a mixture of streams, whose samples depend on the shuffle and the ranks
 
     @property
@@ -52,7 +54,7 @@ class Case:
     def then(self, text, stage, rows=lambda rows: rows, **changes):
         epoch = remembered(lambda number: rows(self.epoch(number)))
         both = {"plain": stage(self.plain), "cached": stage(self.cached)}
-        return replace(self, **both, epoch=epoch, text=f"{self.text}.{text}", **changes)
+        return replace(self, **both, epoch=epoch, text=f"{self.text}.{text}", sum="", **changes)
 
 
 def remembered(epoch):
@@ -115,10 +117,10 @@ def make_sources(root, server):
         pq.write_table(pa.table({"image": images, "label": labels}), f"{folder}.parquet", row_group_size=5)
         return pp.parquet(f"{folder}.parquet")
 
-    def parquet_of_paths(folder, labels):
+    def parquet_of_paths(folder, labels, cache=same):
         pq.write_table(pa.table({"file": files(folder, labels), "label": labels}), folder / "rows.parquet")
         named = pp.parquet(folder / "rows.parquet").map(same, field="file")
-        return named.rename(image="file").decode()
+        return cache(named).rename(image="file").decode()
 
     def shards(folder, labels):
         return pp.webdataset(pp.write_shards(paths(folder, labels), folder / f"{labels[0]}-%d.tar", max_count=4))
@@ -155,8 +157,12 @@ def make_sources(root, server):
         labels = list(range(number * EACH, (number + 1) * EACH))
         rows = [Row(n, pixels(n), frozenset({n}), make is damaged and n == labels[5]) for n in labels]
         pipe = make(root / str(number), labels).select("image", "label")
+        cached = pipe
+        if number == makers.index(parquet_of_paths):  # while the paths are still text
+            cache = partial(pp.Pipe.cache, dir=root / "cache", key="v1")
+            cached = make(root / f"{number}-cached", labels, cache).select("image", "label")
         kind = {"stream": make is iterable, "remote": make is remote}
-        cases.append(Case(pipe, pipe, lambda _, rows=rows: rows, f"{make.__name__}{number}", **kind))
+        cases.append(Case(pipe, cached, lambda _, rows=rows: rows, f"{make.__name__}{number}", **kind))
     return cases
 
 
@@ -231,7 +237,8 @@ class Builder:
 
     def cache(self, case):
         if not case.random:
-            return replace(case, cached=case.cached.cache(self.folder, key="v1"), text=f"{case.text}.cache()")
+            cached = case.cached.cache(self.folder, key="v1")
+            return replace(case, cached=cached, text=f"{case.text}.cache()", sum=case.sum and "cached")
 
     def relabel(self, case):
         stage = partial(pp.Pipe.map, fn=partial(plus, 1000), field="label")
@@ -336,12 +343,13 @@ class Builder:
         }
         pipes = join(one.plain, other.plain), join(one.cached, other.cached)
         flags |= {"side": min(one.side, other.side), "period": max(one.period, other.period), **changes}
-        return Case(*pipes, remembered(epoch), text, **flags)
+        regrouped = any(part.regrouped or part.sum == "cached" for part in (one, other))
+        return Case(*pipes, remembered(epoch), text, regrouped=regrouped, **flags)
 
     def add(self, one):
         other = self.build(self.rng.randint(0, min(2, self.steps)))
         text = f"({one.text} + {other.text})"
-        return self.joined(one, other, text, pp.Pipe.__add__, lambda number: one.epoch(number) + other.epoch(number))
+        return self.joined(one, other, text, pp.Pipe.__add__, lambda n: one.epoch(n) + other.epoch(n), sum="bare")
 
     def mix(self, one):
         parts = one, self.build(self.rng.randint(0, min(2, self.steps)))

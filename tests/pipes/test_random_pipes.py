@@ -88,7 +88,7 @@ def check_against_lists(case, options, in_order, epochs):
         labels, good = [label for label, *_ in samples], [row.label for row in rows if not row.bad]
         if "group_by" in options and case.period == 1:
             assert all(len({label % 2 for label, *_ in batch}) == 1 for batch in batches)
-        in_lanes = case.remote and case.stream and not alone  # each rank reads its own stretch of the shards
+        in_lanes = case.stream and not alone  # each rank then reads its own stretch of a mixture's parts
         if (case.ends_early and not (in_order and alone)) or (case.period > 1 and (in_lanes or not in_order)):
             assert case.stream or case.has_bad or len(labels) == len(rows)
             continue
@@ -99,7 +99,7 @@ def check_against_lists(case, options, in_order, epochs):
         else:
             assert sorted(labels) == sorted(good)
         check_pixels([sample for sample in samples if sample[0] in good], rows)
-    if case.period > 1 and not case.stream and "steps_per_epoch" not in options:
+    if case.period > 1 and (not case.stream or (in_order and not case.ends_early)) and "steps_per_epoch" not in options:
         reached = {label for batches in epochs for batch in batches for label, *_ in batch}
         assert reached == {row.label for row in every_row}
 
@@ -109,6 +109,7 @@ def check_against_lists(case, options, in_order, epochs):
 def test_a_random_pipe_gives_what_plain_lists_do(sources, tmp_path, seed):
     rng = random.Random(seed)
     builder = Builder(rng, sources, tmp_path)
+    list(builder.cache(rng.choice([source for source in sources if "dataset" in source.text])).cached)  # a decoy
     case = builder.build(rng.randint(2, 6))
     case = builder.cache(case) or case
     options, in_order = choose_options(rng, case)
@@ -117,13 +118,15 @@ def test_a_random_pipe_gives_what_plain_lists_do(sources, tmp_path, seed):
         options["world_size"] = 1
     epochs = load(case.plain, options, max(2, case.period))
     check_against_lists(case, options, in_order, epochs)
-    assert load(case.cached, options, len(epochs)) == epochs
+    from_cache = load(case.cached, options, len(epochs))
+    check_against_lists(case, options, in_order, from_cache)
+    assert from_cache == epochs or (case.regrouped and case.stream)
     if not (case.stream or case.has_bad):
         assert case.cached.column("label").tolist() == [row.label for row in case.epoch(0)]
         assert case.random or np.array_equal(case.cached.sizes(), case.plain.sizes())
 
-    rank = rng.randrange(options["world_size"])
-    stopped, resumed = (make_loaders(pipe, options)[rank] for pipe in (case.plain, case.cached))
+    rank, first = rng.randrange(options["world_size"]), case.cached if case.regrouped else case.plain
+    stopped, resumed = (make_loaders(pipe, options)[rank] for pipe in (first, case.cached))
     stopped.set_epoch(1)
     batches = iter(stopped)
     if len(list(islice(batches, 2))) == 2 and (state := stopped.state_dict())["position"]:

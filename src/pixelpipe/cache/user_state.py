@@ -23,7 +23,7 @@ from pixelpipe.cache.signature import CONSTANTS, Signature, is_ours, plain_repr
 from pixelpipe.stages.base import Stage
 from pixelpipe.types import Array
 
-_DEEPEST = 12  # objects within objects
+_DEEPEST = 48  # objects within objects
 _MOST_BYTES, _RUNS = 1 << 28, 1024  # a larger array, which may be mapped from a disk, is hashed in evenly spread runs
 _MOST_WATCHED = 4096  # values that are looked at for each chunk
 _TOGETHER = 256  # items of a long list that are hashed in one call
