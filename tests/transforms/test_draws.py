@@ -84,6 +84,7 @@ class Recorder:
     def __init__(self):
         self.calls = []
         self.annotations = self
+        self.keypoints = []
 
     def size(self):
         return np.array([375]), np.array([500])

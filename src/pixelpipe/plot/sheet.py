@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,20 @@ from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.subset import whole_number
 from pixelpipe.plot.tile import Tile, class_name, font, is_image
+from pixelpipe.sources.python_objects import Indexable
 from pixelpipe.types import Array
 
 _GAP, _CAPTION = 8, 32  # pixels
 _CAPTIONS = (LABEL, "cls", "txt", "captions", "text", "caption", "prompt")  # the first that a sample has is shown
 _BACKGROUND, _CELL, _TITLE, _KEY_TEXT = "white", "#f0f0f0", "#202020", "#707070"
+
+
+class _Declared(Indexable):
+    """One sample, with all that its pipe declared."""
+
+    def __init__(self, sample: Sample, schema: Schema) -> None:
+        super().__init__([sample], "Pipe(list)")
+        self.info = replace(self.info, schema=self.info.schema.declaring(schema.declared))
 
 
 def show(
@@ -60,7 +70,7 @@ def show(
         for sample in map(_as_dict, chosen):
             tiles = _tiles(sample, schema, size, categories)
             if transform is not None:
-                after = Pipe([sample]).declare(**schema.declared).transform(transform)
+                after = Pipe(_Declared(sample, schema)).transform(transform)
                 tiles += _tiles(after[0], after._schema, size, categories)
             groups.append(tiles)
             captions.append(_caption(sample, categories))

@@ -12,16 +12,12 @@ from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Sometimes, Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
+from pixelpipe.transforms.mirroring import mirror_keypoints
 from pixelpipe.transforms.scripting import Column, FivePictures, Floats, Ints, Picture, TenPictures
 
 
-class RandomHorizontalFlip(Sometimes):
-    """Mirrors left and right with probability `p`.
-
-    `keypoint_pairs` lists the joints that then change places, such as the eyes: `[(1, 2), (3, 4)]`.
-    """
-
-    _added: ClassVar[dict[str, object]] = {"keypoint_pairs": None}
+class _Flip(Sometimes):
+    _added: ClassVar[dict[str, object]] = {"keypoint_pairs": None, "_takes_declared_pairs": True}
 
     def __init__(self, p: float = 0.5, keypoint_pairs: Sequence[Sequence[int]] | None = None) -> None:
         super().__init__(p)
@@ -30,19 +26,36 @@ class RandomHorizontalFlip(Sometimes):
         joints = [joint for pair in pairs for joint in pair]
         if len(set(joints)) < len(joints):
             raise ValueError(f"keypoint_pairs is {keypoint_pairs!r}, but a joint can be in only one pair")
-        self.keypoint_pairs = pairs or None
+        self.keypoint_pairs = pairs or None  # TorchScript cannot type an empty list
+        self._takes_declared_pairs = keypoint_pairs is None
 
-    def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.flip(True)
+    def _flip(self, canvas: Canvas, horizontal: bool) -> None:
+        canvas.flip(horizontal)
         if self.keypoint_pairs is not None:
             canvas.annotations.swap_keypoints(self.keypoint_pairs)
+        elif self._takes_declared_pairs:
+            mirror_keypoints(canvas.annotations)
 
 
-class RandomVerticalFlip(Sometimes):
-    """Mirrors top and bottom with probability `p`."""
+class RandomHorizontalFlip(_Flip):
+    """Mirrors left and right with probability `p`.
+
+    `keypoint_pairs` lists the joints that then change places, such as the eyes: `[(1, 2), (3, 4)]`. By default they
+    are those that the pipe's dataset gives.
+    """
 
     def _change(self, canvas: Canvas, keys: Column) -> None:
-        canvas.flip(False)
+        self._flip(canvas, True)
+
+
+class RandomVerticalFlip(_Flip):
+    """Mirrors top and bottom with probability `p`.
+
+    That is a horizontal flip and a half turn, so `keypoint_pairs` change places as in `RandomHorizontalFlip`.
+    """
+
+    def _change(self, canvas: Canvas, keys: Column) -> None:
+        self._flip(canvas, False)
 
 
 class RandomRotate90(Sometimes):

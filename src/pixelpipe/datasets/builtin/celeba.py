@@ -12,8 +12,11 @@ from pixelpipe.datasets.builtin.base import Published, only_lines, only_stream
 from pixelpipe.datasets.files import by_name
 from pixelpipe.datasets.options import DatasetConfig
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.keypoints import KeypointSource
+from pixelpipe.transforms.mirroring import mirror_text
 
 _SPLITS = ("train", "val", "test")
+_MIRRORED = (1, 0, 2, 4, 3)  # of the eyes, the nose and the corners of the mouth
 
 
 class Celeba(Published):
@@ -25,17 +28,16 @@ class Celeba(Published):
         names = [name for name, split in splits.items() if config.split in (split, "all")]
         points = _table(landmarks, names).reshape(-1, 1, 5, 2)
         corner, size = np.split(_table(boxes, names), 2, axis=1)
-        return Pipe(
-            {
-                "__key__": names,
-                "image": by_name(images, posixpath.basename).column(names),
-                "attributes": _table(attributes, names) > 0,
-                "identity": _table(identities, names)[:, 0].astype(np.int64),
-                "keypoints": np.concatenate([points, np.full_like(points[..., :1], 2)], axis=-1, dtype=np.float32),
-                # Not `boxes`: it locates the face in the uncropped photo, so no transform may move it.
-                "uncropped_box": np.hstack([corner, corner + size]).astype(np.float32),
-            }
-        )
+        columns = {
+            "__key__": names,
+            "image": by_name(images, posixpath.basename).column(names),
+            "attributes": _table(attributes, names) > 0,
+            "identity": _table(identities, names)[:, 0].astype(np.int64),
+            "keypoints": np.concatenate([points, np.full_like(points[..., :1], 2)], axis=-1, dtype=np.float32),
+            # Not `boxes`: it locates the face in the uncropped photo, so no transform may move it.
+            "uncropped_box": np.hstack([corner, corner + size]).astype(np.float32),
+        }
+        return Pipe(KeypointSource(columns, None, mirror_text([_MIRRORED])))
 
 
 def _rows(file: Pipe) -> dict[str, str]:
