@@ -75,9 +75,9 @@ def test_a_name_is_shown_with_escapes(tmp_path, case):
 
 
 def test_a_readers_warning_points_at_its_caller(tmp_path):
-    for name in ("cat/1.jpg", "Cat./1.jpg"):
-        (tmp_path / name).parent.mkdir()
+    for name in ("cat/1.jpg", "stray.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(picture(0))
-    with pytest.warns(UserWarning, match="spelled") as caught:
+    with pytest.warns(UserWarning, match="left out") as caught:
         pp.folder(tmp_path)
     assert caught[0].filename == __file__

@@ -210,12 +210,6 @@ def test_vocs_lists_may_say_more_after_each_id(tmp_path):
     assert [sample["__key__"] for sample in pp.voc(tmp_path, split="cat_train")] == ["a", "b", "c 1", "d"]
 
 
-def test_voc_points_out_a_class_that_is_spelled_in_two_ways(tmp_path):
-    write_tree(tmp_path, {"a.jpg": picture(), "a.xml": voc_xml(("cat", 2, 2, 9, 8), ("Cat", 2, 2, 9, 8))})
-    with pytest.warns(UserWarning, match="'Cat' and 'cat'"):
-        pp.voc(tmp_path)
-
-
 IDS = noise(11, 17, high=2)
 COLOURED = encode(Image.fromarray(np.array([[0, 0, 0], [250, 50, 83]], np.uint8)[IDS]), "PNG")
 LABEL_MAP = {"labelmap.txt": "# label:color_rgb:parts:actions\nground:0,0,0::\nbolt:250,50,83::\n"}
@@ -241,11 +235,11 @@ def test_vocs_masks_are_held_against_their_images(tmp_path):
     write_tree(tmp_path, {"JPEGImages/a.jpg": sideways(), "SegmentationClass/a.png": palette_mask(IDS)})
     assert pp.voc(tmp_path, task="segmentation")[0]["image"].shape == (3, 11, 17)
     write_tree(tmp_path, {"JPEGImages/a.jpg": picture(size=(34, 22))})
-    with pytest.warns(UserWarning, match="is 34×22, but was labelled as 17×11"):
+    with pytest.raises(ValueError, match="is 34×22, but was labelled as 17×11; bring each mask"):
         pp.voc(tmp_path, task="segmentation")
 
 
-def test_images_resized_after_labelling_get_a_warning(tmp_path):
+def test_a_resized_image_with_no_objects_gets_only_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="is 17×11, but was labelled as 34×22"):
         pp.voc(write_tree(tmp_path, {"a.jpg": picture(), "a.xml": voc_xml(size=(34, 22))}))
 

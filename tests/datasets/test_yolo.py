@@ -146,18 +146,57 @@ def test_a_bad_configuration_is_named_with_the_cause(tmp_path, config, message):
         one(tmp_path, ROW, config)
 
 
+def test_a_label_file_whose_image_was_removed_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match=r"1 label file.* such as .*lost.txt"):
+        pp.yolo(write_tree(tmp_path, split("images/", "labels/") | {"labels/lost.txt": ROW}))
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (split("images/", "labels/") | {"labels/lost.txt": ROW}, "1 label file.* such as .*lost.txt"),
-        (split("images/", "notes/"), "none of the 2 images .* has a label file"),
+        (split("images/", "notes/"), r"notes/a\.b\.txt is not read as a label file"),
+        ({"train/a.jpg": PHOTO}, "none of the 1 images .* has a label file"),
+        (split("test/images/", "test/txt/"), "is not read as a label file"),
+        (split("images/day/", "labels/day/") | split("images/night/", "new/night/"), "new/night/.* is not read"),
+        (split("images/", "labels/") | {"labels/sub/empty.txt": ROW}, "the name and the subfolder of its image"),
         (split("", "") | {"a.b.png": PHOTO}, "share one label file"),
         (split("", "") | {"empty.txt": "0" + ROW[1:], "classes.txt": "dog\nDog"}, "'dog' and 'Dog'"),
     ],
 )
-def test_what_may_lose_or_mislabel_objects_is_pointed_out(tmp_path, files, message):
-    with pytest.warns(UserWarning, match=message):
+def test_what_would_lose_or_mislabel_objects_is_refused(tmp_path, files, message):
+    with pytest.raises(ValueError, match=message):
         pp.yolo(write_tree(tmp_path, files))
+
+
+def test_a_test_set_and_a_folder_of_backgrounds_need_no_labels(tmp_path):
+    write_tree(tmp_path, NESTED | {"images/train/sky/b.jpg": PHOTO, "images/test/c.jpg": PHOTO})
+    assert objects(pp.yolo(tmp_path))[2] == ([], [])
+    with pytest.warns(UserWarning, match="none has objects"):
+        assert objects(pp.yolo(tmp_path, split="test")) == [([], [])]
+
+
+@pytest.mark.parametrize(
+    ("train", "val"),
+    [
+        ("images/train", "images/night"),
+        ("images/train", "images/val2017"),
+        ("images/train", "night/images/val"),
+        ("images/train", "images/test"),
+        ("images/train", "fold1.txt"),
+        ("/data/day/images/train", "/data/night/images/val"),
+        ("day/images", "night/images"),
+    ],
+)
+def test_a_folder_that_is_missing_is_not_replaced_by_one_like_it(tmp_path, train, val):
+    write_tree(tmp_path, NESTED | {"data.yaml": f"train: {train}\nval: {val}\n{NAMES}"})
+    with pytest.raises(FileNotFoundError, match=val):
+        pp.yolo(tmp_path / "data.yaml", split="val")
+
+
+@pytest.mark.parametrize("top", ["Pets-3/", "/content/pets/", "../", "./data/"])
+def test_folders_that_all_splits_start_with_may_be_gone(tmp_path, top):
+    config = f"test: ../test/images\ntrain: {top}train/images\nval: {top}valid/images\n{NAMES}"
+    assert len(pp.yolo(write_tree(tmp_path, APART | {"data.yaml": config}), split="val")) == 1
 
 
 def test_labels_follow_a_photo_upright_and_a_bad_image_costs_only_itself(tmp_path):

@@ -92,8 +92,8 @@ def test_a_train_can_be_a_class(tmp_path):
     assert pp.folder(make_tree(tmp_path, ["bus/1.jpg", "train/2.jpg"])).categories == ["bus", "train"]
 
 
-def test_a_wrapping_directory_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="one class 'pets'"):
+def test_a_wrapping_directory_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="one class 'pets'"):
         pp.folder(make_tree(tmp_path, [f"pets/{name}" for name in PETS]))
 
 
@@ -114,29 +114,28 @@ def test_a_tar_in_a_tar_is_a_class(tmp_path):
 
 
 def test_a_large_archive_is_surveyed_once_for_each_way_of_reading_it(tmp_path, monkeypatch):
-    root = make_tree(
-        tmp_path / "data", [f"{split}/{name}" for split in ("train", "val") for name in PETS] + ["val/cow/"]
-    )
+    root = make_tree(tmp_path / "data", [f"{split}/{name}" for split in ("train", "val") for name in [*PETS, "cow/"]])
     (root / "padding.bin").write_bytes(bytes(300_000))
     path = pack(root, "tar", True)
 
     def read():
         with pytest.warns(UserWarning, match="'cow'"):
             val = pp.folder(f"{path}/val")
-        pipes = [pp.folder(f"{path}/train"), val, pp.folder(f"{path}/train", categories=["dog", "cat"])]
+            train = pp.folder(f"{path}/train")
+        pipes = [train, val, pp.folder(f"{path}/train", categories=["dog", "cat"])]
         return [
             (pipe.categories, listed(pickle.loads(pickle.dumps(pipe))), pipe._source.fingerprint()) for pipe in pipes
         ]
 
     first = read()
-    assert [[label for _, label in samples] for _, samples, _ in first] == [[0, 0, 1], [0, 0, 2], [1, 1, 0]]
+    assert [[label for _, label in samples] for _, samples, _ in first] == [[0, 0, 2], [0, 0, 2], [1, 1, 0]]
     with monkeypatch.context() as patch:
         patch.setattr("pixelpipe.sources.files.location.Tree", None)
         assert read() == first
     tables = [table for table in tmp_path.rglob("*.folder-*") if table.suffix.startswith(".folder-")]
-    assert [f'[2, "{path}/'.encode() in table.read_bytes() for table in tables] == [True] * 3  # the format's version
+    assert [f'[3, "{path}/'.encode() in table.read_bytes() for table in tables] == [True] * 3  # the format's version
     pack(make_tree(root, ["train/dog/4.jpg"]), "tar", True)
-    assert read()[0][1] == [*LABELLED, ("dog/4.jpg", 1)]
+    assert read()[0][1] == [*LABELLED[:2], ("dog/3.jpg", 2), ("dog/4.jpg", 2)]
 
 
 def test_labels_are_batched_as_int64(stored):
@@ -147,7 +146,10 @@ def test_labels_are_batched_as_int64(stored):
 def test_links_in_a_tar_are_not_dropped_silently(tmp_path):
     root = make_tree(tmp_path / "data", PETS)
     (root / "dog/4.jpg").symlink_to("../cat/1.jpg")
-    with pytest.warns(UserWarning, match="1 symbolic link.*'dog/4.jpg'"):
+    with pytest.raises(ValueError, match=r"'dog/4\.jpg' .* symbolic link"):
+        pp.folder(pack(root, "tar"))
+    (root / "dog/4.jpg").rename(root / "dog/best.txt")
+    with pytest.warns(UserWarning, match=r"1 symbolic link.*'dog/best.txt'"):
         assert listed(pp.folder(pack(root, "tar"))) == LABELLED
 
 
@@ -188,17 +190,34 @@ def test_classes_that_link_to_each_other_give_each_image_once(tmp_path, linked):
 @pytest.mark.parametrize(
     ("folders", "message"),
     [
-        (["images"], "one class 'images'.* labels="),
+        (["input", "other", "target"], "'input' and 'target'"),
         (["images", "masks"], "paired={'segmentation': 'masks'}"),
         (["Annotations", "JPEGImages"], "'JPEGImages' and 'Annotations'"),
         (["Cat", "cat", "dog"], "'Cat' and 'cat'"),
+        (["hot dog", "hot_dog"], "'hot dog' and 'hot_dog'"),
     ],
 )
-def test_folders_that_may_not_be_classes_are_pointed_out(tmp_path, folders, message):
+def test_folders_that_may_not_be_classes_are_refused(tmp_path, folders, message):
     make_tree(tmp_path, [f"{folder}/1.jpg" for folder in folders])
-    with pytest.warns(UserWarning, match=message):
-        assert pp.folder(tmp_path).categories == folders
+    with pytest.raises(ValueError, match=message):
+        pp.folder(tmp_path)
     assert len(pp.folder(tmp_path, categories=folders)) == len(folders)
+
+
+def test_a_lone_folder_of_images_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match=r"one class 'images'.* labels="):
+        assert pp.folder(make_tree(tmp_path, ["images/1.jpg"])).categories == ["images"]
+
+
+def test_masks_are_told_by_their_files_too(tmp_path):
+    with pytest.raises(ValueError, match="paired="):
+        pp.folder(make_tree(tmp_path / "pairs", ["roads/1.jpg", "gt/1_road.png"]))
+    assert len(pp.folder(make_tree(tmp_path / "sorted", ["photos/a.jpg", "labels/b.jpg", "memes/c.jpg"]))) == 3
+
+
+def test_a_few_images_in_a_subfolder_do_not_stand_for_the_many_beside_it(tmp_path):
+    with pytest.raises(ValueError, match=r"2 image.* labels=False"):
+        pp.folder(make_tree(tmp_path, ["1.jpg", "2.jpg", "rejected/3.jpg"]))
 
 
 def test_a_lone_folder_beside_a_table_is_pointed_out(tmp_path):

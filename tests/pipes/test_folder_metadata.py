@@ -114,23 +114,84 @@ def test_objects_become_boxes(load):
     assert (pipe.categories, pipe[1]["boxes"].shape) == (["cat", "dog"], (0, 4))
 
 
-@pytest.mark.parametrize(("text", "value"), [("−2.5", -2.5), ("２", 2), ("1234,5", 1234.5), ("", math.nan)])
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("−2.5", -2.5), ("２", 2), ("1234,5", 1234.5), ("1.234,5", 1234.5), ("1,234.5", 1234.5), ("", math.nan)],
+)
 def test_numbers_are_read_as_people_write_them(load, text, value):
     assert load(f"file;kg;x\n1.jpg;5;a\n2.jpg;{text};b\n")[1]["kg"] == pytest.approx(value, nan_ok=True)
 
 
-@pytest.mark.parametrize("text", ["1,234", "1.234", "$3", "(3)", "#DIV/0!"])
-def test_a_number_in_doubt_stays_text_and_is_pointed_out(load, text):
+@pytest.mark.parametrize("text", ["$3", "(3)", "#DIV/0!"])
+def test_what_is_no_plain_number_stays_text_and_is_pointed_out(load, text):
     with pytest.warns(UserWarning, match=f"line 3: '{re.escape(text)}' is not a plain number"):
         assert load(f"file;kg\n1.jpg;5\n2.jpg;{text}\n")[1]["kg"] == text
 
 
-def test_a_comma_is_no_decimal_mark_where_commas_part_the_cells(load):
-    text = 'file,tags\n1.jpg,"1,5"\n2.jpg,4\n'
-    with pytest.warns(UserWarning, match="line 2: '1,5' is not a plain number, so the column 'tags'"):
-        assert load(text)[0]["tags"] == "1,5"
-    with pytest.raises(ValueError, match="line 2: the label '1,5' is not a whole number"):
-        load(text, label_column="tags")
+@pytest.mark.parametrize(
+    ("delimiter", "text", "with_point", "with_comma"),
+    [
+        (",", '"1,5"', "1,5", 1.5),
+        (",", '"1,234"', 1234, 1.234),
+        (";", "1.234", 1.234, 1234),
+        ("\t", "1,234", 1234, 1.234),
+    ],
+)
+def test_a_number_with_two_readings_needs_its_decimal_mark(load, delimiter, text, with_point, with_comma):
+    table = f"file{delimiter}kg\n2.jpg{delimiter}4\n1.jpg{delimiter}{text}\n"
+    with pytest.raises(ValueError, match=r"line 3: .* in the column 'kg', .* decimal="):
+        load(table)
+    assert [load(table, decimal=mark)[1]["kg"] for mark in ".,"] == [with_point, with_comma]
+
+
+@pytest.mark.parametrize("header", ["Label", "LABEL", " label "])
+def test_the_column_of_labels_is_found_in_any_case(load, header):
+    files, rows = ["north/1.jpg", "south/2.jpg"], [{"file": "1.jpg", header: "fox"}, {"file": "2.jpg", header: "deer"}]
+    for table in (rows, pd.DataFrame(rows), pd.DataFrame(rows).to_csv(index=False)):
+        pipe = load(table, files=files)
+        assert (pipe.categories, pipe.column("label").tolist()) == (["deer", "fox"], [1, 0])
+
+
+def test_a_column_of_classes_that_contradicts_the_folders_is_refused(load):
+    files, text = ["north/1.jpg", "south/2.jpg"], "file,Class\n1.jpg,fox\n2.jpg,deer\n"
+    with pytest.raises(ValueError, match="label_column='Class'"):
+        load(text, files=files)
+    assert load(text, files=files, label_column="Class")[0]["label"] == 1
+    assert load(text, files=files, categories=["north", "south"])[0]["label"] == 0
+    assert load("file,Class\n1.jpg,north\n2.jpg,south\n", files=files)[0]["label"] == 0
+
+
+CAPTIONS = [
+    ['"Sunset over the', "a dog", 'pizza, 12"'],
+    ['"Hello" world', "a dog", "a cat"],
+    ["a dog", '"never closed', "a cat"],
+    ['"Whole"', 'a 12" pizza', 'he said, "no'],
+    ['"Whole"', 'she said "hi"', "a cat"],
+]
+
+
+@pytest.mark.parametrize("captions", CAPTIONS)
+@pytest.mark.parametrize("columns", [["file_name", "text"], ["text", "file_name"]])
+def test_quotes_in_a_table_with_tabs_are_kept(load, captions, columns):
+    frame = pd.DataFrame({"file_name": FILES, "text": captions})[columns]
+    unquoted = "".join("\t".join(row) + "\n" for row in [columns, *frame.values.tolist()])
+    for table in (unquoted, frame.to_csv(sep="\t", index=False), frame.to_csv(index=False)):
+        assert [sample["text"] for sample in load(table)] == captions
+
+
+@pytest.mark.parametrize("captions", [['"Sunset', "a dog", 'pizza 12"'], *CAPTIONS[1:3]])
+@pytest.mark.parametrize("delimiter", ",;")
+def test_a_quote_that_would_join_rows_or_be_lost_is_refused(load, captions, delimiter):
+    rows = [("file_name", "text"), *zip(FILES, captions, strict=True)]
+    with pytest.raises(ValueError, match=r"line [23]: .*quote"):
+        load("".join(delimiter.join(row) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_caption_may_run_over_several_lines(load, delimiter):
+    captions = [f"steps:\n1{delimiter} cut\nthen {delimiter} fold", 'a "b"\n\n', "see\n1.jpg"]
+    table = pd.DataFrame({"file_name": FILES, "text": captions}).to_csv(sep=delimiter, index=False)
+    assert [sample["text"] for sample in load(table)] == [caption.strip() for caption in captions]
 
 
 @pytest.mark.parametrize("form", ["csv", "json"])

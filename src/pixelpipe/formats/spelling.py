@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from pixelpipe.formats.problems import refuse
+
+UNNAMED = "N/A"  # among class names, a label that no class has
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_]{2})")
 
 
 def composed(text: str) -> str:
@@ -11,23 +17,45 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def spelled_twice(names: Iterable[str]) -> tuple[str, str] | None:
-    """The first two names that differ only by a slip of the hand, or by what cannot be seen: `cat` and `Cat.`."""
+def plain(name: str) -> str:
+    """A name without what a slip of the hand may change, or what cannot be seen: `Hot_dog.` is `hot dog`."""
+    text = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    if not text.replace(" ", "").isalnum():
+        text = _BETWEEN_WORDS.sub(" ", "".join(filter(str.isprintable, text))).rstrip(".,;").strip('"')
+    return text or name
+
+
+def spelled_twice(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The pairs of names that have one `plain` form."""
     seen: dict[str, str] = {}
     for name in names:
-        words = unicodedata.normalize("NFKC", name).casefold().split()
-        plain = "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;")
-        if plain in seen:
-            return seen[plain], name
-        seen[plain] = name
-    return None
+        if (form := plain(name)) in seen:
+            yield seen[form], name
+        else:
+            seen[form] = name
+
+
+def check_spelling(names: Iterable[str], where: str, fix: str = "") -> None:
+    """Refuses two classes that may be one. Single characters, such as the letters `a` and `A`, are never one."""
+    fix = fix or "list the classes in categories=, with one of these to merge them, or with both to keep them apart"
+    for one, other in spelled_twice(name for name in names if name != UNNAMED):
+        if len(one) > 1 or len(other) > 1 or one == other:
+            refuse(f"{where} has the classes {one!r} and {other!r}, which may be one class spelled twice: {fix}")
+
+
+def labels_by_name(names: Collection[str], categories: Sequence[str]) -> dict[str, int]:
+    """The labels of those of a set's class names that `categories` has, or of which it has the set's other spelling."""
+    places = {composed(name): label for label, name in enumerate(categories)}
+    labels = {name: places[composed(name)] for name in names if composed(name) in places}
+    if len(labels) < len(names):
+        twins: dict[str, set[int]] = {}
+        for name, label in labels.items():
+            twins.setdefault(plain(name), set()).add(label)
+        others = [name for name in names if name not in labels and len(name) > 1]
+        labels |= {name: min(found) for name in others if len(found := twins.get(plain(name), set())) == 1}
+    return labels
 
 
 def doubts_about_classes(names: Iterable[str], where: str) -> list[str]:
-    """A warning if two of the classes may be one. They may also be two, as `a` and `A` are in a set of letters."""
-    if (pair := spelled_twice(names)) is None:
-        return []
-    return [
-        f"{where} has the classes {pair[0]!r} and {pair[1]!r}, which get different labels; "
-        "if they are one class, spelled in two ways or listed twice, merge them"
-    ]
+    """A warning for each two classes that may be one."""
+    return [f"{where} has the classes {one!r} and {other!r}, which may be one" for one, other in spelled_twice(names)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,13 @@ from numpy.typing import NDArray
 from pixelpipe.chunks.columns import Column
 from pixelpipe.fields import IMAGE, KEY
 from pixelpipe.formats.outlines import Outlines
-from pixelpipe.formats.spelling import doubts_about_classes
+from pixelpipe.formats.problems import refuse
+from pixelpipe.formats.spelling import check_spelling
 from pixelpipe.formats.table import Table
 from pixelpipe.pipes.pipe import Pipe
+from pixelpipe.readers.keypoints import KeypointSource
 from pixelpipe.readers.options import Decoding
+from pixelpipe.readers.resizing import ResizedMasks, scaled
 from pixelpipe.sources.files.sizes import both_sizes
 from pixelpipe.sources.files.tree import Tree, TreeFiles
 from pixelpipe.sources.objects import ObjectTable
@@ -23,8 +27,10 @@ from pixelpipe.sources.tables.columns import ColumnSource
 from pixelpipe.storage.terminal import printable, warn
 from pixelpipe.types import Ints, Mask
 
-FORMAT = 2  # of `to_table`; raise it whenever a reader would store another table for the same files
+FORMAT = 3  # of `to_table`; raise it whenever a reader would store another table for the same files
 _SLACK = 1.02  # a box that reaches this far, as a share of a side, still counts as inside the image
+
+LabelledSize = Literal["recorded", "actual"] | None
 
 
 class MisfitWarning(UserWarning):
@@ -44,9 +50,10 @@ class ImageAnnotations:
     ids: Sequence[int | str] | None = None
     doubts: list[str | Warning] = field(default_factory=list)  # what the user should be warned of
     drawn_upright: bool = False  # whether the tool that wrote them shows photos upright, whatever sizes it records
+    mirrored: str = ""  # which keypoints a flip swaps, as `mirror_text` gives it
 
     def check(self, name: str) -> ImageAnnotations:
-        """Notes images that are listed twice, and classes that may be one. `name` is the set's, for the warnings."""
+        """Notes images that are listed twice. `name` is the set's, for the warnings."""
         owners: dict[str, int | str] = {}
         listed = zip(self.keys, self.ids or (), strict=False)
         if twice := [(key, number) for key, number in listed if owners.setdefault(key, number) != number]:
@@ -55,9 +62,14 @@ class ImageAnnotations:
                 f"{name} lists {len(twice):,} image(s) again under another id, such as {key} ({owners[key]!r} and "
                 f"{number!r}); each entry is a sample, so if they are different photos, give them different file names"
             )
-        used = np.unique(self.objects.fields.get("labels", ())).tolist()
-        self.doubts += doubts_about_classes((self.objects.categories[label] for label in used), name)
         return self
+
+    def check_spelling(self, name: str, fix: str = "") -> None:
+        """Refuses two classes that have objects, and may be one."""
+        check_spelling((self.objects.categories[label] for label in self.used_labels()), name, fix)
+
+    def used_labels(self) -> list[int]:
+        return np.flatnonzero(np.bincount(np.asarray(self.objects.fields.get("labels", ()), np.int64))).tolist()
 
     def to_table(self) -> Table:
         """Flat arrays, which can be stored and mapped. What is not a number is JSON, in `header`."""
@@ -87,22 +99,38 @@ class ImageAnnotations:
         )
         return ImageAnnotations(objects=objects, **header)
 
-    def pipe(self, name: str, images: Tree, decoding: Decoding, owner: str | None, **columns: Column) -> Pipe:
+    def pipe(
+        self,
+        name: str,
+        images: Tree,
+        decoding: Decoding,
+        owner: str | None,
+        labelled_size: LabelledSize = None,
+        absent: Mask | None = None,
+        **columns: Column,
+    ) -> Pipe:
         """The decoded samples, whose files are `images`. It warns the reader's caller of the `doubts`.
 
         Every image's size is compared with the recorded one, unless the reader has measured those itself and gives no
-        `owner`. Otherwise `owner` names these annotations, under which the measurements are stored.
+        `owner`. Otherwise `owner` names these annotations, under which the measurements are stored. Images that are
+        `absent` have been refused already, and are left out.
         """
+        if labelled_size not in (None, "recorded", "actual"):
+            raise ValueError(f"labelled_size must be 'recorded' or 'actual', not {labelled_size!r}")
+        absent = np.zeros(len(images), bool) if absent is None else absent
         upright, sizes = np.full(len(images), bool(decoding.exif)), self.objects.sizes
         if owner is not None:
-            upright, sizes = self._measure(images, decoding.exif, owner)
+            upright, sizes = self._measure(images, decoding.exif, owner, absent)
+            columns |= self._fit(images, sizes, labelled_size, has_masks=bool(columns))
         samples = self.samples(images, sizes, name, **columns)
         for doubt in dict.fromkeys(self.doubts):
             warn(doubt, stacklevel=3)
         turned, stored = (decoding._replace(exif=exif).apply(samples) for exif in (True, False))
         if upright.all() or not upright.any():
-            return turned if upright.all() else stored
-        return (turned + stored).subset(np.arange(len(samples)) + len(samples) * ~upright)
+            pipe = turned if upright.all() else stored
+        else:
+            pipe = (turned + stored).subset(np.arange(len(samples)) + len(samples) * ~upright)
+        return pipe.subset(np.flatnonzero(~absent)) if absent.any() else pipe
 
     def samples(self, images: Tree, sizes: Ints, name: str | None = None, **columns: Column) -> Pipe:
         """The samples, not decoded yet, of images that have these heights and widths."""
@@ -113,18 +141,26 @@ class ImageAnnotations:
             causes[images.names.at(image)] = (
                 f"it is {_size(sizes[image])}, but has a box at {objects.boxes[row].tolist()}"
             )
-        self._note_misfits(f"{len(outside):,} box(es) in {images.path} lie outside their image", causes, "correct them")
+        what = f"{len(outside):,} box(es) in {images.path} lie outside their image"
+        if len(outside) > max(1, len(objects.boxes) // 10):  # which is no slip, so the others are wrong too
+            refuse(
+                f"{what}, as in {': '.join(next(iter(causes.items())))}; if the images were resized, record the size "
+                "that they were labelled at, and give labelled_size='recorded'"
+            )
+        self._note_misfits(what, causes, "correct them")
 
         fields: dict[str, object] = {KEY: self.keys, IMAGE: TreeFiles(images, sizes)}
         if self.ids is not None:
             numbered = all(isinstance(image, int) and abs(image) < 2**63 for image in self.ids)
             fields["image_id"] = np.array(self.ids, np.int64) if numbered else list(map(str, self.ids))
-        pipe = Pipe(ColumnSource(fields | objects.columns() | columns, name), categories=objects.categories or None)
+        fields |= objects.columns() | columns
+        source = KeypointSource(fields, name, self.mirrored) if self.mirrored else ColumnSource(fields, name)
+        pipe = Pipe(source, categories=objects.categories or None)
         if objects.outlines is not None:
             pipe._calls += 1  # checkpoints count masks as a stage, and a stage's number seeds the user's code in it
         return pipe
 
-    def _measure(self, images: Tree, exif: bool | None, owner: str) -> tuple[Mask, Ints]:
+    def _measure(self, images: Tree, exif: bool | None, owner: str, absent: Mask) -> tuple[Mask, Ints]:
         """Whether each image is to be turned as its EXIF says, and its size then, which is 0 if it cannot be read."""
         labelled = self.objects.sizes
 
@@ -133,6 +169,7 @@ class ImageAnnotations:
             return np.asarray((misfit | (stored != upright) | (stored == 0)).any(1))
 
         stored, upright = both_sizes(images, owner, in_doubt)
+        stored[absent] = upright[absent] = 0
         turned = np.full(len(images), bool(exif))
         if exif is None or exif:
             labelled_upright, labelled = self._orientations(images, stored, upright)
@@ -140,16 +177,44 @@ class ImageAnnotations:
         sizes = np.where(turned[:, None], upright, stored)
         labelled = np.where(labelled > 0, labelled, sizes)
         self.objects = replace(self.objects, sizes=labelled)
-
-        wrong = (labelled != sizes).any(1) & sizes.all(1)
-        causes = {
-            images.names.at(row): f"it is {_size(sizes[row])}, but was labelled as {_size(labelled[row])}"
-            for row in np.flatnonzero(wrong).tolist()
-        }
-        sideways = (labelled[wrong] == sizes[wrong, ::-1]).all()
-        fix = "check exif=" if sideways else "if the images were resized since, scale their annotations too"
-        self._note_misfits(f"the annotations of {len(causes):,} image(s) in {images.path} do not fit", causes, fix)
         return turned, sizes
+
+    def _fit(self, images: Tree, sizes: Ints, labelled_size: LabelledSize, has_masks: bool) -> dict[str, Column]:
+        """Settles the images whose size is not the recorded one: either they were resized, or the record is wrong.
+
+        It gives the columns that then replace the objects' own.
+        """
+        labelled = self.objects.sizes
+        if not (wrong := (labelled != sizes).any(1) & sizes.all(1)).any():
+            return {}
+
+        def causes(rows: Mask) -> dict[str, str]:
+            return {
+                images.names.at(row): f"it is {_size(sizes[row])}, but was labelled as {_size(labelled[row])}"
+                for row in np.flatnonzero(rows).tolist()
+            }
+
+        has_objects = (np.diff(self.objects.starts) > 0) & ("boxes" in self.objects.fields)
+        in_doubt = wrong & (has_masks | (has_objects & (np.abs(labelled - sizes) > 1).any(1)))
+        if labelled_size is None or has_masks:
+            fix = (
+                "if the images were resized since, give labelled_size='recorded' to scale the annotations, and if "
+                "only the recorded size is wrong, labelled_size='actual'"
+            )
+            fix = "bring each mask to the size of its image" if has_masks else fix
+            sideways = (labelled[wrong] == sizes[wrong, ::-1]).all()
+            fix = f"check exif=; or else, {fix}" if sideways else fix
+            for name, cause in causes(in_doubt).items():
+                refuse(f"{name} in {images.path}: {cause}; {fix}")
+            harmless = causes(wrong & ~in_doubt)
+            what = f"{len(harmless):,} image(s) in {images.path} do not have their recorded size"
+            self._note_misfits(what, harmless, "check exif=" if sideways else "no object is over a pixel out")
+        actual = np.where(wrong[:, None], sizes, labelled)
+        before = self.objects
+        self.objects = scaled(before, actual) if labelled_size == "recorded" else replace(before, sizes=actual)
+        if before.outlines is None or labelled_size == "actual":
+            return {}
+        return {"masks": ResizedMasks(before.columns()["masks"], actual, wrong)}
 
     def _orientations(self, images: Tree, stored: Ints, upright: Ints) -> tuple[Mask, Ints]:
         """Whether each photo was labelled upright, and the size that it was labelled at.

@@ -7,25 +7,31 @@ import json
 import os
 import reprlib
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelpipe.fields import did_you_mean
 from pixelpipe.formats.outlines import Outlines, extent, outline_of
+from pixelpipe.formats.problems import is_collecting, refuse
+from pixelpipe.formats.spelling import UNNAMED, labels_by_name
 from pixelpipe.formats.table import stored
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.readers.annotations import FORMAT, ImageAnnotations
-from pixelpipe.readers.options import Decoding
+from pixelpipe.readers.annotations import FORMAT, ImageAnnotations, LabelledSize
+from pixelpipe.readers.keypoints import mirror_order
+from pixelpipe.readers.options import Decoding, category_names
 from pixelpipe.sources.files.location import locate
 from pixelpipe.sources.files.matching import annotated_rows
 from pixelpipe.sources.objects import MAX_CLASS, ObjectTable, Values
 from pixelpipe.storage.files import derived_paths, stamp
 from pixelpipe.storage.streams import FileSlice, read_all
 from pixelpipe.storage.terminal import with_printable_errors
+from pixelpipe.transforms.mirroring import mirror_text
 from pixelpipe.types import Json
 
 _WORTH_STORING = 1 << 20  # bytes
@@ -43,6 +49,8 @@ def coco(
     images: str | os.PathLike[str],
     annotations: str | os.PathLike[str],
     *,
+    categories: Sequence[str] | str | os.PathLike[str] | None = None,
+    labelled_size: LabelledSize = None,
     decoder: Decoder = "tensor",
     color: str | None = "auto",
     exif: bool | None = None,
@@ -59,6 +67,9 @@ def coco(
     Args:
         images: a directory, an archive, or a folder inside an archive.
         annotations: the JSON file. A large one is parsed once, and stored beside it.
+        categories: the class names in the order of their labels, or a file of them, in place of the file's own ids.
+        labelled_size: for images that do not have the size that the file records. `"recorded"` scales their
+            annotations from that size, and `"actual"` takes them as they are.
         exif: whether to turn photos upright. By default each is read the way up that it was labelled.
         decoder, color, draft, bits: as for `Pipe.decode`.
     """
@@ -66,10 +77,29 @@ def coco(
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the images first, then the JSON file of their annotations")
     parsed = open_coco(FileSlice(str(path))) if path.is_file() else parse_coco(path.read_bytes(), str(path))
+    if categories is None:
+        parsed.check_spelling(str(path))
+    else:
+        _renumber(parsed, category_names(categories), str(path))
     tree = locate(images).tree()
-    tree = tree.take(annotated_rows(parsed.keys, tree.names, os.fspath(images)))
+    rows = annotated_rows(parsed.keys, tree.names, os.fspath(images))
     decoding = Decoding(decoder, color, exif, draft, bits)
-    return parsed.pipe(f"coco({os.fspath(annotations)!r})", tree, decoding, owner=os.path.realpath(path))
+    name, owner = f"coco({os.fspath(annotations)!r})", os.path.realpath(path)
+    return parsed.pipe(name, tree.take(rows.clip(0)), decoding, owner, labelled_size, rows < 0)
+
+
+def _renumber(parsed: ImageAnnotations, categories: Sequence[str], name: str) -> None:
+    """Gives each object the label of its name. Two classes of one name keep their ids, if both have that name."""
+    objects, fields = parsed.objects, dict(parsed.objects.fields)
+    used = {label: objects.categories[label] for label in parsed.used_labels()}
+    labels, renumbered = labels_by_name(set(used.values()), categories), np.zeros(len(objects.categories), np.int64)
+    for label, text in used.items():
+        if text not in labels:
+            refuse(f"{name} has the class {text!r}, which categories= lacks.{did_you_mean(text, categories)}")
+        renumbered[label] = label if text in categories[label : label + 1] else labels.get(text, 0)
+    if used:
+        fields["labels"] = renumbered[fields["labels"]]
+    parsed.objects = replace(objects, fields=fields, categories=categories)
 
 
 def open_coco(stream: FileSlice | IO[bytes]) -> ImageAnnotations:
@@ -78,6 +108,8 @@ def open_coco(stream: FileSlice | IO[bytes]) -> ImageAnnotations:
     def parse() -> ImageAnnotations:
         return parse_coco(read_all(stream), stream.name)
 
+    if is_collecting():
+        return parse()
     piece = getattr(stream, "packed", stream)
     if not (isinstance(piece, FileSlice) and isinstance(piece.file, str) and piece.length() >= _WORTH_STORING):
         return parse()
@@ -118,9 +150,9 @@ def _compact(record: Record) -> Record:
 
 def _annotations(document: Record, name: str) -> ImageAnnotations:
     images = _images(_records(document, "images"))
-    counts, records = _by_image(document, images)
-    doubts: list[str | Warning] = []
-    classes = _classes(_records(document, "categories"), name, doubts)
+    categories = _records(document, "categories")
+    classes = _classes(categories, name)
+    counts, records = _by_image(document, images, classes, name)
 
     fields: dict[str, Values] = {}
     outlines = None
@@ -139,25 +171,55 @@ def _annotations(document: Record, name: str) -> ImageAnnotations:
         lambda image: f"image {ids[image]!r} (file_name {files[image]!r})",
         box_format="xywh",
         sizes=[(height, width) for _, height, width in images.values()],
-        categories=[classes.get(label, "N/A" if label else "__background__") for label in labels],
+        categories=[classes.get(label, UNNAMED if label else "__background__") for label in labels],
         outlines=outlines,
     )
     drawn_upright = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
-    return ImageAnnotations(files, objects, ids, doubts, drawn_upright)
+    return ImageAnnotations(files, objects, ids, [], drawn_upright, _mirrored(categories, fields))
 
 
-def _by_image(document: Record, images: Iterable[Id]) -> tuple[list[int], list[Record]]:
+def _mirrored(categories: list[Record], fields: dict[str, Values]) -> str:
+    """The left and right pairs among the names of the keypoints, for the classes that have any labelled."""
+    if not isinstance(points := fields.get("keypoints"), np.ndarray):
+        return ""
+    posed = set(np.asarray(fields["labels"])[points[..., 2].any(1)].tolist())
+    names = [record.get("keypoints") for record in categories if _id(record["id"]) in posed]
+    orders = [mirror_order(list(map(str, own)) if isinstance(own, list) else [], points.shape[1]) for own in names]
+    return mirror_text(orders)
+
+
+def _by_image(
+    document: Record, images: Iterable[Id], classes: dict[int, str], name: str
+) -> tuple[list[int], list[Record]]:
     """How many annotations each image has, and all of them in that order."""
     groups: dict[Id, list[Record]] = {image: [] for image in images}
-    for record in _records(document, "annotations"):
+    records = _records(document, "annotations")
+    if is_collecting():
+        records = [record for record in records if _is_sound(record, groups, classes, name)]
+    for record in records:
         group = groups.get(_get("annotation", record, "image_id", _id, _AN_ID))
         if group is None:
-            raise ValueError(
-                f'{_which("annotation", record)} is for an image that is not in "images"; '
-                "add it, or drop the annotation"
-            )
+            raise _without_image(record)
         group.append(record)
     return list(map(len, groups.values())), [record for group in groups.values() for record in group]
+
+
+def _without_image(record: Record) -> ValueError:
+    which = _which("annotation", record)
+    return ValueError(f'{which} is for an image that is not in "images"; add it, or drop the annotation')
+
+
+def _is_sound(record: Record, images: Container[Id], classes: dict[int, str], name: str) -> bool:
+    """Tries one annotation alone, so that a bad one hides no other."""
+    try:
+        if _get("annotation", record, "image_id", _id, _AN_ID) not in images:
+            raise _without_image(record)
+        if "caption" not in record and "segments_info" not in record:
+            _object_fields([dict(record)], classes)
+    except ValueError as error:
+        refuse(f"{name}: {error}")
+        return False
+    return True
 
 
 def _records(document: Record, section: str) -> list[Record]:
@@ -226,14 +288,14 @@ def _images(records: list[Record]) -> dict[Id, tuple[str, int, int]]:
     return {key: images[key] for key in sorted(images, key=lambda key: (isinstance(key, str), key))}
 
 
-def _classes(records: list[Record], name: str, doubts: list[str | Warning]) -> dict[int, str]:
+def _classes(records: list[Record], name: str) -> dict[int, str]:
     classes: dict[int, str] = {}
     for record in records:
         label, text = _get("category", record, "id", _id, _AN_ID), _get("category", record, "name", str, "text").strip()
         if isinstance(label, str) or not 0 <= label <= MAX_CLASS:
             raise ValueError(f"category {text!r} has the id {label!r}; number them from 0 to {MAX_CLASS} at most")
         if classes.get(label, text) != text:
-            doubts.append(f"{name} gives the id {label} to both {classes[label]!r} and {text!r}, so they are one class")
+            refuse(f"{name} gives the id {label} to both {classes[label]!r} and {text!r}; give each its own")
         classes[label] = text
     return classes
 

@@ -7,21 +7,24 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
-from pixelpipe.formats.spelling import composed, doubts_about_classes
+from pixelpipe.formats.problems import is_collecting, refuse
+from pixelpipe.formats.spelling import check_spelling, composed, labels_by_name
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.readers.annotations import ImageAnnotations
+from pixelpipe.readers.annotations import ImageAnnotations, LabelledSize
 from pixelpipe.readers.options import Decoding, category_names, closest
+from pixelpipe.readers.other_splits import check_shared_labels, training_twins
 from pixelpipe.readers.palette import Colour, Palette, read_label_map
-from pixelpipe.sources.files.location import locate
+from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import annotated_rows
 from pixelpipe.sources.files.names import Names
 from pixelpipe.sources.files.sizes import current_sizes
@@ -30,11 +33,13 @@ from pixelpipe.sources.objects import ObjectTable, Values
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import read_all
 from pixelpipe.storage.terminal import with_printable_errors
+from pixelpipe.types import Ints
 
 SPLIT_FOLDERS = {"detection": "ImageSets/Main/", "segmentation": "ImageSets/Segmentation/"}
 _VOID: dict[Colour, int] = {(224, 224, 192): 255}
 _AFTER_ID = re.compile(r"\s+(-1|0|1|\S+\.(xml|png))$", re.I)
 _IMAGES = tuple(f".{extension}" for extension in IMAGE_EXTENSIONS)
+_SAMPLED = 1000  # XML files of a training set, whose classes are compared with a held-out set's
 _BACKGROUND = "__background__"
 CLASSES = (
     f"{_BACKGROUND} aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "
@@ -54,6 +59,7 @@ def voc(
     split: str | None = None,
     task: Literal["detection", "segmentation"] = "detection",
     categories: Sequence[str] | str | os.PathLike[str] | None = None,
+    labelled_size: LabelledSize = None,
     decoder: Decoder = "tensor",
     color: str | None = "auto",
     exif: bool | None = None,
@@ -72,14 +78,19 @@ def voc(
         categories: the class names in the order of their labels, or a file of them. Boxes have by default
             "__background__", then VOC's 20 classes if the files use no others, or else every name under `root`, sorted.
             Masks have those in `labelmap.txt` or `class_names.txt`, if there is one.
+        labelled_size: for images that do not have the size that their XML records. `"recorded"` scales their boxes
+            from that size, and `"actual"` takes them as they are.
         exif: whether to turn photos upright. By default each is read the way up that it was labelled.
         decoder, color, draft, bits: as for `Pipe.decode`.
     """
     if task not in SPLIT_FOLDERS:
         raise ValueError(f"there is no task={task!r}. {closest(task, SPLIT_FOLDERS)}")
-    layout = VocLayout(FileIndex(locate(root).tree()), os.fspath(root))
+    place = locate(root).resolved()
+    layout = VocLayout(FileIndex(place.tree()), os.fspath(root))
     ids = layout.ids(task, split)
-    names = layout.classes(task) if categories is None else category_names(categories)
+    if is_collecting():
+        ids = layout.with_images(ids)
+    names = layout.classes(task, place) if categories is None else category_names(categories)
     images, owner, columns = layout.images(ids), f"{task} {split}", {}
     annotations = layout.parse(ids, task, names or ())
     if task == "segmentation":
@@ -87,7 +98,7 @@ def voc(
         annotations.objects = replace(annotations.objects, sizes=current_sizes(masks, False, owner))
         columns["segmentation"] = TreeFiles(masks, decode=layout.palette(masks, names or ()))
     decoding = Decoding(decoder, color, exif, draft, bits)
-    return annotations.pipe(f"voc({layout.where!r})", images, decoding, owner, **columns)
+    return annotations.pipe(f"voc({layout.where!r})", images, decoding, owner, labelled_size, None, **columns)
 
 
 class VocLayout:
@@ -138,7 +149,7 @@ class VocLayout:
         name = name.replace("\\", "/").rpartition("JPEGImages/")[2]
         return posixpath.splitext(name)[0] if name.lower().endswith((*_IMAGES, ".xml")) else name
 
-    def classes(self, task: str) -> Sequence[str] | None:
+    def classes(self, task: str, place: Location) -> Sequence[str] | None:
         """The names that the files give. For masks it is None, if nothing says what their numbers stand for."""
         if task == "segmentation":
             if colours := self._colours():
@@ -148,8 +159,15 @@ class VocLayout:
         found = {one.name for record in self._read(list(self._xml)) for one in record.objects}
         if task == "segmentation" and not found and not re.search(r"VOC20\d\d/*$", f"{self.where}/{self.top}"):
             return None
-        self._doubts += doubts_about_classes(sorted(found), self.where)
-        return CLASSES if found <= set(CLASSES) else [_BACKGROUND, *sorted(found - {_BACKGROUND})]
+        check_spelling(sorted(found), self.where)
+        for twin in filter(Location.is_folder, training_twins(place) if task == "detection" else ()):
+            theirs, is_whole = _class_sample(twin)
+            if is_whole and found <= theirs:
+                return _numbered(theirs)
+            if not found.isdisjoint(theirs):
+                training = _numbered(theirs if is_whole else theirs | found)
+                check_shared_labels(found, _numbered(found), training, f"{self.where} and {twin}")
+        return _numbered(found)
 
     def palette(self, masks: Tree, categories: Sequence[str]) -> Palette | None:
         """For masks in the colours of CVAT's `labelmap.txt`. Others hold class numbers already."""
@@ -172,14 +190,20 @@ class VocLayout:
         return read_label_map(data, f"{self.where}/{name}")
 
     def images(self, ids: list[str]) -> Tree:
+        return self.files.take(self._images[row] for row in self._image_rows(ids).tolist())
+
+    def with_images(self, ids: list[str]) -> list[str]:
+        """Refuses those whose image is missing, and gives the others."""
+        return [name for name, row in zip(ids, self._image_rows(ids), strict=True) if row >= 0]
+
+    def _image_rows(self, ids: list[str]) -> Ints:
         stems: dict[str, str] = {}
         for name in self._images:
             other = stems.setdefault(_without_kind(posixpath.splitext(name[len(self.top) :])[0]), name)
             if other != name:
                 raise ValueError(f"{other} and {name} in {self.where} would share one annotation; rename one of them")
         wanted, present = (f"{_without_kind(name)}.*" for name in ids), (f"{stem}.*" for stem in stems)
-        rows = annotated_rows(list(wanted), Names(present), self.where)
-        return self.files.take(self._images[row] for row in rows.tolist())
+        return annotated_rows(list(wanted), Names(present), self.where)
 
     def masks(self, ids: list[str]) -> Tree:
         return self.files.take(self._masks.get(name, f"{self.top}SegmentationClass/{name}.png") for name in ids)
@@ -190,10 +214,12 @@ class VocLayout:
             table = ObjectTable.of([0] * len(ids), {}, ids.__getitem__, categories=categories)
             return ImageAnnotations(ids, table, doubts=self._doubts)
         records = self._read(ids)
-        labels = {composed(name): label for label, name in enumerate(categories)}
-        for name, record in zip(ids, records, strict=True):
-            for unknown in (one.name for one in record.objects if one.name not in labels):
-                raise ValueError(f"{self._xml[name]} has the class {unknown!r}. {closest(unknown, categories)}")
+        found = {one.name for record in records for one in record.objects}
+        labels = labels_by_name(found, categories)
+        for name, record in zip(ids, records, strict=True) if len(labels) < len(found) else ():
+            for unknown in sorted({one.name for one in record.objects} - labels.keys()):
+                refuse(f"{self._xml[name]} has the class {unknown!r}. {closest(unknown, categories)}")
+            record.objects[:] = [one for one in record.objects if one.name in labels]
         objects = [one for record in records for one in record.objects]
         fields: dict[str, Values] = {
             "boxes": [one.box for one in objects],
@@ -210,9 +236,26 @@ class VocLayout:
         files = self.files.column(self._xml.get(name, f"{self.top}Annotations/{name}.xml") for name in unread)
         with progress(f"Reading the annotations of {self.where}", len(unread)) as advance:
             for name, stream in zip(unread, files, strict=True):
-                self._records[name] = read_voc(read_all(stream), stream.name)
+                try:
+                    self._records[name] = read_voc(read_all(stream), stream.name)
+                except ValueError as error:
+                    refuse(str(error))
+                    self._records[name] = VocRecord((0, 0), [])
                 advance(1)
         return [self._records[name] for name in ids]
+
+
+def _numbered(names: set[str]) -> list[str]:
+    return CLASSES if names <= set(CLASSES) else [_BACKGROUND, *sorted(names - {_BACKGROUND})]
+
+
+def _class_sample(folder: Location) -> tuple[set[str], bool]:
+    """The classes in some of another set's XML files, and whether those were all of its files."""
+    tree, names = folder.tree().ending_in(["xml"]), set[str]()
+    for file in tree.files(np.arange(0, len(tree), len(tree) // _SAMPLED + 1)):
+        with suppress(ValueError, OSError):  # reading that set reports it
+            names |= {one.name for one in read_voc(read_all(file), file.name).objects}
+    return names, len(tree) < _SAMPLED
 
 
 def _without_kind(path: str) -> str:

@@ -29,6 +29,7 @@ def folder(
     metadata: object = None,
     file_column: str | int | None = None,
     label_column: str | int | Sequence[str | int] | None = None,
+    decimal: Literal[".", ","] | None = None,
     paired: Mapping[str, str | os.PathLike[str]] | None = None,
     palette: PaletteLike | None = None,
     extensions: str | Iterable[str] | None = None,
@@ -56,6 +57,8 @@ def folder(
         metadata: a CSV, JSON Lines or Parquet file, or a DataFrame. Its rows are the samples, and its columns fields.
         file_column: the table's column of file names, by header or position. It is needed only if that is not plain.
         label_column: likewise, its column of labels. With `metadata`, a list of 0/1 columns makes `label` a vector.
+        decimal: the decimal mark in a `metadata` table of text. It is needed only where a column such as `1,234` could
+            be read in two ways.
         paired: for each new field, the folder of files that share the images' stems. It may end in a pattern, as
             `masks/*_road.png` does. A field whose name has a word such as `mask` or `seg` in it holds class numbers,
             one with `depth` or `disparity` is a map, and any other is a second image.
@@ -77,13 +80,15 @@ def folder(
         )
     if (table or metadata is None) and not isinstance(label_column, str | int | None):
         raise TypeError("labels= gives each image one label, from one column: for several, use metadata= alone")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     if labels is False and names is not None and plain:
         raise ValueError("categories= has no use with labels=False: leave one of them out")
 
     path, kept = os.fspath(path), _extensions(extensions)
     location = locate(path)
     builder = FolderBuilder(
-        path, location, kept, names, table, metadata, file_column, label_column, paired or {}, palette, exif
+        path, location, kept, names, table, metadata, file_column, label_column, paired or {}, palette, exif, decimal
     )
     if plain and not table:
         options = digest(location.inside, names, labels, *([] if extensions is None else sorted(kept)))

@@ -12,14 +12,17 @@ from typing import Literal
 import numpy as np
 
 from pixelpipe.fields import IMAGE, KEY, LABEL
+from pixelpipe.formats.problems import refuse
 from pixelpipe.formats.spelling import composed
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.readers.folder.class_folders import class_folders, label_by_folder, looks_classified
 from pixelpipe.readers.folder.csv_sheet import Choice
 from pixelpipe.readers.folder.label_table import LabelTable, label_by_table
-from pixelpipe.readers.folder.metadata import add_fields, columns_of, read_columns, read_metadata
+from pixelpipe.readers.folder.metadata import add_fields, check_folder_labels, columns_of, read_columns, read_metadata
 from pixelpipe.readers.folder.pairing import Partners, partner_kind
 from pixelpipe.readers.folder.source import FolderContents
+from pixelpipe.readers.folder.training_table import check_training_table
+from pixelpipe.readers.other_splits import training_classes
 from pixelpipe.readers.palette import Palette, PaletteLike, read_label_map, stored_values
 from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
@@ -45,6 +48,7 @@ class FolderBuilder:
     paired: Mapping[str, str | os.PathLike[str]]
     palette: PaletteLike | None
     exif: bool
+    decimal: str | None
 
     def build(self) -> FolderContents:
         tree = self._images()
@@ -79,17 +83,27 @@ class FolderBuilder:
             hint = "read tar shards with pp.webdataset" if ".tar" in counts else "choose among them with extensions="
             found = f", only other files ({others}); {hint}" if others else ""
             raise FileNotFoundError("; ".join([f"{self.path} holds no images{found}", *tree.doubts]))
+        if not self.labels and self.metadata is None:  # a table that names a link is refused for lack of that image
+            for link in [link for link in self.location.links() if link.rpartition(".")[2].lower() in self.extensions]:
+                refuse(f"the image {link!r} of {self.path} is a symbolic link: pack with tar -h, or zip without -y")
         return tree if self.location.inside else tree.below(tree.wrappers(self.categories or ()))
 
     def _labelled(self, tree: Tree, here: Location) -> FolderContents:
         if isinstance(self.labels, str):
             assert isinstance(self.label_column, Choice)
-            table, data = LabelTable(self.labels, tree, self.path), _companion(self.labels, here, "labels")[1]
-            return label_by_table(table, data, self.file_column, self.label_column, self.categories)
+            place, data = _companion(self.labels, here, "labels")
+            table = LabelTable(self.labels, tree, self.path, place=place)
+            contents = label_by_table(table, data, self.file_column, self.label_column, self.categories)
+            if self.categories is None:
+                check_training_table(table, contents.categories)
+            return contents
         if self.labels is None and (not self.paired or self._has_classes(tree)):
             has_table = len(class_folders(tree)) == 1 and any(map(_TABLE.fullmatch, here.entries()))
-            return label_by_folder(tree, self.path, self.categories, has_table)
+            return label_by_folder(tree, self.path, self.categories, self._training(tree, here), has_table)
         return FolderContents(tree, categories=self.categories)
+
+    def _training(self, tree: Tree, here: Location) -> dict[str, list[str]]:
+        return training_classes(here) if self.categories is None and len(tree.folders) > 1 else {}
 
     def _has_classes(self, tree: Tree) -> bool:
         """Beside other fields, folders are often cities or batches, and `categories` may be those of the masks."""
@@ -104,29 +118,34 @@ class FolderBuilder:
         place, data = _companion(self.metadata, here, "metadata")
         # As on the Hub, its paths start from its own folder.
         prefix = os.path.relpath(str(place), str(here)).removesuffix(place.name) if here.holds(place) else ""
-        return read_metadata(LabelTable(os.fspath(self.metadata), tree, self.path, prefix), data, file_column)
+        table = LabelTable(os.fspath(self.metadata), tree, self.path, prefix, place)
+        return read_metadata(table, data, file_column, self.decimal)
 
     def _with_metadata(self, tree: Tree, here: Location) -> FolderContents:
         if isinstance(self.labels, str):
             contents, table = self._labelled(tree, here), self._metadata(tree, here, None)
             row_of = np.full(len(tree), -1)
-            row_of[table.images] = np.arange(len(table.images))
+            row_of[table.images[table.found]] = table.found
             chosen = row_of[table.finder.find(list(contents.images.names))]
             for at in np.flatnonzero(chosen < 0)[:1].tolist():
                 raise ValueError(f"{table.name} has no row for {contents.images.names.at(at)!r}; add one")
             add_fields(contents, table, chosen, None)
             return contents
         table = self._metadata(tree, here, self.file_column)
-        contents = FolderContents(tree.take(table.images), categories=self.categories)
-        add_fields(contents, table, np.arange(len(table.images)), self.label_column)
+        contents = FolderContents(tree.take(table.images[table.found]), categories=self.categories)
+        add_fields(contents, table, table.found, self.label_column)
+        if self.categories is None:
+            check_training_table(table, contents.categories)
         unlabelled = contents.labels is None and {LABEL, "labels"}.isdisjoint(contents.columns)
-        listed = tree.where(np.bincount(table.images, minlength=len(tree)) > 0)
+        listed = tree.where(np.bincount(table.images[table.found], minlength=len(tree)) > 0)
         if self.labels is None and unlabelled and self._has_classes(listed) and not listed.folders.get(()):
             whole = tree if self.categories is None else listed
-            by_folder = label_by_folder(whole, self.path, self.categories)
+            by_folder = label_by_folder(whole, self.path, self.categories, self._training(tree, here))
             assert by_folder.labels is not None
             contents.labels = by_folder.labels[Finder(by_folder.images.names).find(list(contents.images.names))]
             contents.categories = by_folder.categories
+            if self.categories is None:
+                check_folder_labels(contents, table)
         return contents
 
     def _compare_sizes(self, contents: FolderContents) -> None:

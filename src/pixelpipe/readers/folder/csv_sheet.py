@@ -6,13 +6,17 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from pixelpipe.formats.problems import refuse
 from pixelpipe.formats.spelling import composed
 from pixelpipe.formats.text import decoded
+from pixelpipe.readers.folder.csv_quotes import line_of, stray_quotes
 
 FILE_COLUMN = "file_name"  # as on the Hugging Face Hub
+_PLAIN_TABS = "\t\t"  # stands for tabs in a table that quotes nothing, so that its quotes are text
 _DELIMITERS = ",;\t|"
 _AFTER_NAME = "  "  # stands for the spaces that follow a file's name, which may hold spaces itself
 _NAME_AND_REST = re.compile(r"([^\"].*?\.[A-Za-z]\w{1,3})\s+([^\"]*)")
@@ -52,16 +56,45 @@ def read_sheet(
 
     Left out, the file's column is the one that names images. The `others` help to tell the header.
     """
-    decoded(data, name, "'CSV UTF-8'")
+    text = decoded(data, name, "'CSV UTF-8'")
     delimiter, head = _find_delimiter(data, name, matches)
     first = next(index for index, (_, cells) in enumerate(head) if any(map(matches, cells)))
     start, header = _find_header(head[:first], [one for one in (file_column, *others) if isinstance(one, str)], name)
     if file_column is None:
         file_column = find_file_column(header, [cells for _, cells in head[first:]], name, matches)
+    file = position(header, file_column, name)
+    if delimiter != _PLAIN_TABS and '"' in text:
+        width = len(head[first][1])
+        delimiter = _quoting(
+            text, delimiter, start, name, lambda row: len(row) >= width and matches(cell(row, file)) > 0
+        )
     body = _rows_below(start, header, data, delimiter, name)
     head = list(islice(body, _HEAD))
-    file = position(header, file_column, name)
     return CsvSheet(name, delimiter, header, file, [cells for _, cells in head], chain(head, body))
+
+
+def _quoting(text: str, delimiter: str, start: int, name: str, is_row: Callable[[list[str]], bool]) -> str:
+    """Tables with tabs are often written with no quoting, which a quote that encloses no cell shows. Others must
+    quote a cell that starts with one. Lines up to `start` are titles and the header."""
+    for offset, harm in stray_quotes(text, delimiter[0], is_row):
+        if (harm or delimiter == "\t") and (line := line_of(text, offset)) > start:
+            if delimiter == "\t":
+                return _PLAIN_TABS
+            refuse(
+                f'{name}, line {line}: {harm}; put the whole cell in quotes, and double those inside it: """Hi"" all"'
+            )
+            break
+    return delimiter
+
+
+def column_sample(data: bytes, delimiter: str, title: str, place: int) -> Iterator[str]:
+    """A column of another table that is laid out alike: the one under `title`, or at `place` if there is no header."""
+    rows = (cells for _, cells in _rows(_lines(data), delimiter, "") if len(cells) > 1)
+    if title:
+        if (header := next((cells for cells in islice(rows, _HEAD) if title in cells), None)) is None:
+            return
+        place = header.index(title)
+    yield from (text for cells in rows if (text := cell(cells, place)) != title)
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -72,7 +105,8 @@ def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
     """The rows that hold anything, less their empty cells at the end."""
     if delimiter == _AFTER_NAME:
         lines = map(_quoted, lines)
-    reader = csv.reader(lines, delimiter=delimiter[0], skipinitialspace=True)
+    quote = None if delimiter == _PLAIN_TABS else '"'
+    reader = csv.reader(lines, delimiter=delimiter[0], skipinitialspace=True, quotechar=quote)
     line = 1
     try:
         for row in reader:
@@ -139,15 +173,19 @@ def _find_delimiter(data: bytes, name: str, matches: Matches) -> tuple[str, list
     heads: dict[str, list[Row]] = {}
 
     def rows_with_files(delimiter: str) -> int:
-        heads[delimiter] = list(islice(_rows(_lines(data), delimiter, name), _HEAD))
+        heads[delimiter] = []
+        with suppress(
+            ValueError
+        ):  # a quote may be left open under one delimiter, and be plain text under the right one
+            heads[delimiter].extend(islice(_rows(_lines(data), delimiter, name), _HEAD))
         return sum(len(cells) > 1 and any(map(matches, cells)) for _, cells in heads[delimiter])
 
-    for choices in (_DELIMITERS, (_AFTER_NAME, " ")):
+    for choices in (_DELIMITERS, (_PLAIN_TABS,), (_AFTER_NAME, " ")):
         counts = list(map(rows_with_files, choices))
         if any(counts):
             delimiter = choices[counts.index(max(counts))]
             return delimiter, heads[delimiter]
-        if any(all(len(cells) > 1 for _, cells in head) for head in heads.values()):
+        if choices != _DELIMITERS and any(head and all(len(cells) > 1 for _, cells in head) for head in heads.values()):
             break  # it is a table, but of something else
     found = f"line {last[0][0]} is {last[0][1]}" if (last := heads[","][:2][-1:]) else "it is empty"
     raise ValueError(f"{name} has no row with both one of the folder's images and another value: {found}")

@@ -13,10 +13,12 @@ from itertools import islice
 import numpy as np
 
 from pixelpipe.fields import did_you_mean
-from pixelpipe.formats.spelling import composed, spelled_twice
+from pixelpipe.formats.problems import refuse
+from pixelpipe.formats.spelling import composed, labels_by_name, spelled_twice
 from pixelpipe.readers.folder.csv_sheet import LABEL_WORDS, Choice, CsvSheet, Row, cell, position, read_sheet, word
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.options import few
+from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.tree import Tree
 from pixelpipe.sources.objects import MAX_CLASS, Values
@@ -34,7 +36,8 @@ class LabelTable:
     Its paths start from `prefix` in the tree, where they can. `columns` are those beside the one that names the files.
     """
 
-    def __init__(self, name: str, tree: Tree, path: str, prefix: str = "") -> None:
+    def __init__(self, name: str, tree: Tree, path: str, prefix: str = "", place: Location | None = None) -> None:
+        self.place = place  # of its file
         self.name, self.tree, self._path, self._prefix = name, tree, path, prefix
         self.finder = Finder(tree.names, os.path.basename(tree.path))
         self.images: Ints = np.zeros(0, np.int64)
@@ -42,6 +45,15 @@ class LabelTable:
         self.header: list[str] = []
         self.columns: dict[str, Values] = {}
         self.doubts: list[str] = []
+        self.delimiter = ""  # if it is a CSV file
+        self.named_by: tuple[str, int] | None = None  # the header and the position of a column of one class name a row
+
+    @property
+    def found(self) -> Ints:
+        """The rows that have an image, which is all of them unless problems are being collected."""
+        if not len(rows := np.flatnonzero(self.images >= 0)):
+            raise FileNotFoundError(f"no row of {self.name} names an image in {self._path}")
+        return rows
 
     def where(self, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}" if self.lines else f"{self.name}, row {row}"
@@ -52,20 +64,20 @@ class LabelTable:
         return len(near or self.finder.fits(text)) if text else 0
 
     def find(self, files: list[str], first_row: int = 0) -> Ints:
-        """The tree's row for each file in a column. One that is missing, or could be either of two, is an error."""
+        """The tree's row for each file in a column. One that is missing, or could be either of two, is refused."""
         if self._prefix:
             near = self.finder.find([self._prefix + file for file in files]).tolist()
             files = [self._prefix + file if row >= 0 else file for file, row in zip(files, near, strict=True)]
         rows = self.finder.find(files)
-        for at in np.flatnonzero(rows < 0)[:1].tolist():
+        for count, at in enumerate(np.flatnonzero(rows < 0).tolist()):
             where, file = self.where(first_row + at), files[at]
             if fits := self.finder.fits(file):
                 choices = few(self.tree.names[np.array(fits)])
-                raise ValueError(f"{where}: {file!r} could be any of {choices}; give the whole path")
-            raise FileNotFoundError(
-                f"{where}: {self._path} has no image {file!r}; correct the name, or delete the row."
-                f"{did_you_mean(file, self.tree.names)}"
-            )
+                refuse(f"{where}: {file!r} could be any of {choices}; give the whole path")
+            else:
+                hint = did_you_mean(file, self.tree.names) if count == 0 else ""  # which is slow
+                message = f"{where}: {self._path} has no image {file!r}; correct the name, or delete the row.{hint}"
+                refuse(message, FileNotFoundError)
         return rows
 
     def read_rows(self, sheet: CsvSheet, places: Sequence[int], strict: bool) -> list[list[str]]:
@@ -73,6 +85,7 @@ class LabelTable:
 
         If it is `strict`, a row may not have more cells than the header.
         """
+        self.delimiter = sheet.delimiter
         width = max([sheet.file, *places]) + 1
         images, columns = [self.images], [list[str]() for _ in places]
         distinct: dict[str, str] = {}  # equal cells share one string
@@ -92,9 +105,10 @@ class LabelTable:
             for column, place in zip(columns, places, strict=True):
                 column += map(distinct.setdefault, block[place::width], block[place::width])
 
-    def no_label(self, row: int, title: str) -> ValueError:
-        file = self.tree.names.at(self.images[row]).rpartition("/")[2]
-        return ValueError(f"{self.where(row)}: {file!r} has no {title}; fill it in, or delete the row")
+    def refuse_unlabelled(self, row: int, title: str) -> None:
+        if self.images[row] >= 0:
+            file = self.tree.names.at(self.images[row]).rpartition("/")[2]
+            refuse(f"{self.where(row)}: {file!r} has no {title}; fill it in, or delete the row")
 
     def class_numbers(
         self, values: list[Json], categories: list[str] | None, title: str, row_of: Callable[[int], int] = int
@@ -107,7 +121,10 @@ class LabelTable:
             return row_of(next(at for at, text in enumerate(texts) if names[text] == name))
 
         if "" in names.values():
-            raise self.no_label(first_row(""), title)
+            for at in [at for at, text in enumerate(texts) if not names[text]]:
+                self.refuse_unlabelled(row_of(at), title)
+            stand_in = next(filter(None, names.values()), "0")
+            names = {text: name or stand_in for text, name in names.items()}
         distinct = list(dict.fromkeys(names.values()))
         label_of, categories = _number_classes(distinct, categories, lambda name: self.where(first_row(name)))
         labels = {text: label_of[name] for text, name in names.items()}
@@ -120,14 +137,15 @@ def _number_classes(
     """Whole numbers are labels already. Names are numbered in sorted order, as class folders are."""
     numbers = {name: number for name in names if (number := _whole_number(name)) is not None}
     if categories is not None:
-        index = {composed(name): label for label, name in enumerate(categories)}
+        index = {composed(name): label for label, name in enumerate(categories)} | labels_by_name(names, categories)
         if len(numbers) == len(names) and any(map(str.isdecimal, categories)):  # the classes are named by numbers
             index = {name: index[str(number)] for name, number in numbers.items() if str(number) in index} | index
         elif len(numbers) == len(names):
             index = {name: number for name, number in numbers.items() if number < len(categories)}
         for name in names:
             if name not in index:
-                raise ValueError(
+                index[name] = 0
+                refuse(
                     f"{where(name)}: the label {name!r} is not among the {len(categories)} of "
                     f"categories=.{did_you_mean(name, categories)}"
                 )
@@ -142,9 +160,8 @@ def _number_classes(
             f"{where(odd[0])}: the label {odd[0]!r} is not a whole number from 0 to {MAX_CLASS - 1}, in a column "
             f"of numbers; {fix}"
         )
-    if (pair := spelled_twice(names)) is not None:
-        first, name = pair
-        raise ValueError(f"{where(name)}: the label {name!r} is {first!r} on {where(first).rpartition(', ')[2]}; {fix}")
+    for first, name in spelled_twice(names):
+        refuse(f"{where(name)}: the label {name!r} is {first!r} on {where(first).rpartition(', ')[2]}; {fix}")
     return {name: label for label, name in enumerate(sorted(names))}, sorted(names)
 
 
@@ -166,6 +183,8 @@ def label_by_table(
         classes = sorted(cell(sheet.header, place) for place in found)
         categories = categories or (sorted(classes, key=int) if all(map(str.isdecimal, classes)) else classes)
         sheet, found = replace(sheet, file=0, rows=_one_hot(sheet, found)), 1
+    else:
+        table.named_by = cell(sheet.header, found), found
     (texts,) = table.read_rows(sheet, [found], strict=found == len(sheet.header) - 1)
     for text in dict.fromkeys(texts):
         if "\n" in text or "\r" in text:
@@ -174,12 +193,12 @@ def label_by_table(
             )
     labels, categories = table.class_numbers(texts, categories, "label")
     _, firsts, groups = np.unique(table.images, return_index=True, return_inverse=True)
-    for at in np.flatnonzero(labels != labels[firsts[groups]])[:1].tolist():
-        raise ValueError(
+    for at in np.flatnonzero((labels != labels[firsts[groups]]) & (table.images >= 0)).tolist():
+        refuse(
             f"{table.where(at)}: {table.tree.names.at(table.images[at])!r} has the label {texts[at]!r}, but "
             f"{texts[firsts[groups[at]]]!r} further up; an image takes one label"
         )
-    firsts.sort()
+    firsts = np.sort(firsts[table.images[firsts] >= 0])
     return FolderContents(table.tree.take(table.images[firsts]), labels[firsts], categories)
 
 

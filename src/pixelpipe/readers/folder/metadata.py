@@ -17,8 +17,18 @@ import numpy as np
 from pixelpipe.chunks.columns import Objects
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema, is_spatial
 from pixelpipe.formats.parquet import arrow
+from pixelpipe.formats.problems import refuse
+from pixelpipe.formats.spelling import plain
 from pixelpipe.formats.text import decoded
-from pixelpipe.readers.folder.csv_sheet import FILE_COLUMN, Choice, find_file_column, position, read_sheet
+from pixelpipe.readers.folder.csv_sheet import (
+    FILE_COLUMN,
+    LABEL_WORDS,
+    Choice,
+    find_file_column,
+    position,
+    read_sheet,
+    word,
+)
 from pixelpipe.readers.folder.label_table import LabelTable
 from pixelpipe.readers.folder.pairing import partner_kind
 from pixelpipe.readers.folder.source import FolderContents
@@ -29,11 +39,13 @@ from pixelpipe.types import Array, Ints, Json
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?inf", re.I)
 _TWO_MEANINGS = re.compile(r"[-+]?[1-9][0-9]{0,2}[,.][0-9]{3}")  # the mark may be a decimal one, or part thousands
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
+_OTHER_MARK = str.maketrans(".,", ",.")
 _LOOKS_NUMERIC = re.compile(r"(?!0\d+$)\W{0,2}\d[\d., ']*\W{0,2}")  # as $5, 1 234,5 and (3) do
 _ABSENT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 
-def read_metadata(table: LabelTable, data: bytes, file_column: Choice) -> LabelTable:
+def read_metadata(table: LabelTable, data: bytes, file_column: Choice, decimal: str | None) -> LabelTable:
     """Fills a table from the content of the file that it is named after."""
     extension = table.name.rpartition(".")[2].lower()
     if extension in ("parquet", "pq"):
@@ -44,7 +56,7 @@ def read_metadata(table: LabelTable, data: bytes, file_column: Choice) -> LabelT
         return read_columns(table, columns, file_column)
     if extension in ("jsonl", "ndjson", "json"):
         return read_columns(table, _json_columns(table, data), file_column)
-    return _read_csv(table, data, file_column)
+    return _read_csv(table, data, file_column, decimal)
 
 
 def read_columns(table: LabelTable, columns: dict[str, list[Json]], file_column: Choice) -> LabelTable:
@@ -112,7 +124,7 @@ def _json_columns(table: LabelTable, data: bytes) -> dict[str, list[Json]]:
     return {title: [record.get(title) for record in records] for title in titles}
 
 
-def _read_csv(table: LabelTable, data: bytes, file_column: Choice) -> LabelTable:
+def _read_csv(table: LabelTable, data: bytes, file_column: Choice, decimal: str | None) -> LabelTable:
     sheet = read_sheet(data, table.name, table.matches, file_column)
     header = table.header = sheet.header
     if not header:
@@ -121,41 +133,64 @@ def _read_csv(table: LabelTable, data: bytes, file_column: Choice) -> LabelTable
         raise ValueError(f"{table.name} has several columns named {repeated[0]!r}: give each its own name")
     places = [place for place, title in enumerate(header) if title and place != sheet.file]
     for place, texts in zip(places, table.read_rows(sheet, places, strict=True), strict=True):
-        table.columns[header[place]] = _typed(_parse_cells(table, header[place], texts, sheet.delimiter))
+        table.columns[header[place]] = _typed(_parse_cells(table, header[place], texts, sheet.delimiter, decimal))
     return table
 
 
-def _parse_cells(table: LabelTable, title: str, texts: list[str], delimiter: str) -> list[Json]:
+def _parse_cells(table: LabelTable, title: str, texts: list[str], delimiter: str, decimal: str | None) -> list[Json]:
     """A column's cells as numbers, truth values or lists, if all of them are. Numbers such as 007 stay text."""
     present = (text for text in set(texts) if text.lower() not in _ABSENT)
-    plain = {text: unicodedata.normalize("NFKC", text).replace("−", "-") for text in present}
-    if plain and (convert := _converter(set(plain.values()), delimiter)):
-        values = {text: convert(form) for text, form in plain.items()}
-        return list(map(values.get, texts))
-    if plain and all(text[0] + text[-1] == "[]" for text in plain):
+    forms = {text: unicodedata.normalize("NFKC", text).replace("−", "-") for text in present}
+    if not forms:
+        return texts
+    cells = set(forms.values())
+    if all(map(_INTEGER.fullmatch, cells)):
+        return list(map({text: int(form) for text, form in forms.items()}.get, texts))
+    if all(text.lower() in ("true", "false") for text in cells):
+        return list(map({text: form.lower() == "true" for text, form in forms.items()}.get, texts))
+    marked = {text for text in cells if "." in text or "," in text}
+    mark = decimal or _decimal_mark(marked, delimiter)
+    if mark and (numbers := _numbers(forms, mark)) is not None:
+        return list(map(numbers.get, texts))
+    if not mark and any(_numbers(forms, one) for one in ".,"):
+        row = next(row for row, text in enumerate(texts) if forms.get(text) in marked)
+        refuse(
+            f"{table.where(row)}: {texts[row]!r}, in the column {title!r}, can be read in two ways. Say which mark "
+            "is the decimal one, with decimal='.' or decimal=','; what is no number then stays text"
+        )
+    elif all(text[0] + text[-1] == "[]" for text in forms):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return [ast.literal_eval(text or "[]") for text in texts]  # as pandas writes lists; it runs nothing
-    if plain and 2 * sum(map(bool, map(_LOOKS_NUMERIC.fullmatch, plain.values()))) >= len(plain):
-        odd = {text for text, form in plain.items() if not _DECIMAL.fullmatch(form)}
-        _doubt_number(table, title, texts, odd.__contains__ if odd else lambda text: "." in plain.get(text, ""))
+    elif decimal is None and 2 * sum(map(bool, map(_LOOKS_NUMERIC.fullmatch, forms.values()))) >= len(forms):
+        odd = {text for text, form in forms.items() if not _DECIMAL.fullmatch(form)}
+        _doubt_number(table, title, texts, odd.__contains__ if odd else lambda text: "." in forms.get(text, ""))
     return texts
 
 
-def _converter(cells: set[str], delimiter: str) -> Callable[[str], object] | None:
-    """The one type that all these cells have. None if they have none, or if they could be read in two ways.
+def _decimal_mark(cells: set[str], delimiter: str) -> str | None:
+    """The mark that these cells, which each have a point or a comma, leave no doubt of.
 
-    A comma is never a decimal mark in a file that is separated by commas, where `"1,5"` may be a list. And 1,234 may be
-    either of two numbers, as may 1.234 between semicolons, unless another cell shows what the mark is.
+    Between commas, `"1,5"` may be a list. And 1,234 may be either of two numbers, as may 1.234 between semicolons,
+    unless a cell such as 0,5 or 1,234.5 shows what the mark is.
     """
-    if not (fractions := [text for text in cells if not _INTEGER.fullmatch(text)]):
-        return int
-    if all(text.lower() in ("true", "false") for text in cells):
-        return lambda text: text.lower() == "true"
-    in_doubt = all(map(_TWO_MEANINGS.fullmatch, fractions))
-    if all(map(_DECIMAL.fullmatch, fractions)):
-        return None if in_doubt and delimiter == ";" else float
-    with_commas = all("." not in text and _DECIMAL.fullmatch(text.replace(",", ".")) for text in fractions)
-    return (lambda text: float(text.replace(",", "."))) if with_commas and delimiter != "," and not in_doubt else None
+    in_doubt = bool(cells) and all(map(_TWO_MEANINGS.fullmatch, cells))
+    if not (with_commas := [text for text in cells if "," in text]):
+        return None if in_doubt and delimiter == ";" else "."
+    if both := min((text for text in with_commas if "." in text), default=None):
+        return max(".,", key=both.rindex)
+    return None if in_doubt or delimiter == "," or any("." in text for text in cells) else ","
+
+
+def _numbers(forms: Mapping[str, str], mark: str) -> dict[str, float] | None:
+    """Each cell's value, if all are numbers with this decimal mark. The other mark may part thousands."""
+    numbers = {}
+    for text, form in forms.items():
+        form = form if mark == "." else form.translate(_OTHER_MARK)
+        form = form.replace(",", "") if "," in form and _THOUSANDS.fullmatch(form) else form
+        if not _DECIMAL.fullmatch(form):
+            return None
+        numbers[text] = float(form)
+    return numbers
 
 
 def _doubt_number(table: LabelTable, title: str, values: list[Json], is_odd: Callable[[Json], bool]) -> None:
@@ -190,9 +225,9 @@ def add_fields(
     for name, values in table.columns.items():
         if name in (KEY, IMAGE) or name in contents.columns or (name == LABEL and contents.labels is not None):
             raise ValueError(f"{table.name} has a column {name!r}, a field that samples have already: rename it")
-        if name.endswith(f"_{FILE_COLUMN}") and isinstance(values, list):
-            name = name.removesuffix(f"_{FILE_COLUMN}")
-            contents.columns[name] = TreeFiles(table.tree.take(table.find(list(map(str, values)))[rows]))
+        if name.lower().endswith(f"_{FILE_COLUMN}") and isinstance(values, list):
+            name = name[: -len(f"_{FILE_COLUMN}")]
+            contents.columns[name] = TreeFiles(table.tree.take(table.find(list(map(str, values)))[rows].clip(0)))
             contents.kinds[name] = partner_kind(name)
             continue
         contents.columns[name] = values[rows] if isinstance(values, np.ndarray) else Objects(values).take(rows)
@@ -210,17 +245,17 @@ def _add_labels(contents: FolderContents, table: LabelTable, rows: Ints, choice:
         marks = [_marks(table, name) for name in names]
         contents.columns[LABEL], contents.categories = np.stack(marks, 1)[rows], names
         return
-    name = LABEL if choice is None else _title(table, choice)
+    name = _usual_title(table, LABEL) if choice is None else _title(table, choice)
     if (values := table.columns.pop(name, None)) is None:
         return
     if isinstance(values, np.ndarray) and (values.ndim > 1 or values.dtype.kind != "i" or values.min() < 0):
-        for row in np.flatnonzero(np.isnan(values).reshape(len(values), -1).any(1))[:1].tolist():
-            raise table.no_label(row, name)
+        for row in np.flatnonzero(np.isnan(values).reshape(len(values), -1).any(1)).tolist():
+            table.refuse_unlabelled(row, name)
         contents.columns[LABEL] = values[rows]  # a target for regression, or a row of 0 and 1
     elif isinstance(values, np.ndarray) or not any(isinstance(value, list) for value in values):
         values = values.tolist() if isinstance(values, np.ndarray) else values
         labels, contents.categories = table.class_numbers(values, contents.categories, name)
-        contents.labels = labels[rows]
+        contents.labels, table.named_by = labels[rows], (name, table.header.index(name))
     else:
         groups = [value if isinstance(value, list) else [] if value in (None, "") else [value] for value in values]
         owners = np.arange(len(groups)).repeat(list(map(len, groups)))
@@ -229,6 +264,25 @@ def _add_labels(contents: FolderContents, table: LabelTable, rows: Ints, choice:
         hot = np.zeros((len(groups), len(contents.categories)), bool)
         hot[owners, labels] = True
         contents.columns[LABEL] = hot[rows].astype(np.float32)
+
+
+def check_folder_labels(contents: FolderContents, table: LabelTable) -> None:
+    """Refuses labels that come from folders, if the table has a column such as `class` that says otherwise."""
+    assert contents.labels is not None and contents.categories is not None
+    for title, values in table.columns.items():
+        if word(title) in LABEL_WORDS:
+            cells = values.tolist() if isinstance(values, np.ndarray) else values
+            pairs = set(zip(contents.labels.tolist(), (str(cells[row]) for row in table.found.tolist()), strict=True))
+            if any(text != str(label) and plain(text) != plain(contents.categories[label]) for label, text in pairs):
+                refuse(
+                    f"the labels may be the column {title!r} of {table.name}, or the folders: give label_column="
+                    f"{title!r}, or list the folders in categories=, or give labels=False"
+                )
+
+
+def _usual_title(table: LabelTable, name: str) -> str:
+    """The header of the column that has this name, in whatever case."""
+    return _title(table, name) if any(word(title) == name for title in table.columns) else name
 
 
 def _title(table: LabelTable, column: str | int) -> str:
@@ -249,7 +303,7 @@ def _marks(table: LabelTable, name: str) -> Array:
 
 def _add_objects(contents: FolderContents, table: LabelTable, rows: Ints) -> None:
     """If its objects have a `bbox`, the column `objects` leaves the table. Their classes become the `categories`."""
-    cells = table.columns.get("objects", [])
+    cells = table.columns.get(title := _usual_title(table, "objects"), [])
     keys: dict[str, object] = {}
     for cell in cells if isinstance(cells, list) else ():
         for one in cell if isinstance(cell, list) else [cell]:
@@ -257,7 +311,7 @@ def _add_objects(contents: FolderContents, table: LabelTable, rows: Ints) -> Non
                 keys |= one
     if "bbox" not in keys:
         return
-    counts, lists = parse_cells(table.columns.pop("objects"), field_names(keys, "bbox", keys, ()), table.where)
+    counts, lists = parse_cells(table.columns.pop(title), field_names(keys, "bbox", keys, ()), table.where)
     fields: dict[str, Values] = {
         field: np.array(values) if all(isinstance(value, int | float) for value in values) else values
         for field, values in lists.items()

@@ -14,6 +14,7 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.errors import SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema
 from pixelpipe.formats.archive import ArchiveIndex
+from pixelpipe.formats.problems import is_collecting
 from pixelpipe.formats.table import Table, pack_names, unpack_names
 from pixelpipe.sources.base import Info, Source, digest
 from pixelpipe.sources.files.location import Location
@@ -22,7 +23,7 @@ from pixelpipe.sources.files.names import Names
 from pixelpipe.sources.files.tree import Tree, member_keys
 from pixelpipe.types import Array, Ints
 
-_FORMAT = 2  # of the table stored beside an archive's index; raise it when what it would hold changes
+_FORMAT = 3  # of the table stored beside an archive's index; raise it when what it would hold changes
 
 
 @dataclass
@@ -64,7 +65,7 @@ class FolderSource(Source):
     @staticmethod
     def stored(path: str, location: Location, options: str, build: Callable[[], FolderContents]) -> FolderSource:
         """For images and labels alone. An archive is listed once, so opening it again takes no time per sample."""
-        if location.archive is None:
+        if location.archive is None or is_collecting():
             return FolderSource.of(path, build())
         table = location.archive.derived(f"folder-{options}", [_FORMAT, path], lambda: _as_table(build()))
         return FolderSource(path, location.root, location.archive, table)

@@ -7,6 +7,7 @@ import reprlib
 from dataclasses import dataclass, field
 
 from pixelpipe.formats.extras import need
+from pixelpipe.formats.spelling import UNNAMED
 from pixelpipe.formats.text import lines
 from pixelpipe.sources.objects import MAX_CLASS
 from pixelpipe.types import Json
@@ -24,6 +25,7 @@ class YoloConfig:
     names: list[str] | str | None = None  # the classes, or the file that has them
     count: int | None = None  # of the classes
     keypoints: tuple[int, int] | None = None  # how many each object has, and how many numbers each of them has
+    flips: tuple[int, ...] = ()  # the keypoint that takes each one's place in a mirror image
 
 
 def read_config(data: bytes, name: str) -> YoloConfig:
@@ -42,7 +44,8 @@ def read_config(data: bytes, name: str) -> YoloConfig:
             {split: paths for split, paths in splits.items() if paths},
             _names(settings.get("names")),
             _whole("nc", total, MAX_CLASS) if isinstance(total, str) else None,
-            _keypoints(settings["kpt_shape"]) if "kpt_shape" in settings else None,
+            keypoint_shape(settings["kpt_shape"]) if "kpt_shape" in settings else None,
+            _flips(settings.get("flip_idx", [])),
         )
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
@@ -83,12 +86,16 @@ def _names(names: Json) -> list[str] | str | None:
         return _texts("names", names, "a list of class names")
     labels = [_whole("names", label, MAX_CLASS) for label in names]
     named = dict(zip(labels, _texts("names", list(names.values()), "a name for each number"), strict=True))
-    return [named.get(label, "N/A") for label in range(max(labels, default=-1) + 1)]
+    return [named.get(label, UNNAMED) for label in range(max(labels, default=-1) + 1)]
 
 
-def _keypoints(value: Json) -> tuple[int, int]:
+def keypoint_shape(value: Json) -> tuple[int, int]:
     expected = "[keypoints, 2] or [keypoints, 3]"
     shape = [_whole("kpt_shape", text, MAX_KEYPOINTS) for text in _texts("kpt_shape", value, expected)]
     if len(shape) != 2 or not shape[0] or shape[1] not in (2, 3):
         raise ValueError(f"`kpt_shape` is {shape}, not {expected}")
     return shape[0], shape[1]
+
+
+def _flips(value: Json) -> tuple[int, ...]:
+    return tuple(_whole("flip_idx", text, MAX_KEYPOINTS) for text in _texts("flip_idx", value, "a list of numbers"))

@@ -7,22 +7,24 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
+from pixelpipe.formats.problems import refuse
 from pixelpipe.formats.text import lines
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.readers.options import closest
 from pixelpipe.readers.yolo.config import SPLITS, YoloConfig, read_config
 from pixelpipe.sources.files.location import Location, locate
-from pixelpipe.sources.files.matching import SPLIT, annotated_rows, folded
+from pixelpipe.sources.files.matching import SPLIT, annotated_rows, folded, stem
 from pixelpipe.sources.files.tree import Tree, path_parts
-from pixelpipe.storage.terminal import warn
 from pixelpipe.types import Ints
 
 _CONFIGS = (".yaml", ".yml", ".data")
 _IMAGE_FOLDER = re.compile(r"(.*/)(?:jpeg)?images(/.*)", re.I | re.S)
-_NAME_FILES = ("classes.txt", "labels.txt", "_darknet.labels")
+_PROBED = 8  # folders with no labels, and images in each, for which label files are looked for elsewhere
+_ROW = re.compile(rb"\W*\d+([ \t]+[-\d.e]+){4}")
 _NOT_LABELS = re.compile(rf"(.*/)?(classes|labels|readme.*|{'|'.join(SPLITS)})\.txt", re.I | re.S)
 
 
@@ -58,24 +60,34 @@ class YoloLayout:
             raise FileNotFoundError(f"{places[0]} holds no images")
         labels = Tree.joined([tree.ending_in(["txt"]) for tree in self._label_trees(images)])
         rows = _label_rows(images, labels)
-        return YoloSplit(
-            images, labels, rows, list(_doubts(images, labels, rows, all(map(Location.is_folder, places))))
-        )
+        doubts = [*images.doubts, *_check_pairing(images, labels, rows, all(map(Location.is_folder, places)))]
+        if (misplaced := self._misplaced_label(images, rows)) is not None:
+            refuse(f"{misplaced} is not read as a label file, as its folder is not called `labels`: rename that")
+        elif (rows < 0).all():
+            absent = f"none of the {len(images):,} images in {images.path} has a label file"
+            if not any(SPLITS.get(name.lower()) == "test" for name in (split or "", *images.path.split("/")[-2:])):
+                refuse(f"{absent}: those of images/a.jpg go in labels/a.txt, or beside it. pp.folder needs none")
+            doubts.append(f"{absent}, so none has objects")  # a test set's are often kept secret
+        return YoloSplit(images, labels, rows, doubts)
 
-    def names(self, split: YoloSplit) -> list[str] | None:
-        """The classes, from the configuration or from a file that lists them."""
-        if isinstance(given := self.config.names, list):
-            return given
-        found = [place for place in self._candidates(given) if place.is_file()] if given else []
-        for folder in (self.base, self.base / "labels", self.base / split.labels.path, *self._above()):
-            entries = folder.entries() if not found and folder.is_folder() else []
-            found += [folder / name for name in entries if name.lower() in _NAME_FILES or name.endswith(".names")]
-        found += [self.base / split.labels.path / name for name in split.labels.names if name.endswith("/classes.txt")]
-        if given and not found:
-            warn(f"{self.base} has no file {given!r}, so its classes have no names; give categories=", stacklevel=3)
-        return lines(found[0].read(), str(found[0])) if found else None
+    def _misplaced_label(self, images: Tree, rows: Ints) -> Location | None:
+        """For a folder of images that have no labels, a text file of theirs in another folder beside `images`."""
+        if (rows >= 0).all():
+            return None
+        folders = [name.rpartition("/")[0] for name in images.names]
+        labelled = {folders[row] for row in np.flatnonzero(rows >= 0).tolist()}
+        for folder in [folder for folder in dict.fromkeys(folders) if folder not in labelled][:_PROBED]:
+            first = folders.index(folder)
+            for name in images.names.between(first, first + _PROBED):
+                match = _IMAGE_FOLDER.fullmatch(f"{images.path}/{name}".rpartition(".")[0])
+                if match and name.rpartition("/")[0] == folder:
+                    others = (self.base / match[1]).subfolders()[:100]
+                    files = [self.base / f"{match[1]}{other}{match[2]}.txt" for other in others]
+                    if found := [file for file in files if file.is_file() and _ROW.match(file.read(200))]:
+                        return found[0]
+        return None
 
-    def _above(self) -> list[Location]:
+    def above(self) -> list[Location]:
         """The folders above one such as `train/images`, of which one may be the dataset's own."""
         above: list[Location] = []
         folder = self.base
@@ -84,7 +96,7 @@ class YoloLayout:
         return above
 
     def _config_above(self) -> YoloConfig:
-        return replace(next(filter(None, map(_config_in, self._above())), YoloConfig()), path="", splits={})
+        return replace(next(filter(None, map(_config_in, self.above())), YoloConfig()), path="", splits={})
 
     def _places(self, split: str | None) -> list[Location]:
         """The folders of a split's images, or the files that list them."""
@@ -95,8 +107,11 @@ class YoloLayout:
         name = SPLITS.get(split.lower(), split) if split is not None else known[0] if len(known) == 1 else "train"
         places = []
         for written in self.config.splits.get(name, ()):
-            found = (one for one in self._candidates(written) if one.is_folder() or one.is_file())
-            if (place := next(found, usual.get(name) if len(self.config.splits[name]) == 1 else None)) is None:
+            found = (one for one in self.candidates(written) if one.is_folder() or one.is_file())
+            place = next(found, None)
+            if place is None and len(self.config.splits[name]) == 1 and self._only_names(name, written):
+                place = usual.get(name)
+            if place is None:
                 fix = "" if self._named else ", or give pp.yolo that file itself if they lie elsewhere"
                 raise FileNotFoundError(
                     f"the {name} images, {written!r}, are not in {self.base}: correct its configuration{fix}"
@@ -117,13 +132,32 @@ class YoloLayout:
         listed = (self.base / f"{name}.txt" for name, meant in SPLITS.items() if meant == split)
         return next(filter(Location.is_file, listed), None)
 
-    def _candidates(self, written: str) -> Iterator[Location]:
-        """Where a path in the configuration may lead, the best first. Exports keep the paths of the machine that made
-        them, so its last parts are tried under the dataset's folder, as long as they still say which split it is."""
-        parts = [part for part in path_parts(f"{self.config.path}/{written}") if part != ".."]
-        own = range(len(parts) - len([part for part in path_parts(written) if part != ".."]), len(parts))
-        last = max((at for at in own if SPLIT.fullmatch(parts[at])), default=len(parts) - 1)
-        tails = [self.base / "/".join(parts[start:]) for start in range(last + 1)]
+    def _only_names(self, split: str, written: str) -> bool:
+        """Whether a path says nothing but which split it is, as `val/images` does for a folder called `valid`."""
+        tails = ([part for part in tail if part.lower() != "images"] for tail in self._tails(written))
+        return any(len(tail) == 1 and SPLITS.get(tail[0].lower()) == split for tail in tails)
+
+    def _tails(self, written: str) -> Iterator[list[str]]:
+        """A path without its first folders, since exports keep those of the machine that made them.
+
+        A folder stays if it says which split this is, is in the dataset, or tells this path from another split's.
+        """
+        own = _folders(written)
+        parts = [*_folders(self.config.path), *own]
+        start = len(parts) - len(own)
+        alike = [path for paths in self.config.splits.values() for path in paths if _anchor(path) == _anchor(written)]
+        columns = zip(own, *map(_folders, alike if written in alike else ()), strict=False)
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, columns)))
+        last = max((at for at in range(len(own)) if SPLIT.fullmatch(own[at])), default=len(own) - 1)
+        if not _anchor(written) and own and (self.base / own[0]).is_folder() and own[0] not in ("data", self.base.name):
+            shared = 0
+        for cut in range(start + last + 1):
+            if cut <= start + shared or parts[cut - 1] == self.base.name:
+                yield parts[cut:]
+
+    def candidates(self, written: str) -> Iterator[Location]:
+        """Where a path in the configuration may lead, the best first."""
+        tails = [self.base / "/".join(tail) for tail in self._tails(written)]
         whole = os.path.join(os.path.expanduser(self.config.path), os.path.expanduser(written))
         as_written = [self.base / whole, self.base / "datasets" / whole]
         places = as_written + tails
@@ -142,7 +176,8 @@ class YoloLayout:
                 root = Location(os.path.commonpath([os.path.dirname(path) for path in paths]))
                 wanted = [path[len(str(root)) :].lstrip("/") for path in paths]
         tree = root.tree().ending_in(IMAGE_EXTENSIONS)
-        return tree.take(annotated_rows(wanted, tree.names, f"{root}, for {file.name},"))
+        rows = annotated_rows(wanted, tree.names, f"{root}, for {file.name},")
+        return tree.take(rows[rows >= 0])
 
     def _label_trees(self, images: Tree) -> list[Tree]:
         """The trees that may hold label files: the images' folders, and those that have `labels` for `images`."""
@@ -166,6 +201,16 @@ def is_yolo(path: str) -> bool:
             inner = [labels, *(labels / split for split in SPLITS if (labels / split).is_folder())]
             return any(name.endswith(".txt") for one in inner for name in one.entries())
     return False
+
+
+def _folders(path: str) -> list[str]:
+    return [part for part in path_parts(path) if part != ".."]
+
+
+def _anchor(path: str) -> str:
+    """What a path starts from, which is nothing for one inside the dataset."""
+    match = re.match(r"/|~|\.\./|\w:", path)
+    return match[0] if match else ""
 
 
 def _parents(path: str) -> Iterator[str]:
@@ -193,24 +238,24 @@ def _label_rows(images: Tree, labels: Tree) -> Ints:
     return np.array([find(f"{images.path}/{name}") for name in images.names], np.int64)
 
 
-def _doubts(images: Tree, labels: Tree, rows: Ints, whole_folders: bool) -> Iterator[str]:
-    yield from images.doubts
+def _check_pairing(images: Tree, labels: Tree, rows: Ints, whole_folders: bool) -> Iterator[str]:
+    """Refuses label files that have lost their images or have two, and yields a doubt about those that are spare."""
     uses = np.bincount(rows[rows >= 0], minlength=len(labels))
     spare = [name for name in labels.names[np.flatnonzero(uses == 0)] if not _NOT_LABELS.fullmatch(name)]
-    if not uses.any():
-        yield (
-            f"none of the {len(images):,} images in {images.path} has a label file, so none has objects; the labels of "
-            "images/a.jpg go in labels/a.txt, or beside it"
-        )
-    elif spare and whole_folders:
-        yield (
-            f"{len(spare):,} label file(s) in {labels.path} have no image, such as {spare[0]}, so their objects are "
-            "left out; give each the name of its image"
-        )
-    for row in np.flatnonzero(uses > 1).tolist():
+    if spare and whole_folders and uses.any():
+        bare, stems = images.names[np.flatnonzero(rows < 0)], set(map(stem, spare))
+        twins = [name for name in bare if stem(name) in stems]
+        what = f"{len(spare):,} label file(s) in {labels.path} have no image, such as {spare[0]}"
+        if twins or min(len(spare), len(bare)) > np.count_nonzero(uses):
+            refuse(
+                f"{what}, and {len(bare):,} image(s) have none, such as {(twins or bare)[0]}: give each label file "
+                "the name and the subfolder of its image, or remove it"
+            )
+        else:
+            yield f"{what}, so they are left out"
+    for row in np.flatnonzero(uses > 1)[:_PROBED].tolist():
         if len(names := sorted(set(images.names[np.flatnonzero(rows == row)]))) > 1:
-            yield f"{names[0]} and {names[1]} in {images.path} share one label file; if they differ, rename one"
-        break
+            refuse(f"{names[0]} and {names[1]} in {images.path} share one label file: rename or remove one of them")
 
 
 def _unwrapped(folder: Location) -> Location:

@@ -50,12 +50,14 @@ class Location:
     def is_file(self) -> bool:
         return os.path.isfile(self.root) if self.archive is None else self._row() is not None
 
-    def read(self) -> bytes:
+    def read(self, most: int | None = None) -> bytes:
+        """A file's content, or its first bytes."""
         if self.archive is None:
-            return Path(self.root).read_bytes()
+            with open(self.root, "rb") as file:
+                return file.read(most)
         if (row := self._row()) is None:
             raise FileNotFoundError(f"there is no file {self}")
-        return read_all(self._whole.files(np.array([row]))[0])
+        return read_all(self._whole.files(np.array([row]))[0])[:most]
 
     def entries(self) -> list[str]:
         """The names of the files and folders directly in this one."""
@@ -66,16 +68,32 @@ class Location:
         folders = {folder[depth] for folder in whole.folders if folder[depth:] and folder[:depth] == self.inside}
         return sorted([*folders, *(name.rpartition("/")[2] for name in whole.names.between(rows.start, rows.stop))])
 
+    def subfolders(self) -> list[str]:
+        """The folders directly in this one, or none if it cannot be listed."""
+        if self.archive is not None:
+            depth = len(self.inside)
+            return sorted({path[depth] for path in self._whole.folders if path[depth:] and path[:depth] == self.inside})
+        try:
+            with os.scandir(self.root) as entries:
+                return sorted(entry.name for entry in entries if entry.is_dir() and not is_litter(entry.name))
+        except OSError:
+            return []
+
+    def links(self) -> list[str]:
+        """The symbolic links in this folder of an archive, which its tree leaves out."""
+        top = self.resolved().inside
+        links = map(member_folder, self.archive.symlinks() if self.archive is not None else ())
+        return ["/".join(link) for link in links if link and link[: len(top)] == top and not any(map(is_litter, link))]
+
     def tree(self, classes: bool = False) -> Tree:
         """All the files in this folder. `classes` is as for `Walk`."""
         if self.archive is None:
             return Tree.of_directory(self.root, classes)
         tree = self._whole.below(self.resolved().inside)
-        links = [link for link in map(member_folder, self.archive.symlinks()) if link[: len(tree.top)] == tree.top]
-        if not (links := [link for link in links if link and not any(map(is_litter, link))]):
+        if not (links := self.links()):
             return tree
         doubt = (
-            f"{self} has {len(links):,} symbolic link(s), such as {'/'.join(links[0])!r}, which are left out; "
+            f"{self} has {len(links):,} symbolic link(s), such as {links[0]!r}, which are left out; "
             "to store the files that they point to, pack it with tar -h, or with zip without -y"
         )
         return replace(tree, doubts=(doubt,))

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from pixelpipe.formats.problems import refuse
 from pixelpipe.formats.spelling import composed
 from pixelpipe.sources.files.names import Names
 from pixelpipe.types import Ints
@@ -165,28 +166,35 @@ def _parts(name: str) -> Parts:
 
 
 def annotated_rows(wanted: Sequence[str], present: Names, where: str) -> Ints:
-    """The row of each annotated image. A name that fits no file or several is an error, as are two that fit one."""
+    """The row of each annotated image. A name that fits no file or several is refused, as are two that fit one.
+
+    While problems are collected, the row of such a name is negative.
+    """
     finder = Finder(present)
     rows = finder.find(wanted)
-    for at in np.flatnonzero(rows == SEVERAL)[:1]:
+    for at in np.flatnonzero(rows == SEVERAL).tolist():
         one, other = present[np.array(finder.fits(wanted[at])[:2])]
-        raise ValueError(f"{wanted[at]} may be {one} or {other} in {where}; give its own folder")
-    if len(missing := np.flatnonzero(rows == MISSING)):
+        refuse(f"{wanted[at]} may be {one} or {other} in {where}; give its own folder")
+    missing = np.flatnonzero(rows == MISSING).tolist()
+    for at in missing:
         has = f"it has {next(iter(present))}" if len(present) else "it has no images"
-        raise FileNotFoundError(
-            f"{where} lacks {len(missing)} of the {len(wanted)} annotated images, such as {wanted[missing[0]]} "
+        message = (
+            f"{where} lacks {len(missing)} of the {len(wanted)} annotated images, such as {wanted[at]} "
             f"({has}); correct the path, or remove their annotations"
         )
+        if len(missing) == len(wanted):
+            raise FileNotFoundError(message)
+        refuse(message, FileNotFoundError)
     if shared := first_shared(wanted, rows):
         first, second, row = shared
-        raise ValueError(f"{first} and {second} both fit {present.at(row)} in {where}; keep one of them")
+        refuse(f"{first} and {second} both fit {present.at(row)} in {where}; keep one of them")
     return rows
 
 
 def first_shared(names: Sequence[str], rows: Ints) -> tuple[str, str, int] | None:
     """The first two different names that have the same row, and that row."""
     owners: dict[int, str] = {}
-    for at in np.flatnonzero(np.bincount(rows)[rows] > 1).tolist():
+    for at in np.flatnonzero((np.bincount(rows - SEVERAL)[rows - SEVERAL] > 1) & (rows >= 0)).tolist():
         if (first := owners.setdefault(rows[at], names[at])) != names[at]:
             return first, names[at], rows[at]
     return None

@@ -15,6 +15,7 @@ from pixelpipe.sources.files.tree import Tree
 from pixelpipe.types import Ints
 
 _FORMAT = 1
+_SPOT_CHECKS = 4  # stored sizes that are measured again, in case all the images were resized
 
 
 def measure(tree: Tree, rows: Ints, exif: bool) -> Ints:
@@ -42,6 +43,10 @@ def both_sizes(tree: Tree, owner: str, in_doubt: Callable[[Ints, Ints], NDArray[
 
     table = tree.derived(f"sizes-{digest(owner)}", lambda: [_FORMAT, tree.names.fingerprint()], build)
     stored, upright = table["sizes"].reshape(2, -1, 2).copy()
-    if not fresh and len(rows := np.flatnonzero(in_doubt(stored, upright))):
+    if fresh:
+        return stored, upright
+    spots = np.linspace(0, len(tree) - 1, _SPOT_CHECKS).astype(np.int64)
+    changed = (measure(tree, spots, False) != stored[spots]).any(1).sum() > 1
+    if len(rows := np.flatnonzero(in_doubt(stored, upright) | changed)):
         stored[rows], upright[rows] = measure(tree, rows, False), measure(tree, rows, True)
     return stored, upright

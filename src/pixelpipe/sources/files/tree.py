@@ -18,6 +18,7 @@ from pixelpipe.chunks.lazy import Call
 from pixelpipe.formats import text
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.litter import is_litter
+from pixelpipe.formats.problems import is_collecting
 from pixelpipe.formats.table import Table, stored
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.files.members import member_files
@@ -187,7 +188,7 @@ class Tree:
 
     def derived(self, purpose: str, made_for: Callable[[], list[object]], build: Callable[[], Table]) -> Table:
         """The table that `build` makes from the files. If they are many, it is stored until `made_for()` changes."""
-        if len(self) < _WORTH_STORING:
+        if len(self) < _WORTH_STORING or is_collecting():
             return build()
         if self.archive is not None:
             return self.archive.derived(f"{purpose}-{digest(self.top)}", made_for(), build)
