@@ -92,7 +92,7 @@ def test_check_reports_a_masks_classes_and_points_out_black_and_white(run, tmp_p
     result = run("check", "images", "--paired", "masks", "--palette", "0,255", "--categories", "c.txt", "--json")
     assert result.json["masks"]["segmentation"][1] == {"class": 1, "name": "sea", "images": 3, "pixels": 3 * 62}
     assert not result.err
-    assert "--paired segmentation='masks'" in run("check", ".").err
+    assert "--paired segmentation='masks'" in run("check", ".", status=1).out
 
 
 def test_check_lists_every_annotation_that_does_not_fit(run, tmp_path):

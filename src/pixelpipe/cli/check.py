@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 import warnings
 from collections.abc import Iterator
@@ -9,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from pixelpipe.cli.output import AsJson, counted, print_json, print_rows
+from pixelpipe.cli.output import AsJson, as_options, counted, print_json, print_rows
 from pixelpipe.cli.report import make_report
 from pixelpipe.cli.sources import SourceArguments, reads_source
+from pixelpipe.formats.problems import collecting
 from pixelpipe.readers.annotations import MisfitWarning
 from pixelpipe.storage.terminal import printable, warn
 from pixelpipe.types import Json
@@ -27,18 +29,28 @@ def check(
 ) -> None:
     """Decode everything, and report bad files, duplicates, sizes, classes, and channel mean and std.
 
-    The exit status is 1 if there are bad files, or annotations that do not fit their images.
+    The exit status is 1 if there are bad files, problems that stop a pipe, or annotations that do not fit.
     """
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, collecting() as problems:
         warnings.simplefilter("always", MisfitWarning)
-        pipe = source.images()
+        try:
+            pipe = source.images()
+        except Exception:
+            _print_problems(problems, as_json)
+            raise
     misfits: dict[str, str] = {}
     for warning in caught:
         if isinstance(warning.message, MisfitWarning):
             misfits |= warning.message.causes
         else:
             warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
-    report = make_report(pipe, workers, misfits)
+    try:
+        report = make_report(pipe, workers, misfits)
+    except Exception:
+        _print_problems(problems, as_json)
+        raise
+    if problems:
+        report["problems"] = _in_options(problems)
     for field, classes in report.get("masks", {}).items():
         if {one["class"] for one in classes} == {0, 255}:
             warn(
@@ -58,8 +70,23 @@ def check(
             found = report.get(name, [])
             _print_list(title, [": ".join(one.values()) for one in found[:_LISTED]], len(found))
         _print_list("bad files", [f"{bad['key']}: {bad['error']}" for bad in report["bad"]], len(report["bad"]))
-    if report["bad"] or "misfits" in report:
+        _print_problems(problems, as_json)
+    if report["bad"] or "misfits" in report or problems:
         raise typer.Exit(1)
+
+
+def _in_options(problems: list[str]) -> list[str]:
+    return list(dict.fromkeys(map(as_options, problems)))
+
+
+def _print_problems(problems: list[str], as_json: bool) -> None:
+    if problems and as_json:
+        print_json({"problems": _in_options(problems)})
+        return
+    alike: dict[str, list[str]] = {}  # by their advice, so that one in every file does not bury the others
+    for problem in (found := _in_options(problems)):
+        alike.setdefault(re.sub(r"\d+", "", problem)[-30:], []).append(problem)
+    _print_list("problems that stop a pipe", [one for group in alike.values() for one in group[:_LISTED]], len(found))
 
 
 def _overview(report: dict[str, Json]) -> Iterator[tuple[str, str]]:

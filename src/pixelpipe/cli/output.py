@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -13,6 +14,28 @@ from rich.filesize import decimal
 from pixelpipe.storage.terminal import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+# How the arguments that the library's messages suggest are given here.
+_SPELLED = {
+    "categories=": "--categories",
+    "file_column=": "--file-column",
+    "label_column=": "--label-column",
+    "labels=False": "--no-labels",
+    "labels=": "--labels",
+    "metadata=": "--metadata",
+    "extensions=": "--extensions",
+    "palette=[0, 255]": "--palette 0,255",
+    "palette=": "--palette",
+}
+
+
+def as_options(message: str) -> str:
+    """A message of the library's, with the command line's options in place of Python's arguments."""
+    message = re.sub(r"paired=\{'(\w+)': ('[^']*')\}", r"--paired \1=\2", message)
+    message = re.sub(r" kpt_shape=\((\d+), (\d)\)", r" -O kpt_shape=\1,\2", message)
+    message = re.sub(r" (row_format|labelled_size|decimal)=", r" -O \1=", message)
+    for argument, option in _SPELLED.items():
+        message = message.replace(f" {argument}'", f" {option} '").replace(f" {argument}", f" {option}")
+    return message
 
 
 def print_json(result: object) -> None:

@@ -34,9 +34,9 @@ _ANNOTATIONS = ("boxes", "labels", "masks", "keypoints", "segmentation")
 _FOR_FOLDERS = ("labels", "file_column", "label_column", "no_labels", "metadata", "paired", "palette", "extensions")
 _ONLY_FOR = {
     "root": ["dataset"],
-    "option": ["dataset", "parquet", "voc"],
+    "option": ["dataset", "parquet", "voc", "yolo", "folder", "COCO file"],
     "split": ["dataset", "parquet", "voc", "yolo"],
-    "categories": ["folder", "voc", "yolo"],
+    "categories": ["folder", "voc", "yolo", "COCO file"],
     "coco": ["folder", "COCO file"],
     **{field: ["folder"] for field in _FOR_FOLDERS},
 }
@@ -123,14 +123,18 @@ class SourceArguments:
         if kind == "shards":
             return shards.webdataset(index_in(Path(self.source)) or shard_urls([self.source]))
         if kind == "voc":
-            if unknown := options.keys() - {"split", "task"}:
-                raise ValueError(f"VOC's layout takes the options split and task, not {min(unknown)!r}")
+            _refuse_unknown(options, "VOC's layout", "split", "task", "labelled_size")
             options.setdefault("task", voc_task(Path(self.source).expanduser()) or "detection")
             return voc(self.source, categories=self._classes(), **options)
         if kind == "yolo":
-            return yolo(self.source, split=self.split, categories=self._classes())
+            _refuse_unknown(options, "YOLO's layout", "split", "row_format", "kpt_shape")
+            if "kpt_shape" in options:
+                options["kpt_shape"] = re.findall(r"\w+", options["kpt_shape"])
+            return yolo(self.source, categories=self._classes(), **options)
         if self.coco:
-            return coco(self.source, self.coco)
+            _refuse_unknown(options, "a COCO file", "labelled_size")
+            return coco(self.source, self.coco, categories=self._classes(), **options)
+        _refuse_unknown(options, "a folder", "decimal")
         if self.labels and self.no_labels:
             raise ValueError("give only one of --labels and --no-labels")
         return folder(
@@ -143,6 +147,7 @@ class SourceArguments:
             paired=_pairs(self.paired or ()),
             palette=_palette(self.palette),
             extensions=self.extensions,
+            **options,
         )
 
     def images(self) -> Pipe:
@@ -183,6 +188,11 @@ class SourceArguments:
                 raise ValueError(
                     f"--{field.replace('_', '-')} is for a {kinds[0]}, but {self.source} is read as {kind!r}"
                 )
+
+
+def _refuse_unknown(options: dict[str, Json], what: str, *known: str) -> None:
+    if unknown := options.keys() - set(known):
+        raise ValueError(f"{what} takes the options {', '.join(known)}, not {min(unknown)!r}")
 
 
 def _open_parquet(source: str, options: dict[str, Json]) -> Pipe:
