@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 from tests.storage.server import Server, Status
 
@@ -17,10 +18,20 @@ class Hub(Server):
         self.options = {"endpoint": self.root}
         self.token = None
         self.gated = False
+        self._commits = {}
 
     def upload(self, path, data):
         self.store.put(path, data)
         return f"hf://{REPO}/{path}"
+
+    def address(self, path):
+        """Where the newest commit has a file."""
+        return f"{REPO}/resolve/{self._head()}/{path}"
+
+    def _head(self):
+        files = {name: data for name, data in self.store.files.items() if not name.startswith("@")}
+        self._commits[head := hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()] = files
+        return head
 
     def calls(self):
         return sum(request.path.startswith("api/") for request in self.requests)
@@ -29,23 +40,26 @@ class Hub(Server):
         allowed = self.token is None or headers.get("Authorization") == f"Bearer {self.token}"
         if not allowed and not self.gated:
             return Status(401, {"X-Error-Message": "Invalid username or password."})
-        if path.startswith(files := f"{REPO}/resolve/main/"):
+        files = self._commits[head := self._head()]
+        if found := re.fullmatch(f"{REPO}/resolve/(\\w+)/(.*)", path):
             if not allowed:
                 return Status(401, {"X-Error-Code": "GatedRepo", "X-Error-Message": "Access is restricted."})
-            return Status(302, {"Location": self.store.url(path.removeprefix(files))})
-        if path.startswith(tree := f"api/{REPO}/tree/main"):
-            listed = self._tree(path.removeprefix(tree).strip("/"))
+            if found[1] in ("main", head):
+                return Status(302, {"Location": self.store.url(found[2])})
+            return Status(302, {"Location": self.store.put(f"@{found[2]}", self._commits[found[1]][found[2]])})
+        if found := re.fullmatch(f"api/{REPO}/tree/(\\w+)/?(.*)", path):
+            listed = self._tree(self._commits.get(found[1], files), found[2])
             return (
                 Status(200, {}, json.dumps(listed).encode())
                 if listed
                 else Status(404, {"X-Error-Code": "EntryNotFound"})
             )
         if path.startswith(f"api/{REPO}"):
-            return Status(200, {}, json.dumps({"id": "owner/photos"}).encode())
+            return Status(200, {}, json.dumps({"id": "owner/photos", "sha": head}).encode())
         return Status(404, {"X-Error-Code": "RepoNotFound"})
 
-    def _tree(self, folder):
-        inside = {path: data for path, data in self.store.files.items() if path.startswith(f"{folder}/".lstrip("/"))}
+    def _tree(self, files, folder):
+        inside = {path: data for path, data in files.items() if path.startswith(f"{folder}/".lstrip("/"))}
         folders = {path.rpartition("/")[0] for path in inside} - {folder}
         entries = [{"type": "directory", "path": path, "oid": "0" * 40, "size": 0} for path in folders]
         for path, data in inside.items():

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.shards.urls import Urls
+from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.files import StrPath
 
 
@@ -50,6 +51,6 @@ def webdataset(
     Example:
         data = pp.webdataset("s3://bucket/train-index.json", cache="/ssd/cache")
     """
-    opened = Pipe(Urls(urls)).popen(storage_options=storage_options, headers=headers)
+    opened = Pipe(Urls(urls, open_cache(cache, max_size))).popen(storage_options=storage_options, headers=headers)
     shards = opened.filecache(cache, max_size).webdataset(counts)
     return shards.decode(decoder, color=color, exif=exif, draft=draft, bits=bits)

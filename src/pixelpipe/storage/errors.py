@@ -33,6 +33,10 @@ class TransientError(FetchError):
     wait = 0.0
 
 
+class OfflineError(FetchError):
+    """The user has forbidden the network."""
+
+
 class ChangedError(FetchError):
     """A remote file, or a local one that had been indexed, was replaced while it was being read."""
 

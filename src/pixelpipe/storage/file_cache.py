@@ -16,7 +16,16 @@ from typing import TypeVar
 
 from pixelpipe.storage import file_cache_layout
 from pixelpipe.storage.errors import CancelledError, FetchError, TransientError
-from pixelpipe.storage.files import StrPath, atomic_write, create, explaining_full_disk, lock, still_named, try_lock
+from pixelpipe.storage.files import (
+    StrPath,
+    atomic_write,
+    create,
+    explaining_full_disk,
+    limit_of,
+    lock,
+    still_named,
+    try_lock,
+)
 from pixelpipe.storage.local import Held, LocalCopy
 from pixelpipe.storage.origin import Origin, Version, timeout
 from pixelpipe.storage.sizes import parse_size
@@ -47,7 +56,7 @@ def cache_limit(max_size: float | str | None = None) -> int | None:
     if size := os.environ.get("PIXELPIPE_CACHE_SIZE"):
         return parse_size(size, "PIXELPIPE_CACHE_SIZE")
     size = os.environ.get("WDS_CACHE_SIZE") or "-1"
-    return None if size.strip() in ("-1", "0") else parse_size(size, "WDS_CACHE_SIZE")  # webdataset's "no limit"
+    return None if size.strip() in ("-1", "0") else parse_size(size, "WDS_CACHE_SIZE")  # as webdataset says none
 
 
 def open_cache(dir: StrPath | None, max_size: float | str | None) -> FileCache | None:
@@ -70,6 +79,7 @@ class FileCache:
         self._families: set[str] = set()  # the datasets that this run has used
         self._down_until: dict[str, float] = {}
         self._swept = False
+        self._set_aside = 0  # bytes that a pipe needs to keep all its files
         self._second_epoch = False  # whether a file has had to be fetched twice
         self._known_free = 0  # bytes, so that the folder is not surveyed for each file
         self._fitted: int | None = None  # the folder's time when its contents were last seen to fit
@@ -96,6 +106,19 @@ class FileCache:
                 return use(local)
             self._second_epoch |= seen
             return self._fill(key, origin, use)
+
+    def set_aside(self, size: int, name: str) -> None:
+        """Lets the cache hold this much, for a pipe whose order depends on having all its files at once."""
+        if size <= self._set_aside:
+            return
+        if self.max_size is None:
+            most = limit_of(self._folder, size, file_cache_layout.survey(self._folder).size)
+            if most < size:
+                raise FetchError(
+                    f"{name} needs {size:,} bytes to shuffle all its rows, but the disk of {self.dir} has room for "
+                    f"{most:,}: give a smaller max_size=, and it is read a few files at a time"
+                )
+        self._set_aside = size if self.max_size is None else min(size, self.max_size)
 
     def _use(self, key: str, local: FileSlice, use: Callable[[FileSlice], T]) -> T:
         """`use(local)`. If that works out the file's MD5, it goes into the entry's record."""
@@ -199,7 +222,7 @@ class FileCache:
 
     def _trim(self, released: int) -> None:
         """Evict once a file is let go. It waits for no lock, because the garbage collector may call it anywhere."""
-        if self.max_size is None or self._known_free > released:
+        if self._known_free > released:
             return
         changed = os.stat(self._folder).st_mtime_ns
         if changed != self._fitted:
@@ -207,12 +230,10 @@ class FileCache:
             self._fitted = changed if self._shrink(file_cache_layout.survey(self._folder), 0) and settled else None
 
     def _shrink(self, contents: file_cache_layout.Contents, size: int) -> bool:
-        if self.max_size is None:
-            self._known_free = contents.size
-            return True
-        spare = self.max_size // 200 if len(contents.entries) >= _MANY_ENTRIES else 0
-        fits = file_cache_layout.shrink(self._folder, contents, self.max_size, size + spare, self._is_stale)
-        self._known_free = max(spare, (self.max_size - contents.size - size) // _SHARERS) if fits else 0
+        limit = max(limit_of(self._folder, self.max_size, contents.size), self._set_aside)
+        spare = limit // 200 if len(contents.entries) >= _MANY_ENTRIES else 0
+        fits = file_cache_layout.shrink(self._folder, contents, limit, size + spare, self._is_stale)
+        self._known_free = max(spare, (limit - contents.size - size) // _SHARERS) if fits else 0
         return fits
 
     def _is_stale(self, entry: file_cache_layout.Entry) -> bool:

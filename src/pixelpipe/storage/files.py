@@ -8,6 +8,7 @@ import glob
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ StrPath = str | os.PathLike[str]
 _BESIDE = ".pixelpipe"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # some network file systems
 _REMAKES = 100
+_MOST_LEFT_FREE = 10**10  # a twentieth of the disk stays free, or this much if that is less
 _held: set[int] = set()
 
 
@@ -107,6 +109,14 @@ def explaining_full_disk(folder: StrPath, fix: str = "free some space") -> Itera
         raise FetchError(
             error.errno, f"no space left to write in {folder} ({os.strerror(error.errno)}): {fix}"
         ) from None
+
+
+def limit_of(folder: Path, max_size: int | None, held: int) -> int:
+    """The most that a cache may hold now: by default, half of the space that would be free without it."""
+    disk = shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists()))
+    available = disk.free + held
+    most = available - min(disk.total // 20, _MOST_LEFT_FREE)
+    return max(0, min(most, available // 2 if max_size is None else max_size))
 
 
 def try_lock(descriptor: int, kind: int) -> bool:

@@ -9,7 +9,7 @@ from concurrent import futures
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pixelpipe.storage.errors import ChangedError, FetchError, TransientError
+from pixelpipe.storage.errors import ChangedError, FetchError, OfflineError, TransientError
 from pixelpipe.storage.http import status_error
 from pixelpipe.storage.names import redact, redact_text, scheme
 from pixelpipe.storage.origin import Origin, Reply, Version, require_network
@@ -57,8 +57,7 @@ class ObjectOrigin(Origin):
 
     def version(self, patience: float | None = None) -> Version:
         if patience is None:
-            with self._file_system() as (system, path):
-                return _version_of(system.info(path))
+            return self._look_up()
         answer: futures.Future[Version] = futures.Future()
 
         def ask() -> None:
@@ -71,6 +70,10 @@ class ObjectOrigin(Origin):
         threading.Thread(target=ask, name="pixelpipe-probe", daemon=True).start()
         with self._translating():
             return answer.result(patience)
+
+    def _look_up(self) -> Version:
+        with self._file_system() as (system, path):
+            return _version_of(system.info(path))
 
     def glob(self) -> list[str]:
         """The URLs of the files that match, sorted."""
@@ -110,6 +113,8 @@ class ObjectOrigin(Origin):
         message = f"cannot fetch {self.name}: {redact_text(cause)}"
         if getattr(error, "errno", None) == errno.EBUSY and type(error).__name__ == "FileExpired":
             return ChangedError(message)
+        if type(error).__name__ == "OfflineModeIsEnabled":  # huggingface_hub's
+            return OfflineError(message)
         if "Credentials" in type(error).__name__:
             return FetchError(f"{message}; for a public bucket, pass storage_options={{'anon': True}}")
         for each in (error, error.__cause__):  # huggingface_hub's, which may hide behind a FileNotFoundError

@@ -5,14 +5,13 @@ from __future__ import annotations
 import io
 import os
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from pixelpipe.storage.command import CommandOrigin
 from pixelpipe.storage.http import HttpOrigin
-from pixelpipe.storage.hub import HubOrigin
+from pixelpipe.storage.hub import HUB_NAME, Commits, HubOrigin
 from pixelpipe.storage.names import OffsiteUrl, scheme
 from pixelpipe.storage.objects import ObjectOrigin, StorageOptions
 from pixelpipe.storage.origin import BLOCK, Origin
@@ -26,7 +25,7 @@ class Opener:
 
     storage_options: StorageOptions | None = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
-    made: float = field(default_factory=time.time, repr=False, compare=False)  # older listings are not trusted
+    commits: Commits = field(default_factory=Commits, repr=False, compare=False)
 
     def open(self, name: str) -> FileSlice | RemoteStream:
         """A stream that does nothing until it is read."""
@@ -39,8 +38,8 @@ class Opener:
             return CommandOrigin(name)
         if kind in ("http", "https") and name.lower().startswith(kind):
             return HttpOrigin(name, None if isinstance(name, OffsiteUrl) else self.headers)
-        if name.startswith("hf://"):
-            return HubOrigin(name, self.storage_options, self.made)
+        if on_hub := HUB_NAME.fullmatch(name):
+            return HubOrigin(on_hub, self.storage_options, self.commits)
         path = local_path(name)
         return ObjectOrigin(name, self.storage_options) if path is None else ObjectOrigin(os.path.abspath(path))
 

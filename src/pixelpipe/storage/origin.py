@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pixelpipe.storage.errors import FetchError
+from pixelpipe.storage.errors import OfflineError
 from pixelpipe.storage.names import identity, redact
 from pixelpipe.storage.streams import BinaryStream
 from pixelpipe.storage.terminal import printable
@@ -104,4 +104,4 @@ def timeout() -> float:
 
 def require_network(name: str) -> None:
     if os.environ.get("PIXELPIPE_OFFLINE", "").lower() not in ("", "0", "false", "no", "off"):
-        raise FetchError(f"cannot fetch {name}, because PIXELPIPE_OFFLINE is set: unset it to allow the network")
+        raise OfflineError(f"cannot fetch {name}, because PIXELPIPE_OFFLINE is set: unset it to allow the network")

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 
 from pixelpipe.storage.names import redact, scheme
 
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}\Z")
+
 
 class DataPath(str):
-    """Text from the data file `source`, which may be the path of another file. `where` names its column and row."""
+    """Text from the data file `source`, which may be the path of another file. `where` names its column and row.
+
+    With no `source`, it comes from an archive, which has no folder for a path to lead into.
+    """
 
     source: str
     where: str
@@ -20,6 +26,24 @@ class DataPath(str):
         return path
 
 
+def may_be_path(text: str) -> bool:
+    """Readers mark all such text as a `DataPath`, and no other text is opened unless it is marked."""
+    if "/" in text:
+        return not text.startswith(("http://", "https://"))
+    return "." in text and _EXTENSION.search(text[-6:]) is not None
+
+
+def marked(value: object, source: str, where: str, is_path: bool = False) -> object:
+    """The value, with each path in it marked as coming from the file `source`."""
+    if isinstance(value, str):
+        return DataPath.of(value, source, where) if is_path or may_be_path(value) else value
+    if isinstance(value, dict):
+        return {key: marked(inner, source, where, key == "path") for key, inner in value.items()}
+    if isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:
+        return type(value)(marked(inner, source, where) for inner in value)
+    return value
+
+
 def file_named(name: str | os.PathLike[str]) -> str:
     """The local file that a field's value names. A ValueError says why it may not be opened."""
     text = os.fspath(name)
@@ -27,7 +51,14 @@ def file_named(name: str | os.PathLike[str]) -> str:
     if "://" in text and scheme(text):
         raise ValueError(f"{redact(text)!r}{where} is a URL, and .decode() opens only paths: download the images first")
     if not isinstance(name, DataPath):
+        if isinstance(name, str) and not may_be_path(text):
+            raise ValueError(f"{text!r:.200} has no folder and no extension: if it is a file's name, put ./ before it")
         return os.path.expanduser(text)
+    if not name.source:
+        raise ValueError(
+            f"{text!r:.200}{where} is text, and a path in an archive is not opened: "
+            "if you trust the data, make the path yourself with .map"
+        )
     if not os.path.isabs(name.source):
         raise ValueError(f"{text!r}{where} is a path, but that file is remote: download it with its images")
     folder = os.path.dirname(name.source)

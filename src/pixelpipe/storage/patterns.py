@@ -16,10 +16,11 @@ from itertools import accumulate
 
 from braceexpand import braceexpand
 
+from pixelpipe.storage.file_cache import FileCache
+from pixelpipe.storage.listings import matching_urls
 from pixelpipe.storage.names import COMMAND, UntrustedName, redact, scheme
 from pixelpipe.storage.objects import ObjectOrigin, StorageOptions
 from pixelpipe.storage.openers import Opener, local_path
-from pixelpipe.storage.transfer import retried
 
 _MOST_NAMES = 10_000_000
 _DEEPEST = 20
@@ -31,9 +32,10 @@ _SEPARATOR = re.compile(r"::(?![0-9a-fA-F:.]*\])")  # not the `::` of an IPv6 ad
 
 
 class _Braces:
-    """The names that braces stand for, made on demand: half a million shards cost nothing."""
+    """The names that braces stand for, made on demand: half a million shards cost nothing. All start with `folder`."""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, folder: str) -> None:
+        self._folder = folder
         self._count = _count(pattern)
         self._pieces: list[tuple[range | list[str], int]] = []  # each one's choices, and the width that zeros fill
         for piece in _pieces(pattern):
@@ -52,7 +54,7 @@ class _Braces:
         for choices, width in reversed(self._pieces):
             index, choice = divmod(index, len(choices))
             name = str(choices[choice]).zfill(width) + name
-        return name
+        return self._folder + name
 
 
 def _numbers(match: re.Match[str]) -> range:
@@ -92,10 +94,13 @@ def _pieces(pattern: str) -> Iterator[str]:
 
 
 class Expansion:
-    """The names that a pattern stands for: it is split at `::`, then `${NAME}`, braces and wildcards are expanded."""
+    """The names that a pattern stands for: it is split at `::`, then `${NAME}`, braces and wildcards are expanded.
 
-    def __init__(self, pattern: str, storage_options: StorageOptions | None = None) -> None:
-        self._parts = [_expand(part, storage_options) for part in _SEPARATOR.split(pattern)]
+    The name of a local file or folder that exists is taken as it is, whatever marks it has.
+    """
+
+    def __init__(self, pattern: str, options: StorageOptions | None = None, cache: FileCache | None = None) -> None:
+        self._parts = [_expand(part, options, cache) for part in _split(pattern)]
         self._ends = list(accumulate(map(len, self._parts)))
 
     def __len__(self) -> int:
@@ -108,21 +113,43 @@ class Expansion:
 
 def lists_remote_files(pattern: str) -> bool:
     """Whether expanding it needs the network, and so perhaps credentials."""
-    return any(
-        scheme(part) not in ("", "file", "http", "https") and _has_wildcard(part) for part in _SEPARATOR.split(pattern)
-    )
+    return any(scheme(part) not in ("", "file", "http", "https") and _has_wildcard(part) for part in _split(pattern))
 
 
-def _expand(pattern: str, options: StorageOptions | None) -> list[str] | _Braces:
-    pattern = _VARIABLE.sub(_variable, pattern).strip()
+def _existing_start(pattern: str) -> str:
+    """All of it if it names a local file, or else its longest start that is a local folder."""
+    if (path := local_path(pattern)) is not None and os.path.lexists(path):
+        return pattern
+    found = ""
+    for slash in re.finditer("/", pattern):
+        if (path := local_path(pattern[: slash.end()])) is None:
+            break
+        if os.path.isdir(path):
+            found = pattern[: slash.end()]
+        elif path:  # `file://` has no path yet
+            break
+    return found
+
+
+def _split(pattern: str) -> Iterator[str]:
+    while separator := _SEPARATOR.search(pattern, len(_existing_start(pattern))):
+        yield pattern[: separator.start()]
+        pattern = pattern[separator.end() :]
+    yield pattern
+
+
+def _expand(pattern: str, options: StorageOptions | None, cache: FileCache | None) -> list[str] | _Braces:
+    known = len(_existing_start(pattern))
+    pattern = pattern[:known] + _VARIABLE.sub(_variable, pattern[known:])
+    pattern = pattern if known == len(pattern) else pattern.strip()
     if not pattern:
         raise ValueError("a pattern is empty: give a path or URL, such as 'data/train-{000..146}.tar'")
-    if not scheme(pattern) and os.path.lexists(os.path.expanduser(pattern)):  # braces or brackets in a real name
-        return _matches(pattern, options)
-    names = _Braces(pattern)
+    if (folder := _existing_start(pattern)) == pattern:
+        return [pattern]
+    names = _Braces(pattern[len(folder) :], folder)
     if not _has_wildcard(pattern):
         return names
-    return [found for index in range(len(names)) for found in _matches(names[index], options)]
+    return [found for index in range(len(names)) for found in _matches(names[index], options, cache)]
 
 
 def _variable(match: re.Match[str]) -> str:
@@ -135,17 +162,18 @@ def _has_wildcard(name: str) -> bool:
     kind = scheme(name)
     if kind in ("http", "https"):
         return "*" in name.partition("?")[0]
-    return kind != "pipe" and glob.has_magic(name) and not (kind == "" and os.path.lexists(os.path.expanduser(name)))
+    return kind != "pipe" and glob.has_magic(name[len(_existing_start(name)) :])
 
 
-def _matches(name: str, options: StorageOptions | None) -> list[str]:
+def _matches(name: str, options: StorageOptions | None, cache: FileCache | None) -> list[str]:
     if not _has_wildcard(name):
         return [name]
     if (path := local_path(name)) is not None:
-        files = sorted(filter(os.path.isfile, glob.glob(path, recursive=True)))
+        folder = _existing_start(path)
+        files = sorted(filter(os.path.isfile, glob.glob(glob.escape(folder) + path[len(folder) :], recursive=True)))
         found = [f"./{file}" if file.startswith((COMMAND, "file:")) else file for file in files]
     elif isinstance(origin := Opener(options).origin(name), ObjectOrigin):
-        found = [url for url in retried(origin.glob) if not url.rpartition("/")[2].startswith(".")]
+        found = [url for url in matching_urls(name, origin, cache) if not url.rpartition("/")[2].startswith(".")]
     else:
         raise ValueError(f"HTTP cannot list files for {redact(name)!r}: use a range, as in train-{{000..146}}.tar")
     if not found:

@@ -11,6 +11,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.storage.file_cache import FileCache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import base_name, guarded, identity, redact
 from pixelpipe.storage.objects import StorageOptions
@@ -19,7 +20,8 @@ from pixelpipe.types import Ints
 
 
 class Urls(Source):
-    def __init__(self, spec: StrPath | Iterable[StrPath]) -> None:
+    def __init__(self, spec: StrPath | Iterable[StrPath], cache: FileCache | None = None) -> None:
+        self._cache = cache  # for the listing
         self._options: StorageOptions | None = None
         self._pattern: str | None = None
         if isinstance(spec, str | os.PathLike):
@@ -34,7 +36,7 @@ class Urls(Source):
 
     @cached_property
     def _names(self) -> Expansion | list[str]:
-        return Expansion(self._pattern or "", self._options)
+        return Expansion(self._pattern or "", self._options, self._cache)
 
     def listed_with(self, options: StorageOptions | None) -> Urls:
         """The same names, with any remote wildcards listed through these storage options."""
