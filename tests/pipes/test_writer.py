@@ -134,10 +134,26 @@ def test_a_writer_killed_while_it_replaces_shards_leaves_none_behind(tmp_path, m
     assert [path.name for path in files_in(tmp_path)] == ["0.tar", "index.json"]
 
 
-def test_a_stray_shard_that_a_wildcard_would_find_gets_a_warning(tmp_path):
+def test_a_stray_shard_that_a_wildcard_would_find_is_refused(tmp_path):
     (tmp_path / "1.tar").write_bytes(b"mine")
-    with pytest.warns(UserWarning, match=r"1\.tar was there before"):
+    with pytest.raises(FileExistsError, match=r"1\.tar is of another set"):
         pp.write_shards(numbered(1), tmp_path / "%d.tar")
+    assert files_in(tmp_path) == [tmp_path / "1.tar"]
+
+
+def test_batches_are_not_written_as_samples(tmp_path):
+    pipe = pp.Pipe({"label": [0, 1, 2, 3]})
+    loader, theirs = pp.Loader(pipe, 2, num_workers=0), torch.utils.data.DataLoader([{"label": 1}] * 4, 2)
+    for batches in (loader, theirs, list(loader), lambda: iter(loader)):
+        with pytest.raises(TypeError, match="batch"):
+            pp.write_shards(batches, tmp_path / "%d.tar")
+    unbatched = torch.utils.data.DataLoader(pipe, None)
+    assert [sample["label"] for sample in pp.webdataset(pp.write_shards(unbatched, tmp_path / "%d.tar"))] == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
 def test_shards_with_odd_names_are_found_through_a_remote_index(tmp_path, server):  # noqa: F811

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import zipfile
 from array import array
 from collections.abc import Callable
 from itertools import accumulate, pairwise
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 from pixelpipe.formats.archive import ArchiveIndex
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.listing import ArchiveError
+from pixelpipe.formats.npy import read_npy
 from pixelpipe.formats.table import Table, pack_names
+from pixelpipe.storage.paths import marked
 
 
 def _text(data: bytes) -> str:
@@ -22,21 +25,26 @@ def _text(data: bytes) -> str:
 
 
 def _array(data: bytes) -> NDArray[np.generic]:
-    return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    return read_npy(data).copy("K")
 
 
-def _arrays(data: bytes) -> dict[str, NDArray[np.generic]]:
-    with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as arrays:
-        assert arrays.zip is not None
-        if (size := sum(member.file_size for member in arrays.zip.infolist())) > memory_limit(len(data)):
+def _arrays(data: bytes) -> dict[str, NDArray[np.generic] | bytes]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if (size := sum(member.file_size for member in archive.infolist())) > memory_limit(len(data)):
             raise ValueError(f"an npz of {len(data):,} bytes claims to unpack to {size:,}")
-        return dict(arrays)
+        arrays: dict[str, NDArray[np.generic] | bytes] = {}
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                content = file.read(member.file_size)
+            is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
+            arrays[member.filename.removesuffix(".npy")] = _array(content) if is_array else content
+        return arrays
 
 
 _DECODERS: dict[str, Callable[[bytes], object]] = {
-    "txt": _text,
+    "txt": lambda data: marked(_text(data), "", "a shard"),
     "cls": lambda data: int(_text(data)),
-    "json": json.loads,
+    "json": lambda data: marked(json.loads(data), "", "a shard"),
     "npy": _array,
     "npz": _arrays,
 }

@@ -26,7 +26,6 @@ from pixelpipe.storage.names import redact, scheme
 from pixelpipe.storage.openers import local_path
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.sizes import parse_size
-from pixelpipe.storage.terminal import warn
 
 _NUMBERED = re.compile(r"([^%]*)(%\d*d)([^%]*)\.tar")
 _END = bytes(2 * BLOCK)
@@ -49,6 +48,8 @@ def write_shards(pipe: object, pattern: StrPath, *, max_size: int | str = "1GB",
     if not (parts := _NUMBERED.fullmatch(name)):
         raise ValueError(f'the pattern {name!r} needs one number and the ending .tar, as in "train-%05d.tar"')
     limits = parse_size(max_size, "max_size"), None if max_count is None else whole_number("max_count", max_count, 1)
+    if getattr(pipe, "batch_size", None) is not None and hasattr(pipe, "num_workers") and hasattr(pipe, "dataset"):
+        raise TypeError(f"a {type(pipe).__name__} gives batches, but shards hold samples: pass its pipe or dataset")
     pipe = Pipe(pipe)
     index = folder / f"{parts[1]}index{parts[3]}.json"
     staging = folder / f".{index.stem}.part"
@@ -77,6 +78,11 @@ def _replace_shards(index: Path, name: str, staging: Path, written: int) -> None
         ours = max(ours, sum(os.path.abspath(folder / (name % number)) in listed for number in range(len(listed))))
     with suppress(OSError, ValueError):
         ours = max(ours, int(_journal(index).read_text()))
+    if ours == written and (other := folder / (name % written)).exists():
+        raise FileExistsError(
+            f"{other} is of another set, but a wildcard would read it with these shards: remove it, or use another "
+            "pattern. Nothing was replaced"
+        )
     with atomic_write(_journal(index)) as file:
         file.write(b"%d" % ours)
     index.unlink(missing_ok=True)  # so that no index ever lists a mix of old and new shards
@@ -84,8 +90,6 @@ def _replace_shards(index: Path, name: str, staging: Path, written: int) -> None
         os.replace(staging / (name % number), folder / (name % number))
     for number in range(written, ours):
         (folder / (name % number)).unlink(missing_ok=True)
-    if (other := folder / (name % written)).exists():
-        warn(f"{other} was there before, and is not one of these shards: remove it, or read them by their index", 3)
 
 
 def _journal(index: Path) -> Path:
@@ -143,6 +147,8 @@ def _write(pipe: Pipe, packer: Packer, paths: Iterator[Path], max_size: int, max
 def _encoded(packer: Packer, sample: object, number: int) -> tuple[str, dict[str, bytes]]:
     if not isinstance(sample, Mapping):
         raise TypeError(f"a shard holds dicts, but sample {number} is a {type(sample).__name__}: convert it with .map")
+    if isinstance(keys := sample.get("__key__"), list) or getattr(keys, "ndim", 0) > 0:
+        raise TypeError(f"item {number} is a batch, with a list of keys: pass the pipe of samples, and not its Loader")
     key = str(sample.get("__key__", f"{number:09d}"))
     try:
         members = packer.encode(dict(sample))
