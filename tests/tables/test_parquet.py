@@ -249,11 +249,13 @@ def test_objects_become_boxes_that_move_with_the_image(hf, tmp_path, as_lists):
     assert pp.parquet(tmp_path, box_format="xyxy")[0]["boxes"].tolist() == [[2, 3, 10, 20]]
 
 
-def test_boxes_that_look_like_corners_get_a_warning_and_a_bad_one_is_named(tmp_path):
+def test_boxes_that_look_like_corners_need_a_format_and_a_bad_one_is_named(tmp_path):
     rows = [{"bbox": [[40.0, 30, 50, 45]]}] * 25 + [{"bbox": [[1.0, 2, 3]]}]
-    pipe = pp.parquet(written(tmp_path / "a.parquet", {"objects": rows}))
-    with pytest.warns(UserWarning, match="box_format"):
-        list(pipe.take(25))
+    path = written(tmp_path / "a.parquet", {"objects": rows})
+    with pytest.raises(ValueError, match=r"look like two corners.*box_format"):
+        pp.parquet(path)[0]
+    pipe = pp.parquet(path, box_format="xywh")
+    assert pipe[0]["boxes"].tolist() == [[40, 30, 90, 75]]
     with pytest.raises(ValueError, match=r"column 'objects', row 25: a bbox is \[1.0, 2.0, 3.0\], not four numbers"):
         pipe[25]
 

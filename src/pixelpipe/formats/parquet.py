@@ -7,8 +7,9 @@ import io
 import os
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -32,6 +33,7 @@ _MAGIC = b"PAR1"
 _FIRST_GUESS = 64 << 10  # bytes of footer
 _LARGEST_FOOTER = 256 << 20
 _BATCH_BYTES, _BATCH_ROWS = 2 << 20, 4096
+_SAFE_ROWS = 64  # however much their values repeat, so few rows cost little more than the file that holds them
 _BETWEEN_VALUES = 64 << 10  # room for a page's header, and for a page of dictionary codes
 
 
@@ -93,12 +95,24 @@ class Footer:
     def of(file: FileSlice) -> Footer:
         return Footer.parse(file.name, file.length(), local_footer(file))
 
-    def chunks(self, leaf: str) -> list[Any]:
-        """Each row group's part of a column, or of a struct's field such as `image.bytes`."""
-        schema, groups = self.metadata.schema, range(self.metadata.num_row_groups)
+    @cached_property
+    def _leaves(self) -> dict[str, list[int]]:
+        """The numbers of the stored columns that each name stands for."""
+        schema = self.metadata.schema
         paths = [schema.column(number).path for number in range(len(schema))]
-        numbers = [paths.index(leaf)] if leaf in paths else [n for n, p in enumerate(paths) if p.startswith(f"{leaf}.")]
-        return [self.metadata.row_group(group).column(number) for group in groups for number in numbers]
+        found: dict[str, list[int]] = {}
+        for number, path in enumerate(paths):
+            parts = path.split(".")
+            for end in range(1, len(parts)):
+                found.setdefault(".".join(parts[:end]), []).append(number)
+        return found | {path: [number] for number, path in enumerate(paths)}
+
+    def chunks(self, leaf: str, group: int | None = None) -> list[Any]:
+        """One or each row group's part of a column, or of a struct's field such as `image.bytes`."""
+        groups = range(self.metadata.num_row_groups) if group is None else [group]
+        return [
+            self.metadata.row_group(each).column(number) for each in groups for number in self._leaves.get(leaf, ())
+        ]
 
     def unpacked_size(self, leaf: str) -> int:
         """About how many bytes of a column cannot be read where they lie."""
@@ -115,35 +129,92 @@ def _blaming(what: str) -> Iterator[None]:
         raise TableError(f"{what}: {' '.join(str(error).split())}") from None
 
 
-def batches(file: FileSlice, footer: Footer, leaf: str) -> Iterator[tuple[int, ArrowArray]]:
-    """One column, a few megabytes at a time: the number of the row group, and an Arrow array. No other is parsed."""
-    chunks, rows = footer.chunks(leaf), footer.metadata.num_rows
-    room, claimed = expansion_limit(footer.size), sum(chunk.total_uncompressed_size for chunk in chunks)
-    too_large = TableError(f"the column {leaf!r} of {footer.name} unpacks to over the limit of {room:,} bytes")
-    if claimed > room:
-        raise too_large
-    reader = arrow("pyarrow.parquet").ParquetFile(
-        # Pages that came through Python would stay with each thread's allocator, and need the GIL.
-        arrow().OSFile(os.fsencode(file.file) if isinstance(file.file, str) else f"/dev/fd/{file.file.fileno()}"),
-        metadata=footer.metadata,
-        pre_buffer=False,
-        buffer_size=1 << 20,
-        page_checksum_verification=True,
-    )
-    step, row = min(max(_BATCH_BYTES * rows // max(claimed, 1), 1), _BATCH_ROWS), 0
-    for group in range(footer.metadata.num_row_groups):
-        end = row + footer.metadata.row_group(group).num_rows
-        found = reader.iter_batches(step, [group], [leaf], use_threads=False)
-        while row < end:
-            pause()
-            with _blaming(f"{footer.name} is damaged in the column {leaf!r}, between row {row} and row {end - 1}"):
-                if (batch := next(found, None)) is None or len(batch) > end - row:
-                    raise ValueError("it has another number of rows than the footer says")
-                batch.validate(full=True)
-            row, room = row + len(batch), room - batch.nbytes
-            if room < 0:
-                raise too_large
-            yield group, batch.column(0)
+class OpenParquet:
+    """A file that is open for reading columns. Opening costs as much for one column as for all."""
+
+    def __init__(self, file: FileSlice) -> None:
+        self.file, self.footer = file, Footer.of(file)
+
+    def _reader(self, dictionaries: list[str] | None = None) -> Any:
+        file = self.file.file
+        return arrow("pyarrow.parquet").ParquetFile(
+            # Pages that came through Python would stay with each thread's allocator, and need the GIL.
+            arrow().OSFile(os.fsencode(file) if isinstance(file, str) else f"/dev/fd/{file.fileno()}"),
+            metadata=self.footer.metadata,
+            read_dictionary=dictionaries,
+            pre_buffer=False,
+            buffer_size=1 << 20,
+            page_checksum_verification=True,
+        )
+
+    @cached_property
+    def _plain(self) -> Any:
+        return self._reader()
+
+    def batches(self, leaf: str, keep_dictionaries: bool = False) -> Iterator[tuple[int, ArrowArray]]:
+        """One column, a few megabytes at a time: the number of the row group, and an Arrow array. No other is parsed.
+
+        With `keep_dictionaries`, long values that repeat stay in a dictionary, and so take their room only once.
+        """
+        footer = self.footer
+        chunks, rows = footer.chunks(leaf), footer.metadata.num_rows
+        room, claimed = expansion_limit(footer.size), sum(chunk.total_uncompressed_size for chunk in chunks)
+        too_large = TableError(f"the column {leaf!r} of {footer.name} unpacks to over the limit of {room:,} bytes")
+        if claimed > room:
+            raise too_large
+        reader, step, row = self._plain, min(max(_BATCH_BYTES * rows // max(claimed, 1), 1), _BATCH_ROWS), 0
+        if step > _SAFE_ROWS and (largest := self._largest_row(leaf, step)) * step > 16 * _BATCH_BYTES:
+            if keep_dictionaries and (coded := _coded(chunks)):
+                reader, step = self._reader(coded), rows  # each batch would have its own copy of the dictionary
+            else:
+                step = max(_BATCH_BYTES // largest, 1)
+        for group in range(footer.metadata.num_row_groups):
+            end = row + footer.metadata.row_group(group).num_rows
+            found = reader.iter_batches(step, [group], [leaf], use_threads=False)
+            while row < end:
+                pause()
+                with self._blaming(leaf, row, end):
+                    if (batch := next(found, None)) is None or len(batch) > end - row:
+                        raise ValueError("it has another number of rows than the footer says")
+                    batch.validate(full=True)
+                row, room = row + len(batch), room - batch.nbytes
+                if room < 0:
+                    raise too_large
+                yield group, batch.column(0)
+
+    def _largest_row(self, leaf: str, step: int) -> int:
+        """About how many bytes a row may take. A footer does not tell, since a dictionary stores a value only once."""
+        largest, row, reader = 0, 0, None
+        for group in range(self.footer.metadata.num_row_groups):
+            chunks, rows = self.footer.chunks(leaf, group), self.footer.metadata.row_group(group).num_rows
+            values = sum(chunk.num_values for chunk in chunks) / max(rows, 1)
+            sizes = [chunk.total_uncompressed_size for chunk in chunks if _coded([chunk])]
+            longest = 8
+            if max(sizes, default=0) * values * min(step, rows) > 16 * _BATCH_BYTES:
+                reader = reader or self._reader(_coded(self.footer.chunks(leaf)))
+                with self._blaming(leaf, row, row + rows):
+                    first = next(reader.iter_batches(1, [group], [leaf], use_threads=False), None)
+                    longest = max(longest, 0 if first is None else _longest_value(first.column(0)))
+            largest, row = max(largest, int(longest * values)), row + rows
+        return largest
+
+    def _blaming(self, leaf: str, row: int, end: int) -> AbstractContextManager[None]:
+        return _blaming(f"{self.footer.name} is damaged in the column {leaf!r}, between row {row} and row {end - 1}")
+
+
+def _coded(chunks: list[Any]) -> list[str]:
+    """The stored columns of text or bytes that have a dictionary."""
+    return sorted({c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page})
+
+
+def _longest_value(values: ArrowArray) -> int:
+    """The bytes of the longest value in any of an array's dictionaries."""
+    types, values = arrow().types, getattr(values, "storage", values)
+    if types.is_dictionary(values.type):
+        return int(binary_parts(values.dictionary)[2].max(initial=0))
+    if types.is_struct(values.type):
+        return max((_longest_value(values.field(place)) for place in range(values.type.num_fields)), default=0)
+    return _longest_value(values.values) if types.is_nested(values.type) else 0
 
 
 def binary_parts(values: ArrowArray) -> tuple[memoryview, Ints, Ints]:
@@ -160,16 +231,16 @@ def binary_parts(values: ArrowArray) -> tuple[memoryview, Ints, Ints]:
     return memoryview(data or b"").cast("B"), bounds[:-1], sizes
 
 
-def locate_values(file: FileSlice, footer: Footer, leaf: str, unpacked: Callable[[], IO[bytes]]) -> Table:
+def locate_values(opened: OpenParquet, leaf: str, unpacked: Callable[[], IO[bytes]]) -> Table:
     """Where each value of a column of bytes can be read: `offsets`, and `sizes`, in which a null is -1.
 
     Parquet keeps an uncompressed value whole, after its length, so such a value is looked for in the file. Any other is
     written to `unpacked()`, and its offset there is given as `~offset`.
     """
-    pa, chunks = arrow(), footer.chunks(leaf)
+    pa, chunks = arrow(), opened.footer.chunks(leaf)
     offsets, sizes, position, current = array("q"), array("q"), 0, -1
-    with _descriptor(file) as descriptor:
-        for group, values in batches(file, footer, leaf):
+    with _descriptor(opened.file) as descriptor:
+        for group, values in opened.batches(leaf):
             chunk = chunks[group]
             if group != current:
                 current = group

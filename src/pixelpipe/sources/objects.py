@@ -18,16 +18,20 @@ from pixelpipe.chunks.outline_masks import OutlineMasks
 from pixelpipe.errors import SampleError
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.image.planes import Undrawn
+from pixelpipe.sources import box_formats
+from pixelpipe.sources.box_formats import RELATIVE, Boxes
 from pixelpipe.types import Array, Ints, Json
 
 MAX_CLASS = 1_000_000  # labels index the list of class names, so that is as long as the largest
-BOX_FORMATS = ("xywh", "xyxy")
+BOX_KEYS = ("bbox", "bboxes", "boxes", "box")  # the names that tables give to boxes, the best first
 CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")  # of an `objects` column, the best first
 _FOUR_NUMBERS = [(int, float)] * 4
+_JUDGED, _MEASURED = 4096, 64  # how many boxes a set is judged by, and how many images are opened for that
 
 Values: TypeAlias = Array | list[Json]  # one field of every object
 Where: TypeAlias = Callable[[int], str]  # names an image's annotations in an error, as in "metadata.jsonl, line 3"
 Errors: TypeAlias = dict[int, Exception]  # by image
+Measure: TypeAlias = Callable[[Ints], Ints]  # the N×2 heights and widths of some images, or 0
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,9 @@ class ObjectTable:
         fields: Mapping[str, Values],
         where: Where,
         *,
-        box_format: str = "xyxy",
+        box_format: str | None = "xyxy",
+        centred: bool = False,
+        measure: Measure | None = None,
         sizes: Ints | Sequence[Sequence[int]] | None = None,
         categories: Sequence[str] = (),
         outlines: Outlines | None = None,
@@ -59,6 +65,10 @@ class ObjectTable:
 
         A malformed one is a ValueError. A reader that parses rows as they are read gives `errors` instead, in which
         its image is noted as a bad sample.
+
+        Boxes that contradict their format as a whole are a ValueError too, unless there are `errors` and no `measure`.
+        A table records no sizes, so it gives a way to `measure` them, and the user's `box_format`, which may be None.
+        `centred` says that the file holds centres and sizes, which its reader has converted.
         """
         starts, fields = np.cumsum([0, *counts]), dict(fields)
         sizes = np.zeros((len(starts) - 1, 2), np.int64) if sizes is None else np.array(sizes, np.int64).reshape(-1, 2)
@@ -66,12 +76,50 @@ class ObjectTable:
         if "boxes" in fields:
             given = np.asarray(fields["boxes"], np.float64).reshape(-1, 2, 2)
             with np.errstate(over="ignore", invalid="ignore"):
-                corners = (given.cumsum(1) if box_format == "xywh" else given).astype(np.float32)
+                if errors is None or measure is not None:
+                    table._check_format(given, box_format, centred, measure, where)
+                corners = box_formats.corners(given, box_format or "xywh")
+                if box_format and box_format.startswith(RELATIVE):
+                    sides = sizes if measure is None else measure(np.arange(len(sizes)))
+                    corners = corners * sides[:, None, ::-1].repeat(np.diff(starts), 0)
+                corners = corners.astype(np.float32)
             for row in np.flatnonzero(~np.isfinite(corners).all((1, 2))).tolist():
                 image = table.image_of(row)
                 _reject(image, f"{where(image)}: the box {given[row].ravel().tolist()} is not finite", errors)
             fields["boxes"] = np.sort(corners, 1).reshape(-1, 4)  # one that was dragged up or left has a negative size
         return table
+
+    def _check_format(
+        self, given: Boxes, box_format: str | None, centred: bool, measure: Measure | None, where: Where
+    ) -> None:
+        rows = np.arange(0, len(given), len(given) // _JUDGED + 1)
+        if not len(rows := rows[np.isfinite(given[rows]).all((1, 2))]):
+            return
+        images, read_as = self.starts.searchsorted(rows, "right") - 1, box_format or "xywh"
+        if centred:
+            boxes, read_as = box_formats.centres(box_formats.corners(given[rows], read_as)), "cxcywh"
+        else:
+            boxes = given[rows]
+        doubt = box_formats.doubt_about_unit(boxes, read_as)
+        # The user's word settles what sizes mean. But corners cannot be inside out throughout a set.
+        if doubt is None and (measure is None or box_format in (None, "xyxy")):
+            if measure is None:
+                sizes = self.sizes[images]
+            else:
+                distinct = np.unique(images)
+                kept = np.isin(images, distinct := distinct[:: -(-len(distinct) // _MEASURED)])
+                boxes, images = boxes[kept], images[kept]
+                sizes = measure(distinct)[distinct.searchsorted(images)]
+            if measure is not None and box_format is not None:
+                inside_out = (boxes[:, 1] < boxes[:, 0]).any(1).mean() >= 0.2
+                doubt = box_formats.doubt_about_layout(boxes, sizes, read_as, False) if inside_out else None
+            else:
+                doubt = box_formats.doubt_about_layout(boxes, sizes, read_as, box_format is None)
+        if doubt is not None:
+            choices = " or ".join(f'"{name}"' for name in doubt.formats)
+            fix = "correct the annotations" if measure is None else f"say how to read them, with box_format={choices}"
+            example = boxes[doubt.row].ravel().round(4).tolist()
+            raise ValueError(f"{where(int(images[doubt.row]))}: the boxes, such as {example}, {doubt.cause}; {fix}")
 
     @property
     def boxes(self) -> NDArray[np.float32]:
@@ -134,10 +182,38 @@ def _reject(image: int, message: str, errors: Errors | None) -> None:
 # An `objects` column, in a metadata file or in Parquet. Each of its cells is a dict of lists, or a list of dicts.
 
 
+def box_column(
+    columns: Collection[str], has_boxes: Callable[[str], bool], box_format: str | None, table: str
+) -> tuple[str | None, str | None]:
+    """The column that becomes `boxes`, if any, and its format.
+
+    That is `boxes`, which holds corners, or `objects`. With a format from the user, it may be any other.
+    """
+    if "boxes" in columns:
+        found, box_format = list(filter(has_boxes, ["boxes"])), box_format or "xyxy"
+    elif "objects" in columns and has_boxes("objects"):
+        found = ["objects"]
+    elif (found := list(filter(has_boxes, columns if box_format else ()))) == [] and box_format:
+        raise ValueError(f"box_format= was given, but {table} has no boxes: their name is one of {', '.join(BOX_KEYS)}")
+    if len(found) > 1:
+        raise ValueError(f"{table} has boxes in each of {found}: write it again with one of them named objects")
+    return next(iter(found), None), box_format
+
+
+def bare_cell(column: str, cell: Json) -> dict[str, Json]:
+    """As objects, a cell that holds just a box, or a list of them."""
+    return {column: [cell] if isinstance(cell, list) and cell and not isinstance(cell[0], list) else cell}
+
+
 def field_names(
-    keys: Iterable[str], box_key: str, class_keys: Collection[str], taken: Collection[str]
-) -> dict[str, str]:
-    """The field that each key of an object becomes. `class_keys` may hold labels, and `taken` are other columns."""
+    keys: Iterable[str], box_keys: Collection[str], class_keys: Collection[str], taken: Collection[str]
+) -> dict[str, str] | None:
+    """The field that each key of an object becomes, or None if they have no box.
+
+    `box_keys` may hold boxes, `class_keys` may hold labels, and `taken` are other columns.
+    """
+    if (box_key := next((key for key in BOX_KEYS if key in box_keys), None)) is None:
+        return None
     known = {box_key: "boxes", "area": "area", "iscrowd": "iscrowd"}
     if label_key := next((key for key in CLASS_KEYS if key in class_keys), None):
         known[label_key] = "labels"

@@ -12,7 +12,8 @@ from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.options import Decoding
 from pixelpipe.readers.parquet.listing import file_names, read_footers
 from pixelpipe.readers.parquet.source import ParquetSource
-from pixelpipe.sources.objects import BOX_FORMATS
+from pixelpipe.sources.box_formats import checked_format
+from pixelpipe.sources.tables.object_reader import BoxOptions
 from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import redact
@@ -45,7 +46,8 @@ def parquet(
         cache: a folder to keep remote files in. `PIXELPIPE_CACHE` is the default.
         split: read only the files that are named for this split, such as `"train"`.
         max_size: the most bytes that the cache may hold.
-        box_format: how `objects` holds a box: `"xywh"` (the default) or `"xyxy"`.
+        box_format: what a box's numbers are: `"xywh"`, `"xyxy"` or `"cxcywh"`, with `rel_` before it for fractions of
+            the image's sides. By default `objects` holds `"xywh"`, unless its boxes say otherwise, which is an error.
         decoder, color, exif, draft, bits: as for `Pipe.decode`.
         storage_options, headers: as for `Pipe.popen`.
 
@@ -54,10 +56,9 @@ def parquet(
         loader = pp.Loader(data.transform(transform), 256, shuffle=True)
     """
     arrow()
-    if box_format not in (None, *BOX_FORMATS):
-        raise ValueError(f'box_format must be "xywh" or "xyxy", not {box_format!r}')
+    boxes = BoxOptions(checked_format(box_format), exif)
     opener, files = Opener(dict(storage_options or {}), dict(headers or {})), open_cache(cache, max_size)
-    listed, layout = read_footers(file_names(urls, split, opener), opener, files, box_format)
+    listed, layout = read_footers(file_names(urls, split, opener, files), opener, files, boxes)
     shown = redact(os.fspath(urls) if isinstance(urls, str | os.PathLike) else listed[0].name)
     more = "" if isinstance(urls, str | os.PathLike) or len(listed) == 1 else f", and {len(listed) - 1} more"
     source = ParquetSource(f"parquet({shown!r}{more})", listed, layout, opener, files)

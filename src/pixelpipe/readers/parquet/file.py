@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-from pixelpipe.formats.parquet import ArrowArray, ArrowType, Footer, arrow, batches, locate_values
+from pixelpipe.formats.parquet import ArrowArray, ArrowType, OpenParquet, arrow, locate_values
 from pixelpipe.formats.table import Table, stored
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.tables.column_readers import ByteRanges, ChunkedColumn, ColumnReader, FileReader, TablePart
@@ -40,8 +40,8 @@ class ParquetFile(TablePart):
     `entry` is the file's place in the cache, if it has one.
     """
 
-    def __init__(self, file: FileSlice, source: str, key: str, room: int, entry: Path | None) -> None:
-        self.name, self.source, self.key = file.name, source, key
+    def __init__(self, file: FileSlice, source: str, key: str, length: int, room: int, entry: Path | None) -> None:
+        self.name, self.source, self.key, self.length = file.name, source, key, length
         self._file = file
         self._room = room
         self.entry = entry
@@ -51,47 +51,49 @@ class ParquetFile(TablePart):
         return all(reader in self._cells for reader in readers if reader.leaf)
 
     def parsed(self, readers: Iterable[ColumnReader]) -> ParquetFile:
+        opened = None
         for reader in readers:
-            if reader.leaf:
-                self.cells(reader)
+            if reader.leaf and reader not in self._cells:
+                with _parsing:
+                    if reader not in self._cells:
+                        opened = opened or OpenParquet(self._file)
+                        self._cells[reader] = self._read(reader, opened)
+                        arrow().default_memory_pool().release_unused()  # or each thread would keep its largest pages
         return self
 
     def cells(self, reader: ColumnReader) -> ChunkedColumn:
         if reader not in self._cells:
-            with _parsing:
-                if reader not in self._cells:
-                    self._cells[reader] = self._read(reader, Footer.of(self._file))
-                    arrow().default_memory_pool().release_unused()  # or each thread would keep its largest pages
+            self.parsed([reader])
         return self._cells[reader]
 
-    def _read(self, reader: ColumnReader, footer: Footer) -> ChunkedColumn:
-        if not footer.chunks(reader.leaf):  # a column of nothing but nulls was written without its struct
-            return ChunkedColumn([arrow().nulls(footer.metadata.num_rows)], reader.prepare)
+    def _read(self, reader: ColumnReader, opened: OpenParquet) -> ChunkedColumn:
+        if not opened.footer.chunks(reader.leaf):  # a column of nothing but nulls was written without its struct
+            return ChunkedColumn([arrow().nulls(self.length)], reader.prepare)
         if isinstance(reader, FileReader):
-            return ChunkedColumn([self._byte_ranges(reader, footer)])
-        arrays, size, found = [], 0, (array for _, array in batches(self._file, footer, reader.leaf))
+            return ChunkedColumn([self._byte_ranges(reader, opened)])
+        arrays, size, found = [], 0, (array for _, array in opened.batches(reader.leaf, keep_dictionaries=True))
         for array in found:
             arrays.append(array)
             if (size := size + array.nbytes) > self._room:
                 return ChunkedColumn(_spilled(array.type, chain(arrays, found)), reader.prepare)
-        if arrays and not arrow().types.is_dictionary(arrays[0].type):
+        if arrays and "dictionary<" not in str(arrays[0].type):
             arrays = [arrow().concat_arrays(arrays)]  # a row group is often only a hundred rows
         return ChunkedColumn(arrays, reader.prepare)
 
-    def _byte_ranges(self, reader: ColumnReader, footer: Footer) -> ByteRanges:
+    def _byte_ranges(self, reader: ColumnReader, opened: OpenParquet) -> ByteRanges:
         file, suffix = self._file.file, f".{digest(reader.leaf)[:8]}"
         if self.entry is not None:
             places = [self.entry.with_suffix(f"{suffix}.index")]
         else:
             places = derived_paths(file, f"{suffix}.index") if isinstance(file, str) else []
-        if places and (located := self._from_store(reader, footer, places)) is not None:
+        if places and (located := self._from_store(reader, opened, places)) is not None:
             return located
         with scratch_file() as scratch:
-            table = locate_values(self._file, footer, reader.leaf, lambda: scratch)
+            table = locate_values(opened, reader.leaf, lambda: scratch)
             scratch.flush()
             return ByteRanges(file, table["offsets"], table["sizes"], Held.of(scratch) if scratch.tell() else b"")
 
-    def _from_store(self, reader: ColumnReader, footer: Footer, places: list[Path]) -> ByteRanges | None:
+    def _from_store(self, reader: ColumnReader, opened: OpenParquet, places: list[Path]) -> ByteRanges | None:
         """The index that is stored at one of `places`, built if need be. None if there is nowhere to write."""
         file, copies = self._file.file, [place.with_suffix(".values") for place in places]
         version = stamp(file if isinstance(file, str) else file.fileno())
@@ -105,7 +107,7 @@ class ParquetFile(TablePart):
                 def unpacked() -> IO[bytes]:
                     return stack.enter_context(atomic_write(copies[-1]))
 
-                return locate_values(self._file, footer, reader.leaf, unpacked)
+                return locate_values(opened, reader.leaf, unpacked)
 
         try:
             for _ in range(2):

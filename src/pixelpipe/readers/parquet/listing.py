@@ -11,25 +11,32 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pixelpipe.formats.parquet import ArrowSchema, Footer, TableError, footer_bytes, local_footer
+from pixelpipe.formats.parquet import ArrowSchema, Footer, TableError, arrow, footer_bytes, local_footer
+from pixelpipe.readers.parquet.splits import of_split, one_set, without_leftovers
 from pixelpipe.sources.files.tree import Tree
 from pixelpipe.sources.tables.column_readers import FileReader, PartitionReader
-from pixelpipe.sources.tables.layout import TableLayout, categories_of, describe_type, features_of, layout_of
+from pixelpipe.sources.tables.layout import (
+    TableLayout,
+    class_names_of,
+    common_type,
+    describe_type,
+    features_of,
+    layout_of,
+)
+from pixelpipe.sources.tables.object_reader import BoxOptions
 from pixelpipe.storage.errors import FetchError
 from pixelpipe.storage.file_cache import CachedStream, FileCache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.local import with_local
-from pixelpipe.storage.names import base_name, guarded, redact, scheme
+from pixelpipe.storage.names import guarded, scheme
 from pixelpipe.storage.openers import Opener, RemoteStream, local_path
 from pixelpipe.storage.patterns import Expansion
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.storage.tails import TailOrigin
-from pixelpipe.storage.terminal import warn
 
 _THREADS = 16
 _PARTITION = re.compile(r"/(\w+)=([^/]*)(?=/)")
-_SPLITS = ("train", "validation", "valid", "val", "dev", "test")
 
 
 class ListedFile(NamedTuple):
@@ -42,12 +49,14 @@ class ListedFile(NamedTuple):
     unpacked: int
 
 
-def file_names(urls: StrPath | Iterable[StrPath], split: str | None, opener: Opener) -> Expansion | list[str]:
+def file_names(
+    urls: StrPath | Iterable[StrPath], split: str | None, opener: Opener, cache: FileCache | None
+) -> Expansion | list[str]:
     if not isinstance(urls, str | os.PathLike):
         names = [os.fspath(name) for name in (sorted(urls) if isinstance(urls, set | frozenset) else urls)]
         if not names:
             raise ValueError("the list of Parquet files is empty: check the glob or the listing that made it")
-        return names if split is None else _of_split(names, "", split)
+        return names if split is None else of_split(names, shared_folder(names), split)
     name = os.fspath(urls)
     if (path := local_path(name)) is not None and os.path.isdir(path):
         root = os.path.join(path, "")
@@ -56,13 +65,14 @@ def file_names(urls: StrPath | Iterable[StrPath], split: str | None, opener: Ope
             raise FileNotFoundError(f"the folder {path!r} holds no .parquet file")
     elif scheme(name) not in ("", "file", "http", "https", "pipe") and not re.search(r"[*?[{]|\.(parq|pq)\w*$", name):
         root = name.rstrip("/") + "/"
-        names = _all(Expansion(f"{root}**/*.parquet", opener.storage_options))
+        names = _all(Expansion(f"{root}**/*.parquet", opener.storage_options, cache))
     else:
-        expanded = Expansion(name, opener.storage_options)
-        return expanded if split is None else _of_split(_all(expanded), "", split)
-    if split is None and len(splits := [each for each in _SPLITS if _in_split(names, root, each)]) > 1:
-        raise ValueError(f"{redact(name)} holds the splits {', '.join(splits)}: choose one, as in split={splits[0]!r}")
-    return names if split is None else _of_split(names, root, split)
+        expanded = Expansion(name, opener.storage_options, cache)
+        if split is None and "*" not in name:
+            return expanded
+        names = without_leftovers(names := _all(expanded), shared_folder(names))
+        return names if split is None else of_split(names, shared_folder(names), split)
+    return one_set(names, root, split)
 
 
 def shared_folder(names: list[str]) -> str:
@@ -74,45 +84,25 @@ def _all(names: Expansion) -> list[str]:
     return [names[number] for number in range(len(names))]
 
 
-def _in_split(names: list[str], root: str, split: str) -> list[str]:
-    """As on the Hub, a split is named by a folder, or by a word of the file's name."""
-    word = re.compile(rf"(?:^|[-/._ ]){re.escape(split)}(?:[-/._ 0-9]|$)")
-    root = root or shared_folder(names)
-    exact = re.compile(rf"(?:^|/){re.escape(split)}(?:/|\.parquet$|-\d)")  # not `train_extra`, if there is `train`
-    return [name for name in names if exact.search(name[len(root) :])] or [
-        name for name in names if word.search(name[len(root) :])
-    ]
-
-
-def _of_split(names: list[str], root: str, split: str) -> list[str]:
-    if not (chosen := _in_split(names, root, split)):
-        shown = ", ".join(repr(base_name(redact(name))) for name in names[:3])
-        raise ValueError(f"no file is of the split {split!r}: the {len(names)} files have names such as {shown}")
-    tops = sorted({name[len(root) :].partition("/")[0] for name in chosen if "/" in name[len(root) :]})
-    if root and len(tops) > 1:
-        warn(f"the split {split!r} is read from all of {tops}: if those are a dataset's configs, name one's folder")
-    return chosen
-
-
 def read_footers(
-    names: Expansion | list[str], opener: Opener, cache: FileCache | None, box_format: str | None
+    names: Expansion | list[str], opener: Opener, cache: FileCache | None, boxes: BoxOptions
 ) -> tuple[list[ListedFile], TableLayout]:
     """Lists the files, and works out what their columns mean. All must have the same columns."""
     listed: list[ListedFile] = []
     for name, footer in _footers(names, opener, cache):
         schema = footer.metadata.schema.to_arrow_schema()
         if not listed:
-            first, expected, layout = footer.name, schema, layout_of(schema, footer.name, box_format)
+            first, expected, layout = footer.name, schema, layout_of(schema, footer.name, boxes)
         elif not schema.equals(expected, check_metadata=True):
-            _compare(footer.name, schema, first, expected)
-            if not (filled := _filled(expected, schema)).equals(expected):
-                expected, layout = filled, layout_of(filled, footer.name, box_format)
+            common = _common_schema(footer.name, schema, first, expected)
+            if not common.equals(expected, check_metadata=True):
+                expected, layout = common, layout_of(common, footer.name, boxes)
         unpacked = sum(footer.unpacked_size(reader.leaf) for reader in layout.readers if isinstance(reader, FileReader))
         listed.append(ListedFile(name, footer.metadata.num_rows, footer.size, footer.digest, unpacked))
     partitions = [
         reader for reader in _partitions([file.name for file in listed]) if reader.column not in layout.fields
     ]
-    return listed, TableLayout([*layout.readers, *partitions], layout.categories)
+    return listed, TableLayout([*layout.readers, *partitions], layout.features, layout.kinds)
 
 
 def _partitions(names: list[str]) -> Iterator[PartitionReader]:
@@ -156,31 +146,23 @@ def _parse(tail: FileSlice) -> Footer:
     return Footer.parse(tail.name, int.from_bytes(data[:8], "little"), data[8:])
 
 
-def _compare(name: str, schema: ArrowSchema, first: str, expected: ArrowSchema) -> None:
-    ours, theirs = ({field.name: describe_type(field.type) for field in each} for each in (schema, expected))
+def _common_schema(name: str, schema: ArrowSchema, first: str, expected: ArrowSchema) -> ArrowSchema:
+    """The `expected` schema, with types that hold this file's values too."""
+    ours, theirs = ({field.name: field.type for field in each} for each in (schema, expected))
+    common = {column: common_type(theirs[column], ours[column]) for column in theirs if column in ours}
     for column in theirs | ours:
-        found, wanted = ours.get(column, "nothing"), theirs.get(column, "nothing")
-        if not _alike(found, wanted):
+        if common.get(column) is None:
+            found, wanted = (describe_type(each[column]) if column in each else "nothing" for each in (ours, theirs))
+            found, wanted = (ours[column], theirs[column]) if found == wanted else (found, wanted)
             raise TableError(
                 f"{name}, column {column!r}, row 0 and on: it holds {found}, but in {first} it holds {wanted}. "
                 "Read files of different kinds apart, and join their pipes with +"
             )
-    names, first_names = categories_of(features_of(schema)), categories_of(features_of(expected))
-    if names and first_names and names != first_names:
-        raise TableError(f"{name} has other class names than {first}, so its labels mean something else: read it apart")
-
-
-def _filled(schema: ArrowSchema, other: ArrowSchema) -> ArrowSchema:
-    """With the other's type for each column that has none."""
-    for place, field in enumerate(schema):
-        if describe_type(field.type).count("null") > describe_type(other.field(field.name).type).count("null"):
-            schema = schema.set(place, other.field(field.name))
-    return schema
-
-
-def _alike(one: str, other: str) -> bool:
-    """A column that is null throughout a file may have been written with no type."""
-    return one == other or any(
-        b != "nothing" and re.fullmatch(".+".join(map(re.escape, a.split("null"))), b)
-        for a, b in ((one, other), (other, one))
-    )
+    names, first_names = (class_names_of(features_of(each)) for each in (schema, expected))
+    for column in sorted(names.keys() & first_names.keys()):
+        if names[column] != first_names[column]:
+            raise TableError(
+                f"{name} has other class names for {column!r} than {first}, so its labels mean something else: "
+                "read it apart"
+            )
+    return arrow().schema(common, (schema if names and not first_names else expected).metadata)

@@ -32,6 +32,8 @@ from pixelpipe.types import Ints
 
 _IN_MEMORY = 16 << 20  # bytes of one parsed column, over all files
 _KEPT_OPEN = 128  # cached files that a pipe may hold, and so keep from being evicted
+_LOOKED_AT = 1  # files that may be read before it matters whether all will fit on the disk
+_FOOTER = 16 << 10  # bytes, for a file's footer and records in the cache
 
 
 class ParquetSource(Source):
@@ -50,6 +52,8 @@ class ParquetSource(Source):
         needed = sum(file.size + file.unpacked + 32 * file.rows for file in remote)
         self._remote = bool(remote)
         self._keeps = not remote or (cache is not None and needed <= (cache.max_size or needed))
+        self._needed = needed
+        self.class_names = layout.class_names
         self._folder = len(shared_folder([_plain(file.name) for file in listed]))
         self._kept: dict[int, ParquetFile] = {}  # of shards, outside an iteration: those of the last read
         self._fetcher: Fetcher[ParquetFile] | None = None
@@ -68,8 +72,9 @@ class ParquetSource(Source):
 
     @property
     def images(self) -> list[str]:
-        """The columns that hold images."""
-        return [reader.column for reader in self._layout.readers if isinstance(reader, FileReader) and reader.images]
+        """The columns that hold images, with masks and maps last."""
+        found = [reader.column for reader in self._layout.readers if isinstance(reader, FileReader) and reader.images]
+        return sorted(found, key=self._layout.kinds.__contains__)
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         owners = self._edges.searchsorted(indices, side="right") - 1
@@ -94,6 +99,8 @@ class ParquetSource(Source):
             if not self._remote and len(numbers) > max(2, len(self._listed) // 2):
                 numbers = list(range(len(self._listed)))  # a shuffle: the rest now, not beside the next batches' memory
             missing = [number for number in numbers if not (number in kept and kept[number].has(readers))]
+            if self._remote and self._keeps and self._cache is not None and len(kept) + len(missing) > _LOOKED_AT:
+                self._cache.set_aside(self._needed + _FOOTER * len(self._listed), self._name)
             fetcher.want(missing if self._remote else ())  # parsing is serial, so only downloads gain from threads
             with progress("Preparing Parquet files", len(missing)) as advance:
                 for number in missing:
@@ -126,7 +133,7 @@ class ParquetSource(Source):
         entry = local.file.path if isinstance(local.file, Held) else entry
         key = _plain(listed.name)[self._folder :].removesuffix(".parquet")
         room = _IN_MEMORY // (len(self._listed) if self._keeps else 1)
-        return ParquetFile(local, listed.name, key, room, entry).parsed(self._readers or ())
+        return ParquetFile(local, listed.name, key, listed.rows, room, entry).parsed(self._readers or ())
 
     @contextmanager
     def open(self) -> Iterator[Source]:
@@ -149,7 +156,7 @@ class ParquetSource(Source):
     def _info(self) -> Info:
         return Info(
             self._name,
-            Schema().having([KEY, *self._layout.fields]),
+            Schema(frozenset([KEY, *self._layout.fields]), self._layout.kinds),
             self._layout.categories,
             shard_sizes=None if self._keeps else np.diff(self._edges),
             remote=self._remote,

@@ -20,6 +20,7 @@ from pixelpipe.fields import IMAGE, KEY, Schema
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import blaming, name_of
 from pixelpipe.sources.base import Info, Source, digest
+from pixelpipe.sources.box_formats import checked_format
 from pixelpipe.sources.objects import Errors
 from pixelpipe.sources.tables.column_readers import (
     ChunkedColumn,
@@ -31,12 +32,13 @@ from pixelpipe.sources.tables.column_readers import (
 )
 from pixelpipe.sources.tables.layout import (
     TableLayout,
-    categories_of,
     describe_type,
     feature_type,
     features_of,
     layout_of,
+    with_objects,
 )
+from pixelpipe.sources.tables.object_reader import BoxOptions
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, Readable, read_all
 from pixelpipe.types import Ints, Json
@@ -44,11 +46,12 @@ from pixelpipe.types import Ints, Json
 _COMPARED_ROWS = 1024
 
 
-def table_source(data: Any) -> Source | None:
+def table_source(data: Any, box_format: str | None = None) -> Source | None:
     """The source for an Arrow table or a `datasets.Dataset`, if that is what this is."""
+    boxes = BoxOptions(checked_format(box_format))
     pyarrow, datasets = sys.modules.get("pyarrow"), sys.modules.get("datasets")
     if pyarrow is not None and type(data) in (pyarrow.Table, pyarrow.RecordBatch):
-        return ArrowTable(pyarrow.table(data))
+        return ArrowTable(pyarrow.table(data), boxes)
     if type(data) is getattr(datasets, "DatasetDict", None):
         raise TypeError(
             f"Pipe takes one split of a DatasetDict: choose from {list(data)}, as in pp.Pipe(data['train'])"
@@ -58,13 +61,18 @@ def table_source(data: Any) -> Source | None:
     if type(whole) is getattr(datasets, "Dataset", None) and whole.format["type"] is None:
         if whole is not data:
             whole = whole.select(np.arange(len(whole))[np.asarray(data.indices, int)])
-        return HubDataset(whole)
+        return HubDataset(whole, boxes)
+    if box_format is not None:
+        raise TypeError(
+            "box_format= is for an Arrow table, or a Hugging Face dataset with no format or transform of its own, "
+            f"not this {type(data).__name__}: make `boxes` with .map"
+        )
     return None
 
 
 class _InMemory(TablePart):
     def __init__(self, name: str, table: Any) -> None:
-        self.name = name
+        self.name, self.length = name, len(table)
         self._table = table
         self._cells: dict[ColumnReader, ChunkedColumn] = {}
 
@@ -77,13 +85,14 @@ class _InMemory(TablePart):
 class ArrowTable(Source):
     """An Arrow table, whose columns mean what they would in a Parquet file."""
 
-    def __init__(self, table: Any) -> None:
-        self._table = table
+    def __init__(self, table: Any, boxes: BoxOptions) -> None:
+        self._table, self._boxes = table, boxes
         self._part = _InMemory("Pipe(Table)", table)
-        self._layout = layout_of(table.schema, self._part.name)
+        self._layout = layout_of(table.schema, self._part.name, boxes)
+        self.class_names = self._layout.class_names
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ArrowTable, (self._table,)
+        return ArrowTable, (self._table, self._boxes)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -94,7 +103,8 @@ class ArrowTable(Source):
         return self._layout.read(Rows([self._part] * len(numbers), numbers), columns, keys, context)
 
     def _info(self) -> Info:
-        return Info(self._part.name, Schema().having([KEY, *self._layout.fields]), self._layout.categories)
+        schema = Schema(frozenset([KEY, *self._layout.fields]), self._layout.kinds)
+        return Info(self._part.name, schema, self._layout.categories)
 
     def fingerprint(self) -> str:
         numbers = range(0, len(self), len(self) // _COMPARED_ROWS + 1)
@@ -152,17 +162,35 @@ class _HubFeatureReader(ColumnReader):
         return call_user_code(self._features.decode_example, {self.column: value})[self.column]
 
 
-class HubDataset(Source):
-    """A `datasets.Dataset`. Samples are its own, field for field, but an image stays as bytes until it is needed."""
+def _is_plain(feature: Json) -> bool:
+    """Whether the dataset gives this column's values as they are stored."""
+    if isinstance(feature, dict) and feature_type(feature) is None:
+        return all(map(_is_plain, feature.values()))
+    if feature_type(feature) in ("List", "LargeList", "Sequence"):
+        return _is_plain(feature["feature"])
+    return (
+        all(map(_is_plain, feature)) if isinstance(feature, list) else feature_type(feature) in ("Value", "ClassLabel")
+    )
 
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
+
+class HubDataset(Source):
+    """A `datasets.Dataset`. Samples are its own, field for field, but an image stays as bytes until it is needed.
+
+    Only a box format from the user turns its objects into `boxes` and `labels`.
+    """
+
+    def __init__(self, dataset: Any, boxes: BoxOptions) -> None:
+        self._dataset, self._boxes = dataset, boxes
         self._part = _InMemory("Pipe(Dataset)", dataset.data.table)
         shown = dataset.format
         names = [name for name in dataset.column_names if shown["output_all_columns"] or name in shown["columns"]]
         features = features_of(dataset.features.arrow_schema)
         readers = [self._reader(name, features[name]) for name in names]
-        self._layout = TableLayout(readers, categories_of({name: features[name] for name in names}))
+        kinds: dict[str, str] = {}
+        if boxes.format is not None:
+            readers, kinds = with_objects(readers, dataset.data.schema, self._part.name, boxes)
+        self._layout = TableLayout(readers, {name: features[name] for name in names}, kinds)
+        self.class_names = self._layout.class_names
 
     def _reader(self, name: str, feature: Json) -> ColumnReader:
         features, type = self._dataset.features, self._dataset.data.schema.field(name).type
@@ -170,10 +198,10 @@ class HubDataset(Source):
             return _HubImageReader(name, features[name], is_final=name != IMAGE and IMAGE in features)
         if describe_type(type) == "integers" and feature.get("dtype") != "uint64":
             return NumberReader(name, np.int64)
-        return ColumnReader(name) if feature_type(feature) == "Value" else _HubFeatureReader(name, features)
+        return ColumnReader(name) if _is_plain(feature) else _HubFeatureReader(name, features)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return HubDataset, (self._dataset,)
+        return HubDataset, (self._dataset, self._boxes)
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -189,7 +217,9 @@ class HubDataset(Source):
         return self._layout.read(Rows([self._part] * len(numbers), numbers), {}, keys, context)
 
     def _info(self) -> Info:
-        return Info(self._part.name, Schema().having(self._layout.fields), self._layout.categories)
+        return Info(
+            self._part.name, Schema(frozenset(self._layout.fields), self._layout.kinds), self._layout.categories
+        )
 
     def fingerprint(self) -> str:
         return digest(len(self))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -14,22 +13,18 @@ import torch
 from numpy.typing import DTypeLike
 
 from pixelpipe.chunks.columns import Arrays, Column, Objects
+from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import NullImage, UnreadFile, failing
 from pixelpipe.errors import SampleError
 from pixelpipe.formats.parquet import ArrowArray, arrow, binary_parts
 from pixelpipe.image.errors import DecodeError
-from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.order.indices import span
-from pixelpipe.sources.objects import Errors, ObjectTable, Values, parse_cells
-from pixelpipe.storage.paths import DataPath, file_named
+from pixelpipe.sources.objects import Errors
+from pixelpipe.storage.paths import DataPath, file_named, marked, may_be_path
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice
-from pixelpipe.storage.terminal import warn
 from pixelpipe.types import Ints, Json
-
-_PATH = re.compile(rf"[^\s/\\]*[/\\]\S*|.*\.(?:{'|'.join(IMAGE_EXTENSIONS)})", re.IGNORECASE | re.DOTALL)
-_ENOUGH_BOXES = 20
 
 
 class ChunkedColumn:
@@ -55,6 +50,7 @@ class TablePart:
     """One file of a table, or a whole table in memory. `source` is the file's full path or URL."""
 
     name: str
+    length: int
     source: str | None = None
 
     def cells(self, reader: ColumnReader) -> ChunkedColumn:
@@ -87,6 +83,9 @@ class ColumnReader:
         """What to keep of one Arrow array of the column."""
         return array
 
+    def check(self, rows: Rows, context: Context) -> None:
+        """Raises for a fault of the whole column, before these rows are read."""
+
     def read(self, rows: Rows, errors: Errors) -> Sequence[Column]:
         """A column for each field. Rows that are bad samples are put in `errors`."""
         return [Objects(self.values(rows))]
@@ -105,7 +104,7 @@ class NumberReader(ColumnReader):
     def prepare(self, array: ArrowArray) -> object:
         if array.null_count and self._dtype.kind != "f":
             return np.array(array.to_pylist(), object)
-        return array.cast(arrow().from_numpy_dtype(self._dtype)).to_numpy(zero_copy_only=False)
+        return array.to_numpy(zero_copy_only=False).astype(self._dtype, copy=False)
 
     def read(self, rows: Rows, errors: Errors) -> Sequence[Column]:
         values = [array.item(place) for array, place in rows.find(self)]
@@ -115,23 +114,28 @@ class NumberReader(ColumnReader):
 
 
 class TensorReader(ColumnReader):
-    """Lists of numbers whose length is fixed."""
+    """Lists of numbers whose length is fixed. Arrow's tensors are flat lists, whose type has their shape."""
 
     def __init__(self, column: str, dtype: DTypeLike) -> None:
         super().__init__(column)
         self._dtype = np.dtype(dtype)
 
     def prepare(self, array: ArrowArray) -> object:
-        return getattr(array, "storage", array)
+        type = array.type
+        is_tensor = getattr(type, "extension_name", None) == "arrow.fixed_shape_tensor"
+        return getattr(array, "storage", array), *((type.shape, type.permutation) if is_tensor else (None, None))
 
     def read(self, rows: Rows, errors: Errors) -> Sequence[Column]:
         tensors: list[torch.Tensor | None] = []
-        for item, values in enumerate(self.values(rows)):
+        for item, ((array, shape, axes), place) in enumerate(rows.find(self)):
             try:
-                tensors.append(None if values is None else torch.from_numpy(np.array(values, self._dtype)))
+                numbers = None if (values := array[place].as_py()) is None else np.array(values, self._dtype)
             except (TypeError, ValueError):
                 errors[item] = SampleError(f"{rows.where(self.column, item)} holds a null among its numbers")
-                tensors.append(None)
+                numbers = None
+            if numbers is not None and shape is not None:
+                numbers = numbers.reshape(shape).transpose(axes or range(len(shape))).copy()
+            tensors.append(None if numbers is None else torch.from_numpy(numbers))
         return [Objects(tensors)]
 
 
@@ -156,7 +160,7 @@ class TextReader(ColumnReader):
         text: str | None = array[place].as_py()
         if text is None:
             return NullImage(rows.where(self.column, item)) if self._paths else None
-        if part.source is not None and (self._paths or _PATH.fullmatch(text)):
+        if part.source is not None and (self._paths or may_be_path(text)):
             return DataPath.of(text, part.source, rows.where(self.column, item))
         return text
 
@@ -167,20 +171,9 @@ class NestedReader(ColumnReader):
     def values(self, rows: Rows) -> list[Json]:
         found = zip(super().values(rows), rows.parts, strict=True)
         return [
-            value if part.source is None else _tied(value, part.source, rows.where(self.column, item))
+            value if part.source is None else marked(value, part.source, rows.where(self.column, item))
             for item, (value, part) in enumerate(found)
         ]
-
-
-def _tied(value: object, source: str, where: str, is_path: bool = False) -> object:
-    """The value, with each path in it marked as coming from the file `source`."""
-    if isinstance(value, dict):
-        return {key: _tied(inner, source, where, key == "path") for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_tied(inner, source, where) for inner in value]
-    if isinstance(value, str) and (is_path or _PATH.fullmatch(value)):
-        return DataPath.of(value, source, where)
-    return value
 
 
 class PartitionReader(ColumnReader):
@@ -193,56 +186,6 @@ class PartitionReader(ColumnReader):
 
     def values(self, rows: Rows) -> list[Json]:
         return [self._values[part.source or ""] for part in rows.parts]
-
-
-class ObjectReader(ColumnReader):
-    """An `objects` column. `names` maps each key of an object to its field, and `dtypes` are those of numeric fields.
-
-    With no `box_format`, boxes are taken to be COCO's, with a warning if they look like corners.
-    """
-
-    def __init__(
-        self, names: dict[str, str], dtypes: Mapping[str, DTypeLike], box_format: str | None, categories: Sequence[str]
-    ) -> None:
-        super().__init__("objects")
-        self.fields = list(names.values())
-        self._names, self._dtypes, self._categories = names, dtypes, categories
-        self._box_format = box_format or "xywh"
-        self._doubting, self._like_corners = box_format is None, 0
-
-    def read(self, rows: Rows, errors: Errors) -> Sequence[Column]:
-        where = partial(rows.where, self.column)
-        counts, lists = parse_cells(self.values(rows), self._names, where, errors)
-        if self._doubting:
-            self._doubt(lists["boxes"], rows)
-        fields = {field: self._typed(field, values) for field, values in lists.items()}
-        columns = ObjectTable.of(
-            counts, fields, where, box_format=self._box_format, categories=self._categories, errors=errors
-        ).columns()
-        for field in self._dtypes:
-            if isinstance(fields[field], list):  # a null in one row must not change the type of the others
-                own = [self._typed(field, values) for values in columns[field]]
-                columns[field] = Objects([row if isinstance(row, list) else torch.from_numpy(row) for row in own])
-        return list(columns.values())
-
-    def _typed(self, field: str, values: list[Json]) -> Values:
-        dtype = self._dtypes.get(field)
-        return (
-            np.array(values, dtype)
-            if dtype is not None and (np.dtype(dtype).kind == "f" or None not in values)
-            else values
-        )
-
-    def _doubt(self, boxes: list[list[float]], rows: Rows) -> None:
-        """A box that is wider than it is far from the left edge, and so on, is not rare. Twenty and no others are."""
-        self._doubting = all(width >= x and height >= y for x, y, width, height in boxes)
-        self._like_corners += sum(min(x, y) * 2 > min(width, height) for x, y, width, height in boxes)
-        if self._doubting and self._like_corners >= _ENOUGH_BOXES:
-            self._doubting = False
-            warn(
-                f"the boxes of {rows.parts[0].name} are read as (x, y, width, height), but look like two corners: "
-                'pass box_format="xyxy" to pp.parquet if they are, or "xywh" if they are not'
-            )
 
 
 class ByteRanges:

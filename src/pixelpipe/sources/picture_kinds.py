@@ -1,0 +1,14 @@
+"""What the name of a field of image files says of their content."""
+
+from __future__ import annotations
+
+import re
+
+_PHOTO = re.compile("masked|(?:instance|labell?ed|annotated)[-_ ]?(?:image|img|photo)", re.IGNORECASE)
+
+
+def picture_kind(name: str) -> str:
+    """What files that go with the images are taken to be, unless the user declares it."""
+    if re.search("mask|seg|label|instance|annot|trimap", name, re.IGNORECASE) and not _PHOTO.search(name):
+        return "segmentation"
+    return "map" if re.search("depth|disparity", name, re.IGNORECASE) else "image"
