@@ -4,6 +4,7 @@ import albumentations as A
 import numpy as np
 import pytest
 import torch
+from albumentations.pytorch import ToTensorV2
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
@@ -56,7 +57,7 @@ def test_worker_processes_seed_a_pipeline_inside_the_users_own_code():
     "wrap",
     [
         lambda step: step,
-        lambda step: A.Compose([step, A.ToTensorV2()]),
+        lambda step: A.Compose([step, ToTensorV2()]),
         lambda step: A.Compose([step], bbox_params=A.BboxParams("yolo", label_fields=["classes"])),
     ],
 )
@@ -88,3 +89,14 @@ def test_an_object_that_the_pipeline_drops_leaves_every_field():
     np.testing.assert_allclose(result["boxes"], [[1, 1, 11, 11], [14, 13, 20, 20]], atol=1e-4)
     assert result["keypoints"].tolist() == [[[3, 3, 1]], [[0, 0, 0]]]
     assert run(0.5)["labels"].tolist() == [1]
+
+
+@pytest.mark.parametrize("version", ["1.3.1", "1.4.20", "2.0.9", "2.7.2"])
+def test_a_version_that_is_not_checked_gets_the_image_alone(version, monkeypatch):
+    monkeypatch.setattr(A, "__version__", version)
+    flip = A.Compose([A.HorizontalFlip(p=1)])
+    pipe = pipe_of(flip)
+    assert pipe[0]["image"].equal(torch.from_numpy(PIXELS).flip(2))
+    assert "not repeatable" in pipe.explain()
+    with pytest.raises(ValueError, match=rf"Albumentations {version} cannot move .* 1\.4\.21 to 2\.0\.8"):
+        next(iter(pp.Loader(pp.Pipe([annotated()]).transform(flip), num_workers=0, on_error="skip")))

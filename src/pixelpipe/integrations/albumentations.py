@@ -1,10 +1,22 @@
-"""Albumentations' own generators, in worker processes. Checked on Albumentations 2.0.8."""
+"""Albumentations' versions, and its own generators in worker processes. Checked on 1.4.21, 1.4.24, 2.0.0 and 2.0.8."""
 
 import gc
 import random
+import re
 import sys
 
 import numpy as np
+
+CHECKED = "1.4.21 to 2.0.8"
+
+
+def version() -> str:
+    return str(getattr(sys.modules.get("albumentations"), "__version__", "unknown"))
+
+
+def is_checked() -> bool:
+    """Earlier versions cannot be seeded. Later ones are AlbumentationsX, whose arguments have other names."""
+    return (1, 4, 21) <= tuple(map(int, re.findall(r"\d+", version())[:3])) <= (2, 0, 8)
 
 
 def use_global_generators() -> None:
@@ -18,7 +30,7 @@ def use_global_generators() -> None:
     kinds = _with_subclasses(library.BaseCompose) | _with_subclasses(library.BasicTransform)
     generators = np.random.Generator(np.random.get_bit_generator()), random.random.__self__  # type: ignore[attr-defined]
     for found in gc.get_referrers(*kinds):
-        if type(found) in kinds and hasattr(found, "py_random"):
+        if type(found) in kinds and hasattr(found, "set_random_state"):
             found.set_random_state(*generators)
 
 

@@ -12,16 +12,32 @@ from torch import Tensor
 
 from pixelpipe.errors import PipelineError, call_user_code
 from pixelpipe.fields import Sample
+from pixelpipe.integrations import albumentations
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import RandomTransform, cannot_script
 from pixelpipe.transforms.eager.annotations import is_object_field, pick
 from pixelpipe.transforms.eager.canvas import Canvas
-from pixelpipe.transforms.foreign import as_array, from_array, name_of
+from pixelpipe.transforms.foreign import Foreign, as_array, from_array, name_of
 from pixelpipe.transforms.functional.inputs import get_size
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Array
 
 _Targets = tuple[int, int, bool, bool]  # how many images and other rasters, and whether there are boxes and keypoints
+
+
+def adapted(pipeline: Any) -> "Albumentations | OtherVersion":
+    return Albumentations(pipeline) if albumentations.is_checked() else OtherVersion(pipeline)
+
+
+class OtherVersion(Foreign):
+    """A pipeline of a version that has not been checked. It gets the image alone, and makes its own random draws."""
+
+    def _run(self, canvas: Canvas, keys: Column) -> None:
+        canvas.refuse(
+            f"Albumentations {albumentations.version()}",
+            f"use a version from {albumentations.CHECKED}, or call the pipeline yourself in a .map",
+        )
+        super()._run(canvas, keys)
 
 
 class Albumentations(RandomTransform):
