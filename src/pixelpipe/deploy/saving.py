@@ -15,7 +15,7 @@ from pixelpipe.deploy.decoded import without_decoding
 from pixelpipe.deploy.models import is_detector
 from pixelpipe.deploy.predictor import Predictor
 from pixelpipe.deploy.steps import decodes, replacing
-from pixelpipe.deploy.torch_export import export_program
+from pixelpipe.deploy.torch_export import export_plainly, plain
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import as_transform
 
@@ -124,8 +124,12 @@ def _save(module: nn.Module, path: Path, inpt: object, result: object) -> onnx.C
         torch.jit.save(torch.jit.script(module), path, _extra_files=notes)
         loaded = torch.jit.load(path)  # type: ignore[no-untyped-call]
     else:
-        torch.export.save(export_program(module, inpt), path, extra_files=notes)
+        torch.export.save(export_plainly(module, inpt), path, extra_files=notes)
         loaded = torch.export.load(path).module()
     return lambda inpt, expected: torch.testing.assert_close(
-        _seeded(loaded, inpt), expected, rtol=1e-3, atol=1e-4, equal_nan=True
+        _seeded(loaded, inpt),
+        expected if path.suffix == ".pt" else plain(expected),
+        rtol=1e-3,
+        atol=1e-4,
+        equal_nan=True,
     )
