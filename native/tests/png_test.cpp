@@ -48,7 +48,7 @@ TEST(every_kind_of_png_gives_its_samples_in_any_region) {
   for (int i = 0; i < 300; ++i) {
     context = "case " + std::to_string(i);
     const PngSpec spec = random_png_spec(i % 2 ? 12 : 60, random);
-    const bool has_ids = spec.type != png::kRgb && spec.type != png::kRgbAlpha;
+    const bool has_ids = spec.type == png::kGrey || spec.type == png::kIndexed;
     const auto content = static_cast<Content>(random.between(0, 1 + has_ids));
     check_regions(encode(spec, random), content, random);
   }

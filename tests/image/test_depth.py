@@ -1,9 +1,8 @@
-"""Images of more than 8 bits or more than 4 bands: what is lost by default, and `bits=None`."""
+"""Images of more than 8 bits or more than 4 bands: what 8-bit colour would lose, and `bits=None`."""
 
 import io
 import struct
 import sys
-import warnings
 import zlib
 
 import numpy as np
@@ -13,11 +12,12 @@ from PIL import Image
 
 from pixelpipe.image.decoder import DecodeOptions, decode_pil, decode_tensor
 from pixelpipe.image.errors import DecodeError
-from pixelpipe.image.pillow import PillowImage
+from pixelpipe.image.options import decode_options
 from pixelpipe.storage.streams import MemoryStream
 from tests.image.support import encoded, exif_of, pillow, png_chunk, textured, to_pil, with_chunk
 
 STORED = DecodeOptions(None, bits=None)
+DEFAULT = decode_options("auto", True, False, "auto")
 
 
 def deep(bands, dtype=np.uint16, top=65535):
@@ -65,16 +65,12 @@ LOSSY = {
 
 @pytest.mark.parametrize("decode", [decode_tensor, decode_pil])
 @pytest.mark.parametrize("case", LOSSY)
-def test_a_loss_is_reported_and_warned_of_once(case, decode):
-    (data, cause), options = LOSSY[case], DecodeOptions()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert cause in str(PillowImage(data, case, "RGB", False).loss())
-        assert not caught
-        for name in ("first", "second"):
-            decode(MemoryStream(data, name), options)
-    (warning,) = caught
-    assert all(part in str(warning.message) for part in ("first", cause, "bits=None"))
+def test_a_loss_is_an_error_unless_it_is_asked_for(case, decode):
+    data, cause = LOSSY[case]
+    with pytest.raises(DecodeError, match=f"scan: .*{cause}.*bits=None"):
+        decode(MemoryStream(data, "scan"), DEFAULT)
+    for color, bits in [("auto", 8)] + [("RGB", "auto")] * ("0 to" not in cause):
+        assert np.asarray(decode(data, decode_options(color, True, False, bits))).size == 3 * 11 * 17
 
 
 WHOLE = {
@@ -84,14 +80,62 @@ WHOLE = {
     "true alpha": tiff(np.concatenate([textured(11, 17), deep(1, np.uint8, 2) * 255]), photometric="rgb"),
     "CMYK": encoded(to_pil(textured(11, 17)).convert("CMYK"), "TIFF"),
     "JPEG": encoded(textured(11, 17)),
+    "black TIFF": tiff(deep(3, top=0), photometric="rgb"),
+    "pages of a fax": encoded(
+        Image.new("1", (17, 11)), "TIFF", save_all=True, append_images=[Image.new("1", (17, 11))]
+    ),
 }
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("case", WHOLE)
-def test_an_ordinary_file_gets_no_warning(case):
-    assert PillowImage(WHOLE[case], case, "RGB", False).loss() is None
-    decode_tensor(WHOLE[case], DecodeOptions())
+def test_an_ordinary_file_is_not_refused(case):
+    assert decode_tensor(WHOLE[case], DEFAULT).equal(decode_tensor(WHOLE[case], DecodeOptions()))
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+@pytest.mark.parametrize("bits", [10, 12, 14])
+def test_the_depth_that_a_file_declares_is_used(bands, bits):
+    planes, photometric = deep(bands, top=1 << bits), "rgb" if bands == 3 else "minisblack"
+    declared = [
+        with_chunk(png16(planes), b"sBIT", bytes([bits] * bands)),
+        with_chunk(png16(planes << 16 - bits), b"sBIT", bytes([bits] * bands)),
+        tiff(planes, photometric=photometric, extratags=[(281, "H", 1, (1 << bits) - 1)]),
+    ]
+    for data in declared:
+        assert_stored(data, np.broadcast_to(planes >> bits - 8, (3, 11, 17)).astype(np.uint8), DEFAULT)
+
+
+def test_a_dark_png_that_is_scaled_as_the_format_says_is_not_brightened():
+    planes = deep(1, top=200) << 4
+    assert_stored(with_chunk(png16(planes), b"sBIT", b"\x0c"), (planes >> 8).astype(np.uint8), DecodeOptions("L"))
+
+
+@pytest.mark.parametrize("layout", ["contig", "separate"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("options", [{}, {"rowsperstrip": 3}, {"tile": (16, 16)}, {"compression": "zlib"}], ids=str)
+def test_a_16_bit_tiff_gives_its_top_bits_in_any_layout(layout, order, options):
+    for bands, color in [(3, "RGB"), (4, "RGBA")]:
+        data = tiff(deep(bands), layout, photometric="rgb", byteorder=order, **options)
+        assert_stored(data, (deep(bands) >> 8).astype(np.uint8), DecodeOptions(color))
+    if "compression" not in options:
+        infrared = tiff(deep(4), layout, photometric="rgb", extrasamples=[0], byteorder=order, **options)
+        assert_stored(infrared, (deep(4)[:3] >> 8).astype(np.uint8), DecodeOptions())
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}], ids=str)
+def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative(options):
+    levels = deep(1, np.uint8, 255)
+    for planes in (levels, levels.astype(np.uint16) * 257, levels.astype(np.float32) / 255):
+        assert_stored(tiff(planes, photometric="miniswhite", **options), (255 - levels).repeat(3, 0), DEFAULT)
+
+
+def test_a_png_that_lacks_its_palette_is_named():
+    whole = encoded(to_pil(textured(11, 17)).quantize(4), "PNG")
+    start = whole.index(b"PLTE") - 4
+    for options in (DEFAULT, DecodeOptions(None), STORED):
+        with pytest.raises(DecodeError, match=r"scan: .*palette"):
+            decode_tensor(MemoryStream(whole[:start] + whole[start + 24 :], "scan"), options)
 
 
 @pytest.mark.parametrize("bands", [1, 3])

@@ -76,7 +76,7 @@ def test_regions_of_every_real_png_match(real_data, rng):
     assert len(paths) > 70
 
 
-@pytest.mark.parametrize(("colour_type", "depth"), [(0, 1), (0, 8), (0, 16), (3, 2), (3, 8), (4, 8)])
+@pytest.mark.parametrize(("colour_type", "depth"), [(0, 1), (0, 8), (0, 16), (3, 2), (3, 8)])
 def test_masks_keep_their_class_ids(colour_type, depth, rng):
     values = noise(35, 41, colour_type, depth, rng)
     data = png(values, colour_type, depth, rng)
@@ -84,6 +84,22 @@ def test_masks_keep_their_class_ids(colour_type, depth, rng):
     (planes,) = run_batch(ImageBatch([data], DecodeOptions(), masks=True), lambda program: None)
     assert mask_ids.joined(planes).dtype == (np.int32 if depth == 16 else np.uint8)
     assert np.array_equal(mask_ids.joined(planes), values[..., 0])
+
+
+def test_a_mask_with_alpha_keeps_its_ids_unless_alpha_has_part_of_its_shape(rng):
+    values = noise(35, 41, 4, 8, rng)
+    values[..., 1] = 255 * (values[..., 0] > 9)
+    (planes,) = run_batch(ImageBatch([png(values, 4, 8, rng)], DecodeOptions(), masks=True), lambda program: None)
+    assert np.array_equal(planes[0], values[..., 0])
+    values[-1, -2:] = (200, 0), (200, 255)
+    batch = ImageBatch([png(values, 4, 8, rng)], DecodeOptions(), masks=True)
+    run_batch(batch, lambda program: program.crop(0, 0, 5, 5))
+    assert "in its alpha" in str(batch.errors[0])
+
+
+def test_a_version_of_isal_that_is_not_checked_is_not_loaded(monkeypatch):
+    monkeypatch.setattr("isal.ISAL_MAJOR_VERSION", 3)
+    assert not inflater.choose()
 
 
 def test_a_mask_in_rgb_must_be_grey_all_over(rng):

@@ -1,7 +1,6 @@
 """`.decode(bits=None)`, and maps, through transforms and batching."""
 
 import gzip
-import warnings
 
 import numpy as np
 import pytest
@@ -78,20 +77,40 @@ def test_an_npy_file_is_an_image_only_if_asked():
     np.testing.assert_array_equal(pipe.decode(bits=None)[0]["image"].numpy(), deep(6), strict=True)
 
 
-def test_a_deep_pil_image_is_kept_or_else_warned_of():
-    pipe = pp.Pipe([{"image": Image.fromarray(deep(1)[0])}])
+def test_a_deep_pil_image_is_kept_or_else_reduced_as_its_file_would_be():
+    pipe = pp.Pipe([{"image": Image.fromarray(deep(1, top=top)[0])} for top in (65535, 4096)])
     np.testing.assert_array_equal(pipe.decode(bits=None)[0]["image"].numpy(), deep(1), strict=True)
-    with pytest.warns(UserWarning, match="become white.*bits=None"):
-        pipe.decode()[0]
+    np.testing.assert_array_equal(pipe.decode(color="L")[0]["image"].numpy(), deep(1) >> 8)
+    with pytest.raises(pp.DecodeError, match=r"0 to 15.*bits=None"):
+        pipe.decode()[1]
 
 
-def test_each_pipe_warns_once_of_lost_depth_even_where_it_decodes_natively():
-    samples = [{"image": png16(deep(1, top=4096))}] * 4
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for _ in range(2):
-            assert len(list(pp.Loader(pp.Pipe(samples).decode().transform(T.CenterCrop(4)), 2, num_workers=0))) == 2
-    assert ["0 to 15" in str(warning.message) for warning in caught] == [True, True]
+def crops(pipe):
+    batches = pp.Loader(pipe.transform(T.CenterCrop(4)), 1, num_workers=0, on_error="skip")
+    return [int(batch["image"].max()) for batch in batches]
+
+
+def test_a_set_that_would_lose_its_depth_ends_the_job_unless_the_user_chooses():
+    pipe = pp.Pipe([{"image": png16(deep(1, top=4096))}] * 4).decode()
+    with pytest.raises(ValueError, match=r"0 to 15.*bits=None.*bits=8"):
+        crops(pipe)
+    assert crops(pipe.decode(bits=8)) == [int(deep(1, top=4096)[0, 4:8, 6:10].max() >> 8)] * 4
+    assert pipe.decode(bits=None)[0]["image"].dtype == pipe.declare(image="map")[0]["image"].dtype == torch.uint16
+
+
+def test_dark_images_in_a_set_that_uses_its_16_bits_are_only_dark():
+    tops = [4096] * 20 + [65535]
+    pipe = pp.Pipe([{"image": png16(deep(1, top=top))} for top in tops]).decode()
+    assert pipe[0]["image"].max() == 15
+    assert [top < 16 for top in crops(pipe)] == [True] * 20 + [False]
+
+
+def test_reading_one_file_refuses_lost_depth_however_often_the_transform_has_run():
+    crop, dim = T.CenterCrop(4), png16(deep(1, top=4096))
+    for _ in range(40):
+        with pytest.raises(pp.DecodeError, match="bits=8"):
+            pp.read(dim, crop)
+    assert pp.read(dim, bits=8).max() == 15
 
 
 def test_wrong_options_are_refused_at_once():

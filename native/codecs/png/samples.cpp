@@ -11,7 +11,8 @@ bool Samples::start(const Layout& layout, const codecs::Request& request) {
   high_bits_ = 0;
   fill_tables();
   if (content_ == Content::kIds) {
-    // A mask in RGB is one only if all of it is grey.
+    // A mask in RGB is one only if all of it is grey. One with alpha may have its shape there.
+    if (layout.samples > layout.colours) return false;
     const bool is_whole = request.region.width == layout.width && request.region.height == layout.height;
     return layout.type == kIndexed || layout.colours == 1 || is_whole;
   }

@@ -53,7 +53,9 @@ class Files(Column):
 
     @property
     def _meaning(self) -> Hashable:
-        return self.extension if self.decoder is None else (self.decoder.output, self.decoder.options, self.kind)
+        if (decoder := self.decoder) is None:
+            return self.extension
+        return decoder.output, decoder.options, decoder.palette, decoder.refusal, self.kind
 
     @property
     def lazy(self) -> bool:

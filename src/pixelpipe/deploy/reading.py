@@ -29,7 +29,7 @@ from pixelpipe.fields import IMAGE
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import raise_first
 from pixelpipe.image.half_floats import as_tensor
-from pixelpipe.image.options import DecodeOptions, color_for
+from pixelpipe.image.options import Bits, DecodeOptions, decode_options
 from pixelpipe.order.indices import span
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.storage.terminal import printable
@@ -40,6 +40,7 @@ from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options, u
 from pixelpipe.transforms.fused.fusion import FusedTransform
 
 _CALLS_BEFORE_TRACING = 32
+_options = functools.cache(decode_options)
 
 ImageFile: TypeAlias = FileSlice | MemoryStream
 
@@ -52,7 +53,7 @@ def read(
     color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
 ) -> Any:
     """Decodes and transforms an image file to a C×H×W tensor, or a list of files to an N×C×H×W batch.
 
@@ -62,7 +63,7 @@ def read(
 
         batch = pp.read(["cat.jpg", "dog.png"], T.Compose([T.Resize(256), T.CenterCrop(224)]))
     """
-    options = shared_options(color_for(color, bits), exif, draft, bits)
+    options = _options(color, exif, draft, bits)
     reader = reader_for(transform, options)
     if not isinstance(source, (list, tuple)):
         return reader.each([_stream_of(source, "the image")])[0]
@@ -135,12 +136,12 @@ class Reader:
     def each(self, files: Sequence[ImageFile]) -> list[Any]:
         """What the transform makes of each file: an image or, from `T.Views`, a dict of them."""
         if len(files) == 1 and (recipe := self._recipe()) is not None:
-            return [recipe.make(files[0])]
+            return [recipe.make(files[0], self.options)]
         return [sample.get(IMAGE, sample) for sample in self._read(files, Destination()).samples()]
 
     def batch(self, files: Sequence[ImageFile]) -> Any:
         if len(files) == 1 and (recipe := self._recipe()) is not None:
-            return recipe.make(files[0])[None]
+            return recipe.make(files[0], self.options)[None]
         columns = self._read(files, Destination(rows=len(files))).columns
         return (
             _stacked(columns[IMAGE]) if IMAGE in columns else {name: _stacked(views) for name, views in columns.items()}

@@ -66,7 +66,8 @@ class Recipe:
 
     def _read(self, kind: str, name: str, *words: str) -> None:
         if kind == "decode":
-            self.options = DecodeOptions(None if name == "None" else name, *(word == "1" for word in words))
+            exif, draft = (word == "1" for word in words)
+            self.options = DecodeOptions(None if name == "None" else name, exif, draft)
         elif kind == "value":
             self._formulas.append((f"%{len(self._formulas) + 2}", FUNCTIONS[name], self._operands(words)))
         elif kind == "step":
@@ -94,9 +95,9 @@ class Recipe:
                 program.steps.append((name, None, tuple(values[argument] for argument in arguments), constants))
         return program, (self.channels or channels, int(values[self._sides[0]]), int(values[self._sides[1]]))
 
-    def make(self, file: FileSlice | MemoryStream) -> torch.Tensor:
-        """Decodes and transforms one file."""
-        batch = ImageBatch([file], self.options)
+    def make(self, file: FileSlice | MemoryStream, options: DecodeOptions | None = None) -> torch.Tensor:
+        """Decodes and transforms one file. `options` are those that it was written from, of which it holds a part."""
+        batch = ImageBatch([file], options or self.options)
         raise_first(batch.errors)
         height, width = batch.heights.item(), batch.widths.item()
         try:

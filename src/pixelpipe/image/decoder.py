@@ -6,23 +6,25 @@ A source is bytes or a binary stream, whose `name` is used in errors.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import IO, TypeAlias
+from copy import copy
+from dataclasses import replace
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import PIL.Image
 import torch
 from numpy.typing import NDArray
 
-from pixelpipe.errors import call_user_code
+from pixelpipe.errors import PipelineError, call_user_code
 from pixelpipe.formats.webdataset import decode_field
-from pixelpipe.image import full_depth, mask_ids
+from pixelpipe.image import depth_loss, full_depth, mask_ids
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.depth_loss import Loss, warn_once
-from pixelpipe.image.errors import DecodeError, blaming, name_of, raise_first, raise_if_environmental
-from pixelpipe.image.options import DecodeOptions, color_for
+from pixelpipe.image.errors import DecodeError, blaming, name_of, raise_first, raise_if_environmental, unclear
+from pixelpipe.image.options import DEPTH, Bits, DecodeOptions, decode_options
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import MemoryStream, Readable, read_all
+from pixelpipe.storage.terminal import printable
 
 Decoder: TypeAlias = str | Callable[[IO[bytes]], object] | None  # the `decoder` argument
 
@@ -38,6 +40,8 @@ class ImageDecoder:
 
     # Whether its files outlast a later `.decode()`, in a field of no picture kind: RGB would ruin a mask.
     is_final = False
+    palette: Callable[[Any], torch.Tensor] | None = None  # turns a mask, or its file, into classes
+    refusal: tuple[str, str] | None = None  # a kind of field, and why its files cannot be decoded as that
 
     def __init__(
         self,
@@ -46,20 +50,23 @@ class ImageDecoder:
         color: str | None = "auto",
         exif: bool = True,
         draft: bool = False,
-        bits: int | None = 8,
+        bits: Bits = "auto",
+        palette: Callable[[Any], torch.Tensor] | None = None,
     ) -> None:
         if not (output is None or callable(output) or output in ("tensor", "pil")):
             raise ValueError(f'decoder must be "tensor", "pil", a function of an open file, or None, not {output!r}')
         if output == "pil" and bits is None:
             raise ValueError('bits=None gives tensors, since a PIL image cannot hold every type: leave out "pil"')
         self.output = output
-        self.options = DecodeOptions(color_for(color, bits), exif, draft, bits)
-        self.fuses = output == "tensor" and bits == 8 and self.options.color in ("RGB", "L")
+        self.options = decode_options(color, exif, draft, bits)
+        self.palette = palette
+        self.fuses = output == "tensor" and bits is not None and self.options.color in ("RGB", "L")
         self._array_color = None if color == "auto" else color
         shown = [] if output == "tensor" else [getattr(output, "__name__", repr(output))]
         shown += [] if color in ("auto", "RGB") else [f"color={color!r}"]
-        given = [("exif", exif, True), ("draft", draft, False), ("bits", bits, 8)]
+        given = [("exif", exif, True), ("draft", draft, False), ("bits", bits, "auto")]
         shown += [f"{name}={value!r}" for name, value, default in given if value != default]
+        shown += [] if palette is None else ["palette=..."]
         self.text = f".decode({', '.join(shown)})"
 
     @staticmethod
@@ -69,12 +76,34 @@ class ImageDecoder:
         decoder.options, decoder.fuses = options, options.bits == 8
         return decoder
 
+    def may_misread(self, kind: str) -> bool:
+        """Whether it takes for granted something that a set of files of this kind may belie."""
+        if callable(self.output) or (self.refusal is not None and self.refusal[0] == kind):
+            return False
+        return self.palette is None if kind == "segmentation" else kind == "image" and DEPTH in self.options.keeps
+
+    def refusing(self, kind: str, why: str) -> ImageDecoder:
+        other = copy(self)
+        other.refusal, other.fuses = (kind, why), self.fuses and kind != "image"
+        return other
+
+    def taking_dark_images(self) -> ImageDecoder:
+        other = copy(self)
+        other.options = replace(self.options, keeps=self.options.keeps - {DEPTH})
+        return other
+
+    @property
+    def fuses_masks(self) -> bool:
+        return self.palette is None and (self.refusal is None or self.refusal[0] != "segmentation")
+
     def __call__(self, source: Readable, kind: str = "image") -> object:
         """Decodes one file now, for a field of this kind."""
+        if self.refusal is not None and self.refusal[0] == kind:
+            raise PipelineError(printable(self.refusal[1]))
         if kind == ARRAY:
             return decode_member(source, "npy")
         if kind == "segmentation":
-            return decode_mask(source)
+            return (self.palette or decode_mask)(source)
         if kind == "map":
             return decode_tensor(source, DecodeOptions(None, self.options.exif, bits=None))
         if self.output == "tensor":
@@ -84,6 +113,8 @@ class ImageDecoder:
         return decode_pil(source, self.options)
 
     def takes_npy_as_image(self, kind: str) -> bool:
+        if kind == "segmentation":
+            return self.palette is not None
         return kind == "map" or (kind == "image" and self.options.bits is None)
 
     def converts(self, shape: Sequence[int]) -> bool:
@@ -103,13 +134,20 @@ class ImageDecoder:
             return self._converted(image, self.options.color)
 
     def _converted(self, image: PIL.Image.Image, color: str | None) -> torch.Tensor | PIL.Image.Image:
-        if color and image.mode[0] in "IF" and np.asarray(image).max() > 255:
-            clipped = Loss("clipping", f"its {image.mode} values above 255 all become white")
-            warn_once("a PIL image", clipped, self.options.warned)
+        if color and image.mode in depth_loss.DEEP_MODES and _needs_scaling(values := np.asarray(image)):
+            levels = PIL.Image.fromarray(depth_loss.top_bits(values))
+            if loss := depth_loss.find_loss(b"", PIL.Image.fromarray(values), levels, color, self.options.keeps):
+                raise unclear("a PIL image", loss)
+            image = levels
         image = image.convert(color) if color else image
         if self.output == "pil":
             return image
         return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
+
+
+def _needs_scaling(values: NDArray[Any]) -> bool:
+    """Whether Pillow's `convert` would make them white or black."""
+    return bool(values.max() > 255 or (values.dtype.kind == "f" and values.max() <= 1))
 
 
 def decode_tensor(source: Readable, options: DecodeOptions) -> torch.Tensor:
@@ -121,7 +159,7 @@ def decode_tensor(source: Readable, options: DecodeOptions) -> torch.Tensor:
 
 def decode_pil(source: Readable, options: DecodeOptions) -> PIL.Image.Image:
     """The image loaded, converted and upright."""
-    opened = PillowImage(read_all(source), name_of(source), options.color, options.exif, options.warned, options.clip)
+    opened = PillowImage(read_all(source), name_of(source), options.color, options.exif, options.keeps, options.clip)
     return opened.upright(opened.converted(opened.mode))
 
 

@@ -1,32 +1,21 @@
-"""Notices when 8-bit colour keeps little of what a file holds."""
+"""Reduces deep samples to 8 bits, and notices when 8-bit colour keeps little of what a file holds."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Container
 
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from pixelpipe.image import png, tiff
-from pixelpipe.storage.terminal import warn
+from pixelpipe.image.identify import AS_STORED
+from pixelpipe.image.options import BANDS, DEPTH
+from pixelpipe.types import Array
 
-# A deep image that stays below this level is taken to hold fewer bits than its file has room for: 14 of 16, or less.
+DEEP_MODES = frozenset({"I;16", "I;16L", "I;16B", "I;16N", "I", "F"})
+# A deep image that stays below this level may hold fewer bits than its file has room for: 14 of 16, or less.
 _DIM = 64
-
-
-class Loss(NamedTuple):
-    kind: str
-    cause: str
-
-    def __str__(self) -> str:
-        return f"{self.cause}; .decode(bits=None) keeps the samples and bands as they are stored"
-
-
-def warn_once(name: str, loss: Loss, warned: set[str]) -> None:
-    """Once for each kind of loss, since a dataset's files are mostly alike."""
-    if loss.kind not in warned:
-        warned.add(loss.kind)
-        warn(f"{name}: {loss}")
+_KEEP = "pass bits=None to keep it as it is stored"
 
 
 def stored_bits(data: bytes, image: Image.Image) -> int:
@@ -42,16 +31,61 @@ def stored_bits(data: bytes, image: Image.Image) -> int:
     return {"I": 16, "F": 32}.get(image.mode[0], 8)
 
 
-def find_loss(data: bytes, image: Image.Image, levels: Image.Image, mode: str) -> Loss | None:
-    """`image` is as Pillow has loaded it, and `levels` is its 8-bit form, which is to become `mode`."""
-    return _lost_bands(data, image, mode) or _lost_depth(data, image, levels)
+def in_8_bits(data: bytes, image: Image.Image) -> tuple[Image.Image, bool]:
+    """A loaded image with the top 8 bits of its samples, and whether the file says that fewer than 16 are in use."""
+    if stored_bits(data, image) <= 8 and image.mode not in DEEP_MODES:
+        return image, False
+    is_tiff = isinstance(image, TiffImagePlugin.TiffImageFile)
+    tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
+    bits = tiff.declared_bits(tags) if is_tiff else png.declared_bits(data) if image.format == "PNG" else 16
+    if image.mode in DEEP_MODES:
+        values = np.asarray(image)
+    elif bits < 16 and image.mode.startswith("RGB"):  # of deep colour, Pillow has kept only the high bytes
+        stored = tiff.upright_samples(data).transpose(1, 2, 0) if is_tiff else png.deep_samples(data)
+        values = stored[..., :3] if stored.shape[2] > 2 else stored[..., 0]
+    else:
+        return image, False
+    if bits < 16 and not (values.max() < 1 << bits and (is_tiff or png.is_unscaled(values, bits))):
+        bits = 16
+    levels = top_bits(values, bits)
+    reduced = Image.fromarray(255 - levels if tiff.is_negative(tags) else levels)
+    if image.mode.endswith("A"):
+        reduced = reduced.convert(image.mode)
+        reduced.putalpha(image.getchannel("A"))
+    return reduced, bits < 16
 
 
-def _lost_bands(data: bytes, image: Image.Image, mode: str) -> Loss | None:
+def top_bits(values: Array, bits: int = 16) -> Array:
+    """As Pillow does for 16-bit colour; its `convert` would clip deep grey. Floats run from 0 to 1."""
+    is_float = values.dtype.kind == "f"
+    top = 1 if is_float else 65535
+    if not (values.min() >= 0 and values.max() <= top):
+        raise ValueError(
+            f"its values run from {values.min()} to {values.max()}, outside 0 to {top}, so their scale is not known; "
+            + AS_STORED
+        )
+    levels: Array = np.rint(values * 255) if is_float else values >> (bits - 8)
+    return levels.astype(np.uint8)
+
+
+def find_loss(data: bytes, image: Image.Image, levels: Image.Image, mode: str, kinds: Container[str]) -> str | None:
+    """A loss of one of these kinds, and what settles it. `levels` is `image` in 8 bits, and is to become `mode`."""
+    if BANDS in kinds and (bands := _lost_bands(data, image, mode)):
+        return f'{bands}; {_KEEP}, or color="RGB" to leave the rest out'
+    if DEPTH in kinds and (bits := stored_bits(data, image)) > 8 and is_dim(data, image, levels):
+        low, high = _extremes(levels)
+        return (
+            f"its {bits}-bit values use little of their range, and would become {low} to {high} in 8 bits; "
+            f"{_KEEP}, or bits=8 if it is meant to be so flat"
+        )
+    return None
+
+
+def _lost_bands(data: bytes, image: Image.Image, mode: str) -> str | None:
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return None
     if tiff.is_stack(data, image.tag_v2):
-        return Loss("bands", "it has several grey pages of one size, which may be bands, and only the first is read")
+        return "it has several grey pages of one size, which may be bands, and colour holds only the first"
     bands, kept = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1), len(image.getbands())
     # Infrared is often marked as alpha. True alpha is mostly clear or opaque.
     premultiplied = 1 in image.tag_v2.get(TiffImagePlugin.EXTRASAMPLES, ())
@@ -59,21 +93,28 @@ def _lost_bands(data: bytes, image: Image.Image, mode: str) -> Loss | None:
         counts = image.getchannel("A").histogram()
         if 2 * (counts[0] + counts[255]) < sum(counts):
             kept -= 1
-    return Loss("bands", f"it has {bands} bands, and only {kept} can be kept as colour") if kept < bands else None
+    return f"it has {bands} bands, and only {kept} can be kept as colour" if kept < bands else None
 
 
-def _lost_depth(data: bytes, image: Image.Image, levels: Image.Image) -> Loss | None:
-    bits = stored_bits(data, image)
-    if bits <= 8:
-        return None
-    top = int(np.atleast_3d(np.asarray(levels))[..., :3].max())
-    if top >= _DIM or (top == 0 and _is_black(data, image)):
-        return None
-    return Loss("depth", f"its {bits}-bit values use little of their range, and become 0 to {top} in 8 bits")
+def is_dim(data: bytes, image: Image.Image, levels: Image.Image) -> bool:
+    """Whether the values of a deep image are all small, and not all 0."""
+    low, high = _extremes(levels)
+    is_negative = isinstance(image, TiffImagePlugin.TiffImageFile) and tiff.is_negative(image.tag_v2)
+    top = 255 - low if is_negative else high
+    return top < _DIM and not (top == 0 and is_blank(data, image))
 
 
-def _is_black(data: bytes, image: Image.Image) -> bool:
-    if image.format == "PNG":
-        values = png.deep_samples(data)
-        return not values[..., : 3 if values.shape[2] > 2 else 1].any()
-    return len(image.getbands()) == 1 and not np.asarray(image).any()
+def _extremes(levels: Image.Image) -> tuple[int, int]:
+    values = np.atleast_3d(np.asarray(levels))
+    colours = values[..., : 3 if values.shape[2] > 2 else 1]
+    return int(colours.min()), int(colours.max())
+
+
+def is_blank(data: bytes, image: Image.Image) -> bool:
+    """Whether a deep image's values are all 0, in their low bits too."""
+    if image.mode in DEEP_MODES:
+        return not np.asarray(image).any()
+    if _extremes(image)[1] or image.format not in ("PNG", "TIFF"):
+        return not _extremes(image)[1]
+    values = png.deep_samples(data) if image.format == "PNG" else tiff.samples(data)[0].transpose(1, 2, 0)
+    return not values[..., : 3 if values.shape[2] > 2 else 1].any()

@@ -14,8 +14,16 @@ class DecodeError(PrintableError, SampleError):
     """A file is not an image that can be decoded. The message names the file and the cause."""
 
 
+class UnclearImageError(DecodeError):
+    """A sound file can be read in two ways. The message names the argument that says which."""
+
+
 def undecodable(name: str, cause: object) -> DecodeError:
     return DecodeError(f"cannot decode {name}: {cause}")
+
+
+def unclear(name: str, cause: str) -> UnclearImageError:
+    return UnclearImageError(f"cannot decode {name}: {cause}")
 
 
 def name_of(source: object) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import warnings
 
 import numpy as np
 from numpy.lib import format as npy
@@ -25,9 +24,9 @@ def decode(data: bytes, name: str, options: DecodeOptions) -> Array:
     """A new C×H×W array, upright."""
     with blaming(name):
         if data.startswith(NPY):
-            return _as_image(_array(data), options.color)
+            return as_image(read_array(data, name), options.color)
         planes, orientation = _tiff(data, name) if tiff.is_tiff(data) else _with_pillow(data, name, options)
-        return finished(_upright(planes, orientation), options.color)
+        return finished(tiff.upright(planes, orientation), options.color)
 
 
 def from_pil(image: Image.Image, color: str | None) -> Array:
@@ -35,7 +34,7 @@ def from_pil(image: Image.Image, color: str | None) -> Array:
     return finished(np.atleast_3d(values).transpose(2, 0, 1), color)
 
 
-def _as_image(array: Array, color: str | None) -> Array:
+def as_image(array: Array, color: str | None) -> Array:
     """An H×W, H×W×C or C×H×W array as a new C×H×W one."""
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"an image is H×W, H×W×C or C×H×W, but this array's shape is {array.shape}")
@@ -48,6 +47,11 @@ def _has_bands_first(first: int, middle: int, last: int) -> bool:
     if min(first, last) > 4 and (first == middle) != (middle == last):
         return middle == last
     return first < last
+
+
+def read_array(data: bytes, name: str) -> Array:
+    with blaming(name):
+        return _array(data)
 
 
 def _array(data: bytes) -> Array:
@@ -101,7 +105,7 @@ def _with_pillow(data: bytes, name: str, options: DecodeOptions) -> tuple[Array,
         values = values >> (16 - bits) if image.format == "JPEG2000" and bits < 16 else values  # Pillow scales it up
     else:
         if bits > 8:
-            warnings.warn(f"{image.format} files of {bits}-bit colour can be decoded only to 8 bits", stacklevel=2)
+            raise ValueError(f"{image.format} files of {bits}-bit colour can be decoded only to 8 bits; pass bits=8")
         return _in_8_bits(opened), opened.orientation
     return np.atleast_3d(values).transpose(2, 0, 1), opened.orientation
 
@@ -117,13 +121,6 @@ def _deep_netpbm(data: bytes, opened: PillowImage) -> Array | None:
 
 def _in_8_bits(opened: PillowImage) -> NDArray[np.uint8]:
     return np.atleast_3d(np.asarray(opened.converted(opened.mode))).transpose(2, 0, 1)
-
-
-def _upright(planes: Array, orientation: int) -> Array:
-    if orientation in (5, 6, 7, 8):
-        planes = planes.swapaxes(1, 2)
-    down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
-    return planes[:, ::down, ::across]
 
 
 def finished(planes: Array, color: str | None) -> Array:

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
+Bits: TypeAlias = int | Literal["auto"] | None  # the `bits` argument
+
+DEPTH, BANDS = "depth", "bands"  # what an image can lose in 8-bit colour
 CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4, None: 0}
 DEFAULT_MAX_PIXELS = 500_000_000
 # The native core counts the pixels of a plane in 31 bits.
@@ -22,6 +26,7 @@ class DecodeOptions:
     draft: bool = False
     bits: int | None = 8
     clip: bool = False  # whether deep grey is clipped to 255, as torchvision's datasets do, rather than scaled
+    keeps: frozenset[str] = frozenset()  # of `DEPTH` and `BANDS`: a file that would lose one is an error
     # What has been warned of. A pipe has its own options, so each dataset gets each warning once.
     warned: set[str] = field(default_factory=set, init=False, compare=False, repr=False)
 
@@ -32,11 +37,12 @@ class DecodeOptions:
             raise ValueError(f"bits={self.bits!r} is not known: use 8, or None for the samples as they are stored")
 
 
-def color_for(color: str | None, bits: int | None) -> str | None:
-    """A `color=` argument as `DecodeOptions` takes it: "auto" is RGB at 8 bits, and otherwise as stored."""
-    if color != "auto":
-        return color
-    return "RGB" if bits else None
+def decode_options(color: str | None, exif: bool, draft: bool, bits: Bits) -> DecodeOptions:
+    """From the user's arguments. "auto" is 8-bit RGB, for as long as that keeps what a file holds."""
+    if bits != "auto":
+        return DecodeOptions(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
+    keeps = frozenset([DEPTH, BANDS] if color in ("auto", None) else [DEPTH])
+    return DecodeOptions("RGB" if color == "auto" else color, exif, draft, keeps=keeps)
 
 
 def max_pixels() -> int:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, TiffImagePlugin
 
-from pixelpipe.image import depth_loss, png
-from pixelpipe.image.errors import blaming, raise_if_environmental, undecodable
-from pixelpipe.image.identify import AS_STORED, check_length, identify
-from pixelpipe.image.options import CHANNELS, check_pixels, max_pixels
+from pixelpipe.image import depth_loss, png, tiff
+from pixelpipe.image.errors import blaming, raise_if_environmental, unclear, undecodable
+from pixelpipe.image.identify import check_length, identify
+from pixelpipe.image.options import CHANNELS, DEPTH, check_pixels, max_pixels
 
-_DEEP_MODES = frozenset({"I;16", "I;16L", "I;16B", "I;16N", "I", "F"})
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -26,19 +27,23 @@ _UPRIGHT = {
 class PillowImage:
     """An image whose header has been read and checked against the pixel limit.
 
-    With `warned`, the set of what has been warned of already, it warns of what 8-bit colour loses. With `clip`, it
-    leaves deep samples to Pillow's `convert`.
+    It refuses a file that in 8-bit colour would lose what it `keeps`. With `clip`, it leaves deep samples to Pillow's
+    `convert`.
     """
 
     def __init__(
-        self, data: bytes, name: str, color: str | None, exif: bool, warned: set[str] | None = None, clip: bool = False
+        self, data: bytes, name: str, color: str | None, exif: bool, keeps: Collection[str] = (), clip: bool = False
     ) -> None:
         limit = max_pixels()
         with blaming(name):
             image = identify(data)
             check_pixels(image.height, image.width, limit)
+            if image.mode == "P" and image.palette is None:
+                raise ValueError("it says that it has a palette, but has none")
+            if isinstance(image, TiffImagePlugin.TiffImageFile) and not clip:
+                tiff.mend_planes(image)
             self.mode = color or stored_mode(image)
-        self.name, self.data, self._warned, self._clip = name, data, None if clip else warned, clip
+        self.name, self.data, self._keeps, self._clip = name, data, keeps, clip
         self.image = image
         self.channels = CHANNELS[color] or len(self.mode)
         self.orientation = _orientation(image, data) if exif else 1
@@ -77,27 +82,30 @@ class PillowImage:
     def converted(self, mode: str) -> Image.Image:
         """The pixels in an 8-bit mode, not yet turned upright."""
         with blaming(self.name):
-            image = self._in_8_bits()
-            lost = None if self._warned is None else depth_loss.find_loss(self.data, self.image, image, self.mode)
+            image, loss = self.in_8_bits()
+            if loss:
+                raise unclear(self.name, loss)
             if mode == "RGBA" and self.image.format == "PNG" and png.is_deep(self.data):
                 image = self._with_deep_key(image)
-            image = image if image.mode == mode else image.convert(mode)
-        if lost and self._warned is not None:  # outside `blaming`, since a warning may be turned into an error
-            depth_loss.warn_once(self.name, lost, self._warned)
-        return image
+            return image if image.mode == mode else image.convert(mode)
 
-    def loss(self) -> depth_loss.Loss | None:
-        """What `converted` leaves out."""
+    def in_8_bits(self) -> tuple[Image.Image, str | None]:
+        """The pixels, and what they have lost of that which it `keeps`."""
         with blaming(self.name):
-            return depth_loss.find_loss(self.data, self.image, self._in_8_bits(), self.mode)
+            return self._in_8_bits()
 
-    def _in_8_bits(self) -> Image.Image:
-        image = self.load()
-        if image.mode in _DEEP_MODES:
-            return image.convert("L") if self._clip else _to_8_bits(image)
+    def _in_8_bits(self) -> tuple[Image.Image, str | None]:
+        image, keeps = self.load(), set(self._keeps)
         if image.mode == "P" and "transparency" in image.info:
-            return image.convert("RGBA")  # on any other way out of a palette with alpha, Pillow warns
-        return image.convert("RGB") if image.mode == "LAB" else image
+            return image.convert("RGBA"), None  # on any other way out of a palette with alpha, Pillow warns
+        if image.mode == "LAB":
+            return image.convert("RGB"), None
+        if self._clip:
+            return image.convert("L") if image.mode in depth_loss.DEEP_MODES else image, None
+        levels, is_declared = depth_loss.in_8_bits(self.data, image)
+        if is_declared:
+            keeps.discard(DEPTH)
+        return levels, depth_loss.find_loss(self.data, image, levels, self.mode, keeps)
 
     def _with_deep_key(self, image: Image.Image) -> Image.Image:
         """A 16-bit PNG's transparent colour has to be compared in all its bits."""
@@ -120,7 +128,7 @@ def stored_mode(image: Image.Image) -> str:
     """The 8-bit mode that keeps what the file holds: palettes and other colour spaces become RGB."""
     if image.mode in ("L", "LA", "RGB", "RGBA"):
         return image.mode
-    if image.mode == "1" or image.mode in _DEEP_MODES:
+    if image.mode == "1" or image.mode in depth_loss.DEEP_MODES:
         return "L"
     return "RGBA" if image.has_transparency_data else "RGB"
 
@@ -137,18 +145,3 @@ def _orientation(image: Image.Image, data: bytes) -> int:
     except Exception as error:  # broken EXIF must not cost the image
         raise_if_environmental(error)
         return 1
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scales one deep channel, which `convert` would clip. As Pillow does for 16-bit colour, it keeps the top bits."""
-    values = np.asarray(image)
-    top = 1 if image.mode == "F" else 65535
-    if not (values.min() >= 0 and values.max() <= top):
-        raise ValueError(
-            f"its values run from {values.min()} to {values.max()}, outside 0 to {top}, so their scale is not known; "
-            + AS_STORED
-        )
-    if image.mode == "F":
-        return Image.fromarray(np.rint(values * 255).astype(np.uint8))
-    twelve = isinstance(image, TiffImagePlugin.TiffImageFile) and image.tag_v2[TiffImagePlugin.BITSPERSAMPLE] == (12,)
-    return Image.fromarray((values >> (4 if twelve else 8)).astype(np.uint8))

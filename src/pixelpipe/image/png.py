@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import zlib
 from collections.abc import Iterator
 
@@ -96,6 +97,28 @@ def orientation_info(data: bytes) -> dict[str, str | bytes]:
 
 def is_deep(data: bytes) -> bool:
     return data[12:16] == b"IHDR" and data[24] == 16
+
+
+def is_opaque(data: bytes) -> bool:
+    """Whether it is a PNG with no alpha and no transparent colour."""
+    is_plain = data.startswith(SIGNATURE) and data[25:26] in (b"\0", b"\2", b"\3")
+    return is_plain and all(kind != b"tRNS" for kind, _, _ in _before_pixels(data))
+
+
+def _before_pixels(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    return itertools.takewhile(lambda chunk: chunk[0] != b"IDAT", _chunks(data))
+
+
+def declared_bits(data: bytes) -> int:
+    """How many of a deep file's 16 bits it says are significant. With 15, it would not be dim in any case."""
+    said = [data[start] for kind, start, end in _before_pixels(data) if kind == b"sBIT" and start < end]
+    return said[0] if said and is_deep(data) and 8 <= said[0] <= 14 else 16
+
+
+def is_unscaled(values: NDArray[np.uint16], bits: int) -> bool:
+    """Whether small samples are a camera's own. The format has them scaled up to 16 bits, which leaves their low
+    bits empty or a copy of the top ones, but many cameras do not."""
+    return bool(((values & (1 << 16 - bits) - 1) > (values >> bits) + 1).any())
 
 
 def deep_samples(data: bytes) -> NDArray[np.uint16]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import struct
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from PIL import TiffImagePlugin as plugin
@@ -11,6 +13,8 @@ from PIL import TiffImagePlugin as plugin
 from pixelpipe.formats.extras import need
 from pixelpipe.image.options import check_samples
 from pixelpipe.types import Array
+
+_MAX_SAMPLE_VALUE = 281
 
 
 def is_tiff(data: bytes) -> bool:
@@ -27,6 +31,33 @@ def _directory(data: bytes, offset: int | None = None) -> plugin.ImageFileDirect
 
 def bits_of(tags: plugin.ImageFileDirectory_v2) -> int:
     return int(max(tags.get(plugin.BITSPERSAMPLE, (1,))))
+
+
+def declared_bits(tags: Mapping[int, Any]) -> int:
+    """How many bits of its deep integers the file says are in use: 16, unless it says fewer."""
+    bits, form = max(tags.get(plugin.BITSPERSAMPLE, (1,))), max(tags.get(plugin.SAMPLEFORMAT, (1,)))
+    if bits <= 8 or form == 3:
+        return 16
+    top = int(np.max(tags.get(_MAX_SAMPLE_VALUE, 0)))
+    # Other writers put the image's own largest value there.
+    return min(top.bit_length() if top >= 255 and not top & top + 1 else 16, int(bits) - (form == 2))
+
+
+def is_negative(tags: Mapping[int, Any]) -> bool:
+    """Whether 0 is white in a deep file. Pillow heeds that only up to 8 bits."""
+    return tags.get(plugin.PHOTOMETRIC_INTERPRETATION) == 0 and max(tags.get(plugin.BITSPERSAMPLE, (1,))) > 8
+
+
+def mend_planes(image: plugin.TiffImageFile) -> None:
+    """Where each band is stored by itself and uncompressed, Pillow would take each byte of a deep sample as a pixel."""
+    tags, tiles = image.tag_v2, image.tile
+    if tags.get(plugin.PLANAR_CONFIGURATION) != 2 or bits_of(tags) <= 8 or tiles[0].codec_name != "raw":
+        return
+    if image.mode not in ("RGB", "RGBA") or 1 in tags.get(plugin.EXTRASAMPLES, ()):
+        raise ValueError(f"its {bits_of(tags)}-bit bands lie apart, which Pillow misreads; pass bits=None")
+    depth = ";16B" if tags.prefix == b"MM" else ";16L"
+    bands = [(tile, *tile.args) for tile in tiles if isinstance(tile.args, tuple)]
+    image.tile = [tile._replace(args=(band + depth, *rest)) for tile, band, *rest in bands if band in image.getbands()]
 
 
 def describe(data: bytes) -> str | None:
@@ -47,15 +78,29 @@ def describe(data: bytes) -> str | None:
 
 def is_stack(data: bytes, tags: plugin.ImageFileDirectory_v2) -> bool:
     """Whether a grey page has another like it behind it, as when each band or slice is a page."""
-    if not tags.next or tags.get(plugin.SAMPLESPERPIXEL, 1) != 1 or tags.next >= len(data):
+    if not 0 < (tags.next or 0) < len(data) or tags.get(plugin.SAMPLESPERPIXEL, 1) != 1 or not is_plain(tags):
         return False
     second = _directory(data, tags.next)
-    return all(second.get(tag) == tags.get(tag) for tag in (plugin.IMAGEWIDTH, plugin.IMAGELENGTH))
+    return all(
+        second.get(tag) == tags.get(tag) for tag in (plugin.IMAGEWIDTH, plugin.IMAGELENGTH, plugin.BITSPERSAMPLE)
+    )
 
 
 def is_plain(tags: plugin.ImageFileDirectory_v2) -> bool:
     """False where the samples are not levels: a palette's indices, inks, or single bits."""
     return tags.get(plugin.PHOTOMETRIC_INTERPRETATION, 1) in (0, 1, 2) and bits_of(tags) >= 8
+
+
+def upright(planes: Array, orientation: int) -> Array:
+    """C×H×W, turned as an orientation tag says. EXIF has the same tag."""
+    if orientation in (5, 6, 7, 8):
+        planes = planes.swapaxes(1, 2)
+    down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+    return planes[:, ::down, ::across]
+
+
+def upright_samples(data: bytes) -> Array:
+    return upright(*samples(data))
 
 
 def samples(data: bytes) -> tuple[Array, int]:

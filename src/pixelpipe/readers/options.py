@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pixelpipe.fields import did_you_mean
 from pixelpipe.formats.text import lines
 from pixelpipe.image.decoder import Decoder
+from pixelpipe.image.options import Bits
 from pixelpipe.pipes.pipe import Pipe
 
 
@@ -20,7 +21,7 @@ class Decoding(NamedTuple):
     color: str | None
     exif: bool | None
     draft: bool
-    bits: int | None
+    bits: Bits
 
     def apply(self, pipe: Pipe) -> Pipe:
         return pipe.decode(self.decoder, color=self.color, exif=bool(self.exif), draft=self.draft, bits=self.bits)

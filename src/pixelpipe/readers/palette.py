@@ -1,142 +1,142 @@
-"""Masks whose colours stand for classes, and the files that give each class its colour."""
+"""The files that give each class its colour."""
 
 from __future__ import annotations
 
-import operator
+import csv
 import os
 import re
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, TypeAlias
-
-import numpy as np
-import torch
-from PIL import ImageColor
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
 from pixelpipe.formats.text import lines
-from pixelpipe.image.decoder import decode_mask, decode_tensor
-from pixelpipe.image.errors import name_of, undecodable
-from pixelpipe.image.options import DecodeOptions
-from pixelpipe.storage.streams import Readable
-from pixelpipe.types import Array
+from pixelpipe.image.palette import Colour, Colours, LabelMap, Palette, stored_values
 
-Colour: TypeAlias = tuple[int, int, int]
-PaletteLike: TypeAlias = Sequence[Any] | Mapping[Any, Any] | str | os.PathLike[str]
+__all__ = ["Colour", "Palette", "PaletteLike", "read_label_map", "stored_values"]
 
-_AS_STORED = DecodeOptions(exif=False)
-_MAX_CLASS = 65_534
-_CODES = 1 << 24
+PaletteLike: TypeAlias = Colours | str | os.PathLike[str]
+
 _RGB = r"(?P<r>\d{1,3})[\s,;]+(?P<g>\d{1,3})[\s,;]+(?P<b>\d{1,3})"
-_HEADER = re.compile(r"\br(ed)?\W+g(reen)?\W+b(lue)?\b|rgb\W*$", re.I)
 _FORMS = [
     re.compile(rf"(?P<name>[^:]+):\s*{_RGB}\s*(:.*)?"),  # CVAT's labelmap.txt
     re.compile(rf"(?P<name>.+?)\s*[,;\t]\s*{_RGB}[\s,;]*"),  # name,r,g,b
     re.compile(rf"{_RGB}[\s,;]+(?P<name>.+)"),  # CamVid's label_colors.txt
 ]
+_HAS_NUMBER = re.compile(r"-?\d+\s*[,;\t].*|.*[,;\t]\s*-?\d+")
+_NUMBER = re.compile(r"-?\d+(\.0*)?")
+_HEX = re.compile(r"#[0-9a-f]{6}", re.I)
+_COLUMNS = {
+    "r": "r|red",
+    "g": "g|green",
+    "b": "b|blue",
+    "colour": "(colou?r)?(rgb|hex)?(colou?r|code|values?)?",
+    "id": "(class|label|category)?(id|index|idx|number|no)",
+    "alpha": "a|alpha",
+}
+_NAME = re.compile("(class|label|category)?(name|title)s?")
 
 
-class Palette:
-    """Turns a mask's file into class numbers. `names` are the classes', if they were given.
-
-    It is made from colours in the order of their classes, from a dict of colours to classes, or from a dict of names
-    or classes to colours. A colour is (red, green, blue) or `"#804080"`, or a single value that grey masks hold.
-    """
-
-    def __init__(self, palette: Any) -> None:
-        palette = palette.tolist() if hasattr(palette, "tolist") else palette
-        self.names: list[str] | None = None
-        if not isinstance(palette, Mapping | Sequence) or not len(palette):
-            raise TypeError(
-                f"palette= takes a list of colours, a dict of colours to classes, or a file, not {palette!r}"
-            )
-        if not isinstance(palette, Mapping):
-            pairs = [(colour, label) for label, colour in enumerate(palette)]
-        elif all(isinstance(key, str) and not key.startswith("#") for key in palette):
-            self.names, pairs = list(palette), [(colour, label) for label, colour in enumerate(palette.values())]
-        elif all(map(_is_number, palette.values())):
-            pairs = list(palette.items())
-        else:
-            pairs = [(colour, label) for label, colour in palette.items()]
-        self._grey = all(_is_number(colour) for colour, _ in pairs)
-        self._classes: dict[int, int] = {}
-        for colour, label in pairs:
-            if not (_is_number(label) and -_MAX_CLASS <= label <= _MAX_CLASS):
-                raise ValueError(
-                    f"palette= gives {colour!r} the class {label!r}, not a whole number up to {_MAX_CLASS}"
-                )
-            if self._classes.setdefault(self._code(colour), int(label)) != label:
-                raise ValueError(f"palette= has {colour!r} for more than one class: give each class its own colour")
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_places"}
-
-    def __call__(self, file: Readable) -> torch.Tensor:
-        if self._grey:
-            codes = stored_values(file).numpy()
-        else:
-            red, green, blue = decode_tensor(file, _AS_STORED).numpy()
-            codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
-        places = self._places.take(codes.clip(-1, _CODES) if self._grey and codes.itemsize > 1 else codes)
-        if not places.all():
-            y, x = np.unravel_index(places.argmin(), places.shape)
-            code = int(codes[y, x])
-            value = f"the value {code}" if self._grey else f"the colour {tuple(code.to_bytes(3, 'big'))}"
-            raise undecodable(
-                name_of(file),
-                f"it has {value} at x={x}, y={y}, which the palette lacks; add it, or save the mask as a PNG with no "
-                "smoothing, which makes new colours along edges",
-            )
-        labels = np.array([0, *self._classes.values()])
-        narrow = labels.min() >= 0 and labels.max() <= 255
-        return torch.from_numpy(labels.astype(np.uint8 if narrow else np.int32).take(places))
-
-    @cached_property
-    def _places(self) -> Array:
-        """For each code, its place in `_classes` counting from 1. Only the pages that are used take memory."""
-        places = np.zeros(_CODES + 1, np.uint8 if len(self._classes) < 256 else np.int32)
-        places[list(self._classes)] = np.arange(1, len(self._classes) + 1)
-        return places
-
-    def _code(self, colour: Any) -> int:
-        try:
-            if self._grey and 0 <= colour < _CODES:
-                return int(colour)
-            parts = (
-                ImageColor.getrgb(colour) if isinstance(colour, str) else [colour] * 3 if _is_number(colour) else colour
-            )
-            red, green, blue = map(operator.index, parts)
-            return int.from_bytes(bytes([red, green, blue]), "big")
-        except (TypeError, ValueError):
-            raise ValueError(f"palette= has {colour!r}, not a colour such as (128, 64, 128) or '#804080'") from None
+class _Row(NamedTuple):
+    line: str
+    name: str
+    colour: tuple[int, ...]
+    id: str | None = None
 
 
-def stored_values(file: Readable) -> torch.Tensor:
-    """The H×W numbers in a mask's file, which may be a NumPy array."""
-    if not name_of(file).lower().endswith(".npy"):
-        return decode_mask(file)
-    values = decode_tensor(file, DecodeOptions(None, bits=None))
-    numbers = values.to(torch.uint8 if values.element_size() == 1 and not values.is_signed() else torch.int32)
-    if len(values) > 1 or not numbers.to(values.dtype).equal(values):
-        raise undecodable(name_of(file), "a mask must hold one whole number for each pixel")
-    return numbers[0]
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | np.integer)
-
-
-def read_label_map(data: bytes, name: str) -> dict[str, Colour]:
-    """Each class's colour, in the order of their labels. Comments and a header of r, g and b are passed over."""
-    colours: dict[str, Colour] = {}
-    rows = [line.replace('"', "") for line in lines(data, name) if not line.startswith("#") and line.strip('",;')]
-    start = next((row + 1 for row, line in enumerate(rows[:10]) if _HEADER.search(line)), 0)
-    for line in rows[start:]:
-        match = next(filter(None, (form.fullmatch(line[:1000]) for form in _FORMS)), None)
-        if match is None or max(colour := (int(match["r"]), int(match["g"]), int(match["b"]))) > 255:
-            raise ValueError(f"{name} has the line {line[:100]!r}, not a class and its colour such as road:128,64,128")
-        if (title := match["name"].strip()) in colours:
-            raise ValueError(f"{name} lists the class {title!r} twice: keep one line for it")
-        colours[title] = colour
-    if not colours:
+def read_label_map(data: bytes, name: str) -> LabelMap:
+    """Each class's colour. Classes are numbered by a column of ids if there is one, and otherwise by their lines."""
+    texts = [line for line in lines(data, name) if not _is_comment(line) and line.strip('",;')]
+    rows = list(_under_header(texts, name)) or [_plain_row(line, name) for line in texts if not _header(line)]
+    if not rows:
         raise ValueError(f"{name} lists no classes: give a line such as road:128,64,128 for each")
+    colours = LabelMap()
+    for place, row in enumerate(rows):
+        if len(row.colour) != 3 or max(row.colour) > 255 or not row.name or not _NUMBER.fullmatch(row.id or "0"):
+            raise _bad_line(row.line, name)
+        if row.name in colours:
+            raise ValueError(f"{name} lists the class {row.name!r} twice: keep one line for it")
+        colours[row.name] = row.colour
+        colours.ids.append(place if row.id is None else int(float(row.id)))
+    if all(row.id is None and row.name.isdecimal() for row in rows):
+        colours.ids = list(map(int, colours))
     return colours
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") and not _HEX.match(line)
+
+
+def _bad_line(line: str, name: str) -> ValueError:
+    return ValueError(f"{name} has the line {line[:100]!r}, not a class and its colour such as road:128,64,128")
+
+
+def _plain_row(line: str, name: str) -> _Row:
+    text = line.replace('"', "")[:1000]
+    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    if match is None:
+        raise _bad_line(line, name)
+    if match.re is not _FORMS[0] and _HAS_NUMBER.fullmatch(match["name"]):
+        raise ValueError(
+            f"{name} has the line {line[:100]!r}, with more numbers than a colour has: name its columns in a header, "
+            "such as id,name,r,g,b"
+        )
+    return _Row(line, match["name"].strip(), (int(match["r"]), int(match["g"]), int(match["b"])))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    text = line[:1000].replace("\0", "")
+    return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _role(title: str) -> str:
+    letters = re.sub(r"[\W_]", "", title.lower())
+    if _NAME.fullmatch(letters):
+        return "name"
+    return next((role for role, form in _COLUMNS.items() if letters and re.fullmatch(form, letters)), "other")
+
+
+def _header(line: str) -> str | None:
+    """What parts its cells, if this line names the columns of a colour."""
+    for delimiter in ",;\t: ":
+        roles = set(map(_role, _cells(line, delimiter)))
+        if len(roles) > 1 and (roles >= set("rgb") or "colour" in roles) and not re.search(r"\d\W+\d", line):
+            return delimiter
+    return None
+
+
+def _under_header(texts: list[str], name: str) -> Iterator[_Row]:
+    start, delimiter = next(((at, found) for at, line in enumerate(texts[:10]) if (found := _header(line))), (0, None))
+    if delimiter is None:
+        return
+    titles = _cells(texts[start], delimiter)
+    table = [(line, _cells(line, delimiter)) for line in texts[start + 1 :]]
+    if any(len(cells) < len(list(filter(None, titles))) or any(cells[len(titles) :]) for _, cells in table):
+        if "id" in map(_role, titles):
+            raise ValueError(f"{name} has lines whose cells are not those of its header, {texts[start][:100]!r}")
+        yield from (_plain_row(line, name) for line, _ in table)  # such as a colour's three numbers under one title
+        return
+    places: dict[str, list[int]] = {}
+    for place, title in enumerate(titles):
+        values, role = [cells[place] for _, cells in table if place < len(cells)], _role(title)
+        if role == "other" and any(values):
+            role = "number" if all(map(_NUMBER.fullmatch, values)) and title else "text"
+        places.setdefault(role, []).append(place)
+    ids = places.get("id", []) + [
+        place for place in places.get("number", ()) if re.search("id|class|label|value", titles[place], re.I)
+    ]
+    if len(ids) > 1:
+        choices = " and ".join(repr(titles[place]) for place in ids)
+        raise ValueError(f"the columns {choices} of {name} could each number its classes: keep one of them")
+    named = places.get("name") or places.get("text") or ids
+    parts = [places[part][0] for part in "rgb"] if places.keys() >= set("rgb") else places["colour"][:1]
+    for line, cells in table:
+        if not named or len(cells) <= max(named[0], *parts, *ids):
+            raise _bad_line(line, name)
+        colour = _colour(" ".join(cells[place] for place in parts))
+        yield _Row(line, cells[named[0]], colour, cells[ids[0]] or "none" if ids else None)
+
+
+def _colour(text: str) -> tuple[int, ...]:
+    if _HEX.fullmatch(text):
+        return tuple(bytes.fromhex(text[1:]))
+    parts = re.split(r"[\s,]+", text.strip("()[] "))
+    return tuple(int(float(part)) for part in parts) if all(re.fullmatch(r"\d+(\.0*)?", part) for part in parts) else ()

@@ -8,10 +8,10 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import as_kind
 from pixelpipe.fields import Schema, checked_kinds
-from pixelpipe.stages.base import Stage
+from pixelpipe.stages.file_checks import MarksFiles
 
 
-class Declare(Stage):
+class Declare(MarksFiles):
     def __init__(self, schema: Schema, kinds: Mapping[str, str]) -> None:
         super().__init__(schema, f".declare({', '.join(f'{name}={kind!r}' for name, kind in kinds.items())})")
         self._kinds = checked_kinds(kinds)
@@ -19,8 +19,10 @@ class Declare(Stage):
             schema.require([name], self.text)
 
     def run(self, chunk: Chunk, context: Context) -> None:
-        for name in self._kinds.keys() & chunk.columns.keys():
+        names = self._kinds.keys() & chunk.columns.keys()
+        for name in names:
             chunk.columns[name] = as_kind(chunk.columns[name], self._kinds[name])
+        self.check_files(chunk, context, names)
 
     @property
     def after(self) -> Schema:

@@ -6,6 +6,7 @@ import gzip
 import io
 from typing import IO, Any
 
+import numpy as np
 import PIL.Image
 import torch
 
@@ -23,14 +24,15 @@ from pixelpipe.image.decoder import ARRAY, ImageDecoder, decode_member
 from pixelpipe.image.errors import DecodeError, raise_if_environmental
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.read_ahead import read_together
-from pixelpipe.stages.base import Stage
+from pixelpipe.stages.file_checks import MarksFiles
 from pixelpipe.stages.image_paths import file_for, located, stands_for_file
 from pixelpipe.storage.streams import MemoryStream, Readable, read_all
 
 _IMAGES = IMAGE_EXTENSIONS | {"img"}
+_PIXELS = (PIL.Image.Image, torch.Tensor, np.ndarray)
 
 
-class Decode(Stage):
+class Decode(MarksFiles):
     def __init__(self, schema: Schema, decoder: ImageDecoder) -> None:
         super().__init__(schema, decoder.text)
         self.decoder = decoder
@@ -44,6 +46,7 @@ class Decode(Stage):
                 chunk.columns[field] = Objects([Call(self._pair, x) if _is_pair(x) else x for x in column])
             elif not str(field).startswith("__"):
                 chunk.columns[field] = self._column(str(field), self.schema.kind(field), column, chunk)
+        self.check_files(chunk, context, chunk.columns)
 
     def _column(self, field: str, kind: str, column: Column, chunk: Chunk) -> Column:
         decoder, pictured = self.decoder, kind in PICTURE_KINDS
@@ -54,6 +57,8 @@ class Decode(Stage):
             extension = (column.extension or field).lower().rpartition(".")[2]
             if decoder.output is not None and self._is_picture(kind, extension):
                 return Files.images(column.ranges, decoder, kind if pictured else "image")
+        elif kind == "segmentation" and decoder.palette is not None:
+            pass  # it also applies to masks that are decoded already
         elif isinstance(column, Arrays):
             converts = kind == "image" and decoder.converts(column.array.shape[1:])
             return Objects([Call(decoder.from_array, image) for image in column]) if converts else column
@@ -82,6 +87,8 @@ class Decode(Stage):
         if hasattr(value, "read"):
             is_extension = "." in field or field in DECODED or field in _IMAGES
             return self._file(value, kind, field if is_extension else str(getattr(value, "name", field)))
+        if kind == "segmentation" and self.decoder.palette and isinstance(value, _PIXELS):
+            return Call(self.decoder.palette, value)
         return self._image(value) if kind == "image" else value
 
     def _image(self, image: object) -> object:

@@ -16,8 +16,7 @@ from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.scripting import Column
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
-# The same options each time, since they remember what has been warned of.
-shared_options = functools.cache(DecodeOptions)
+shared_options = functools.cache(DecodeOptions)  # making them anew is a good part of a small image's cost
 
 
 def uncompiled(function: _Function) -> _Function:
