@@ -3,7 +3,7 @@
 | kind | under geometry | colour and conversion |
 |---|---|---|
 | `image` | interpolated | yes, with the same draws |
-| `map` | interpolated; any type and channels | no |
+| `map` | interpolated, unless it is depth; any type and channels | no |
 | `segmentation` | nearest | no |
 | `boxes`, `masks`, `keypoints` | moved, and dropped with their object | no |
 | `object` | dropped with its object | no |
@@ -26,7 +26,7 @@ _COMPARED = 10_000  # names that are compared with a misspelt one, which takes a
 
 Sample: TypeAlias = dict[str, Any]  # a field may hold anything
 
-# The next four functions are scripted, and TorchScript cannot read a module's constants.
+# The next five functions are scripted, and TorchScript cannot read a module's constants.
 
 
 def kind_of(name: str, declared: dict[str, str]) -> str:
@@ -47,6 +47,11 @@ def is_per_object(kind: str) -> bool:
 def is_spatial(kind: str) -> bool:
     """Whether a field of this kind moves when the image's pixels do."""
     return kind not in ["object", "value"]
+
+
+def is_depth(name: str) -> bool:
+    """Whether a map of this name holds distances. Those have holes, and a blend of two is a place where nothing is."""
+    return "depth" in name.lower() or "disparity" in name.lower()
 
 
 def of_kind(kind: str, names: list[str], declared: dict[str, str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Fields of every kind through `.transform`, and what `explain()` and `stats()` say of them."""
 
 import json
-import warnings
 
 import numpy as np
 import pytest
@@ -137,16 +136,23 @@ def test_tv_tensors_move_and_are_batched_by_their_kinds():
 
 @pytest.mark.parametrize("first", [FLIP, T.JPEG(90)], ids=["fused", "unfused"])
 @pytest.mark.parametrize("name", ["mask.png", "depth"])
-def test_an_undeclared_field_of_the_images_size_gets_one_warning(first, name):
+def test_an_undeclared_field_of_the_images_size_is_refused(first, name):
     data = pp.Pipe([{"image": row["image"], name: row[name.partition(".")[0]]} for row in files(2) * 9]).decode()
     transform = T.Compose([first, T.CenterCrop(20)])
-    with pytest.warns(UserWarning, match=f"'{name}' has the image's height and width.*declare") as caught:
-        batches(data.transform(transform), 4, collate_fn=list)
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        batches(data.declare(**{name: "value"}).transform(transform), collate_fn=list)
-        batches(data.transform(transform).select("image"))
+    pipe = data.transform(transform)
+    assert batches(pipe.select("image"))[0]["image"].shape[2:] == (20, 20)
+    for _ in range(2):
+        with pytest.raises(ValueError, match=f"'{name}' has the image's height and width.*declare"):
+            batches(pipe, 4, collate_fn=list, on_error="skip")
+    assert data.declare(**{name: "value"}).transform(transform)[0][name].equal(data[0][name])
+
+
+def test_an_undeclared_field_is_found_in_a_later_sample_and_inside_a_dict():
+    image = torch.zeros(3, 11, 17, dtype=torch.uint8)
+    pipe = pp.Pipe([{"image": image, "more": None}, {"image": image, "more": {"weights": image[0]}}]).transform(FLIP)
+    assert pipe[0]["more"] is None
+    with pytest.raises(ValueError, match="'more' has the image's height and width"):
+        pipe[1]
 
 
 def test_record_maps_the_output_back_to_the_original(coco):

@@ -82,7 +82,11 @@ def test_a_wrong_argument_fails_at_construction(make, message):
         (MIRROR, {"image": textured(), "boxes": torch.zeros(2, 5)}, "N×4"),
         (MIRROR, {"image": textured(), "boxes": [torch.zeros(2, 4)]}, "one by one"),
         (MIRROR, {"image": textured(), "masks": torch.zeros(2, 11, 17)}, "height and width"),
-        (MIRROR, (textured(), tv_tensors.BoundingBoxes([[1, 1, 2, 2]], format="XYWH", canvas_size=(17, 11))), "XYXY"),
+        (
+            MIRROR,
+            (textured(), tv_tensors.BoundingBoxes([[1.0, 1, 2, 2, 9]], format="XYWHR", canvas_size=(17, 11))),
+            "XYXY",
+        ),
         (T.SanitizeBoundingBoxes(), {**annotated(), "labels": torch.arange(2)}, "2 entries for 3 objects"),
     ],
 )
@@ -154,9 +158,12 @@ def test_a_crop_that_can_never_be_good_enough_leaves_the_sample():
     assert_same(T.RandomIoUCrop(0.9, sampler_options=[0.99])(sample), sample)
 
 
-def test_a_labels_getter_that_would_be_ignored_warns():
-    with pytest.warns(UserWarning, match="object_"):
-        T.SanitizeBoundingBoxes(labels_getter=lambda sample: sample["ids"])
+def test_the_fields_that_a_labels_getter_picks_follow_their_objects():
+    target = {"boxes": torch.tensor([[1.0, 1, 1, 1], [1, 1, 5, 5]]), "ids": torch.tensor([7, 8]), "size": torch.ones(2)}
+    _, kept = T.SanitizeBoundingBoxes(labels_getter=lambda inputs: (inputs[1]["ids"],))(textured(), target)
+    assert (kept["ids"].tolist(), len(kept["size"])) == ([8], 2)
+    with pytest.raises(ValueError, match="declare those fields as 'object'"):
+        T.SanitizeBoundingBoxes(labels_getter=lambda sample: list(sample.values()))
 
 
 def test_foreign_callables_get_the_image_alone():

@@ -1,7 +1,6 @@
 """Every kind of field follows its image alike: eagerly, scripted and fused."""
 
 import io
-import warnings
 
 import numpy as np
 import pytest
@@ -181,19 +180,15 @@ def test_tv_tensors_may_be_nested(run):
 
 
 @pytest.mark.parametrize("stray", [torch.zeros(17, 11), np.zeros((17, 11, 3)), Image.new("L", (11, 17))], ids=type)
-def test_an_undeclared_field_of_the_images_size_gets_one_warning(stray):
+def test_an_undeclared_field_of_the_images_size_is_refused(stray):
     sample, flip = {"image": textured(), "mask": stray, "embedding": torch.zeros(11, 17)}, T.RandomHorizontalFlip(1)
-    with pytest.warns(UserWarning, match="'mask' has the image's height and width.*declare") as caught:
-        assert flip(flip(sample))["mask"] is stray
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        T.RandomInvert(1)(sample)
-        T.Compose([flip], declare={"mask": "value"})(sample)
+    with pytest.raises(ValueError, match=r"'mask' has the image's height and width.*declare"):
+        flip(sample)
+    assert T.RandomInvert(1)(sample)["mask"] is T.Compose([flip], declare={"mask": "value"})(sample)["mask"] is stray
 
 
-def test_a_plain_second_tensor_gets_the_warning_too():
-    with pytest.warns(UserWarning, match="tv_tensors"):
+def test_a_plain_second_tensor_is_refused_too():
+    with pytest.raises(ValueError, match="tv_tensors"):
         T.CenterCrop(5)(textured(), textured())
 
 

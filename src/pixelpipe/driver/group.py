@@ -20,7 +20,14 @@ from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import Undrawn
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.transforms.eager.annotations import shape_message
-from pixelpipe.transforms.eager.samples import holds_typed, kind_of_type, kinds_by_type
+from pixelpipe.transforms.eager.samples import (
+    UPRIGHT_FORMATS,
+    as_plain,
+    box_format,
+    holds_typed,
+    kind_of_type,
+    kinds_by_type,
+)
 
 _MASK_FILES = DecodeOptions(exif=False)
 _MOST_CHANNELS = 4
@@ -109,7 +116,7 @@ def _options(file: Files | UnreadFile, kind: str) -> DecodeOptions | None:
     if kind == "image":
         return file.decoder.options if file.decoder.fuses else None
     if kind == "segmentation":
-        return _MASK_FILES
+        return _MASK_FILES if file.decoder.fuses_masks else None
     if isinstance(file, UnreadFile) and isinstance(file.source, MemoryStream):  # a map's header decides
         return maps.options_for(file.source.getvalue(), file.decoder.options.exif)
     return None
@@ -127,7 +134,7 @@ def core_value(value: Any, kind: str) -> Any:
     if isinstance(value, Lazy):
         return value if type(value) is UnreadFile else value.planes()
     if isinstance(value, torch.Tensor):
-        value = value.numpy() if _is_plain_tensor(value) else value
+        value = as_plain(value).numpy() if _is_plain_tensor(value) else value
     elif isinstance(value, Image.Image) and kind == "segmentation" and value.mode != "1":
         value = np.asarray(value)
     elif kind == "boxes" and isinstance(value, list) and all(map(_is_box, value)):
@@ -138,9 +145,8 @@ def core_value(value: Any, kind: str) -> Any:
 
 def _is_plain_tensor(tensor: torch.Tensor) -> bool:
     is_known = type(tensor) is torch.Tensor or kind_of_type(type(tensor)) is not None
-    is_xyxy = getattr(getattr(tensor, "format", None), "name", "XYXY") == "XYXY"
     is_usual = tensor.is_cpu and not tensor.requires_grad and tensor.layout == torch.strided
-    return is_known and is_xyxy and is_usual and tensor.dtype != torch.bfloat16
+    return is_known and box_format(tensor) in UPRIGHT_FORMATS and is_usual and tensor.dtype != torch.bfloat16
 
 
 def _is_box(value: Sequence[object]) -> bool:

@@ -1,9 +1,9 @@
 """Transforms that look at boxes and keypoints. An object that is dropped takes all its per-object fields with it."""
 
-import warnings
 from collections.abc import Sequence
 from typing import ClassVar
 
+from pixelpipe.fields import kind_of
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import RandomTransform, Transform
@@ -11,13 +11,38 @@ from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.scripting import Column
 
 
-def _warn_if_callable(labels_getter: object) -> None:
-    if callable(labels_getter):
-        warnings.warn(
-            "labels_getter is ignored: every per-object field follows its object. "
-            "Declare one of your own as an 'object', or start its name with 'object_'",
-            stacklevel=3,
-        )
+class _Lookup:
+    """Stands for a call's inputs, and remembers the last name that was looked up on the way to it."""
+
+    __iter__ = None
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+
+    def __getitem__(self, key: object) -> "_Lookup":
+        return _Lookup(key if isinstance(key, str) else "")
+
+
+def _picked_fields(labels_getter: object) -> str:
+    """The fields that a function picks and that are not per-object by their names, with a line for each."""
+    if not callable(labels_getter):
+        return ""
+    try:
+        picked = labels_getter(_Lookup())
+        names = [one.name for one in (picked if isinstance(picked, (tuple, list)) else [picked]) if one is not None]
+    except Exception as error:
+        raise ValueError(
+            "labels_getter does more than look fields up, so it is not known which it picks: leave it out, and "
+            "declare those fields as 'object'. Every per-object field follows its object"
+        ) from error
+    return "\n".join(name for name in names if name and kind_of(name, {}) == "value")
+
+
+def _as_objects(names: str) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for name in names.splitlines():
+        kinds[name] = "object"
+    return kinds
 
 
 class ClampBoundingBoxes(Transform):
@@ -59,7 +84,7 @@ class SanitizeBoundingBoxes(Transform):
     a box that reaches beyond the image is dropped.
     """
 
-    _added: ClassVar[dict[str, object]] = {"min_visibility": 0.0}
+    _added: ClassVar[dict[str, object]] = {"min_visibility": 0.0, "object_fields": ""}
 
     def __init__(
         self,
@@ -72,10 +97,10 @@ class SanitizeBoundingBoxes(Transform):
         self.min_size = arguments.number("min_size", min_size, 1)
         self.min_area = arguments.number("min_area", min_area, 1)
         self.min_visibility = arguments.number("min_visibility", min_visibility, 0, 1)
-        _warn_if_callable(labels_getter)
+        self.object_fields = _picked_fields(labels_getter)
 
     def _declared(self) -> dict[str, str]:
-        kinds: dict[str, str] = {}
+        kinds = _as_objects(self.object_fields)
         if self.min_visibility > 0:
             kinds["__visible__"] = "object"
         return kinds
@@ -87,9 +112,14 @@ class SanitizeBoundingBoxes(Transform):
 class SanitizeKeyPoints(Transform):
     """Drops the objects that have a keypoint outside the image. Joints that were never labelled do not count."""
 
+    _added: ClassVar[dict[str, object]] = {"object_fields": ""}
+
     def __init__(self, labels_getter: object = None) -> None:
         super().__init__()
-        _warn_if_callable(labels_getter)
+        self.object_fields = _picked_fields(labels_getter)
+
+    def _declared(self) -> dict[str, str]:
+        return _as_objects(self.object_fields)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         canvas.annotations.sanitize_keypoints(canvas.size())

@@ -137,5 +137,10 @@ def cos_sin(degrees: Column) -> tuple[Column, Column]:
     return math.cos(radians), math.sin(radians)
 
 
+def single(value: Column) -> Column:
+    """Rounded to the precision of float32."""
+    return value.float().double() if is_scripting() else np.float32(value).astype(np.float64)
+
+
 def trunc(value: Column) -> Column:
     return torch.trunc(value) if is_scripting() else np.trunc(value)

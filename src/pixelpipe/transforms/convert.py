@@ -1,7 +1,7 @@
 """Changes of type and scale. They touch only images, unless a dict asks for more."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from PIL import Image
@@ -12,6 +12,7 @@ from pixelpipe.transforms import arguments
 from pixelpipe.transforms.base import NO_KERNEL, Transform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert, inputs
+from pixelpipe.transforms.functional.dtypes import check_range
 from pixelpipe.transforms.scripting import Column, Floats, Picture
 
 
@@ -27,16 +28,19 @@ class ToDtype(Transform):
     A dict such as `{"image": torch.float32, "segmentation": torch.int64}` converts masks too, without scaling.
     """
 
+    _added: ClassVar[dict[str, object]] = {"tensors_only": False}
+
     def __init__(self, dtype: torch.dtype | Mapping[Any, torch.dtype | None], scale: bool = False) -> None:
         super().__init__()
         image, mask = arguments.by_kind("dtype", dtype) if isinstance(dtype, Mapping) else (_dtype(dtype), None)
         self.dtype = None if image is None else _dtype(image)
         self.mask_dtype = None if mask is None else _dtype(mask)
         self.scale = bool(scale)
+        self.tensors_only = False  # whether it passes PIL images and arrays on, as torchvision's does
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         if self.dtype is not None:
-            canvas.to_dtype(self.dtype, self.scale)
+            canvas.to_dtype(self.dtype, self.scale, self.tensors_only)
         if self.mask_dtype is not None:
             canvas.rasters.cast_masks(self.mask_dtype)
 
@@ -91,6 +95,8 @@ class ToPILImage(Transform):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         for name in canvas.images():
+            if self.mode != "F":
+                check_range("ToPILImage", canvas.fields[name])
             picture: Picture = convert.to_pil_image(canvas.fields[name], self.mode)
             canvas.fields[name] = picture
 

@@ -5,6 +5,7 @@ from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import NO_KERNEL, RandomTransform, Sometimes
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import compression, filters
+from pixelpipe.transforms.functional.dtypes import check_range
 from pixelpipe.transforms.scripting import Column, Floats, Ints
 
 
@@ -48,6 +49,8 @@ class GaussianNoise(RandomTransform):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         for name in canvas.images():
+            if self.clip:
+                check_range("GaussianNoise with clip=True", canvas.fields[name])
             shape, device = filters.noise_layout(canvas.fields[name])
             noise = draws.normal_field(keys, shape, device) * self.sigma + self.mean
             canvas.fields[name] = filters.add_noise(canvas.fields[name], noise, self.clip)
@@ -71,4 +74,5 @@ class JPEG(RandomTransform):
         if self._is_random():
             quality += C.to_int(draws.below(draws.uniform(keys), highest - quality + 1))
         for name in canvas.images():
+            check_range("JPEG", canvas.fields[name])
             canvas.fields[name] = compression.jpeg(canvas.fields[name], quality)

@@ -13,7 +13,8 @@ from pixelpipe.transforms.arguments import Fill
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import geometry
-from pixelpipe.transforms.interpolation import Mode, mode_name
+from pixelpipe.transforms.interpolation import Mode
+from pixelpipe.transforms.resizing import Resizing
 from pixelpipe.transforms.scripting import Column, Ints, Value
 
 
@@ -27,7 +28,7 @@ def _margins(taller: Column, wider: Column, center: bool) -> list[Column]:
     return [left, top, wider - left, taller - top]
 
 
-class Letterbox(Transform):
+class Letterbox(Resizing):
     """Resizes the image to just fit in `size`, keeping its shape, and pads it to that size with `fill`.
 
     The image lies in the middle, or without `center` at the top left. YOLO's grey is `fill=114`.
@@ -41,11 +42,9 @@ class Letterbox(Transform):
         antialias: bool | None = True,
         center: bool = True,
     ) -> None:
-        super().__init__()
+        super().__init__(interpolation, antialias)
         self.size = arguments.size(size)
         self.fill, self.mask_fill = arguments.fill(fill)
-        self.interpolation = mode_name(interpolation)
-        self.antialias = bool(antialias)
         self.center = bool(center)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
@@ -89,7 +88,7 @@ class PadTo(Transform):
         canvas.pad(margins, self.padding_mode, self.fill, self.mask_fill)
 
 
-class BucketCrop(Transform):
+class BucketCrop(Resizing):
     """Picks the one of `sizes`, each (height, width), that is nearest to the image in shape, resizes the image to just
     cover it, and crops the rest away: at a random place, or with `center` in the middle.
 
@@ -106,10 +105,8 @@ class BucketCrop(Transform):
         antialias: bool | None = True,
         center: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(interpolation, antialias)
         self.sizes = [arguments.integers("each of sizes", size, (2,), 1) for size in arguments.several("sizes", sizes)]
-        self.interpolation = mode_name(interpolation)
-        self.antialias = bool(antialias)
         self.center = bool(center)
         aspects = [height / width for height, width in self.sizes]
         # The buckets from the widest to the tallest, and the aspect above which each is nearer than the one before.

@@ -42,6 +42,10 @@ class RandomRotation(Warping):
         height, width = canvas.size()
         degrees = draws.within(keys, self.degrees)
         matrix, height, width = layout.rotated(degrees, height, width, self.center, self.expand)
+        if self.interpolation.startswith("pillow-"):  # so that a quarter turn is exact, as in Pillow
+            matrix = [
+                C.where(abs(term * 2 - C.rounded(term * 2)) < 1e-9, C.rounded(term * 2) / 2, term) for term in matrix
+            ]
         canvas.affine(matrix, height, width, self.interpolation, self.fill, self.mask_fill)
 
 
@@ -99,6 +103,8 @@ class RandomPerspective(Warping):
                 step = draws.below(draw, C.floor(sides[i % 2] // 2 * self.distortion_scale) + 1)
                 corners.append(sides[i % 2] - 1 - step if i in [2, 4, 5, 7] else step)
             matrix = layout.perspective(corners, sides[0] - 1, sides[1] - 1)
+            if self.interpolation.startswith("pillow-"):  # the rim runs through pixels' centres, so rounding decides
+                matrix = [C.single(term) for term in matrix]
             canvas.affine(matrix, height, width, self.interpolation, self.fill, self.mask_fill)
             canvas.end()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pixelpipe.fields import did_you_mean
+from pixelpipe.fields import did_you_mean, is_depth
 from pixelpipe.readers.options import few
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import MISSING, SPLIT, Finder, first_shared, folded, stem
@@ -27,7 +27,7 @@ def partner_kind(name: str) -> str:
     """What a field of files that go with the images is taken to be, unless the user declares it."""
     if re.search("mask|seg|label|instance|annot|trimap", name, re.I) and "masked" not in name:
         return "segmentation"
-    return "map" if re.search("depth|disparity", name, re.I) else "image"
+    return "map" if is_depth(name) else "image"
 
 
 @dataclass(frozen=True)

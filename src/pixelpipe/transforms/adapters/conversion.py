@@ -6,7 +6,7 @@ from pixelpipe.transforms.adapters.converter import Converter, acting_as_pillow
 from pixelpipe.transforms.adapters.from_albumentations import Albumentations
 from pixelpipe.transforms.adapters.recognition import ContainerSpec
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.containers import Compose, Views, build
+from pixelpipe.transforms.containers import Compose, Identity, Views, build
 from pixelpipe.transforms.convert import ToDtype, ToImage, ToPILImage, ToTensor
 from pixelpipe.transforms.foreign import Foreign
 from pixelpipe.transforms.fused.fusion import FusedTransform
@@ -47,13 +47,14 @@ def for_pillow_images(transform: Callable[..., object] | None) -> Transform:
     """Converts a dataset's transform. Given a uint8 tensor, the result acts as `transform` does on a PIL image."""
     if transform is None:
         return ToPILImage()
-    converter = Converter(on_request=False)
+    converter = Converter(on_request=False, in_dataset=True)
     root = build(converter.convert(transform, inner=True, pillow=True))
     converter.warn()
     if any(isinstance(module, Views | FiveCrop | TenCrop) for module in root.modules()):  # these differ in a sample
         return Compose([ToPILImage(), Foreign(transform)])
     steps = list(_in_order(root))
-    end = next((place for place, step in enumerate(steps) if not _keeps_pillow(step)), len(steps))
+    end = next((place for place, step in enumerate(steps) if not (_skips(step) or _keeps_pillow(step))), len(steps))
+    steps[:end] = [Identity() if _skips(step) else step for step in steps[:end]]
     bridge = [] if end < len(steps) and isinstance(steps[end], _TO_TENSORS) else [ToPILImage()]
     return build(ContainerSpec("Compose", [*map(acting_as_pillow, steps[:end]), *bridge, *steps[end:]]))
 
@@ -72,6 +73,11 @@ def _in_order(transform: Transform) -> Iterator[Transform]:
             yield from _in_order(step)
     else:
         yield transform
+
+
+def _skips(step: Transform) -> bool:
+    """Whether it does nothing to a PIL image."""
+    return isinstance(step, ToDtype) and step.tensors_only
 
 
 def _keeps_pillow(step: Transform) -> bool:

@@ -7,13 +7,14 @@ the steps before it are told to act as Pillow does, and foreign code among them 
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from typing import Any
 
 from torch import nn
 
 from pixelpipe.transforms.adapters import from_albumentations, from_timm, from_torchvision, from_transformers
 from pixelpipe.transforms.adapters.recognition import ContainerSpec, NoCounterpart, descends_from, name_in
 from pixelpipe.transforms.base import Transform
-from pixelpipe.transforms.convert import ToPILImage
+from pixelpipe.transforms.convert import ToDtype, ToPILImage
 from pixelpipe.transforms.foreign import Foreign, ForeignOnPillow, name_of
 from pixelpipe.transforms.interpolation import as_in_pillow
 from pixelpipe.transforms.resizing import Resizing
@@ -28,11 +29,12 @@ class Converter:
     """Gives a `Transform` or a `ContainerSpec` for each object that belongs to a library, and any other as it is.
 
     Afterwards `unconverted` names the parts that have no counterpart. Those whose result would change its form are
-    converted only `on_request`. In the methods, `inner` says that the object stands in a library's container, and
-    `pillow` that it may get a PIL image there.
+    converted only `on_request`. `in_dataset`, the steps get a PIL image where a pipe has a tensor. In the methods,
+    `inner` says that the object stands in a library's container, and `pillow` that it may get a PIL image there.
     """
 
-    def __init__(self, on_request: bool) -> None:
+    def __init__(self, on_request: bool, in_dataset: bool = False) -> None:
+        self.in_dataset = in_dataset
         self.on_request = on_request
         self.unconverted: list[str] = []
 
@@ -40,18 +42,20 @@ class Converter:
         self, members: Sequence[object], ordered: bool, inner: bool = False, pillow: bool = False
     ) -> list[object]:
         """Converts a container's members. Those before the first that takes or makes a tensor may get PIL images."""
-        names = [name_in("torchvision.transforms", member) or name_in("timm.data", member) for member in members]
-        end = next((place for place, name in enumerate(names) if name in _FROM_PILLOW + _ON_TENSORS), len(names))
-        certain = ordered and end < len(names) and names[end] in _FROM_PILLOW and _takes_pillow(members[end])
-        pillow = certain or (pillow and "ToPILImage" not in names[end : end + 1])
-        found = [self.convert(member, inner, pillow and place < end) for place, member in enumerate(members)]
+        firsts = [_first_conversion(member) for member in members]
+        end = next((place for place, first in enumerate(firsts) if first is not None), len(firsts))
+        certain = ordered and end < len(firsts) and _name(firsts[end]) in _FROM_PILLOW and _takes_pillow(firsts[end])
+        pillow = certain or (pillow and "ToPILImage" not in map(_name, firsts[end : end + 1]))
+        # A chain that holds the conversion starts with PIL images too.
+        stop = end + (end < len(firsts) and firsts[end] is not members[end])
+        found = [self.convert(member, inner, pillow and place < stop) for place, member in enumerate(members)]
         return [acting_as_pillow(step) if certain and place < end else step for place, step in enumerate(found)]
 
     def convert(self, original: object, inner: bool = False, pillow: bool = False) -> object:
         if hasattr(original, "forward_sample") or isinstance(original, type) or not callable(original):
             return original
         if descends_from("albumentations", original):
-            return from_albumentations.Albumentations(original)
+            return from_albumentations.adapted(original)
         is_v1_chain = name_in("torchvision.transforms", original) == "Compose" and _takes_pillow(original)
         pillow = pillow or (not inner and (is_v1_chain or descends_from("timm", original)))
         try:
@@ -86,6 +90,8 @@ class Converter:
             raise NoCounterpart("it has a hook")
         if not self.on_request and type(original).__name__ in _MAKE_TUPLES:
             raise NoCounterpart("it makes a tuple of images")
+        if self.in_dataset and isinstance(found, ToDtype):
+            found.tensors_only = True
         return found
 
     def _run_as_it_is(self, original: Callable[..., object], why: str, pillow: bool) -> Transform:
@@ -98,6 +104,17 @@ def _processor_counterpart(original: object, inner: bool) -> object:
     if found is not None and inner:
         raise NoCounterpart("here it has to return a BatchFeature, and T.convert of it gives pixel_values alone")
     return found if found is None or from_transformers.works_on_tensors(original) else acting_as_pillow(found)
+
+
+def _name(value: object) -> str | None:
+    return name_in("torchvision.transforms", value) or name_in("timm.data", value)
+
+
+def _first_conversion(step: Any) -> object:
+    """The step that takes or makes a tensor, if it is one, or the first such in a chain."""
+    if _name(step) == "Compose":
+        return next((found for found in map(_first_conversion, step.transforms) if found is not None), None)
+    return step if _name(step) in _FROM_PILLOW + _ON_TENSORS else None
 
 
 def _takes_pillow(value: object) -> bool:

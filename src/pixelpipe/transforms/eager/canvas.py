@@ -10,7 +10,7 @@ from pixelpipe.transforms.eager.annotations import SampleAnnotations
 from pixelpipe.transforms.eager.operations import adjusted
 from pixelpipe.transforms.eager.rasters import Rasters
 from pixelpipe.transforms.functional import color, convert, geometry, inputs
-from pixelpipe.transforms.functional.dtypes import channel_values, white
+from pixelpipe.transforms.functional.dtypes import channel_values, check_range, value_bits, white
 from pixelpipe.transforms.scripting import Column, Picture, Value
 
 
@@ -174,9 +174,12 @@ class Canvas:
         for name in self.images():
             self.fields[name] = convert.to_tensor(self.fields[name])
 
-    def to_dtype(self, dtype: torch.dtype, scale: bool) -> None:
+    def to_dtype(self, dtype: torch.dtype, scale: bool, tensors_only: bool = False) -> None:
         for name in self.images():
-            self.fields[name] = convert.to_dtype(self.fields[name], dtype, scale)
+            if scale and value_bits(dtype) > 0:
+                check_range("scaling to integers", self.fields[name])
+            if isinstance(self.fields[name], Tensor) or not tensors_only:
+                self.fields[name] = convert.to_dtype(self.fields[name], dtype, scale)
 
     def normalize(self, mean: list[float], std: list[float]) -> None:
         for name in self.images():

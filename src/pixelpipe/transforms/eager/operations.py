@@ -1,11 +1,14 @@
 """The operations on pixels, by the names that the native core's table gives them (native/run/operations.cpp)."""
 
 from pixelpipe.transforms.functional import color, filters, inputs
+from pixelpipe.transforms.functional.dtypes import check_range
 from pixelpipe.transforms.scripting import Picture
 
 
 def adjusted(name: str, image: Picture, values: list[float]) -> Picture:
     """TorchScript cannot hold functions in a dict, hence the branches."""
+    if name not in ["hue", "invert", "autocontrast", "blur", "box_blur", "permute"]:  # which cut nothing off
+        check_range(name, image)
     if name == "brightness":
         image = color.adjust_brightness(image, values[0])
     elif name == "contrast":

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from pixelpipe.errors import TransformError
-from pixelpipe.fields import kind_of, of_kind
+from pixelpipe.fields import is_depth, kind_of, of_kind
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.functional import inputs
@@ -40,8 +40,10 @@ def fill_message(name: str, fill: list[float] | None, dtype: torch.dtype) -> str
     return f"fill is {fill}, but {name} holds {lowest} to {highest}: use a fill in that range, or a wider type"
 
 
-def mode_for(kind: str, mode: str, dtype: torch.dtype) -> str:
-    """How a field is interpolated when the image is by `mode`."""
+def mode_for(name: str, kind: str, mode: str, dtype: torch.dtype, warp: bool) -> str:
+    """How a field is interpolated when the image is resized, or in a `warp`, by `mode`."""
+    if kind == "map" and is_depth(name) and "nearest" not in mode:
+        return "nearest" if warp else "nearest-exact"
     if mode == "centred":  # masks are sampled at their pixels' centres, which keeps them nearest their boxes
         return "bilinear" if kind in ["image", "map"] and dtype != torch.bool else "nearest-exact"
     if kind == "image" or mode in ["nearest-exact", "pillow-nearest"]:
@@ -103,7 +105,9 @@ class Rasters:
     def resize(self, height: Value, width: Value, mode: str, antialias: bool) -> None:
         rows, columns = C.to_int(height), C.to_int(width)
         for name, s in self._scales(rows, columns):
-            self._put(name, resize_kernel(self._get(name), rows * s, columns * s, self._mode(name, mode), antialias))
+            self._put(
+                name, resize_kernel(self._get(name), rows * s, columns * s, self._mode(name, mode, False), antialias)
+            )
 
     def flip(self, horizontal: bool) -> None:
         for name, _ in self._scales(0, 0):
@@ -137,7 +141,7 @@ class Rasters:
         rows, columns = C.to_int(height), C.to_int(width)
         for name, s in self._scales(rows, columns):
             terms, own_fill = C.to_floats(layout.enlarged(matrix, C.column(s))), self._fill(name, fill, mask_fill)
-            warped = warp_kernel(self._get(name), terms, rows * s, columns * s, self._mode(name, mode), own_fill)
+            warped = warp_kernel(self._get(name), terms, rows * s, columns * s, self._mode(name, mode, True), own_fill)
             self._put(name, warped)
 
     def elastic(self, displacement: Tensor, mode: str, fill: list[float] | None, mask_fill: float) -> None:
@@ -145,7 +149,7 @@ class Rasters:
         for name, s in self._scales(0, 0):
             shifts = resize_kernel(displacement.permute(0, 3, 1, 2), height * s, width * s, "bilinear", False)
             shifts, own_fill = shifts.permute(0, 2, 3, 1), self._fill(name, fill, mask_fill)
-            self._put(name, elastic_kernel(self._get(name), shifts, self._mode(name, mode), own_fill))
+            self._put(name, elastic_kernel(self._get(name), shifts, self._mode(name, mode, True), own_fill))
 
     def cast_masks(self, dtype: torch.dtype) -> None:
         for name in self.others:
@@ -162,8 +166,8 @@ class Rasters:
                 raise TransformError(layout.area_message(height, width))
         return [(name, self.scale(name)) for name in self.images[:1] + self.others]
 
-    def _mode(self, name: str, mode: str) -> str:
-        return mode_for(kind_of(name, self.declared), mode, _dtype(self.fields[name]))
+    def _mode(self, name: str, mode: str, warp: bool) -> str:
+        return mode_for(name, kind_of(name, self.declared), mode, _dtype(self.fields[name]), warp)
 
     def _fill(self, name: str, fill: list[float] | None, mask_fill: float) -> list[float] | None:
         if name not in self.images:

@@ -1,6 +1,5 @@
-"""Turns a user's sample into a canvas's plain fields and back, and warns of fields that a transform left behind."""
+"""Turns a user's sample into a canvas's plain fields and back, and finds fields that a transform left behind."""
 
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pixelpipe.errors import SampleTypeError, TransformError
+from pixelpipe.errors import PipelineError, SampleTypeError
 from pixelpipe.fields import Sample, is_spatial, kind_of, of_kind
-from pixelpipe.storage import terminal
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.functional import convert
+from pixelpipe.transforms.functional.boxes import convert_bounding_box_format
 from pixelpipe.transforms.scripting import Picture
 
 _KIND_OF_TYPE = {
@@ -24,7 +23,7 @@ _KIND_OF_TYPE = {
     "BoundingBoxes": "boxes",
     "KeyPoints": "keypoints",
 }
-_WARNED: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
+UPRIGHT_FORMATS = ("XYXY", "XYWH", "CXCYWH")
 
 
 def kind_of_type(kind: type) -> str | None:
@@ -50,16 +49,25 @@ def kinds_by_type(sample: Mapping[Any, Any], declared: dict[str, str]) -> dict[s
     return found
 
 
+def box_format(value: Tensor) -> str:
+    return str(getattr(getattr(value, "format", None), "name", "XYXY"))
+
+
+def as_plain(value: Tensor) -> Tensor:
+    """One of the `tv_tensors` as a plain tensor. Boxes become XYXY."""
+    if not kind_of_type(type(value)):
+        return value
+    plain, form = value.as_subclass(Tensor), box_format(value)
+    return plain if form == "XYXY" else convert_bounding_box_format(plain.float(), form, "XYXY")
+
+
 def _as_tensor(name: str, kind: str, value: object) -> Tensor:
     if type(value) is Tensor:
         return value
     if isinstance(value, Tensor):
-        box_format = getattr(getattr(value, "format", None), "name", "XYXY")
-        if box_format != "XYXY":
-            raise TransformError(
-                f"{name} are {box_format}, but must be XYXY: use functional.convert_bounding_box_format"
-            )
-        return value.as_subclass(Tensor) if kind_of_type(type(value)) else value
+        if (form := box_format(value)) not in UPRIGHT_FORMATS:
+            raise PipelineError(f"{name} are {form}, but transforms move only upright boxes: convert them to XYXY")
+        return as_plain(value)
     if isinstance(value, (list, tuple)) and any(isinstance(item, Tensor) for item in value):
         raise SampleTypeError(
             f"{name} is a list of tensors, as in a batch: transform samples that have {name} one by one"
@@ -90,6 +98,8 @@ def wrapped_like(original: Tensor, value: object, size: list[int]) -> object:
     vars(value).update(vars(original))
     if hasattr(original, "canvas_size"):
         vars(value)["canvas_size"] = tuple(size)
+    if box_format(original) != "XYXY":
+        vars(value)["format"] = type(vars(original)["format"]).XYXY
     return value
 
 
@@ -150,35 +160,24 @@ def has_size(value: Picture, size: list[int]) -> bool:
         return list(value.shape[-2:]) == size or list(value.shape[-3:-1]) == size
     if isinstance(value, np.ndarray):
         return size in (list(value.shape[-2:]), list(value.shape[-3:-1]))
+    if isinstance(value, (dict, list, tuple)):
+        items = value.values() if isinstance(value, dict) else value[:1]
+        return any(has_size(item, size) for item in items)
     return isinstance(value, Image.Image) and [value.height, value.width] == size
 
 
-def left_behind(canvas: Canvas) -> list[str]:
-    """The fields of no declared kind that had the image's size, and were left behind when it moved."""
-    names: list[str] = []
-    if len(canvas.rasters.size_before) == 0 or canvas.has_views:
-        return names
-    for name, value in canvas.fields.items():
-        undeclared = isinstance(name, str) and name not in canvas.declared and name != "to_original"
-        if undeclared and kind_of(name, canvas.declared) == "value" and has_size(value, canvas.rasters.size_before):
-            names.append(name)
-    return names
+def check_left_behind(canvas: Canvas) -> None:
+    """Refuses a field of no declared kind that had the image's size, and was left behind when that moved."""
+    if len(canvas.rasters.size_before) > 0 and not canvas.has_views:
+        for name, value in canvas.fields.items():
+            undeclared = isinstance(name, str) and name not in canvas.declared and name != "to_original"
+            if undeclared and kind_of(name, canvas.declared) == "value" and has_size(value, canvas.rasters.size_before):
+                raise PipelineError(left_behind_message(name))
 
 
-def left_behind_warning(name: str) -> str:
+def left_behind_message(name: str) -> str:
     return (
-        f"'{name}' has the image's height and width, but did not move with it. If it should, declare it as an image, "
-        "a map or a segmentation: use pipe.declare(...), T.Compose([...], declare=...) or torchvision's tv_tensors. "
-        "If it should not, declare it as a value"
+        f"'{name}' has the image's height and width, but no kind, so it would not move with the image. If it should, "
+        "declare it as an image, a map or a segmentation: use pipe.declare(...), T.Compose([...], declare=...) or "
+        "torchvision's tv_tensors. If it should not, declare it as a value"
     )
-
-
-def suppress_warning(transform: object, name: str) -> None:
-    """Suppresses this transform's warning about this field."""
-    _WARNED.setdefault(transform, set()).add(name)
-
-
-def warn_once(transform: object, name: str) -> None:
-    if name not in _WARNED.get(transform, ()):
-        suppress_warning(transform, name)
-        terminal.warn(left_behind_warning(name), 2)

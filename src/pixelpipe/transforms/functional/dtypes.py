@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from pixelpipe.errors import PipelineError
 from pixelpipe.transforms.functional.inputs import per_channel
+from pixelpipe.transforms.scripting import Picture
 
 
 def value_bits(dtype: torch.dtype) -> int:
@@ -22,6 +24,22 @@ def white(dtype: torch.dtype) -> float:
 def as_float(image: Tensor) -> Tensor:
     """The same values, in a type precise enough to compute in."""
     return image if image.dtype == torch.float64 else image.float()
+
+
+def check_range(step: str, image: Picture) -> None:
+    """Refuses floats that are on another scale than 0 to 1. Noise and bicubic resizes overshoot by far less.
+
+    It does not look at an image on a GPU, since that would wait for the device.
+    """
+    if torch.compiler.is_compiling() or not isinstance(image, Tensor):
+        return
+    if image.is_floating_point() and image.is_cpu and image.numel() > 0:
+        low, high = float(image.detach().min()), float(image.detach().max())
+        if (low < -0.5 or high > 1.5) and float((image - image.clamp(0, 1)).detach().abs().mean()) > 0.15:
+            raise PipelineError(
+                f"{step} takes floats from 0 to 1, but this image's run from {low} to {high}, and would be cut off: "
+                "bring them to that range first, as ToDtype(torch.float32, scale=True) does, and put Normalize last"
+            )
 
 
 def clamped_like(values: Tensor, image: Tensor) -> Tensor:

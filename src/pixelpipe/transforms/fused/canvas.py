@@ -117,7 +117,7 @@ class BatchCanvas(Canvas):
     def to_tensor(self) -> None:
         self.to_dtype(torch.float32, True)
 
-    def to_dtype(self, dtype: torch.dtype, scale: bool) -> None:
+    def to_dtype(self, dtype: torch.dtype, scale: bool, tensors_only: bool = False) -> None:
         for track in self._images():
             program = track.program
             if dtype == (program.half or (torch.float32 if program.is_float else torch.uint8)):

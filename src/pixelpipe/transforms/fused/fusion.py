@@ -17,12 +17,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from pixelpipe.fields import ORIGINAL_SIZE, TO_ORIGINAL, Sample, is_per_object, of_kind
+from pixelpipe.fields import ORIGINAL_SIZE, TO_ORIGINAL, Sample, is_per_object, kind_of, of_kind
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import declaring
 from pixelpipe.transforms.containers import Views, as_transform, view_field
 from pixelpipe.transforms.eager.annotations import VISIBLE
-from pixelpipe.transforms.eager.samples import UnpackedSample, kinds_by_type, wrapped_like
+from pixelpipe.transforms.eager.samples import UnpackedSample, holds_typed, kind_of_type, kinds_by_type, wrapped_like
 from pixelpipe.transforms.foreign import Foreign, Lambda, SampleLambda, Subclassed
 from pixelpipe.transforms.functional import inputs
 from pixelpipe.transforms.fused.canvas import BatchCanvas
@@ -68,14 +68,16 @@ class FusedTransform:
         return sample
 
     def run_eagerly(self, sample: Sample, key: int) -> Sample:
-        """Runs the whole transform on one sample, with nothing fused."""
+        """Runs the whole transform on one sample, with nothing fused. A pipe has checked the fields with no kind."""
         if self.record and TO_ORIGINAL not in sample:
             kinds = self.declared | kinds_by_type(sample, self.declared)
             if images := of_kind("image", list(sample), kinds):
                 image = sample[images[0]]
                 size = image.shape[:2] if isinstance(image, np.ndarray) else inputs.get_size(image)
                 sample = {**sample, ORIGINAL_SIZE: torch.tensor(size), TO_ORIGINAL: torch.eye(3, dtype=torch.float32)}
-        return apply(self.transform, sample, key, self.declared)
+        plain = [name for name, value in sample.items() if not (kind_of_type(type(value)) or holds_typed(value))]
+        values = {name: "value" for name in plain if isinstance(name, str) and kind_of(name, {}) == "value"}
+        return apply(self.transform, sample, key, self.declared if self.sees_all_fields else values | self.declared)
 
 
 class FusionPlan:

@@ -47,8 +47,8 @@ class FieldProgram:
     def scaled(self, *lengths: Value) -> Sequence[Value]:
         return [length * self.scale for length in lengths] if self.spec.scaled else lengths
 
-    def mode(self, mode: str) -> str:
-        return mode_for(self.spec.kind, mode, self.spec.dtype)
+    def mode(self, mode: str, warp: bool) -> str:
+        return mode_for(self.spec.name, self.spec.kind, mode, self.spec.dtype, warp)
 
     def fill(self, fill: list[float] | None, mask_fill: float, to_int: Callable[[float], int]) -> list[float] | None:
         """The fill for this field. `to_int` rounds it as the step does."""
@@ -90,7 +90,7 @@ class BatchRasters(Rasters):
         self.moved = True
         for track in self.tracks:
             rows, columns = track.scaled(height, width)
-            track.program.resize(rows, columns, track.mode(mode), antialias)
+            track.program.resize(rows, columns, track.mode(mode, False), antialias)
 
     def flip(self, horizontal: bool) -> None:
         self.moved = True
@@ -119,7 +119,7 @@ class BatchRasters(Rasters):
         for track in self.tracks:
             terms = layout.enlarged(matrix, track.scale) if track.spec.scaled else matrix
             rows, columns = track.scaled(height, width)
-            track.program.affine(terms, rows, columns, track.mode(mode), track.fill(fill, mask_fill, round))
+            track.program.affine(terms, rows, columns, track.mode(mode, True), track.fill(fill, mask_fill, round))
 
     def cast_masks(self, dtype: torch.dtype) -> None:
         for track in self.tracks:
