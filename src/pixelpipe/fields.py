@@ -130,6 +130,7 @@ class Schema:
     def joined(schemas: Sequence["Schema"]) -> "Schema":
         """For samples that come from any of several pipes."""
         declared = {name: kind for schema in schemas for name, kind in schema.declared.items()}
+        declared.pop("__mirrored__", None)  # which is no field: see transforms/mirroring.py
         for schema in schemas:
             for name, kind in declared.items():
                 if (name in schema.declared or name in (schema.names or ())) and schema.kind(name) != kind:
@@ -137,6 +138,9 @@ class Schema:
                         f"{name!r} is of the kind {kind} in one pipe and {schema.kind(name)} in another: "
                         f"give each .declare({name}={kind!r}), or rename one"
                     )
+        posed = [one for one in schemas if "keypoints" in map(one.kind, one.names or ["keypoints"])]
+        if any(pairs := {one.declared.get("__mirrored__", "") for one in posed}):
+            declared["__mirrored__"] = pairs.pop() if len(pairs) == 1 else "?"
         known = [schema.names for schema in schemas if schema.names is not None]
         names = frozenset().union(*known) if len(known) == len(schemas) else None
         return Schema(names, declared, any(schema.opaque for schema in schemas))

@@ -47,7 +47,7 @@ class OwnDataset:
 
 
 def test_worker_processes_seed_a_pipeline_inside_the_users_own_code():
-    first, second = (epoch(OwnDataset(), num_workers=workers, processes=True) for workers in (1, 3))
+    first, second = (epoch(OwnDataset(), num_workers=workers, seed=0) for workers in (1, 3))
     assert len(first.unique(dim=0)) == 32
     assert torch.equal(first, second)
 

@@ -133,9 +133,8 @@ def test_an_image_that_changes_later_is_held_against_its_record_as_it_is_read(tm
     write_tree(tmp_path / "set", {"0.jpg": picture(size=(34, 22))})
     for pipe in pipes:
         pipe = pipe.select("image").transform(T.CenterCrop(4)) if fused else pipe.select("image")
-        with pytest.warns(UserWarning, match=r"0\.jpg is 34×22, but was labelled as 17×11") as caught:
-            list(pipe + pipe)
-        assert len(caught) == 1
+        with pytest.raises(ValueError, match=r"0\.jpg is 34×22, but was labelled as 17×11"):
+            list(pipe)
 
 
 @pytest.mark.parametrize(("info", "box"), [({"contributor": "Label Studio"}, [1, 1, 4, 4]), ({}, [1, 12, 4, 4])])

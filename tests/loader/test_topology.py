@@ -1,5 +1,5 @@
 import os
-import warnings
+from contextlib import nullcontext
 from datetime import timedelta
 from functools import cache
 
@@ -190,15 +190,13 @@ def test_a_state_that_is_loaded_before_the_process_group_starts_goes_straight_to
     assert min(tried) == 999
 
 
-def test_a_sampler_that_differs_between_ranks_gets_a_warning(pods):
+def test_a_sampler_that_differs_between_ranks_is_refused(pods):
     for rank in range(4):
         pods(rank)
         loader = pp.Loader(range(16), 1, sampler=range(rank, 16, 4), num_workers=0)
         loader._options.shared_name = "the same on each"
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with pytest.raises(ValueError, match="other indices on another rank") if rank else nullcontext():
             list(loader)
-        assert ["other indices on another rank" in str(it.message) for it in caught] == [True] * (rank > 0)
 
 
 def test_the_streams_group_has_the_jobs_timeout_and_says_how_to_do_without(monkeypatch):

@@ -78,8 +78,10 @@ def test_float32_stays_float32(build):
     assert next(iter(pp.Loader(build(pp.Pipe({"y": torch.zeros(4)})), 2)))["y"].dtype == torch.float32
 
 
-def test_an_object_with_the_backgrounds_label_is_pointed_out(recwarn):
-    pp.collate_detection([{"image": None, "labels": torch.tensor([2, 1])}, {"image": None}])
-    assert not recwarn
-    with pytest.warns(UserWarning, match="label 0.*background"):
-        pp.collate_detection([{"image": None, "labels": torch.tensor([2, 0])}])
+@pytest.mark.parametrize("form", [torch.tensor, list])
+def test_an_object_with_the_backgrounds_label_is_refused(form):
+    pp.collate_detection([{"image": None, "labels": form([2, 1])}, {"image": None}])
+    samples = [{"image": None, "labels": form([2, 0])}]
+    with pytest.raises(ValueError, match=r"label 0.*background=None"):
+        pp.collate_detection(samples)
+    assert list(pp.collate_detection(samples, background=None)[1][0]["labels"]) == [2, 0]

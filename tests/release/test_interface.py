@@ -12,6 +12,7 @@ _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # Defaults that have changed, each with its upgrade step in CHANGELOG.md.
 _NEW_DEFAULTS = {(f"pixelpipe.{name}", "color"): "'auto'" for name in ("webdataset", "folder", "coco", "voc", "yolo")}
 _NEW_DEFAULTS |= {("pixelpipe.Loader", name): "None" for name in ("seed", "processes")}
+_NEW_DEFAULTS |= {(f"pixelpipe.{name}", "bits"): "'auto'" for name in ("Pipe.decode", "parquet", "read", "webdataset")}
 
 
 def differences(before, now):

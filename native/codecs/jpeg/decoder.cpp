@@ -68,7 +68,7 @@ Status Decoder::decode(const uint8_t* data, size_t size, const codecs::Request& 
   Parser parser(data, size, frame);
   if (Status status = parser.read_start(); status != Status::kOk) return status;
   if (!fits(frame, request, planes)) return Status::kBadRequest;
-  if (request.content == codecs::Content::kIds && frame.components > 1) return Status::kUnsupported;
+  if (request.content == codecs::Content::kIds) return Status::kUnsupported;  // its noise would be classes
   if (request.content == codecs::Content::kColourAndAlpha) {
     for (int y = 0; y < request.region.height; ++y) std::memset(planes[frame.colours].row(y), 255, planes->width);
   }

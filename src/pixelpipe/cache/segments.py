@@ -11,7 +11,6 @@ import fcntl
 import os
 import re
 import secrets
-import shutil
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,13 +19,12 @@ from pathlib import Path
 import numpy as np
 
 from pixelpipe.storage.file_cache import cache_dir
-from pixelpipe.storage.files import StrPath, lock, state_dir, try_lock
+from pixelpipe.storage.files import StrPath, limit_of, lock, state_dir, try_lock
 
 LAYOUT = "decoded-1"  # the number is the format's version
 BLOCK = 64  # entries start at multiples of this, with a header of this size
 _RECORD = np.dtype([("key", "u8"), ("segment", "u4"), ("block", "u4")])
 _SEGMENT = re.compile(r"[0-9a-f]{8}\.segment")
-_MOST_LEFT_FREE = 10**10  # a twentieth of the disk stays free, or this much if that is less
 
 
 def decoded_root(dir: StrPath | None = None) -> Path:
@@ -85,14 +83,6 @@ def reserve(folder: Path, max_size: int | None, least: int, wanted: int) -> Segm
             held -= _evict(folder, found, held + wanted + listing - limit)
         capacity = min(wanted, limit - held - listing)
         return Segment(folder, capacity) if capacity >= least else None
-
-
-def limit_of(folder: Path, max_size: int | None, held: int) -> int:
-    """The most that the cache may hold now: by default, half of the space that would be free without it."""
-    disk = shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists()))
-    available = disk.free + held
-    most = available - min(disk.total // 20, _MOST_LEFT_FREE)
-    return max(0, min(most, available // 2 if max_size is None else max_size))
 
 
 def _survey(folder: Path) -> dict[Path, os.stat_result]:

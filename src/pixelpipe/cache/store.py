@@ -16,6 +16,7 @@ from pixelpipe.cache import segments
 from pixelpipe.cache.segments import Segment
 from pixelpipe.image import _core
 from pixelpipe.storage.errors import CancelledError
+from pixelpipe.storage.files import limit_of
 from pixelpipe.storage.terminal import warn
 from pixelpipe.types import Ints
 
@@ -51,7 +52,7 @@ class DecodedStore:
 
     def describe(self) -> str:
         held = segments.decoded_info(self.root).size
-        limit = segments.limit_of(self._folder, self.max_size, held)
+        limit = limit_of(self._folder, self.max_size, held)
         return f"{self._folder}, which holds {held / 1e6:,.0f} MB of at most {limit / 1e6:,.0f} MB"
 
     def find(self, keys: Ints) -> list[Entry | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -144,17 +143,19 @@ def _same(
             )
 
 
-def collate_detection(samples: Sequence[Sample]) -> tuple[list[Any], list[Sample]]:
+def collate_detection(samples: Sequence[Sample], background: int | None = 0) -> tuple[list[Any], list[Sample]]:
     """The `(images, targets)` lists that torchvision's detection models take. A target is the rest of its sample.
 
-    Those models take label 0 for the background, so an object with that label gets a warning.
+    Those models never find an object that has the label of the `background`, so one is an error. For a model that
+    keeps no label for it, pass `functools.partial(pp.collate_detection, background=None)`.
     """
-    labels = (sample.get("labels") for sample in samples)
-    if any(isinstance(own, torch.Tensor) and own.ndim == 1 and 0 in own.tolist() for own in labels):
-        warnings.warn(
-            "an object has the label 0, which torchvision's detectors take for the background, and so never find; "
-            "for them, add 1 with .map(lambda labels: labels + 1, field='labels')",
-            stacklevel=1,
-        )
+    for labels in (sample.get("labels") for sample in samples if background is not None):
+        labels = labels.tolist() if isinstance(labels, torch.Tensor | np.ndarray) else labels
+        if isinstance(labels, list | tuple) and background in labels:
+            raise ValueError(
+                f"an object has the label {background}, which torchvision's detectors take for the background, and so "
+                "never find: add 1 with .map(lambda labels: labels + 1, field='labels'), or, for a model with no such "
+                "label, use functools.partial(pp.collate_detection, background=None)"
+            )
     targets = [{field: value for field, value in sample.items() if field != IMAGE} for sample in samples]
     return [sample[IMAGE] for sample in samples], targets

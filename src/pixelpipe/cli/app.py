@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import traceback
 import warnings
@@ -13,21 +12,10 @@ import typer
 
 from pixelpipe import __version__
 from pixelpipe.cli import bench, cache, check, datasets, run, shards, show
+from pixelpipe.cli.output import as_options
 from pixelpipe.storage.terminal import printable
 
 _FAILED = 2  # 1 is for a check that ran, and found bad files
-# How the arguments that the library's messages suggest are given here.
-_SPELLED = {
-    "categories=": "--categories",
-    "file_column=": "--file-column",
-    "label_column=": "--label-column",
-    "labels=False": "--no-labels",
-    "labels=": "--labels",
-    "metadata=": "--metadata",
-    "extensions=": "--extensions",
-    "palette=[0, 255]": "--palette 0,255",
-    "palette=": "--palette",
-}
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode="markdown", context_settings={"help_option_names": ["-h", "--help"]}
@@ -90,7 +78,5 @@ def _warn(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    message = re.sub(r"paired=\{'(\w+)': ('[^']*')\}", r"--paired \1=\2", message)
-    for argument, option in _SPELLED.items():
-        message = message.replace(f" {argument}", f" {option}")
+    message = as_options(message)
     print(f"{kind}: {printable(' '.join(line.strip() for line in message.splitlines()))}", file=sys.stderr)

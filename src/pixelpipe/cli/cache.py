@@ -30,7 +30,7 @@ def info(folder: Folder = None, as_json: AsJson = False) -> None:
         [
             ("folder", f"{held.dir}{'' if held.dir.exists() else ' (does not exist)'}"),
             ("holds", f"{counted(held.files, 'file')}, {in_bytes(held.size)}"),
-            ("limit", in_bytes(held.max_size) or "none"),
+            ("limit", in_bytes(held.max_size) or "half of the free space"),
             ("decoded", f"{counted(decoded.entries, 'image')}, {in_bytes(decoded.size)}"),
         ]
     )

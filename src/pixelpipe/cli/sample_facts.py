@@ -11,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
-from pixelpipe.errors import SampleError
+from pixelpipe.errors import PipelineError, SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
 from pixelpipe.image.errors import name_of
+from pixelpipe.image.options import BANDS, DEPTH
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
 from pixelpipe.types import Array
@@ -49,7 +50,11 @@ def examine(sample: Sample, schema: Schema) -> SampleFacts:
             facts.losses += (f"its {name}: {loss}" for loss in other.losses)
             facts.misfits += _other_size(name, other.size, facts.size, multiples=True)
         elif name != IMAGE:
-            values[name] = resolve(value)
+            try:
+                values[name] = resolve(value)
+            except PipelineError as error:  # a fault of the whole set, which would end a pipe
+                facts.misfits.append(str(error))
+                continue
             facts.misfits += _misfits(name, kind, values[name], facts.size)
             if kind == "segmentation":
                 facts.masks[name] = _pixels_by_class(np.asarray(values[name]))
@@ -63,10 +68,10 @@ def _of_image(value: object) -> SampleFacts:
     if not isinstance(value, UnreadFile) or value.image_decoder is None or value.image_decoder.options.bits is None:
         return _of_pixels(resolve(value))
     data = read_all(value.source)
-    opened = PillowImage(data, name_of(value.source), "RGB", value.image_decoder.options.exif)
+    opened = PillowImage(data, name_of(value.source), "RGB", value.image_decoder.options.exif, (DEPTH, BANDS))
     kind = f"{opened.image.format} {opened.image.mode}"
-    histogram, lost = np.reshape(opened.converted("RGB").histogram(), (3, 256)), opened.loss()
-    losses = [str(lost)] if lost else []
+    levels, lost = opened.in_8_bits()
+    histogram, losses = np.reshape(levels.convert("RGB").histogram(), (3, 256)), [lost] if lost else []
     return SampleFacts(
         hashlib.sha256(data).digest()[:16], kind, (opened.width, opened.height), histogram, losses=losses
     )

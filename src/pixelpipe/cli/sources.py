@@ -134,7 +134,7 @@ class SourceArguments:
         if self.coco:
             _refuse_unknown(options, "a COCO file", "labelled_size")
             return coco(self.source, self.coco, categories=self._classes(), **options)
-        _refuse_unknown(options, "a folder", "decimal")
+        _refuse_unknown(options, "a folder", "decimal", "box_format")
         if self.labels and self.no_labels:
             raise ValueError("give only one of --labels and --no-labels")
         return folder(

@@ -112,7 +112,10 @@ def _blurs(mode: str, _: object) -> Trials:
 
 
 def _convolutions(mode: str, _: object) -> Trials:
-    for node, core in (*_with_narrow_parts("RGB"), *_with_narrow_parts("L")):  # a build with its own loops differs in one
+    for node, core in (
+        *_with_narrow_parts("RGB"),
+        *_with_narrow_parts("L"),
+    ):  # a build with its own loops differs in one
         for arguments in [ImageFilter.SMOOTH.filterargs, ((3, 3), 0.6, 3, (1, -2, 3, 0.5, 4, 0, -1, 2, -7))]:
             yield steps.convolve(node, *arguments), core.filter(*arguments)
 

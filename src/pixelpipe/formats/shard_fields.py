@@ -26,6 +26,7 @@ class Packing:
 
     members: dict[str, Member] = field(default_factory=dict)
     decode: dict[str, Any] = field(default_factory=dict)
+    mirrored: str = ""  # which keypoints a flip swaps, as in `transforms/mirroring.py`
 
     @staticmethod
     def joined(packings: Sequence[Packing | None]) -> Packing | None:
@@ -33,11 +34,14 @@ class Packing:
         known = [packing for packing in packings if packing is not None]
         members = {name: member for packing in known for name, member in packing.members.items()}
         agreed = all(each.members.items() <= members.items() and each.decode == known[0].decode for each in known)
-        return Packing(members, known[0].decode) if agreed and len(known) == len(packings) else None
+        pairs = {each.mirrored for each in known}
+        mirrored = "?" if len(pairs) > 1 else "".join(pairs)
+        return Packing(members, known[0].decode, mirrored) if agreed and len(known) == len(packings) else None
 
     def to_json(self) -> dict[str, object]:
         members = {name: {k: v for k, v in each._asdict().items() if v} for name, each in self.members.items()}
-        return {"version": VERSION, "members": members, "decode": self.decode}
+        mirrored = {"mirrored": self.mirrored} if self.mirrored else {}
+        return {"version": VERSION, "members": members, "decode": self.decode, **mirrored}
 
     @staticmethod
     def from_json(record: Any, index: str) -> Packing:
@@ -49,7 +53,13 @@ class Packing:
             members = {name: Member(**member) for name, member in record["members"].items()}
             decode = {name: record["decode"][name] for name in ("color", "bits") if name in record["decode"]}
             if all(type(each.field) is str and _TYPE.fullmatch(each.type or "tensor") for each in members.values()):
-                return Packing(members, decode)
-        except (TypeError, KeyError, AttributeError):
+                return Packing(members, decode, _mirrored(record.get("mirrored", "")))
+        except (TypeError, KeyError, AttributeError, ValueError):
             pass
         raise ValueError(f'the "pixelpipe" record in {index} is damaged: remove it, or write the shards again')
+
+
+def _mirrored(text: str) -> str:
+    if text not in ("", "?") and sorted(order := list(map(int, text.split(" ")))) != list(range(len(order))):
+        raise ValueError(text)
+    return text

@@ -54,8 +54,3 @@ def labels_by_name(names: Collection[str], categories: Sequence[str]) -> dict[st
         others = [name for name in names if name not in labels and len(name) > 1]
         labels |= {name: min(found) for name in others if len(found := twins.get(plain(name), set())) == 1}
     return labels
-
-
-def doubts_about_classes(names: Iterable[str], where: str) -> list[str]:
-    """A warning for each two classes that may be one."""
-    return [f"{where} has the classes {one!r} and {other!r}, which may be one" for one, other in spelled_twice(names)]

@@ -19,7 +19,6 @@ from pixelpipe.storage.cancel import Cancellation
 from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import FileSlice, Readable, read_all
-from pixelpipe.storage.terminal import warn
 from pixelpipe.types import Array, Ints
 
 # A C-contiguous M×C×H×W array with a slot for each image, or a C×H×W array for each. -1 or None leaves an image out.
@@ -136,7 +135,7 @@ class ImageBatch:
         self.channels: Ints = shapes[2]
 
     def _check_recorded_sizes(self) -> None:
-        """Warns, once, of an image whose size is not the one that its annotations are for."""
+        """Fails each image whose size is not the one that its annotations are for."""
         sources = self._sources
         if isinstance(sources, Ranges):
             recorded = [] if sources.recorded is None else sources.recorded.tolist()
@@ -144,12 +143,9 @@ class ImageBatch:
             recorded = [getattr(source, "recorded", (0, 0)) for source in sources]
         for row, (height, width) in enumerate(recorded):
             real = self.heights[row], self.widths[row]
-            if height and real != (height, width) and row not in self.errors and "size" not in self._options.warned:
-                self._options.warned.add("size")
-                warn(
-                    f"{name_of(sources[row])} is {real[1]}×{real[0]}, but was labelled as {width}×{height}; if images "
-                    "were resized or turned since, do the same to their annotations"
-                )
+            if height and real != (height, width) and row not in self.errors:
+                cause = f"{name_of(sources[row])} is {real[1]}×{real[0]}, but was labelled as {width}×{height}"
+                self._fail(row, SampleError(f"{cause}; restore it, or resize or turn its annotations too"))
 
     def _prepared(self, row: int) -> bytes | Array | None:
         source = self._sources[row]
@@ -169,7 +165,7 @@ class ImageBatch:
         options = self._options
         if self._masks:
             return mask_ids.OpenedMask(data, name_of(source), options.exif), len(data)
-        return PillowImage(data, name_of(source), options.color, options.exif, options.warned, options.clip), len(data)
+        return PillowImage(data, name_of(source), options.color, options.exif, options.keeps, options.clip), len(data)
 
     def _decode(self, row: int, shrink: int) -> tuple[int, NDArray[np.uint8], int]:
         opened = self._opened.pop(row, None) or self._open(row, is_last=True)[0]

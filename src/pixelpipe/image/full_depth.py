@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import math
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 
+from pixelpipe.formats.npy import read_npy
 from pixelpipe.image import depth_loss, png, tiff
 from pixelpipe.image.errors import DecodeError, blaming
 from pixelpipe.image.identify import NPY, check_length
@@ -24,7 +23,7 @@ def decode(data: bytes, name: str, options: DecodeOptions) -> Array:
     """A new C×H×W array, upright."""
     with blaming(name):
         if data.startswith(NPY):
-            return as_image(read_array(data, name), options.color)
+            return as_image(read_npy(data), options.color)
         planes, orientation = _tiff(data, name) if tiff.is_tiff(data) else _with_pillow(data, name, options)
         return finished(tiff.upright(planes, orientation), options.color)
 
@@ -51,19 +50,7 @@ def _has_bands_first(first: int, middle: int, last: int) -> bool:
 
 def read_array(data: bytes, name: str) -> Array:
     with blaming(name):
-        return _array(data)
-
-
-def _array(data: bytes) -> Array:
-    """Reads the header first, so that a few bytes cannot claim gigabytes."""
-    file = io.BytesIO(data)
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, by_columns, dtype = read_header(file)
-    if dtype.hasobject:
-        raise ValueError("it holds pickled objects, which could run code; save an array of numbers")
-    if math.prod(shape) * dtype.itemsize > len(data) - file.tell():
-        raise ValueError(f"it is cut off: {len(data):,} bytes cannot hold {dtype} of shape {shape}")
-    return np.frombuffer(data, dtype, math.prod(shape), file.tell()).reshape(shape, order="F" if by_columns else "C")
+        return read_npy(data)
 
 
 def _tiff(data: bytes, name: str) -> tuple[Array, int]:

@@ -28,7 +28,7 @@ def training_order(pipe: object) -> dict[str, Any] | None:
     return None
 
 
-def warn_of_workers(pipe: object) -> None:
+def check_workers(pipe: object) -> None:
     """Refuses worker processes that are not forked anew in each epoch, since they cannot see the Trainer."""
     for frame in frames_in(_MODULE):
         arguments = _arguments(frame.f_locals.get("self"), pipe)

@@ -26,6 +26,7 @@ from pixelpipe.loader.stats import Stats
 from pixelpipe.loader.threads import Threads, settle
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import derive
+from pixelpipe.order.passes import split_offsets
 from pixelpipe.pipes.plan import Plan
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.blocks import AlreadyRead
@@ -50,20 +51,26 @@ class Job:
     last: bool  # of its epoch
     substitutes: Substitutes  # for a slot whose sample fails, in the order to try them; the same in every run
 
+    def place(self, slot: int) -> tuple[int, int]:
+        """The offset of a sample's pass, if its source has passes, and its index without that."""
+        offsets, indices = split_offsets(self.indices) if self.source.advances else (self.indices * 0, self.indices)
+        return int(offsets[slot]), int(indices[slot])
+
     def choose(self, slot: int, attempt: int, count: int) -> int:
         return derive(int(self.keys[slot]), "substitute", attempt) % count
 
 
 def from_source(job: Job, slot: int, attempts: int = SUBSTITUTES) -> Iterator[tuple[Source, int]]:
     """Substitutes from anywhere in the source, but from the same shard, so that nothing is fetched."""
+    offset, index = job.place(slot)
     for attempt in range(attempts):
         low, high = 0, len(job.source)
         if (sizes := job.source.info.shard_sizes) is not None:
             ends = np.cumsum(sizes)
-            shard = np.searchsorted(ends, job.indices[slot], side="right")
+            shard = np.searchsorted(ends, index, side="right")
             if sizes[shard] > attempt + 1:
                 low, high = int(ends[shard] - sizes[shard]), int(ends[shard])
-        yield job.source, low + job.choose(slot, attempt, high - low)
+        yield job.source, offset + low + job.choose(slot, attempt, high - low)
 
 
 @dataclass
@@ -152,7 +159,7 @@ class Assembler:
                 raise piece
         chunk, unfilled, on_error = Chunk.merge(pieces), False, self.stats.on_error
         if not isinstance(job.source, AlreadyRead):
-            chunk.failures = [failure.named(int(job.indices[failure.slot])) for failure in chunk.failures]
+            chunk.failures = [failure.named(job.place(failure.slot)[1]) for failure in chunk.failures]
         if chunk.failures and self.replaces and (on_error == "replace" or not chunk):
             # A substitute that fails too is reported when its own turn comes, so not here.
             slots = sorted({failure.slot for failure in chunk.failures})

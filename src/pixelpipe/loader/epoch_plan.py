@@ -93,7 +93,18 @@ class EpochPlan(ABC):
     def bookmark(self, progress: Progress) -> None:  # noqa: B027 (most plans need none)
         """Remembers a place that has been reached, if finding it again would take time."""
 
+    @property
+    def _advances(self) -> bool:
+        """Whether the pipe holds a mixture that is to be told each pass."""
+        return self.rules.advances_mixtures and self.options.node.advances
+
     def _settings(self) -> State:
         """What a state holds beside the progress. Each kind of plan adds its own."""
         options = self.options
-        return {"seed": self.seed, "shuffle": options.shuffle, "edition": self.rules.edition, **options.fingerprints}
+        settings = {
+            "seed": self.seed,
+            "shuffle": options.shuffle,
+            "edition": self.rules.edition,
+            **options.fingerprints,
+        }
+        return settings | {"advances_mixtures": True} if self._advances else settings

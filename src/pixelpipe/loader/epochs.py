@@ -14,6 +14,7 @@ from pixelpipe.loader.assembly import Batches
 from pixelpipe.loader.epoch_plan import EpochPlan
 from pixelpipe.loader.grouped_plan import GroupedPlan
 from pixelpipe.loader.indexed_plan import IndexedPlan
+from pixelpipe.loader.mixtures import check_mixtures
 from pixelpipe.loader.options import OrderOptions, optional_number
 from pixelpipe.loader.state import AS_DATALOADER, END, Progress, State, read_progress
 from pixelpipe.loader.stream_plan import StreamPlan
@@ -109,6 +110,8 @@ class Epochs:
             self._after_leaving_early()
         plan, start = self.plan(self._start.epoch), self._start
         plan.bookmark(self._progress)
+        if plan.rules.advances_mixtures:
+            check_mixtures(plan.options)
         self._warn(plan)
         iteration = self._iteration = object()
         self._progress, self._just_restored, first = start, False, True

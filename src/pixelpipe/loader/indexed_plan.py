@@ -13,12 +13,14 @@ import numpy as np
 
 from pixelpipe.loader.assembly import Assembler, Batches, Job, Substitutes, from_source
 from pixelpipe.loader.epoch_plan import EpochPlan
+from pixelpipe.loader.mixtures import shuffles
 from pixelpipe.loader.state import Progress, State
 from pixelpipe.loader.topology import Ranks, default_lanes
 from pixelpipe.order.batches import ListedSteps
 from pixelpipe.order.indices import joined
 from pixelpipe.order.keys import derive, fold
 from pixelpipe.order.orders import Order, Passes
+from pixelpipe.order.passes import InPass, split_offsets
 from pixelpipe.order.steps import Steps
 from pixelpipe.sources.base import Source
 from pixelpipe.sources.shard_order import source_order
@@ -62,7 +64,7 @@ class IndexedPlan(EpochPlan):
         """This rank's samples in the whole epoch."""
         order, rank = self._epoch_order(self._source, 0), self._share.rank
         for step in range(order.steps.taken_by(rank)):
-            yield from order.passes[order.origin + order.steps.positions(step, rank)].tolist()
+            yield from split_offsets(order.passes[order.origin + order.steps.positions(step, rank)])[1].tolist()
 
     def batches(self, start: Progress, assembler: Assembler) -> Batches:
         source = assembler.plan.node.samples("a Loader")
@@ -103,10 +105,13 @@ class IndexedPlan(EpochPlan):
         origin = self.epoch * steps.stop
         pooled = source.pooled_order() if self.options.bounds is None else None
         if pooled is None:
-            return EpochOrder(source, steps, Passes(size, self._pass_order), origin)
+            return EpochOrder(source, steps, Passes(size, lambda n: self._in_pass(self._pass_order(n), n)), origin)
         order_of = partial(pooled.order, self.seed if self.options.shuffle else None, self._lanes, self.window)
-        passes = Passes(size, lambda number: order_of(number, origin + steps.stop - number * size))
+        passes = Passes(size, lambda number: order_of(number, origin + steps.stop - number * size, self._advances))
         return EpochOrder(pooled.pool, steps, passes, origin)
+
+    def _in_pass(self, order: Order, number: int) -> Order:
+        return InPass(order, number, self.seed if shuffles(self.options) else None) if self._advances else order
 
     def _pass_order(self, number: int) -> Order:
         key = derive(self.seed, number, "order") if self.options.shuffle else None

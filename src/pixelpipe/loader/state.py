@@ -47,13 +47,15 @@ class OrderRules(NamedTuple):
     mixes_streams: bool = True  # shuffling mixes the parts of `a + b`, and what `flat_map` yields
     substitutes_follow: bool = True  # in a stream they never come from the batch before, which a resumed run lacks
     keys_batch_transform: bool = True  # also where the user's own function calls our transforms
+    advances_mixtures: bool = True  # under a mosaic, a sum, a filter, a sampler and the like; a state has its own entry
 
     @staticmethod
     def of(state: State) -> OrderRules:
         edition = state.get("edition") or 1
         if edition > 2:
             raise ValueError(f"the state has edition {edition} of the order, which is newer than this pixelpipe")
-        return OrderRules() if edition == 2 else OrderRules(None, False, False, False, False, False)
+        rules = OrderRules() if edition == 2 else OrderRules(None, False, False, False, False, False)
+        return rules._replace(advances_mixtures=bool(state.get("advances_mixtures")))
 
 
 class Cursor(NamedTuple):

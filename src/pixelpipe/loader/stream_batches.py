@@ -189,6 +189,7 @@ def _requests(plan: Plan, order: StreamOrder, start: Cursor) -> Generator[tuple[
     """The pieces to read, and None after each lap. With `steps_per_epoch`, one lap follows another."""
     for lap in itertools.count(start.lap) if order.share.endless else [start.lap]:
         share = replace(order.share, key=derive(order.seed, order.first_epoch, "stream", lap))
+        share = share if share.number is None else replace(share, number=order.first_epoch + lap)
         with closing(blocks_of(plan.filtering, share)) as blocks:
             for number, fetch in itertools.islice(enumerate(blocks), start.block, None):
                 block = fetch()

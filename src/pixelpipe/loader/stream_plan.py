@@ -56,6 +56,7 @@ class StreamPlan(EpochPlan):
             endless=endless,
             mix=mix,
             by_shard=rules.sorts_by_shard,
+            number=0 if self._advances else None,
         )
         first_epoch = self.epoch if self._since is None else self._since
         self._order = StreamOrder(share, self.seed, first_epoch, options.batch_size, options.drop_last)

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from pixelpipe.fields import LABEL, Schema
+from pixelpipe.sources.class_names import ClassNames, after_stage, categories_in
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.map import Map
 from pixelpipe.stages.rename import Rename
@@ -16,14 +17,22 @@ _UNUSED = "N/A"  # the readers' name for a number that no class has
 
 class Classes(NamedTuple):
     """`names` are those of the numbers in `fields`, before the user's `maps` of those fields. They are the whole pipe's
-    categories unless they are `partial`: those of only some of its parts."""
+    categories unless they are `partial`: those of only some of its parts. A table may have other names for
+    each field, and then `names` are chosen from `by_field`."""
 
     names: Sequence[str] | None = None
     fields: frozenset[str] = frozenset({LABEL, "labels", "segmentation"})
     maps: tuple[object, ...] = ()
     partial: bool = False
+    by_field: ClassNames | None = None
 
     def after(self, stage: Stage) -> Classes:
+        if self.by_field:
+            by_field = after_stage(self.by_field, stage)
+            return self._following(stage)._replace(names=categories_in(by_field), by_field=by_field)
+        return self._following(stage)
+
+    def _following(self, stage: Stage) -> Classes:
         if isinstance(stage, Map) and stage.field in self.fields:
             return self._replace(maps=(*self.maps, stage.fn))
         if isinstance(stage, Rename):
@@ -52,7 +61,8 @@ def joined_classes(parts: Sequence[Classes], schemas: Sequence[Schema]) -> Class
                     )
         merged = _merged([part.names or () for part, _ in named])
     partial = len(named) < len(parts) or any(part.partial for part in parts)
-    return Classes(merged, fields, maps, partial)
+    by_field = parts[0].by_field if all(part.by_field == parts[0].by_field for part in parts) else None
+    return Classes(merged, fields, maps, partial, by_field)
 
 
 def _conflict(one: Sequence[str], other: Sequence[str]) -> str | None:

@@ -20,6 +20,8 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.fields import Schema
 from pixelpipe.formats.shard_fields import Packing
 from pixelpipe.image.decoder import Decoder, ImageDecoder
+from pixelpipe.image.options import Bits
+from pixelpipe.image.palette import Colours, Palette
 from pixelpipe.integrations import transformers_trainer
 from pixelpipe.integrations.call_stack import frames_in
 from pixelpipe.integrations.torch_workers import alone, each_alone, worker_share
@@ -48,6 +50,7 @@ from pixelpipe.sources.streams import Chained, Groups, Prefix, Shuffled
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.declare import Declare
 from pixelpipe.stages.decode import Decode
+from pixelpipe.stages.file_checks import FileChecks, MarksFiles
 from pixelpipe.stages.filter import Filter
 from pixelpipe.stages.flat_map import FlatMap
 from pixelpipe.stages.map import Map
@@ -76,17 +79,18 @@ class Pipe(IterableDataset[Any]):
             Face dataset. These give an *indexed* pipe, with `len(pipe)` and `pipe[i]`. Anything else that can be
             iterated many times, or a function that returns an iterator, gives a *stream*.
         categories: the class names, in the order of their labels.
+        box_format: for an Arrow table or a Hugging Face dataset with boxes; as for `pp.parquet`.
 
     A Loader's threads call a dataset's `__getitem__` side by side. An iterable must give the same items on every rank.
     """
 
-    def __init__(self, data: object, *, categories: Sequence[str] | None = None) -> None:
+    def __init__(self, data: object, *, categories: Sequence[str] | None = None, box_format: str | None = None) -> None:
         data = _unwrapped(data)
-        if isinstance(data, Pipe):
+        if isinstance(data, Pipe) and box_format is None:
             self.__dict__.update(data.__dict__)
         else:
-            self._node = Node.of(source_of(data))
-            self._classes = Classes(self._node.info.categories)
+            self._node = Node.of(source_of(data, box_format))
+            self._classes = Classes(self._node.info.categories, by_field=getattr(self._source, "class_names", None))
             self._places = 0  # the number of random stages so far
             self._calls = max((stage.number for stage in self._node.stages), default=0)  # stages of the user's code
             self._grouped = False
@@ -113,7 +117,7 @@ class Pipe(IterableDataset[Any]):
         return samples if worker is None else each_alone(samples)
 
     def __len__(self) -> int:
-        transformers_trainer.warn_of_workers(self)
+        transformers_trainer.check_workers(self)
         return len(self._node.samples("len()"))
 
     def __bool__(self) -> bool:
@@ -234,7 +238,8 @@ class Pipe(IterableDataset[Any]):
         color: str | None = "auto",
         exif: bool = True,
         draft: bool = False,
-        bits: int | None = 8,
+        bits: Bits = "auto",
+        palette: Colours | None = None,
     ) -> Pipe:
         """Turn files into values: images into uint8 tensors, and other files by their extension.
 
@@ -247,13 +252,19 @@ class Pipe(IterableDataset[Any]):
             color: `"RGB"`, `"L"`, `"RGBA"` or None (as stored). By default files become RGB, and arrays are kept.
             exif: turn images upright, as their EXIF orientation says.
             draft: let a transform decode a large JPEG at a reduced scale, which is faster and changes pixels slightly.
-            bits: 8, or None to keep each image's own type and bands.
+            bits: 8, or None to keep each image's own type and bands. By default it is 8, and images that would lose
+                bands or most of their levels are an error.
+            palette: turns the colours of masks into classes, as in `pp.folder`.
         """
         packing = None if decoder is None else self._packing
+        colours = None if palette is None else Palette(palette)
         if not isinstance(decoder, ImageDecoder):  # which is what a dataset's `_make_datapipe` is handed
             recorded = packing.decode if packing and color == "auto" and decoder == "tensor" else {}
-            decoder = ImageDecoder(decoder, exif=exif, draft=draft, **{"color": color, "bits": bits, **recorded})
+            options = {"color": color, "bits": bits, **recorded}
+            decoder = ImageDecoder(decoder, exif=exif, draft=draft, palette=colours, **options)
         pipe = self._then(Decode(self._schema, decoder))
+        if colours is not None and pipe._categories is None:
+            pipe._categories = colours.names
         if packing is not None:
             stage, extensions = restoring(pipe._schema, packing)
             pipe = pipe if stage is None else pipe._then(stage)
@@ -516,6 +527,9 @@ class Pipe(IterableDataset[Any]):
         return self._of(self._node.on(source))
 
     def _then(self, stage: Stage, draws: bool = False) -> Pipe:
+        if isinstance(stage, MarksFiles):
+            is_near = self._indexed and not self._node.info.remote
+            stage.checks = FileChecks(self._node if is_near else None, self._categories)
         pipe = self._of(extended(self._node, stage))
         pipe._calls = max(self._calls, stage.number)
         pipe._classes = self._classes.after(stage)

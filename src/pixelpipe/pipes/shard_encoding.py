@@ -55,7 +55,7 @@ class Packer:
         colors, depths = ({each[part] for each in self._decodings} for part in range(2))
         color = "RGB" if not colors else colors.pop() if len(colors) == 1 else None
         decode = {"color": color, "bits": None} if None in depths else {} if color == "RGB" else {"color": color}
-        return Packing(self._members, decode)
+        return Packing(self._members, decode, self._schema.declared.get("__mirrored__", ""))
 
     def encode(self, sample: Sample) -> dict[str, bytes]:
         """Extension to bytes. `image` becomes `jpg` (or its own kind), `label` `cls`, and `boxes` `boxes.npy`."""
@@ -145,6 +145,8 @@ def _plain_member(field: str, value: object) -> tuple[str, bytes]:
 
 
 def _original(field: str, kind: str, file: UnreadFile) -> tuple[str, bytes]:
+    if kind == "segmentation" and file.decoder is not None and file.decoder.palette is not None:
+        return _encode(field, kind, file.resolve())
     source = file.source
     data, last = read_all(source), field.rpartition(".")[2]
     ignores_exif = file.decoder is not None and not file.decoder.options.exif and kind != "segmentation"

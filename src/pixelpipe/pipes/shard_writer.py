@@ -17,6 +17,7 @@ from pixelpipe.formats.tar import BLOCK
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shard_encoding import Packer, member_key
 from pixelpipe.pipes.subset import whole_number
+from pixelpipe.sources.mix_checks import Cause, require_every_epoch
 from pixelpipe.sources.shards.archives import Archives, fetch_archive
 from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.sources.shards.samples import shard_samples
@@ -51,6 +52,9 @@ def write_shards(pipe: object, pattern: StrPath, *, max_size: int | str = "1GB",
     if getattr(pipe, "batch_size", None) is not None and hasattr(pipe, "num_workers") and hasattr(pipe, "dataset"):
         raise TypeError(f"a {type(pipe).__name__} gives batches, but shards hold samples: pass its pipe or dataset")
     pipe = Pipe(pipe)
+    require_every_epoch(
+        pipe._node, Cause("write_shards", "write each pipe and mix the shards, or choose samples with .take")
+    )
     index = folder / f"{parts[1]}index{parts[3]}.json"
     staging = folder / f".{index.stem}.part"
     with lock(index), explaining_full_disk(folder):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from pixelpipe.image.decoder import Decoder
+from pixelpipe.image.options import Bits
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.shards.urls import Urls
 from pixelpipe.storage.file_cache import open_cache
@@ -31,7 +32,7 @@ def webdataset(
     color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
     storage_options: Mapping[str, object] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Pipe:

@@ -21,6 +21,7 @@ from pixelpipe.formats.problems import is_collecting, refuse
 from pixelpipe.formats.spelling import UNNAMED, labels_by_name
 from pixelpipe.formats.table import stored
 from pixelpipe.image.decoder import Decoder
+from pixelpipe.image.options import Bits
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.annotations import FORMAT, ImageAnnotations, LabelledSize
 from pixelpipe.readers.keypoints import mirror_order
@@ -55,7 +56,7 @@ def coco(
     color: str | None = "auto",
     exif: bool | None = None,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
 ) -> Pipe:
     """The images that a COCO JSON file lists, in order of id, from a folder, zip or tar. The pipe is indexed.
 

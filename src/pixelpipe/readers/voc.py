@@ -18,6 +18,7 @@ from pixelpipe.formats.problems import is_collecting, refuse
 from pixelpipe.formats.spelling import check_spelling, composed, labels_by_name
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.image.options import Bits
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.annotations import ImageAnnotations, LabelledSize
@@ -64,7 +65,7 @@ def voc(
     color: str | None = "auto",
     exif: bool | None = None,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
 ) -> Pipe:
     """The annotated images in a folder, zip or tar: VOC's own layout, or XML files named like their images.
 

@@ -44,6 +44,12 @@ class SourceBase(ABC):
 
     nodes: Sequence[Node] = ()
     passes_fields = True  # whether the fields of its nodes' samples become its own samples' as they are
+    forwards_passes = True  # whether each of its passes may hold other samples of its nodes, and not chosen ones
+
+    @cached_property
+    def advances(self) -> bool:
+        """Whether each pass holds other samples, as a mixture's may. Its indices then say which (`order/passes.py`)."""
+        return self.forwards_passes and any(node.advances for node in self.nodes)
 
     @property
     def shuffles_whole(self) -> bool:
@@ -100,11 +106,12 @@ class Source(SourceBase):
 
 
 class PooledOrder(NamedTuple):
-    """A mixture's order over the `pool` of its parts' samples. `order(seed, lanes, window, number, stop)` is pass
-    `number`, of which the reader takes the positions up to `stop`. With no seed, nothing is shuffled."""
+    """A mixture's order over the `pool` of its parts' samples. `order(seed, lanes, window, number, stop, advance)` is
+    pass `number`, of which the reader takes the positions up to `stop`. With no seed, nothing is shuffled. Without
+    `advance`, a part that is built on another mixture stays in its first pass."""
 
     pool: Source
-    order: Callable[[int | None, int, int, int, int], Order]
+    order: Callable[[int | None, int, int, int, int, bool], Order]
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,7 @@ class Share:
     mix: bool = False  # whether joined streams take turns, in small blocks
     by_shard: bool = True  # whether a subset's samples are sorted by shard before they are shuffled
     salt: int | None = None  # the reader's own key, where a `.shuffle(seed)` has put a fixed one in its place
+    number: int | None = None  # of the pass, if the reader counts them and its source `advances`
 
     @property
     def draws(self) -> int:

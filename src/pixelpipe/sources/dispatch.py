@@ -14,8 +14,10 @@ from pixelpipe.sources.tables.columns import ColumnSource
 from pixelpipe.sources.torchvision_datasets import node_of
 
 
-def source_of(data: Any) -> Source | Stream:
+def source_of(data: Any, box_format: str | None = None) -> Source | Stream:
     """The source that reads `data`. It is a `Node`, for data that brings stages of its own."""
+    if (table := table_source(data, box_format)) is not None:
+        return table
     if isinstance(data, Source | Stream):
         return data
     name = f"Pipe({type(data).__name__})"
@@ -23,8 +25,6 @@ def source_of(data: Any) -> Source | Stream:
         raise TypeError(f"Pipe takes samples, not the name {data!r}: use pp.folder(path) or pp.urls(pattern)")
     if (node := node_of(data)) is not None:
         return node
-    if (table := table_source(data)) is not None:
-        return table
     if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
         return ColumnSource(dict(data.items()))
     if isinstance(data, Set):

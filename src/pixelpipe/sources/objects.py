@@ -17,6 +17,7 @@ from pixelpipe.chunks.columns import Column, Objects, Ragged
 from pixelpipe.chunks.outline_masks import OutlineMasks
 from pixelpipe.errors import SampleError
 from pixelpipe.formats.outlines import Outlines
+from pixelpipe.formats.problems import refuse
 from pixelpipe.image.planes import Undrawn
 from pixelpipe.sources import box_formats
 from pixelpipe.sources.box_formats import RELATIVE, Boxes
@@ -119,7 +120,7 @@ class ObjectTable:
             choices = " or ".join(f'"{name}"' for name in doubt.formats)
             fix = "correct the annotations" if measure is None else f"say how to read them, with box_format={choices}"
             example = boxes[doubt.row].ravel().round(4).tolist()
-            raise ValueError(f"{where(int(images[doubt.row]))}: the boxes, such as {example}, {doubt.cause}; {fix}")
+            refuse(f"{where(int(images[doubt.row]))}: the boxes, such as {example}, {doubt.cause}; {fix}")
 
     @property
     def boxes(self) -> NDArray[np.float32]:
@@ -183,7 +184,11 @@ def _reject(image: int, message: str, errors: Errors | None) -> None:
 
 
 def box_column(
-    columns: Collection[str], has_boxes: Callable[[str], bool], box_format: str | None, table: str
+    columns: Collection[str],
+    has_boxes: Callable[[str], bool],
+    box_format: str | None,
+    table: str,
+    objects: str = "objects",
 ) -> tuple[str | None, str | None]:
     """The column that becomes `boxes`, if any, and its format.
 
@@ -191,8 +196,8 @@ def box_column(
     """
     if "boxes" in columns:
         found, box_format = list(filter(has_boxes, ["boxes"])), box_format or "xyxy"
-    elif "objects" in columns and has_boxes("objects"):
-        found = ["objects"]
+    elif objects in columns and has_boxes(objects):
+        found = [objects]
     elif (found := list(filter(has_boxes, columns if box_format else ()))) == [] and box_format:
         raise ValueError(f"box_format= was given, but {table} has no boxes: their name is one of {', '.join(BOX_KEYS)}")
     if len(found) > 1:

@@ -10,10 +10,11 @@ from pixelpipe.chunks.columns import MISSING, WHOLE, Column, Columns, Objects, a
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import as_kind
 from pixelpipe.fields import Schema
-from pixelpipe.stages.base import Stage, fail_without
+from pixelpipe.stages.base import fail_without
+from pixelpipe.stages.file_checks import MarksFiles
 
 
-class Rename(Stage):
+class Rename(MarksFiles):
     """Each new name takes the first of its old ones that a sample has. The others stay as they are.
 
     A kind that was declared follows its field, unless the new name has a kind of its own.
@@ -55,6 +56,7 @@ class Rename(Stage):
                 pairs = zip(renamed[new], after[new], strict=True)
                 renamed[new] = Objects([kept if value is MISSING else value for value, kept in pairs])
         chunk.columns = after | renamed
+        self.check_files(chunk, context, renamed)
 
     @staticmethod
     def _choose(present: list[str], before: Columns, after: Columns, count: int) -> Column:

@@ -51,6 +51,7 @@ def restoring(schema: Schema, packing: Packing) -> tuple[Rename | None, MembersB
     for name, member in changed.items():
         names.setdefault(member.field, []).append(name)
     kinds = {member.field: member.kind for member in changed.values() if member.kind}
+    kinds |= {"__mirrored__": packing.mirrored} if packing.mirrored else {}
     casts = {name: partial(_as_written, member.type) for name, member in changed.items() if member.type}
     stage = _Recast(schema, {field: ";".join(old) for field, old in names.items()}, kinds, casts) if names else None
     return stage, {name: member for name, member in changed.items() if name != member.field}

@@ -26,10 +26,11 @@ from pixelpipe.fields import (
     of_kind,
 )
 from pixelpipe.stages.base import Stage, fail_without
-from pixelpipe.stages.undeclared_fields import warn_of_undeclared
+from pixelpipe.stages.file_checks import FileChecks
+from pixelpipe.stages.undeclared_fields import check_undeclared
+from pixelpipe.stages.unmoved_coordinates import CoordinateCheck
 from pixelpipe.transforms import Compose, Identity, Views
 from pixelpipe.transforms.containers import view_field
-from pixelpipe.transforms.eager import samples
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.fused.endings import split_endings
 from pixelpipe.transforms.fused.fusion import FusedTransform
@@ -63,7 +64,9 @@ class TransformStage(Stage):
         if not schema.opaque:
             schema.require(self._images, self.text)
         self._views = [name for module in self.chain.modules() if isinstance(module, Views) for name in module.names]
+        self._check_coordinates = CoordinateCheck(self._within)
         self.has_views = bool(self._views)
+        self._file_checks = FileChecks(None, None)  # for masks that only the transform declares
         self._checked: set[FieldName] = {KEY}  # the fields that have been looked at for a missing declaration
 
     def joined(self, later: TransformStage) -> TransformStage:
@@ -112,8 +115,11 @@ class TransformStage(Stage):
 
     def run(self, chunk: Chunk, context: Context) -> None:
         self.choose_fields(chunk, context.wanted)
-        if self.fusion.moves and not self._checked.issuperset(chunk.columns):
-            self._check_declarations(chunk, context)
+        if self.fusion.moves:
+            if not (self.fusion.sees_all_fields or self.record):
+                self._check_coordinates(chunk, context)
+            if new := [name for name in chunk.columns.keys() - self._checked if context.wants(name)]:
+                self._check_declarations(chunk, new)
         self.driver.run(chunk, context)
 
     def choose_fields(self, chunk: Chunk, wanted: Wanted) -> None:
@@ -124,6 +130,8 @@ class TransformStage(Stage):
             fail_without(chunk, first or IMAGE, self.text)
         for name in self._own_kinds.keys() & kinds.keys() if self._own_kinds else ():
             chunk.columns[name] = as_kind(chunk.columns[name], kinds[name])
+            if kinds[name] == "segmentation" and chunk.columns[name].lazy:
+                self._file_checks.check(self, name, chunk)
         if wanted is not None and not (self.fusion.sees_all_fields or self.has_views):
             for name, kind in kinds.items():
                 if kind in RASTER_KINDS and name != first and name not in wanted:
@@ -131,21 +139,15 @@ class TransformStage(Stage):
         if self.schema.opaque:  # a function of a field may turn out to give one of the tv_tensors
             chunk.resolve([name for name in chunk.columns if name not in kinds and _is_call(chunk, name, wanted)])
 
-    def _check_declarations(self, chunk: Chunk, context: Context) -> None:
-        """Once for each field. One that is dropped later gets no warning, here or from an unfused run."""
+    def _check_declarations(self, chunk: Chunk, names: list[FieldName]) -> None:
+        """Once for each field that is wanted."""
         if self.fusion.fused_names:
             prepare(chunk, self.driver.kinds(chunk))  # which gives the first image its size
-        if not len(chunk):
-            return
-        new = [name for name in chunk.columns.keys() - self._checked if isinstance(name, str)]
-        self._checked.update(chunk.columns)
-        names = [name for name in new if name not in self.fusion.declared and self._within.kind(name) == "value"]
-        for name in names:
-            if not context.wants(name):
-                samples.suppress_warning(self.chain, name)
         first = next((name for name in self._images if name in chunk.columns), None)
-        if first is not None:
-            warn_of_undeclared(self.chain, chunk, first, list(filter(context.wants, names)))
+        for name in names if len(chunk) else ():
+            has_kind = name in self.fusion.declared or self._within.kind(name) != "value" or name == TO_ORIGINAL
+            if has_kind or first is None or not isinstance(name, str) or check_undeclared(chunk, first, name):
+                self._checked.add(name)
 
 
 def _is_call(chunk: Chunk, name: FieldName, wanted: Wanted) -> bool:

@@ -1,7 +1,6 @@
 """The base classes of transforms. A constructor checks and stores constants, and `_run` does the rest."""
 
 import inspect
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -105,8 +104,7 @@ class Transform(nn.Module):
         unpacked = samples.UnpackedSample(sample, {**outer, **self._declared()})
         self._run(unpacked.canvas, draws.as_keys(seed))
         if not torch.compiler.is_compiling():
-            for name in samples.left_behind(unpacked.canvas):
-                samples.warn_once(self, name)
+            samples.check_left_behind(unpacked.canvas)
         return unpacked.repack(bool(unpacked.typed) and self._keeps_tv_tensors())
 
     @torch.jit.export
@@ -114,8 +112,7 @@ class Transform(nn.Module):
         """A scripted `forward_sample`, for fields of these kinds."""
         canvas = Canvas(sample.copy(), kinds)
         self._run(canvas, draws.as_keys(seed))
-        for name in samples.left_behind(canvas):
-            warnings.warn(samples.left_behind_warning(name), stacklevel=2)
+        samples.check_left_behind(canvas)
         if "__visible__" in canvas.fields and "__visible__" not in sample:
             del canvas.fields["__visible__"]
         return canvas.fields

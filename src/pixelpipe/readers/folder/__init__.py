@@ -10,12 +10,14 @@ from typing import Literal
 from pixelpipe.formats.spelling import composed
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.image.options import Bits
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.folder.builder import FolderBuilder
 from pixelpipe.readers.folder.source import FolderSource
 from pixelpipe.readers.options import Decoding
 from pixelpipe.readers.palette import PaletteLike
 from pixelpipe.sources.base import digest
+from pixelpipe.sources.box_formats import checked_format
 from pixelpipe.sources.files.location import locate
 from pixelpipe.storage.terminal import warn, with_printable_errors
 
@@ -29,6 +31,7 @@ def folder(
     metadata: object = None,
     file_column: str | int | None = None,
     label_column: str | int | Sequence[str | int] | None = None,
+    box_format: str | None = None,
     decimal: Literal[".", ","] | None = None,
     paired: Mapping[str, str | os.PathLike[str]] | None = None,
     palette: PaletteLike | None = None,
@@ -37,7 +40,7 @@ def folder(
     color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
 ) -> Pipe:
     """The images in a directory, zip or tar, as an indexed pipe of `{"__key__", "image", "label"}`.
 
@@ -56,6 +59,7 @@ def folder(
         labels: a CSV file that lists the images to read and their labels, or False for every image and no labels.
         metadata: a CSV, JSON Lines or Parquet file, or a DataFrame. Its rows are the samples, and its columns fields.
         file_column: the table's column of file names, by header or position. It is needed only if that is not plain.
+        box_format: what the numbers of the boxes in `metadata` are, as for `pp.parquet`.
         label_column: likewise, its column of labels. With `metadata`, a list of 0/1 columns makes `label` a vector.
         decimal: the decimal mark in a `metadata` table of text. It is needed only where a column such as `1,234` could
             be read in two ways.
@@ -82,13 +86,27 @@ def folder(
         raise TypeError("labels= gives each image one label, from one column: for several, use metadata= alone")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    if box_format is not None and metadata is None:
+        raise ValueError("box_format= describes the boxes in a table: give that with metadata=")
     if labels is False and names is not None and plain:
         raise ValueError("categories= has no use with labels=False: leave one of them out")
 
     path, kept = os.fspath(path), _extensions(extensions)
     location = locate(path)
     builder = FolderBuilder(
-        path, location, kept, names, table, metadata, file_column, label_column, paired or {}, palette, exif, decimal
+        path,
+        location,
+        kept,
+        names,
+        table,
+        metadata,
+        file_column,
+        label_column,
+        paired or {},
+        palette,
+        exif,
+        decimal=decimal,
+        box_format=checked_format(box_format),
     )
     if plain and not table:
         options = digest(location.inside, names, labels, *([] if extensions is None else sorted(kept)))

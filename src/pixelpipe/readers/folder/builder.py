@@ -28,6 +28,7 @@ from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.sizes import current_sizes
 from pixelpipe.sources.files.tree import Tree, TreeFiles
+from pixelpipe.sources.tables.object_reader import BoxOptions
 from pixelpipe.types import Ints
 
 _TABLE = re.compile(r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|jsonl?|xml|mat|parquet|xlsx)", re.I | re.S)
@@ -48,6 +49,7 @@ class FolderBuilder:
     paired: Mapping[str, str | os.PathLike[str]]
     palette: PaletteLike | None
     exif: bool
+    box_format: str | None
     decimal: str | None
 
     def build(self) -> FolderContents:
@@ -119,6 +121,7 @@ class FolderBuilder:
         # As on the Hub, its paths start from its own folder.
         prefix = os.path.relpath(str(place), str(here)).removesuffix(place.name) if here.holds(place) else ""
         table = LabelTable(os.fspath(self.metadata), tree, self.path, prefix, place)
+        table.source = os.path.join(str(here), prefix, place.name) if here.archive is None else ""
         return read_metadata(table, data, file_column, self.decimal)
 
     def _with_metadata(self, tree: Tree, here: Location) -> FolderContents:
@@ -129,11 +132,11 @@ class FolderBuilder:
             chosen = row_of[table.finder.find(list(contents.images.names))]
             for at in np.flatnonzero(chosen < 0)[:1].tolist():
                 raise ValueError(f"{table.name} has no row for {contents.images.names.at(at)!r}; add one")
-            add_fields(contents, table, chosen, None)
+            add_fields(contents, table, chosen, None, BoxOptions(self.box_format, self.exif))
             return contents
         table = self._metadata(tree, here, self.file_column)
         contents = FolderContents(tree.take(table.images[table.found]), categories=self.categories)
-        add_fields(contents, table, table.found, self.label_column)
+        add_fields(contents, table, table.found, self.label_column, BoxOptions(self.box_format, self.exif))
         if self.categories is None:
             check_training_table(table, contents.categories)
         unlabelled = contents.labels is None and {LABEL, "labels"}.isdisjoint(contents.columns)

@@ -42,6 +42,7 @@ class LabelTable:
         self.finder = Finder(tree.names, os.path.basename(tree.path))
         self.images: Ints = np.zeros(0, np.int64)
         self.lines = array("q")  # on which each row starts, if the table has lines
+        self.source: str | None = None  # as a `DataPath` has it; None for the user's own DataFrame
         self.header: list[str] = []
         self.columns: dict[str, Values] = {}
         self.doubts: list[str] = []

@@ -30,10 +30,13 @@ from pixelpipe.readers.folder.csv_sheet import (
     word,
 )
 from pixelpipe.readers.folder.label_table import LabelTable
+from pixelpipe.readers.folder.objects import add_objects
 from pixelpipe.readers.folder.pairing import partner_kind
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.sources.files.tree import TreeFiles
-from pixelpipe.sources.objects import ObjectTable, Values, field_names, parse_cells
+from pixelpipe.sources.objects import Values
+from pixelpipe.sources.tables.object_reader import BoxOptions
+from pixelpipe.sources.tables.path_column import PathColumn
 from pixelpipe.types import Array, Ints, Json
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
@@ -216,12 +219,16 @@ def _typed(values: list[Json]) -> Values:
 
 
 def add_fields(
-    contents: FolderContents, table: LabelTable, rows: Ints, label_column: Choice | Sequence[str | int]
+    contents: FolderContents,
+    table: LabelTable,
+    rows: Ints,
+    label_column: Choice | Sequence[str | int],
+    boxes: BoxOptions,
 ) -> None:
     """Gives the images the fields in these rows of the table. Its labels count only if they have none."""
     if contents.labels is None:
         _add_labels(contents, table, rows, label_column)
-    _add_objects(contents, table, rows)
+    add_objects(contents, table, rows, boxes, _usual_title(table, "objects"))
     for name, values in table.columns.items():
         if name in (KEY, IMAGE) or name in contents.columns or (name == LABEL and contents.labels is not None):
             raise ValueError(f"{table.name} has a column {name!r}, a field that samples have already: rename it")
@@ -231,7 +238,11 @@ def add_fields(
             contents.kinds[name] = partner_kind(name)
             continue
         contents.columns[name] = values[rows] if isinstance(values, np.ndarray) else Objects(values).take(rows)
-        if (kind := Schema().kind(name)) != "value" and (is_spatial(kind) or "boxes" not in contents.columns):
+        if table.source is not None and isinstance(column := contents.columns[name], Objects):
+            contents.columns[name] = PathColumn(column, table.source, f"{table.name}, column {name!r}")
+        if (kind := Schema().kind(name)) == "keypoints" and not isinstance(values[0], str | np.generic):
+            continue  # points must move with the image
+        if kind != "value" and (is_spatial(kind) or "boxes" not in contents.columns):
             contents.kinds[name] = "value"  # `labels` and `area` are the image's own
     contents.doubts += table.doubts
 
@@ -299,27 +310,3 @@ def _marks(table: LabelTable, name: str) -> Array:
     for row in np.flatnonzero(np.isnan(values))[:1].tolist():
         raise ValueError(f"{table.where(row)}: the column {name!r} is empty; write 0 or 1")
     return values.astype(np.float32)
-
-
-def _add_objects(contents: FolderContents, table: LabelTable, rows: Ints) -> None:
-    """If its objects have a `bbox`, the column `objects` leaves the table. Their classes become the `categories`."""
-    cells = table.columns.get(title := _usual_title(table, "objects"), [])
-    keys: dict[str, object] = {}
-    for cell in cells if isinstance(cells, list) else ():
-        for one in cell if isinstance(cell, list) else [cell]:
-            if isinstance(one, dict) and (one is not cell or one.get("bbox")):
-                keys |= one
-    if "bbox" not in keys:
-        return
-    counts, lists = parse_cells(table.columns.pop(title), field_names(keys, "bbox", keys, ()), table.where)
-    fields: dict[str, Values] = {
-        field: np.array(values) if all(isinstance(value, int | float) for value in values) else values
-        for field, values in lists.items()
-    }
-    if "labels" in lists:
-        row_of = np.arange(len(counts)).repeat(counts).item
-        fields["labels"], contents.categories = table.class_numbers(
-            lists["labels"], contents.categories, "class", row_of
-        )
-    objects = ObjectTable.of(counts, fields, table.where, box_format="xywh", categories=contents.categories or ())
-    contents.columns |= {field: column.take(rows) for field, column in objects.columns().items()}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from pixelpipe.formats.parquet import arrow
-from pixelpipe.formats.spelling import doubts_about_classes
+from pixelpipe.formats.spelling import check_spelling
 from pixelpipe.image.decoder import Decoder
+from pixelpipe.image.options import Bits
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.options import Decoding
 from pixelpipe.readers.parquet.listing import file_names, read_footers
@@ -18,7 +19,6 @@ from pixelpipe.storage.file_cache import open_cache
 from pixelpipe.storage.files import StrPath
 from pixelpipe.storage.names import redact
 from pixelpipe.storage.openers import Opener
-from pixelpipe.storage.terminal import warn
 
 
 def parquet(
@@ -28,11 +28,12 @@ def parquet(
     split: str | None = None,
     max_size: int | str | None = None,
     box_format: str | None = None,
+    categories: Sequence[str] | None = None,
     decoder: Decoder = "tensor",
     color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
     storage_options: Mapping[str, object] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Pipe:
@@ -48,6 +49,7 @@ def parquet(
         max_size: the most bytes that the cache may hold.
         box_format: what a box's numbers are: `"xywh"`, `"xyxy"` or `"cxcywh"`, with `rel_` before it for fractions of
             the image's sides. By default `objects` holds `"xywh"`, unless its boxes say otherwise, which is an error.
+        categories: the class names in the order of their labels, in place of those that the files record.
         decoder, color, exif, draft, bits: as for `Pipe.decode`.
         storage_options, headers: as for `Pipe.popen`.
 
@@ -62,6 +64,6 @@ def parquet(
     shown = redact(os.fspath(urls) if isinstance(urls, str | os.PathLike) else listed[0].name)
     more = "" if isinstance(urls, str | os.PathLike) or len(listed) == 1 else f", and {len(listed) - 1} more"
     source = ParquetSource(f"parquet({shown!r}{more})", listed, layout, opener, files)
-    for doubt in doubts_about_classes(layout.categories or (), shown):
-        warn(doubt, 2)
-    return Decoding(decoder, color, exif, draft, bits).apply(Pipe(source))
+    if categories is None:
+        check_spelling(layout.categories or (), shown, "to keep them apart, give all the names as categories=")
+    return Decoding(decoder, color, exif, draft, bits).apply(Pipe(source, categories=categories))

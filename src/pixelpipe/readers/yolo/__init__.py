@@ -12,6 +12,7 @@ import numpy as np
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.formats.problems import refuse
 from pixelpipe.image.decoder import Decoder
+from pixelpipe.image.options import Bits
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.annotations import FORMAT, ImageAnnotations
 from pixelpipe.readers.options import Decoding, category_names, closest
@@ -41,7 +42,7 @@ def yolo(
     color: str | None = "auto",
     exif: bool = True,
     draft: bool = False,
-    bits: int | None = 8,
+    bits: Bits = "auto",
 ) -> Pipe:
     """The images of a YOLO dataset with their objects, as an indexed pipe.
 
@@ -125,7 +126,14 @@ def _parse(
     count = config.count or max((row.label for row in rows), default=-1) + 1
     keys, names = list(files.images.names), [str(name).strip() for name in classes.names or range(count)]
     objects = ObjectTable.of(
-        counts, fields, keys.__getitem__, box_format="xywh", sizes=sizes, categories=names, outlines=outlines
+        counts,
+        fields,
+        keys.__getitem__,
+        box_format="xywh",
+        centred=True,
+        sizes=sizes,
+        categories=names,
+        outlines=outlines,
     )
     return ImageAnnotations(keys, objects, list(range(len(keys)))).check(files.images.path)
 

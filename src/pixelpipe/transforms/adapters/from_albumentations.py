@@ -13,12 +13,14 @@ from torch import Tensor
 from pixelpipe.errors import PipelineError, call_user_code
 from pixelpipe.fields import Sample
 from pixelpipe.integrations import albumentations
+from pixelpipe.integrations.albumentations_flips import FlipCounter
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import RandomTransform, cannot_script
 from pixelpipe.transforms.eager.annotations import is_object_field, pick
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import Foreign, as_array, from_array, name_of
 from pixelpipe.transforms.functional.inputs import get_size
+from pixelpipe.transforms.mirroring import mirror_keypoints
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Array
 
@@ -86,6 +88,8 @@ class Albumentations(RandomTransform):
             fields |= {field: pick(fields[field], moved[:, 4].long()) for field in of_objects}
             fields[name] = moved[:, :4].contiguous()
         canvas.replace(fields)
+        if result["__flipped__"]:
+            mirror_keypoints(canvas.annotations)
 
     def _call(self, targets: _Targets, given: dict[str, Array], key: int) -> Sample:
         idle = self._idle.setdefault(targets, [])
@@ -93,9 +97,11 @@ class Albumentations(RandomTransform):
             pipeline = idle.pop()
         except IndexError:
             pipeline = self._wrapped(*targets)
+            pipeline.pixelpipe_flips = FlipCounter(pipeline)
         # Not set_random_seed, which gives every step the same numbers.
         pipeline.set_random_state(np.random.default_rng(key % 2**64), random.Random(key % 2**64))
         result: Sample = call_user_code(pipeline, **given)
+        result["__flipped__"] = pipeline.pixelpipe_flips.take()
         idle.append(pipeline)
         return result
 
