@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from benchmarks.patterns import seed
-from pixelpipe.deferred.fetchers import Deferrer
+from pixelpipe.deferred.deferrer import Deferrer
 from pixelpipe.deferred.report import Report
 
 

@@ -60,6 +60,15 @@ def test_workers_of_any_kind_defer_and_give_torchs_batches(jpegs, context):
     assert all(flags.all() for _, flags in runs[1]) and not any(flags.any() for _, flags in runs[0])
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("wrap", [lambda dataset: dataset, pp.Pipe], ids=["dataset", "pipe"])
+def test_the_pipe_loader_runs_a_dataset_on_deferred_images_too(jpegs, wrap, workers):
+    dataset = Watched(jpegs)
+    dataset.transform = T.Compose([T.Resize((20, 24)), T.ToTensor()])
+    ((images, flags),) = pp.Loader(wrap(dataset), 12, num_workers=workers)
+    assert flags.all() and torch.equal(images, next(iter(DataLoader(dataset, 12)))[0])
+
+
 def test_single_samples_are_ordinary_tensors(jpegs):
     make = partial(patterns.loader, name="usual", photos=jpegs, batch_size=None)
     assert epochs(partial(make, pp.DataLoader)) == epochs(partial(make, DataLoader))

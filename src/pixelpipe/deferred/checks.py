@@ -112,10 +112,8 @@ def _blurs(mode: str, _: object) -> Trials:
 
 
 def _convolutions(mode: str, _: object) -> Trials:
-    for node, core in (
-        *_with_narrow_parts("RGB"),
-        *_with_narrow_parts("L"),
-    ):  # a build with its own loops differs in one
+    # A build with loops of its own may show that in only one mode.
+    for node, core in (*_with_narrow_parts("RGB"), *_with_narrow_parts("L")):
         for arguments in [ImageFilter.SMOOTH.filterargs, ((3, 3), 0.6, 3, (1, -2, 3, 0.5, 4, 0, -1, 2, -7))]:
             yield steps.convolve(node, *arguments), core.filter(*arguments)
 

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset, dataloader
 
-from pixelpipe.deferred.fetchers import Deferrer, MarkedCollate
+from pixelpipe.deferred.deferrer import Deferrer
+from pixelpipe.deferred.fetchers import MarkedCollate
 from pixelpipe.deferred.report import describe
 
 T_co = TypeVar("T_co", covariant=True)

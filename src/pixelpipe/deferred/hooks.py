@@ -89,7 +89,7 @@ def _torch(module: ModuleType) -> Iterator[Hook]:
 
 
 def _opencv(module: ModuleType) -> Iterator[Hook]:
-    calls = {"imread": decoder_calls.imread, "imdecode": decoder_calls.imdecode}
+    calls: dict[str, Any] = {"imread": decoder_calls.imread, "imdecode": decoder_calls.imdecode}
     return _hooks(module, vars(module), calls)
 
 

@@ -83,7 +83,7 @@ def _place() -> str:
     places = []
     for frame, line in traceback.walk_stack(sys._getframe()):
         file = frame.f_code.co_filename
-        if frame.f_globals.get("__name__") == "pixelpipe.deferred.fetchers":
+        if frame.f_globals.get("__name__") == "pixelpipe.deferred.deferrer":
             break
         if not file.startswith(_OURS):
             places.append((f"{file}:{line}", file.startswith(_INSTALLED) or "site-packages" in file))

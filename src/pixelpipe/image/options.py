@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 Bits: TypeAlias = int | Literal["auto"] | None  # the `bits` argument
@@ -27,8 +27,6 @@ class DecodeOptions:
     bits: int | None = 8
     clip: bool = False  # whether deep grey is clipped to 255, as torchvision's datasets do, rather than scaled
     keeps: frozenset[str] = frozenset()  # of `DEPTH` and `BANDS`: a file that would lose one is an error
-    # What has been warned of. A pipe has its own options, so each dataset gets each warning once.
-    warned: set[str] = field(default_factory=set, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.color not in tuple(CHANNELS):

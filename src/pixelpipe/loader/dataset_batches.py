@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from pixelpipe.chunks.collate import collate_as_torch
 from pixelpipe.chunks.columns import WHOLE, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure, blames_sample
+from pixelpipe.deferred.deferrer import Deferrer
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.loader.assembly import Assembler, Collate, Job, LoadedBatch
 from pixelpipe.loader.threads import settle
@@ -46,8 +47,14 @@ class DatasetBatches:
     native: Plan | None
     collate_fn: Collate | None
     on_error: str
+    deferrer: Deferrer = field(default_factory=Deferrer)
 
     def make(self, indices: Ints, keys: Ints, destination: Destination) -> Collated:
+        if self.native is None:
+            return self.deferrer.run(self._make, indices, keys, destination)
+        return self._make(indices, keys, destination)
+
+    def _make(self, indices: Ints, keys: Ints, destination: Destination) -> Collated:
         started = time.perf_counter()
         if Chunk.seed_globals:
             seed_globals(derive(int(keys[0]), "batch"))

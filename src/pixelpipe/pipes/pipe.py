@@ -81,7 +81,7 @@ class Pipe(IterableDataset[Any]):
         categories: the class names, in the order of their labels.
         box_format: for an Arrow table or a Hugging Face dataset with boxes; as for `pp.parquet`.
 
-    A Loader's threads call a dataset's `__getitem__` side by side. An iterable must give the same items on every rank.
+    A Loader calls a dataset's `__getitem__` in worker processes. An iterable must give the same items on every rank.
     """
 
     def __init__(self, data: object, *, categories: Sequence[str] | None = None, box_format: str | None = None) -> None:
@@ -263,8 +263,8 @@ class Pipe(IterableDataset[Any]):
             options = {"color": color, "bits": bits, **recorded}
             decoder = ImageDecoder(decoder, exif=exif, draft=draft, palette=colours, **options)
         pipe = self._then(Decode(self._schema, decoder))
-        if colours is not None and pipe._categories is None:
-            pipe._categories = colours.names
+        if colours is not None and pipe.categories is None and colours.names is not None:
+            pipe._classes = Classes(colours.names, pipe._classes.fields)
         if packing is not None:
             stage, extensions = restoring(pipe._schema, packing)
             pipe = pipe if stage is None else pipe._then(stage)
@@ -529,7 +529,9 @@ class Pipe(IterableDataset[Any]):
     def _then(self, stage: Stage, draws: bool = False) -> Pipe:
         if isinstance(stage, MarksFiles):
             is_near = self._indexed and not self._node.info.remote
-            stage.checks = FileChecks(self._node if is_near else None, self._categories)
+            stage.checks = FileChecks(
+                self._node if is_near else None, None if self._classes.partial else self._classes.names
+            )
         pipe = self._of(extended(self._node, stage))
         pipe._calls = max(self._calls, stage.number)
         pipe._classes = self._classes.after(stage)

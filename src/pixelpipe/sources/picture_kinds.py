@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from pixelpipe.fields import is_depth
+
 _PHOTO = re.compile("masked|(?:instance|labell?ed|annotated)[-_ ]?(?:image|img|photo)", re.IGNORECASE)
 
 
@@ -11,4 +13,4 @@ def picture_kind(name: str) -> str:
     """What files that go with the images are taken to be, unless the user declares it."""
     if re.search("mask|seg|label|instance|annot|trimap", name, re.IGNORECASE) and not _PHOTO.search(name):
         return "segmentation"
-    return "map" if re.search("depth|disparity", name, re.IGNORECASE) else "image"
+    return "map" if is_depth(name) else "image"

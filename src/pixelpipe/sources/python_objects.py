@@ -20,6 +20,7 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import Failure
+from pixelpipe.deferred.deferrer import Deferrer
 from pixelpipe.errors import call_user_code
 from pixelpipe.fields import KEY, Schema
 from pixelpipe.order.keys import derive
@@ -83,13 +84,17 @@ class Indexable(Source):
     def __init__(self, data: Any, name: str) -> None:
         self.data = data
         self._name = name
+        self._deferrer = Deferrer() if runs_user_code(data) else None
 
     def __len__(self) -> int:
         return len(self.data)
 
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk:
         chunk = Chunk({WHOLE: Objects(indices.tolist())}, keys)
-        chunk.rebuild(self._item, chunk.columns[WHOLE])
+        if self._deferrer is None:
+            chunk.rebuild(self._item, chunk.columns[WHOLE])
+        else:
+            self._deferrer.run(chunk.rebuild, self._item, chunk.columns[WHOLE])
         return chunk
 
     def _item(self, index: int) -> object:

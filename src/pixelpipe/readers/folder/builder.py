@@ -19,7 +19,7 @@ from pixelpipe.readers.folder.class_folders import class_folders, label_by_folde
 from pixelpipe.readers.folder.csv_sheet import Choice
 from pixelpipe.readers.folder.label_table import LabelTable, label_by_table
 from pixelpipe.readers.folder.metadata import add_fields, check_folder_labels, columns_of, read_columns, read_metadata
-from pixelpipe.readers.folder.pairing import Partners, partner_kind
+from pixelpipe.readers.folder.pairing import Partners
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.folder.training_table import check_training_table
 from pixelpipe.readers.other_splits import training_classes
@@ -28,6 +28,7 @@ from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.sizes import current_sizes
 from pixelpipe.sources.files.tree import Tree, TreeFiles
+from pixelpipe.sources.picture_kinds import picture_kind
 from pixelpipe.sources.tables.object_reader import BoxOptions
 from pixelpipe.types import Ints
 
@@ -74,7 +75,7 @@ class FolderBuilder:
 
     def _kind(self, field: str) -> str:
         """A palette shows that the only paired files are masks, whatever their field is called."""
-        return "segmentation" if self.palette is not None and len(self.paired) == 1 else partner_kind(field)
+        return "segmentation" if self.palette is not None and len(self.paired) == 1 else picture_kind(field)
 
     def _images(self) -> Tree:
         everything = self.location.tree(classes=not self.labels and self.metadata is None)

@@ -31,10 +31,10 @@ from pixelpipe.readers.folder.csv_sheet import (
 )
 from pixelpipe.readers.folder.label_table import LabelTable
 from pixelpipe.readers.folder.objects import add_objects
-from pixelpipe.readers.folder.pairing import partner_kind
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.sources.files.tree import TreeFiles
 from pixelpipe.sources.objects import Values
+from pixelpipe.sources.picture_kinds import picture_kind
 from pixelpipe.sources.tables.object_reader import BoxOptions
 from pixelpipe.sources.tables.path_column import PathColumn
 from pixelpipe.types import Array, Ints, Json
@@ -235,7 +235,7 @@ def add_fields(
         if name.lower().endswith(f"_{FILE_COLUMN}") and isinstance(values, list):
             name = name[: -len(f"_{FILE_COLUMN}")]
             contents.columns[name] = TreeFiles(table.tree.take(table.find(list(map(str, values)))[rows].clip(0)))
-            contents.kinds[name] = partner_kind(name)
+            contents.kinds[name] = picture_kind(name)
             continue
         contents.columns[name] = values[rows] if isinstance(values, np.ndarray) else Objects(values).take(rows)
         if table.source is not None and isinstance(column := contents.columns[name], Objects):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pixelpipe.fields import did_you_mean, is_depth
+from pixelpipe.fields import did_you_mean
 from pixelpipe.readers.options import few
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import MISSING, SPLIT, Finder, first_shared, folded, stem
@@ -21,13 +21,6 @@ from pixelpipe.sources.files.tree import Tree
 # Where a suffix may start: at `_mask` or `.jpg`, and at the `x4` of `0001x4`.
 _BOUNDARY = re.compile(r"(?<=.)(?=[-_. ])|(?<=\d)(?=[^\W\d])|\Z", re.S)
 _PREFERRED = ("labeltrainids", "labelids")  # of the several files that Cityscapes has for each image
-
-
-def partner_kind(name: str) -> str:
-    """What a field of files that go with the images is taken to be, unless the user declares it."""
-    if re.search("mask|seg|label|instance|annot|trimap", name, re.I) and "masked" not in name:
-        return "segmentation"
-    return "map" if is_depth(name) else "image"
 
 
 @dataclass(frozen=True)
