@@ -76,8 +76,12 @@ def test_a_module_gets_signals(script, photo):
         assert process.wait(30) == -signal.SIGTERM
 
 
-def test_it_works_under_torchrun(script, photo):
-    command = launch.torchrun_command(launch.free_port(), 1, "-m", "pixelpipe", "run", script, photo)
+@pytest.mark.parametrize("launcher", ["torchrun", "accelerate"])
+def test_it_works_under_a_launcher(script, photo, launcher):
+    arguments = ["-m", "pixelpipe", "run", script, photo]
+    command = launch.torchrun_command(launch.free_port(), 1, *arguments)
+    if launcher == "accelerate":
+        command = [sys.executable, "-m", "accelerate.commands.launch", "--cpu", "--num_processes=1", *arguments]
     result = subprocess.run(command, env=launch._environment(), capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["modules"] == DEFERRED

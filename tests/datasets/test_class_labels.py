@@ -62,6 +62,14 @@ def test_letters_and_names_that_only_look_alike_are_different_classes(tmp_path, 
     assert len(set(labels(READERS[reader](write_tree(tmp_path, files_of(reader, names)))))) == len(names)
 
 
+@pytest.mark.parametrize("reader", ["folder", "labels", "coco"])
+def test_imagenets_own_homonyms_are_different_classes(tmp_path, reader):
+    names = ["Cardigan", "cardigan", *(f"class {number}" for number in range(98))]
+    assert len(set(labels(READERS[reader](write_tree(tmp_path / "imagenet", files_of(reader, names)))))) == 100
+    with pytest.raises(ValueError, match="Cardigan"):
+        READERS[reader](write_tree(tmp_path / "clothes", files_of(reader, names[:10])))
+
+
 def splits(reader, train, val, names=("train", "val")):
     return under(names[0], files_of(reader, train)) | under(names[1], files_of(reader, val))
 

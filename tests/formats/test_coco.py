@@ -106,16 +106,14 @@ def test_an_image_may_be_named_by_its_url_or_repeated():
     assert (coco.keys, coco.doubts) == (["train2017/9.jpg"], [])
 
 
-@pytest.mark.parametrize(
-    ("other", "doubt"),
-    [({"id": 3, "name": "Cat"}, "'cat' and 'Cat'"), ({"id": 3, "name": "cat"}, "'cat' and 'cat'")],
-)
-def test_one_class_under_two_ids_is_doubted_only_if_both_are_used(other, doubt):
+@pytest.mark.parametrize("name", ["Cat", "cat"])
+def test_one_class_under_two_ids_is_refused_only_if_both_are_used(name):
     content = document()
-    content["categories"].append(other)
-    assert read(content).doubts == []
+    content["categories"].append({"id": 3, "name": name})
+    read(content).check_spelling("mine.json")
     content["annotations"] += document(category_id=3)["annotations"]
-    assert doubt in read(content).doubts[0]
+    with pytest.raises(ValueError, match=f"'cat' and '{name}'"):
+        read(content).check_spelling("mine.json")
 
 
 @given(st.lists(st.integers(0, 2400), max_size=30))

@@ -101,7 +101,7 @@ def main():
         "zip": pp.folder(shutil.make_archive(str(ROOT / "a"), "zip", ROOT / "images")).transform(CROP),
         "shards": pp.webdataset(shards).transform(CROP),
     }
-    seen = {name: {"fast": epoch(pipe, 0)} for name, pipe in pipes.items()}
+    seen = {name: {"first": epoch(pipe, 0), "fast": epoch(pipe, 0)} for name, pipe in pipes.items()}
     for name, pipe in pipes.items():
         seen[name]["slow"] = epoch(pipe, 10_000)
     seen |= {"one worker": most_at_once(images), "fork": after_fork(images)}

@@ -44,7 +44,7 @@ def test_a_generator_gives_the_seed_on_one_rank_only():
 @pytest.mark.parametrize("stream", [False, True])
 def test_timeout_ends_a_wait(stream, monkeypatch):
     monkeypatch.setattr("pixelpipe.loader.threads._PATIENCE", 0)
-    release = threading.Event()
+    release, earlier = threading.Event(), set(threading.enumerate())
     pipe = (
         pp.Pipe(range(4)).filter(lambda x: release.wait())
         if stream
@@ -55,9 +55,8 @@ def test_timeout_ends_a_wait(stream, monkeypatch):
             list(pp.Loader(pipe, 2, timeout=0.05, num_workers=1))
     finally:
         release.set()
-    for thread in threading.enumerate():
-        if thread.name.startswith("pixelpipe-"):
-            thread.join(30)
+    for thread in set(threading.enumerate()) - earlier:
+        thread.join(30)
 
 
 def test_prefetch_factor_keeps_that_many_batches_under_way():

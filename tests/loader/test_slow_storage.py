@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from benchmarks.latency import preloading
+from pixelpipe.image.surveys import FILES
 from tests.loader.slow_storage import COUNT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="preloads a library")
@@ -28,6 +29,7 @@ def test_slow_storage(seen):
         assert slow["digest"] == fast["digest"], name
         assert slow["waiting"] >= 8, name
         assert slow["opens"] == fast["opens"] == count, name
+        assert seen[name]["first"]["opens"] <= count + 2 * FILES, name  # a few of each field are looked at as a set
     assert seen["one worker"] == {"calls": 1, "threads": 2}
     assert seen["fork"] == 0
     assert seen["errors"] == [errno.EIO] * 3

@@ -32,7 +32,7 @@ def as_options(message: str) -> str:
     """A message of the library's, with the command line's options in place of Python's arguments."""
     message = re.sub(r"paired=\{'(\w+)': ('[^']*')\}", r"--paired \1=\2", message)
     message = re.sub(r" kpt_shape=\((\d+), (\d)\)", r" -O kpt_shape=\1,\2", message)
-    message = re.sub(r" (row_format|labelled_size|decimal)=", r" -O \1=", message)
+    message = re.sub(r" (row_format|box_format|labelled_size|decimal)=", r" -O \1=", message)
     for argument, option in _SPELLED.items():
         message = message.replace(f" {argument}'", f" {option} '").replace(f" {argument}", f" {option}")
     return message

@@ -9,6 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pixelpipe.formats.problems import refuse
 
 UNNAMED = "N/A"  # among class names, a label that no class has
+# ImageNet has two classes of each name: a bird and a machine, a dog and a sweater, tights and a swimsuit.
+_HOMONYMS = ("crane", "cardigan", "maillot")
+_FEWEST_OF_IMAGENET = 90  # classes; the usual subsets have 100 or 200
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_]{2})")
 
 
@@ -26,13 +29,18 @@ def plain(name: str) -> str:
 
 
 def spelled_twice(names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """The pairs of names that have one `plain` form."""
+    """The pairs of names that have one `plain` form, other than ImageNet's own."""
     seen: dict[str, str] = {}
+    homonyms = []
     for name in names:
-        if (form := plain(name)) in seen:
-            yield seen[form], name
-        else:
+        if (form := plain(name)) not in seen:
             seen[form] = name
+        elif form in _HOMONYMS:
+            homonyms.append((seen[form], name))
+        else:
+            yield seen[form], name
+    if len(seen) < _FEWEST_OF_IMAGENET:
+        yield from homonyms
 
 
 def check_spelling(names: Iterable[str], where: str, fix: str = "") -> None:

@@ -7,12 +7,11 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from pixelpipe.fields import LABEL, Schema
+from pixelpipe.formats.spelling import UNNAMED
 from pixelpipe.sources.class_names import ClassNames, after_stage, categories_in
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.map import Map
 from pixelpipe.stages.rename import Rename
-
-_UNUSED = "N/A"  # the readers' name for a number that no class has
 
 
 class Classes(NamedTuple):
@@ -67,9 +66,9 @@ def joined_classes(parts: Sequence[Classes], schemas: Sequence[Schema]) -> Class
 
 def _conflict(one: Sequence[str], other: Sequence[str]) -> str | None:
     for label, names in enumerate(zip(one, other, strict=False)):
-        if names[0] != names[1] and _UNUSED not in names:
+        if names[0] != names[1] and UNNAMED not in names:
             return f"label {label} is {names[0]!r} in one and {names[1]!r} in another"
-    labels = {name: label for label, name in enumerate(one) if name != _UNUSED}
+    labels = {name: label for label, name in enumerate(one) if name != UNNAMED}
     for label, name in enumerate(other):
         if name in labels and list(one[label : label + 1]) != [name]:
             return f"{name!r} is label {labels[name]} in one and {label} in another"
@@ -78,5 +77,5 @@ def _conflict(one: Sequence[str], other: Sequence[str]) -> str | None:
 
 def _merged(lists: Sequence[Sequence[str]]) -> list[str] | None:
     """Each label's name in whichever list has one, if they all agree."""
-    columns = [set(names) - {_UNUSED} for names in zip_longest(*lists, fillvalue=_UNUSED)]
-    return None if any(len(names) > 1 for names in columns) else [min(names, default=_UNUSED) for names in columns]
+    columns = [set(names) - {UNNAMED} for names in zip_longest(*lists, fillvalue=UNNAMED)]
+    return None if any(len(names) > 1 for names in columns) else [min(names, default=UNNAMED) for names in columns]

@@ -14,15 +14,15 @@ _LEFT = re.compile(r"left|(?<![a-z])l|l(?![a-z])")  # as in left_eye, LEye, eye_
 
 
 class KeypointSource(ColumnSource):
-    """Columns whose keypoints are `mirrored` as `mirror_text` says."""
+    """Columns whose keypoints are `mirrored` as `mirror_text` says. `kinds` declares those of other fields."""
 
-    def __init__(self, columns: Mapping[str, object], name: str | None, mirrored: str) -> None:
+    def __init__(self, columns: Mapping[str, object], name: str | None, mirrored: str, **kinds: str) -> None:
         super().__init__(columns, name)
-        self.mirrored = mirrored
+        self.declared = {**kinds, MIRRORED: mirrored}
 
     def _info(self) -> Info:
         info = super()._info()
-        return replace(info, schema=info.schema.declaring({MIRRORED: self.mirrored}))
+        return replace(info, schema=info.schema.declaring(self.declared))
 
 
 def mirror_order(names: Sequence[str], count: int) -> list[int]:

@@ -37,7 +37,7 @@ class Celeba(Published):
             # Not `boxes`: it locates the face in the uncropped photo, so no transform may move it.
             "uncropped_box": np.hstack([corner, corner + size]).astype(np.float32),
         }
-        return Pipe(KeypointSource(columns, None, mirror_text([_MIRRORED])))
+        return Pipe(KeypointSource(columns, None, mirror_text([_MIRRORED]), uncropped_box="value"))
 
 
 def _rows(file: Pipe) -> dict[str, str]:

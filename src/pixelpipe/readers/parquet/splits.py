@@ -118,9 +118,8 @@ def _refuse_splits(files: list[_File], shown: str) -> None:
     if splits and splits[0].startswith("partial-"):
         raise _partial(shown, splits[0])
     if splits and re.fullmatch(_USUAL, splits[0]):
-        of_split(
-            [f"{shown}{'/'.join(file.parts)}" for file in files], shown, splits[0]
-        )  # which refuses several configs
+        names = [f"{shown}{'/'.join(file.parts)}" for file in files]
+        of_split(names, shown, splits[0])  # which refuses several configs
 
 
 def _is_whole(files: list[_File]) -> bool:
