@@ -19,6 +19,13 @@ from pixelpipe.deferred.tensors import DeferredTensor
 from pixelpipe.image import _core
 from tests.deferred.compare import assert_same, deferred, fates
 
+
+def normalised_then_changed(image):
+    scaled = F.to_tensor(image.resize((9, 7)))
+    normalised = F.normalize(scaled, MEAN, STD)
+    return torch.cat([scaled.mul_(2), normalised])
+
+
 USUAL = T.Compose([T.RandomResizedCrop(24), T.ToTensor(), T.Normalize(MEAN, STD)])
 ENDINGS = {
     "v1": USUAL,
@@ -46,6 +53,10 @@ ENDINGS = {
         ]
     ),
     "functions": lambda image: F.normalize(F.to_tensor(F.resize(image, [9, 7])), MEAN, STD),
+    "v2 functions": lambda image: v2.functional.normalize(ENDINGS["v2"](image), [0.1], [-3]),
+    "normalised apart": lambda image: F.normalize(USUAL(image), MEAN, torch.tensor(STD)),
+    "normalised, then changed": normalised_then_changed,
+    "changed, then normalised": lambda image: F.normalize(F.to_tensor(image.resize((9, 7))).add_(1), MEAN, STD),
 }
 
 

@@ -4,6 +4,19 @@
 #include <cstring>
 
 namespace pixelpipe::png {
+namespace {
+
+// Gives each sample of `count` bytes a byte of its own.
+template <int kDepth>
+void spread(const uint8_t* __restrict in, int count, uint8_t* __restrict out) {
+  constexpr int kInByte = 8 / kDepth;
+  for (int i = 0; i < count; ++i) {
+#pragma GCC unroll 8
+    for (int k = 0; k < kInByte; ++k) out[i * kInByte + k] = in[i] >> (8 - kDepth * (k + 1)) & ((1 << kDepth) - 1);
+  }
+}
+
+}  // namespace
 
 bool Samples::start(const Layout& layout, const codecs::Request& request) {
   layout_ = &layout;
@@ -44,12 +57,11 @@ void Samples::fill_tables() {
 }
 
 const uint8_t* Samples::unpack(const uint8_t* row) {
-  const int depth = layout_->depth, mask = (1 << depth) - 1;
-  uint8_t* const out = unpacked_.reserve(width_);
-  for (int x = 0, bit = left_ * depth, width = width_; x < width; ++x, bit += depth) {
-    out[x] = row[bit >> 3] >> (8 - depth - (bit & 7)) & mask;
-  }
-  return out;
+  const int depth = layout_->depth, in_byte = 8 / depth, before = left_ % in_byte;
+  const int bytes = (before + width_ + in_byte - 1) / in_byte;
+  uint8_t* const out = unpacked_.reserve(bytes * in_byte);
+  (depth == 1 ? spread<1> : depth == 2 ? spread<2> : spread<4>)(row + left_ / in_byte, bytes, out);
+  return out + before;
 }
 
 bool Samples::look_up(const uint8_t* indices, int to) const {

@@ -39,7 +39,7 @@ _CLASSES = {
     f"{_TIMM}.MaybePILToTensor": (True, ()),
 }
 _FUNCTIONS = ("to_tensor", "pil_to_tensor", "convert_image_dtype", "normalize")
-_KEPT_ENDINGS = 64
+KEPT_ENDINGS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def ending_of(transforms: Sequence[Transform], mode: str) -> tuple[Ending | None
     try:
         return _endings[known], count
     except KeyError:
-        if len(_endings) >= _KEPT_ENDINGS:
+        if len(_endings) >= KEPT_ENDINGS:
             _endings.clear()
         with outside_the_fetch():
             ending = _endings[known] = _tabulate(transforms[:count], mode) if count else None

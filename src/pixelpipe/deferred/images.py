@@ -16,7 +16,7 @@ from PIL import Image, ImageFile, ImageFilter, JpegImagePlugin, MpoImagePlugin, 
 from pixelpipe.deferred import steps
 from pixelpipe.deferred.checks import IMAGING, PillowCore, is_exact
 from pixelpipe.deferred.lookalike import Lookalike
-from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, Planes, decode, fits, interleaved
+from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, decode, fits, interleaved
 from pixelpipe.deferred.pillow_core import DeferredCore, rendered
 from pixelpipe.deferred.session import Session, thread
 from pixelpipe.image import _core
@@ -141,7 +141,8 @@ class DeferredImage(Image.Image, metaclass=_ImageClass):
         if (node := node_of(self)) is None:
             interface: dict[str, Any] = vars(Image.Image)["__array_interface__"].fget(self)
             return interface
-        pixels = interleaved(finish(node, "an array"))
+        note_finish(node, "an array")
+        pixels = interleaved(rendered(node))
         shape = pixels.shape if BANDS[node.mode] > 1 else pixels.shape[:2]
         return {"version": 3, "data": pixels.tobytes(), "shape": shape, "typestr": "|u1"}
 
@@ -275,12 +276,6 @@ def node_of(image: object) -> Node | None:
     core = vars(image).get("_im")
     node = core.node if type(core) is DeferredCore else None
     return node if node is not None and (node.mode, node.size) == (image.mode, image.size) else None
-
-
-def finish(node: Node, result: str) -> Planes:
-    """The pixels of an image that is about to become `result`."""
-    note_finish(node, result)
-    return rendered(node)
 
 
 def note_finish(node: Node, result: str) -> None:

@@ -115,6 +115,11 @@ def _is_pending(value: object) -> bool:
     return isinstance(value, DeferredTensor) and "_values" not in vars(value)
 
 
+def parts_of(value: object) -> tuple[Node, Ending] | None:
+    """What a tensor will be made of, if its values have not been computed."""
+    return (value._node, value._ending) if isinstance(value, DeferredTensor) and _is_pending(value) else None
+
+
 @cache
 def _class_for(kind: type[torch.Tensor]) -> type[DeferredTensor]:
     if kind is torch.Tensor:

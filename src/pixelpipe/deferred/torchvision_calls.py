@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from PIL import Image
 
 from pixelpipe.deferred import steps
 from pixelpipe.deferred.checks import as_image, sample
-from pixelpipe.deferred.endings import ending_of, starts_an_ending
-from pixelpipe.deferred.images import DeferredImage, finish, node_of, note_finish
+from pixelpipe.deferred.endings import KEPT_ENDINGS, Ending, ending_of, starts_an_ending
+from pixelpipe.deferred.images import DeferredImage, node_of, note_finish
 from pixelpipe.deferred.nodes import Node, contiguous, fits, planes_of
 from pixelpipe.deferred.pillow_core import DeferredCore
 from pixelpipe.deferred.session import Session
-from pixelpipe.deferred.tensors import settle, tensor_of
+from pixelpipe.deferred.tensors import parts_of, settle, tensor_of
 from pixelpipe.image import _core
 from pixelpipe.types import Array
 
@@ -69,7 +70,14 @@ def to_tensor(session: Session, original: Function, pic: object) -> object:
     if not usable or not _scales_alike(original) or (node := _final_node(pic)) is None:
         return original(pic)
     session.is_used = True
-    return _rescaled(np.ascontiguousarray(finish(node, "a tensor")), 1, _ZEROS, _FULL_SCALE)
+    note_finish(node, "a tensor")
+    return tensor_of(node, _scaling(), session)
+
+
+@cache
+def _scaling() -> Ending:
+    example = _rescaled(np.tile(np.arange(256, dtype=np.uint8), (3, 2, 1)), 1, _ZEROS, _FULL_SCALE)
+    return Ending(example.numpy()[:, 0].copy(), False, example)
 
 
 def to_dtype(
@@ -85,13 +93,21 @@ def to_dtype(
 def normalize(
     session: Session, original: Function, image: object, mean: object, std: object, inplace: bool = False
 ) -> object:
-    values, means, deviations = _array_of(image, torch.float32), _per_channel(mean), _per_channel(std)
-    usable = values is not None and means and deviations and min(map(abs, deviations)) > 1e-30
-    if not usable or inplace or not _normalizes_alike(original):
-        return original(image, mean=mean, std=std, inplace=inplace)
-    assert values is not None and means and deviations
-    session.is_used = True
-    return _like(image, _rescaled(values, 1, means, deviations))
+    means, deviations = _per_channel(mean), _per_channel(std)
+    if means and deviations and min(map(abs, deviations)) > 1e-30 and not inplace and _normalizes_alike(original):
+        if (parts := parts_of(image)) and parts[1].tables is not None and len(parts[1].tables) == 3:
+            return tensor_of(parts[0], _normalized(parts[1], tuple(means), tuple(deviations)), session)
+        if (values := _array_of(image, torch.float32)) is not None:
+            session.is_used = True
+            return _like(image, _rescaled(values, 1, means, deviations))
+    return original(image, mean=mean, std=std, inplace=inplace)
+
+
+@lru_cache(KEPT_ENDINGS)
+def _normalized(ending: Ending, means: tuple[float, ...], deviations: tuple[float, ...]) -> Ending:
+    assert ending.tables is not None
+    tables = _rescaled(ending.tables.reshape(3, 1, 256), 1, list(means), list(deviations))
+    return replace(ending, tables=tables.numpy().reshape(3, 256))
 
 
 def _rescaled(values: Array, scale: float, means: list[float], deviations: list[float]) -> torch.Tensor:
