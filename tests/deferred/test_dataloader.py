@@ -207,3 +207,11 @@ def test_explain_counts_the_images_and_names_the_line(jpegs, workers):
 )
 def test_explain_says_what_else_became_of_images(jpegs, name, words):
     assert words in patterns.loader(pp.DataLoader, name, jpegs, batch_size=4).explain()
+
+
+def test_images_are_deferred_however_many_fetches_have_none(photo):
+    def kind(index):
+        return type(Image.open(photo)).__module__ if index >= 1000 and (index < 1300 or index % 50 == 0) else None
+
+    kinds = list(pp.DataLoader(range(2000), batch_size=None, collate_fn=kind))
+    assert set(kinds[1300::50]) == {"pixelpipe.deferred.images"}

@@ -11,11 +11,12 @@ from pixelpipe.deferred.hooks import deferring
 from pixelpipe.deferred.nodes import Reuse
 from pixelpipe.deferred.report import Report
 from pixelpipe.deferred.session import Session
+from pixelpipe.deferred.shared_memory import SharedBlocks
 
 T = TypeVar("T")
 
-# After this many fetches in a row without an image, only one in _RETRY is watched, since that costs some microseconds.
-_PATIENCE, _RETRY = 3, 32
+# Watching a fetch costs a tenth of a millisecond. So while no image has been seen, ever fewer are watched.
+_LONGEST_PAUSE = 1000
 
 
 @dataclass(eq=False)
@@ -24,19 +25,23 @@ class Deferrer:
 
     reuse: Reuse = field(default_factory=Reuse)
     pool: BufferPool = field(default_factory=BufferPool)
-    idle_fetches: int = 0
+    shared: SharedBlocks = field(default_factory=SharedBlocks)
+    has_images: bool = False
+    pause: int = 0  # fetches between two that are watched
+    unwatched: int = 0  # of those, how many are still to come
 
     def __reduce__(self) -> tuple[object, ...]:
         return Deferrer, ()
 
     def run(self, function: Callable[..., T], *arguments: object, report: Report | None = None) -> T:
-        if self.idle_fetches >= _PATIENCE and self.idle_fetches % _RETRY and report is None:
-            self.idle_fetches += 1
+        if self.unwatched:
+            self.unwatched -= 1
             return function(*arguments)
-        session = Session(self.reuse, self.pool, report)
+        session = Session(self.reuse, self.pool, self.shared, report)
         try:
             with deferring(session):
                 return function(*arguments)
         finally:
             self.reuse.fade()
-            self.idle_fetches = 0 if session.is_used else self.idle_fetches + 1
+            self.has_images |= session.is_used
+            self.unwatched = self.pause = 0 if self.has_images else min(2 * self.pause + 1, _LONGEST_PAUSE)

@@ -61,14 +61,18 @@ class MarkedCollate:
 
 
 class _DeferringFetcher(fetch._BaseDatasetFetcher):
-    def defer(self, mark: MarkedCollate) -> None:
-        self._deferrer, self._explains = mark._deferrer, mark._explains
+    def defer(self, mark: MarkedCollate, torchs_fetch: Callable[..., object]) -> None:
+        self._deferrer, self._explains, self._fetch = mark._deferrer, mark._explains, torchs_fetch
 
     def fetch(self, possibly_batched_index: object) -> object:  # type: ignore[override]
+        deferrer = self._deferrer
+        if deferrer.unwatched:  # as its `run` would, whose call a Dataset of small tensors would notice
+            deferrer.unwatched -= 1
+            return self._fetch(self, possibly_batched_index)
         if not self._explains:
-            return self._deferrer.run(super().fetch, possibly_batched_index)
+            return deferrer.run(self._fetch, self, possibly_batched_index)
         report = Report()
-        self._deferrer.run(super().fetch, possibly_batched_index, report=report)
+        Deferrer().run(self._fetch, self, possibly_batched_index, report=report)
         return report.fates
 
 
@@ -96,9 +100,9 @@ def _watch_fetchers() -> None:
         if type(collate_fn) is not MarkedCollate:
             return create(kind, dataset, auto_collation, collate_fn, drop_last)
         fetcher = create(kind, dataset, auto_collation, collate_fn.__wrapped__, drop_last)
-        if type(fetcher) in _FETCHERS:
-            fetcher.__class__ = _FETCHERS[type(fetcher)]
-            fetcher.defer(collate_fn)
+        if (ordinary := type(fetcher)) in _FETCHERS:
+            fetcher.__class__ = _FETCHERS[ordinary]
+            fetcher.defer(collate_fn, ordinary.fetch)
         return fetcher
 
     vars(create_fetcher)["defers"] = True

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pixelpipe.chunks.buffers import BufferPool
 from pixelpipe.deferred.nodes import Node, Reuse
 from pixelpipe.deferred.report import Report
+from pixelpipe.deferred.shared_memory import SharedBlocks
 
 _MOST_HELD_BYTES = 12 << 20
 
@@ -18,10 +19,10 @@ _MOST_HELD_BYTES = 12 << 20
 class Session:
     """One fetch. `recording` is set while one of Pillow's methods runs that may be given pixels that are not there."""
 
-    __slots__ = ("_held", "_waiting", "deferred", "is_used", "pool", "recording", "report", "reuse")
+    __slots__ = ("_held", "_waiting", "deferred", "is_used", "pool", "recording", "report", "reuse", "shared")
 
-    def __init__(self, reuse: Reuse, pool: BufferPool, report: Report | None = None) -> None:
-        self.reuse, self.pool, self.report = reuse, pool, report
+    def __init__(self, reuse: Reuse, pool: BufferPool, shared: SharedBlocks, report: Report | None = None) -> None:
+        self.reuse, self.pool, self.shared, self.report = reuse, pool, shared, report
         self.deferred: list[weakref.ref[object]] = []  # images and tensors
         self.recording = False
         self.is_used = False

@@ -203,6 +203,6 @@ def _is_like(tensor: object, shape: tuple[int, ...], dtype: torch.dtype, kind: t
 
 def _empty_batch(shape: tuple[int, ...], dtype: torch.dtype, shared: bool, session: Session) -> torch.Tensor:
     if shared:  # a worker's batch goes to the main process in this memory
-        storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)  # type: ignore[no-untyped-call]
+        storage = session.shared.empty(math.prod(shape) * dtype.itemsize)
         return torch.empty(0, dtype=dtype, device=_CPU).set_(storage).resize_(shape)
     return torch.from_numpy(session.pool.empty(shape, np.uint8 if dtype is torch.uint8 else np.float32))
