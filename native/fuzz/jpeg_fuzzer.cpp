@@ -11,7 +11,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static jpeg::Decoder decoder;
   testing::Random random(std::accumulate(data, data + size, uint64_t{size}));
   jpeg::Status status;
-  if (const char* violation = testing::find_inconsistency(decoder, {data, data + size}, random, status)) {
+  const jpeg::Status checked = decoder.check(data, size);
+  const char* violation = testing::find_inconsistency(decoder, {data, data + size}, random, status);
+  if (!violation && status == jpeg::Status::kOk && checked != status) violation = "it decodes, but fails the check";
+  if (violation) {
     std::fprintf(stderr, "%s\n", violation);
     std::abort();
   }
