@@ -156,10 +156,12 @@ def race(title, contenders, seconds, rounds):
     )
 
 
-def on_one_core(module, description):
-    """Reads the command line, and keeps this process and its libraries to one core."""
+def on_one_core(module, description, **folders):
+    """Reads the command line, which may name further `folders`, and keeps this process and its libraries to one core."""
     parser = argparse.ArgumentParser(f"python -m benchmarks.{module}", description=description)
     parser.add_argument("coco", type=Path, help="a folder with val2017/ and annotations/")
+    for name, text in folders.items():
+        parser.add_argument(name, type=Path, help=text)
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn (default: 1.5)")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

@@ -43,10 +43,10 @@ void resize_across(const Taps& taps, const LaneTaps&, ConstPlane in, PlaneOf<int
   for (int y = 0; y < in.height; ++y) {
     for (int x = 0; x < taps.outputs; ++x) {
       const int16_t* weights = &taps.weights[static_cast<size_t>(x) * taps.width];
-      int32_t sum = 1 << (taps.precision - 1);
+      int32_t sum = taps.start_across();
       for (int k = 0; k < taps.width; ++k) sum += weights[k] * in.row(y)[taps.first[x] + k];
       const int32_t doubled = ((sum - taps.doubt) >> taps.precision) + ((sum + taps.doubt) >> taps.precision);
-      out.row(y)[x] = static_cast<int16_t>(std::clamp(doubled, 0, 510));
+      out.row(y)[x] = static_cast<int16_t>(std::clamp<int32_t>(doubled, 0, taps.ceiling()));
     }
   }
 }
@@ -55,7 +55,7 @@ void resize_down(const Taps& taps, PlaneOf<int16_t> in, Plane out) {
   for (int y = 0; y < taps.outputs; ++y) {
     const int16_t* weights = &taps.weights[static_cast<size_t>(y) * taps.width];
     for (int x = 0; x < out.width; ++x) {
-      int32_t sum = 1 << taps.precision;
+      int32_t sum = taps.start_down();
       for (int k = 0; k < taps.width; ++k) sum += weights[k] * in.row(taps.first[y] + k)[x];
       out.row(y)[x] = static_cast<uint8_t>(std::clamp(sum >> (taps.precision + 1), 0, 255));
     }

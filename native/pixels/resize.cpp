@@ -21,7 +21,10 @@ void prepare(const Image& image, const Axis& x, const Axis& y, const Rect& windo
   // Either library is within half a level of the exact result before its last rounding. Leaving doubtful sums at
   // halfway keeps this one within half a level too, with the error of its weights, and so within one level of both.
   const bool bilinear = x.antialias && x.interpolation == Interpolation::kBilinear;
-  const double doubt = bilinear ? std::min(across.error + down.error, 0.25) : 0;
+  // OpenCV does not round between the passes, and a doubt of a quarter keeps the nearest half level.
+  const double doubt = x.opencv ? 0.25 : bilinear ? std::min(across.error + down.error, 0.25) : 0;
+  const bool overshoots = x.interpolation == Interpolation::kBicubic || x.interpolation == Interpolation::kLanczos;
+  across.headroom = down.headroom = x.opencv && overshoots ? 128 : 0;
   across.doubt = static_cast<int>(std::ceil(std::ldexp(doubt, across.precision)));
 }
 

@@ -59,7 +59,7 @@ PP_TARGET_AVX512 void resize_across(const Rows& shared, const Taps& taps, const 
   const Rows rows = shared;
   const int steps = kSteps ? kSteps : rows.steps;
   const __m512i bits = _mm512_set1_epi32(taps.precision), doubts = _mm512_set1_epi32(2 * taps.doubt);
-  const __m512i low = _mm512_set1_epi32((1 << (taps.precision - 1)) - taps.doubt);
+  const __m512i low = _mm512_set1_epi32(taps.start_across() - taps.doubt), ceiling = _mm512_set1_epi16(taps.ceiling());
   const uint8_t* from[kPlanes];
   for (int c = 0; c < kPlanes; ++c) from[c] = in.data[c] + y * in.stride;
   int16_t* to = rows.row(y);
@@ -83,8 +83,7 @@ PP_TARGET_AVX512 void resize_across(const Rows& shared, const Taps& taps, const 
       }
     }
     for (int c = 0; c < kPlanes; ++c, to += 2 * kGroup) {
-      _mm512_store_si512(to,
-                         _mm512_min_epu16(_mm512_packus_epi32(doubled[0][c], doubled[1][c]), _mm512_set1_epi16(510)));
+      _mm512_store_si512(to, _mm512_min_epu16(_mm512_packus_epi32(doubled[0][c], doubled[1][c]), ceiling));
     }
   }
 }
@@ -111,7 +110,7 @@ PP_TARGET_AVX512 void resize_down(const Rows& rows, const Taps& taps, const Imag
     from[k + 1] = rows.row(taps.first[y] + k + is_pair);
     pairs[k / 2] = _mm512_set1_epi32(pair(weights[k], weights[k + is_pair] * is_pair));
   }
-  const __m512i bits = _mm512_set1_epi32(taps.precision + 1), half = _mm512_set1_epi32(1 << taps.precision);
+  const __m512i bits = _mm512_set1_epi32(taps.precision + 1), half = _mm512_set1_epi32(taps.start_down());
   uint8_t* to[kPlanes];
   Conversion conversions[kPlanes];
   for (int c = 0; c < kPlanes; ++c) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "common/simd.h"
 
@@ -46,6 +47,11 @@ using Ints = int32_t __attribute__((vector_size(8)));
 Doubles magnitude(Doubles x) { return Doubles(Bits(x) & INT64_MAX); }
 Doubles greater(Doubles a, Doubles b) { return a > b ? a : b; }
 
+void normalize(double* weights, int count) {
+  const double total = std::accumulate(weights, weights + count, 0.0);
+  for (int k = 0; k < count; ++k) weights[k] /= total;
+}
+
 class Filter {
  public:
   explicit Filter(const Axis& axis)
@@ -53,17 +59,20 @@ class Filter {
         nearest_(axis.interpolation < Interpolation::kBilinear),
         cubic_(axis.interpolation == Interpolation::kBicubic),
         lanczos_(axis.interpolation == Interpolation::kLanczos),
+        area_(axis.interpolation >= Interpolation::kArea),
         scale_(axis.extent / axis.outputs),
         stretch_(axis.antialias ? std::max(scale_, 1.0) : 1.0),
         inverse_(1 / stretch_),
-        reach_(stretch_ * (lanczos_ ? 3
-                           : cubic_ ? 2
-                                    : 1)) {}
+        reach_(stretch_ * (area_      ? scale_ / 2 + 1
+                           : lanczos_ ? 3 + axis.opencv
+                           : cubic_   ? 2
+                                      : 1)) {}
 
   int max_taps() const { return nearest_ ? 1 : static_cast<int>(std::min<double>(2 * reach_ + 2, axis_.inputs)); }
 
   Span span(int output) const {
     if (nearest_) return {nearest(output), 1};
+    if (area_) return covered(output);
     const double middle = centre(output);
     const int first = static_cast<int>(std::clamp(middle - reach_ + 0.5, 0.0, axis_.inputs - 1.0));
     const int end = static_cast<int>(std::clamp<double>(middle + reach_ + 0.5, first + 1.0, axis_.inputs));
@@ -74,6 +83,8 @@ class Filter {
     const double middle = centre(output);
     if (span.size == 1) {
       weights[0] = 1;
+    } else if (area_) {
+      weigh_by_area(output, span, weights);
     } else if (axis_.antialias) {  // taps beyond the edge are dropped
       double total = 0;
       for (int k = 0; k < span.size; ++k) {
@@ -84,10 +95,14 @@ class Filter {
     } else {  // the edge is repeated
       std::fill_n(weights, span.size, 0.0);
       const int left = static_cast<int>(std::floor(middle - 0.5));
-      for (int input = left - 1; input <= left + 2; ++input) {
+      const int radius = lanczos_ ? 4 : 2;
+      for (int input = left + 1 - radius; input <= left + radius; ++input) {
         const double x = input - middle + 0.5;
-        weights[std::clamp(input - span.first, 0, span.size - 1)] += cubic_ ? cubic(x, -0.75) : triangle(x);
+        weights[std::clamp(input - span.first, 0, span.size - 1)] += lanczos_ ? lanczos4(x)
+                                                                     : cubic_ ? cubic(x, -0.75)
+                                                                              : triangle(x);
       }
+      if (lanczos_) normalize(weights, span.size);
     }
   }
 
@@ -117,10 +132,41 @@ class Filter {
  private:
   double centre(int output) const { return axis_.origin + scale_ * (output + 0.5); }
 
+  // Where an output begins. OpenCV divides in this order, which decides a place on a boundary.
+  double opencv_start(int output) const { return output * (1 / (axis_.outputs / axis_.extent)); }
+
+  Span covered(int output) const {
+    const int first = std::min(static_cast<int>(opencv_start(output)), axis_.inputs - 1);
+    const double end = axis_.interpolation == Interpolation::kAreaUp ? first + 2 : std::ceil(opencv_start(output + 1));
+    return {first, static_cast<int>(std::clamp<double>(end, first + 1, axis_.inputs)) - first};
+  }
+
+  void weigh_by_area(int output, Span span, double* weights) const {
+    if (axis_.interpolation == Interpolation::kAreaUp) {
+      const double beyond = static_cast<float>(output + 1 - (span.first + 1) * (axis_.outputs / axis_.extent));
+      weights[1] = beyond > 0 ? beyond - std::floor(beyond) : 0;
+      weights[0] = 1 - weights[1];
+      return;
+    }
+    const double start = opencv_start(output), end = opencv_start(output + 1);
+    for (int k = 0; k < span.size; ++k) {
+      weights[k] = std::min<double>(span.first + k + 1, end) - std::max<double>(span.first + k, start);
+    }
+    normalize(weights, span.size);
+  }
+
+  // OpenCV 4 takes its exact neighbours in steps of 1/65536.
+  int nearest_in_opencv(int output) const {
+    if (axis_.interpolation == Interpolation::kNearest) return static_cast<int>(opencv_start(output));
+    const int64_t step = ((int64_t{axis_.inputs} << 16) + axis_.outputs / 2) / axis_.outputs;
+    return static_cast<int>(std::max<int64_t>(step * output + step / 2 - axis_.inputs % 2, 0) >> 16);
+  }
+
   // In single precision, which decides where torch falls at a boundary.
   int nearest(int output) const {
     if (axis_.interpolation == Interpolation::kPillowNearest)
       return std::min(nearest_in_pillow(output), axis_.inputs - 1);
+    if (axis_.opencv) return std::min(nearest_in_opencv(output), axis_.inputs - 1);
     const float scale = static_cast<float>(axis_.inputs) / static_cast<float>(axis_.outputs);
     const float position = static_cast<float>(output) + (axis_.interpolation == Interpolation::kNearest ? 0.f : 0.5f);
     return std::min(static_cast<int>(position * scale), axis_.inputs - 1);
@@ -139,11 +185,17 @@ class Filter {
   mutable int summed_ = 0;
   mutable double sum_ = 0;
   const Axis& axis_;
-  bool nearest_, cubic_, lanczos_;
+  bool nearest_, cubic_, lanczos_, area_;
   double scale_, stretch_, inverse_, reach_;
 };
 
 }  // namespace
+
+double lanczos4(double x) {
+  x = std::abs(x);
+  if (x < 1e-9) return 1;
+  return x < 4 ? sine_of_half_turns(x) * sine_of_half_turns(x / 4) * 4 / (kPi * kPi * x * x) : 0;
+}
 
 Span Axis::sources(Span window) const {
   const Filter filter(*this);

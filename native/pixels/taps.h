@@ -6,7 +6,11 @@
 
 namespace pixelpipe::pixels {
 
-enum class Interpolation { kNearest, kNearestExact, kPillowNearest, kBilinear, kBicubic, kLanczos };
+// The last two are OpenCV's INTER_AREA: where neither axis grows, and where one does.
+enum class Interpolation { kNearest, kNearestExact, kPillowNearest, kBilinear, kBicubic, kLanczos, kArea, kAreaUp };
+
+// The Lanczos window of OpenCV, which reaches four pixels.
+double lanczos4(double x);
 
 struct Span {
   int first;
@@ -24,6 +28,7 @@ struct Axis {
   double extent;
   Interpolation interpolation;
   bool antialias;
+  bool opencv = false;  // whether it takes OpenCV's nearest pixels and wider Lanczos, and clips only after both passes
 
   // The inputs that these outputs are made from.
   Span sources(Span window) const;
@@ -38,8 +43,14 @@ struct Taps {
   int precision = 0;
   double error = 0;  // in levels, the most by which rounding the weights moves a sum, here and in Pillow together
   int doubt = 0;     // the first pass leaves a sum that is this close to halfway between two levels at halfway
+  int headroom = 0;  // the first pass keeps this many levels beyond black and white, by adding as many to each sum
   std::vector<int> first;
   std::vector<int16_t> weights;
+
+  // What a sum starts from in each pass, and the largest result of the first.
+  int start_across() const { return (2 * headroom + 1) << (precision - 1); }
+  int start_down() const { return (1 - 2 * headroom) * (1 << precision); }
+  int16_t ceiling() const { return static_cast<int16_t>(510 + 4 * headroom); }
 
   // Takes torch's weights for a window of outputs, with inputs counted from the start of axis.sources(window).
   // No tap lies outside those sources.

@@ -10,6 +10,7 @@
 #include "python/exact.h"
 #include "python/gil.h"
 #include "python/keys.h"
+#include "python/patches.h"
 #include "python/programs.h"
 #include "python/reading.h"
 #include "python/sources.h"
@@ -212,6 +213,7 @@ NB_MODULE(_core, module) {
 
   define_exact(module);
   define_keys(module);
+  define_patches(module);
   define_programs(module);
   define_reading(module);
   define_store(module);

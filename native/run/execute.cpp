@@ -70,6 +70,7 @@ void apply(const Action& action, const Action* end, Image& image, Workspace& wor
     case Kind::kTranspose:
       return transpose(image, workspace);
     case Kind::kAffine: {
+      if (action.operation->apply) return action.operation->apply(action, image, workspace);
       const auto sampling = static_cast<pixels::Sampling>(action.integers[0]);
       return warp(image, {action.values, action.out.width, action.out.height, sampling, action.constants}, workspace);
     }

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "run/arguments.h"
+
 namespace pixelpipe::run {
 namespace {
 
@@ -45,7 +47,9 @@ Positions::Positions(const Action& action)
           pixels::first_row({action.values, action.out.width, action.out.height, pixels::Sampling::kNearest, nullptr},
                             action.in.width, action.in.height)),
       half_width_(static_cast<float>(action.in.width) / 2),
-      half_height_(static_cast<float>(action.in.height) / 2) {}
+      half_height_(static_cast<float>(action.in.height) / 2) {
+  if (action.operation->trace_back) refuse("%s cannot be among steps that blend a plane", action.operation->name);
+}
 
 Lookup::Axes::Axes(const std::vector<Action>& actions, size_t first, size_t end, Size size)
     : across(size.width), down(size.height) {
@@ -91,6 +95,7 @@ void Lookup::build(const std::vector<Action>& actions, Size size) {
 }
 
 void Lookup::unwarp(const Action& action, int filled, const Axes& before) {
+  if (action.operation->trace_back) return trace_back(action, filled, before);
   const Positions positions(action);
   const Size in = action.in;
   for (size_t i = 0; i < xs_.size(); ++i) {
@@ -102,6 +107,22 @@ void Lookup::unwarp(const Action& action, int filled, const Axes& before) {
       before.follow(x, y);
     }
     xs_[i] = x, ys_[i] = y;
+  }
+}
+
+void Lookup::trace_back(const Action& action, int filled, const Axes& before) {
+  constexpr size_t kBlock = 256;
+  int xs[kBlock], ys[kBlock];
+  for (size_t start = 0; start < xs_.size(); start += kBlock) {
+    const int count = static_cast<int>(std::min(kBlock, xs_.size() - start));
+    std::copy_n(&xs_[start], count, xs);
+    std::copy_n(&ys_[start], count, ys);
+    action.operation->trace_back(action, xs, ys, count);
+    for (int i = 0; i < count; ++i) {
+      int &x = xs_[start + i], &y = ys_[start + i];
+      if (x < 0) continue;
+      xs[i] < 0 ? void(x = filled) : before.follow(x = xs[i], y = ys[i]);
+    }
   }
 }
 

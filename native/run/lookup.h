@@ -61,6 +61,7 @@ class Lookup {
   };
 
   void unwarp(const Action& action, int filled, const Axes& before);
+  void trace_back(const Action& action, int filled, const Axes& before);
   void find_reaches();
   template <typename T>
   void gather_lines(PlaneOf<const T> source, const Rect& box, const std::vector<T>& fills, T* out) const;

@@ -5,6 +5,7 @@
 #include "pixels/steps.h"
 #include "run/arguments.h"
 #include "run/exact_operations.h"
+#include "run/opencv_operations.h"
 
 namespace pixelpipe::run {
 namespace {
@@ -103,7 +104,7 @@ void cover(const Action& action, Image& image, Workspace& workspace) {
 
 const std::vector<Operation>& operations() {
   // Never destroyed, since a daemon thread may still be at work when the process exits.
-  static const auto& table = *new std::vector<Operation>(with_exact_operations({
+  static const auto& table = *new std::vector<Operation>(with_opencv_operations(with_exact_operations({
       {"crop", Kind::kCrop},
       {"resize", Kind::kResize},
       {"hflip", Kind::kHflip, kOnFloats},
@@ -131,7 +132,7 @@ const std::vector<Operation>& operations() {
       {"permute", Kind::kPixels, kPointwise, read_order, reorder},
       {"blur", Kind::kPixels, 0, read_gaussian, gaussian},
       {"box_blur", Kind::kPixels, 0, read_sigmas, boxes},
-  }));
+  })));
   return table;
 }
 

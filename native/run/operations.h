@@ -41,8 +41,13 @@ struct Operation {
   unsigned traits = 0;
   // Checks one image's arguments and puts them into the action. Null if there are none, or the plan reads them.
   void (*read)(Arguments&, Action&) = nullptr;
-  // For kPixels, kErase and kResample.
+  // For kPixels, kErase and kResample, and for a kAffine that has its own `read`.
   void (*apply)(const Action&, pixels::Image&, pixels::Workspace&) = nullptr;
+  // The part of the input that the wanted pixels are made from. Null if the kind or the traits say it.
+  Rect (*needs)(const Action&) = nullptr;
+  // For masks, in a kAffine that has its own `read`: replaces output pixels by those that they show. An x of -1 is
+  // fill.
+  void (*trace_back)(const Action&, int* xs, int* ys, int count) = nullptr;
 };
 
 const std::vector<Operation>& operations();

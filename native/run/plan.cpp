@@ -83,7 +83,8 @@ void Plan::add(const Step& step, size_t row) {
     refuse("%s needs 1 or 3 channels, not %d", operation->name, channels_);
   }
   Action& action = append(actions, operation);
-  switch (operation->kind) {
+  action.step = &step, action.row = row;
+  switch (operation->read ? Kind::kPixels : operation->kind) {
     case Kind::kCrop:
       action.rect = arguments.rect(-kMaxSide, 1);
       action.edge = pixels::Edge::kConstant;
@@ -107,7 +108,6 @@ void Plan::add(const Step& step, size_t row) {
         refuse("%s: Lanczos needs antialias", arguments.name());
       action.x = {size_.width, action.out.width, 0, static_cast<double>(size_.width), interpolation, antialias};
       action.y = {size_.height, action.out.height, 0, static_cast<double>(size_.height), interpolation, antialias};
-      if (action.out.width == size_.width && action.out.height == size_.height) return actions.pop_back();
       break;
     }
     case Kind::kAffine:
@@ -127,6 +127,9 @@ void Plan::add(const Step& step, size_t row) {
       refuse("%s needs to_float before it", arguments.name());
     default:
       if (operation->read) operation->read(arguments, action);
+  }
+  if (action.kind == Kind::kResize && action.out.width == size_.width && action.out.height == size_.height) {
+    return actions.pop_back();
   }
   channels_ = action.channels;
   check_sides(arguments.name(), size_ = action.out);

@@ -42,6 +42,8 @@ struct Action {
   int integers[pixels::kMaxChannels];
   uint64_t key;
   const float* constants;
+  const Step* step;  // with `row`, for an operation whose arguments are too many to copy
+  size_t row;
 
   // Zeroing it all would be a good part of the cost of a small image.
   Action(const Operation* operation, Size size, int channels)

@@ -27,6 +27,7 @@ Span covered(Span shown, int size, Edge edge) {
 }
 
 Rect needed_by(const Action& action) {
+  if (action.operation->needs) return action.operation->needs(action);
   const Rect& wanted = action.wanted;
   switch (action.kind) {
     case Kind::kCrop:

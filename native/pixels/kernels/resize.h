@@ -9,17 +9,19 @@ class Rounder {
  public:
   PP_INLINE explicit Rounder(const Taps& taps)
       : bits_(Ints{} + taps.precision),
-        low_(Ints{} + ((1 << (taps.precision - 1)) - taps.doubt)),
-        high_(low_ + 2 * taps.doubt) {}
+        low_(Ints{} + (taps.start_across() - taps.doubt)),
+        high_(low_ + 2 * taps.doubt),
+        ceiling_(Shorts{} + taps.ceiling()) {}
 
   PP_INLINE void write(int16_t* to, Ints a, Ints b) const {
-    store(to, lesser(narrow_positive(doubled(a), doubled(b)), Shorts{} + 510));
+    store(to, lesser(narrow_positive(doubled(a), doubled(b)), ceiling_));
   }
 
  private:
   PP_INLINE Ints doubled(Ints sum) const { return shifted_down(sum + low_, bits_) + shifted_down(sum + high_, bits_); }
 
   Ints bits_, low_, high_;
+  Shorts ceiling_;
 };
 
 // Does kShorts columns of a strip of rows, so that their masks and weights stay in registers.
@@ -101,9 +103,9 @@ void resize_across(const Taps& taps, const LaneTaps& lanes, ConstPlane in, Plane
 
 template <int kTaps>
 PP_INLINE void resize_row(const int16_t* from, std::ptrdiff_t stride, const int16_t* __restrict weights, int taps,
-                          int precision, uint8_t* __restrict to, int width) {
+                          const Taps& all, uint8_t* __restrict to, int width) {
   if (kTaps) taps = kTaps;
-  const Ints bits = Ints{} + (precision + 1), half = Ints{} + (1 << precision);
+  const Ints bits = Ints{} + (all.precision + 1), half = Ints{} + all.start_down();
   for (int x = 0; x < width; x += kBytes) {
     Ints sums[4] = {half, half, half, half};
     for (int k = 0; k < taps; k += 2) {
@@ -126,16 +128,16 @@ void resize_down(const Taps& taps, PlaneOf<int16_t> in, Plane out) {
     const int16_t* from = in.row(taps.first[y]);
     switch (count) {
       case 2:
-        resize_row<2>(from, in.stride, weights, count, taps.precision, out.row(y), out.width);
+        resize_row<2>(from, in.stride, weights, count, taps, out.row(y), out.width);
         break;
       case 3:
-        resize_row<3>(from, in.stride, weights, count, taps.precision, out.row(y), out.width);
+        resize_row<3>(from, in.stride, weights, count, taps, out.row(y), out.width);
         break;
       case 4:
-        resize_row<4>(from, in.stride, weights, count, taps.precision, out.row(y), out.width);
+        resize_row<4>(from, in.stride, weights, count, taps, out.row(y), out.width);
         break;
       default:
-        resize_row<0>(from, in.stride, weights, count, taps.precision, out.row(y), out.width);
+        resize_row<0>(from, in.stride, weights, count, taps, out.row(y), out.width);
     }
   }
 }

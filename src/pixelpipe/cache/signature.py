@@ -18,6 +18,7 @@ from pixelpipe.cache.serialize import flatten
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.dataset_transform import DatasetTransform
 from pixelpipe.stages.transform import TransformStage
+from pixelpipe.transforms.adapters.albumentations.pipeline import Pipeline
 from pixelpipe.transforms.base import Transform
 
 CONSTANTS = (type(None), bool, int, float, str, bytes, PurePath, enum.Enum, torch.dtype, np.dtype, np.generic, range)
@@ -87,6 +88,8 @@ def _settings(value: object) -> dict[str, object]:
         value = value.current()
     if isinstance(value, TransformStage):
         return {"chain": value.chain, "record": value.record}
+    if isinstance(value, Pipeline):
+        return {"pipeline": value.description()}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
     kind, left_out = type(value), _OF_EVERY_STAGE if isinstance(value, Stage) else _OF_EVERY_MODULE

@@ -14,10 +14,11 @@ from pixelpipe.deploy import onnx, probes
 from pixelpipe.deploy.decoded import without_decoding
 from pixelpipe.deploy.models import is_detector
 from pixelpipe.deploy.predictor import Predictor
-from pixelpipe.deploy.steps import decodes, replacing
+from pixelpipe.deploy.steps import decodes
 from pixelpipe.deploy.torch_export import export_plainly, plain
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import as_transform
+from pixelpipe.transforms.steps import replacing
 
 
 def export(

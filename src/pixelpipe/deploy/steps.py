@@ -1,9 +1,5 @@
 """Finds and replaces the parts of a module that is to be served."""
 
-import copy
-from collections.abc import Callable, Mapping
-from typing import Any
-
 from torch import nn
 
 from pixelpipe.transforms.base import Transform
@@ -14,18 +10,6 @@ from pixelpipe.transforms.steps import flatten, replace_steps
 
 def decodes(module: nn.Module) -> bool:
     return any(isinstance(part, DecodeImage) for part in module.modules())
-
-
-def replacing(module: nn.Module, makers: Mapping[type, Callable[[Any], nn.Module]]) -> nn.Module:
-    """Returns the module with its parts of these types replaced. Only the modules around those are copied."""
-    for kind, make in makers.items():
-        if isinstance(module, kind):
-            return make(module)
-    if not any(isinstance(part, tuple(makers)) for part in module.modules()):
-        return module
-    twin = copy.copy(module)
-    twin._modules = {name: part if part is None else replacing(part, makers) for name, part in module._modules.items()}
-    return twin
 
 
 def steps_of(transform: Transform) -> list[Transform]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -10,13 +10,16 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import FieldName, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import resolve
+from pixelpipe.driver.albumentations import Pipelines
 from pixelpipe.driver.draw import Draws
 from pixelpipe.driver.execute import execute
 from pixelpipe.driver.group import Form, FusedForm, Unfused, group_rows, prepare
 from pixelpipe.driver.open import OpenFields
+from pixelpipe.driver.patches import Patching
 from pixelpipe.errors import SampleTypeError, refusals_typed
-from pixelpipe.fields import Sample, changed_fields
+from pixelpipe.fields import IMAGE, Sample, changed_fields
 from pixelpipe.transforms import draws
+from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.fused.fusion import FusedTransform, FusionPlan
 from pixelpipe.types import Ints
 
@@ -46,6 +49,17 @@ class Driver:
         self._place = place
         self._opaque = opaque
         self._kinds: dict[tuple[FieldName, ...], dict[str, str]] = {}
+        # Some transforms are native only in pieces, each of which gets a driver of its own.
+        self._pieces = Pipelines.find(self) or Patching.find(self)
+        self.fuses = bool(fusion.fused_names or self._pieces)
+
+    def of(self, transform: Transform) -> Driver:
+        """A driver like this one for another transform."""
+        return Driver(FusedTransform(transform, self.fusion.declared, self.fusion.record), self._place, self._opaque)
+
+    def native_part(self, kinds: Mapping[str, str] | None = None) -> Driver:
+        """A driver that tells how far samples with such fields are fused. It skips what runs between native pieces."""
+        return self if self._pieces is None else self._pieces.native_part(kinds or {IMAGE: "image"})
 
     def kinds(self, chunk: Chunk) -> dict[str, str]:
         """The kind of each of the chunk's fields that the transform may change, with the first image first."""
@@ -71,6 +85,8 @@ class Driver:
 
     def run_group(self, chunk: Chunk, form: FusedForm, context: Context, finish: Finish | None = None) -> None:
         """`run`, for rows that are known to have this form: it opens, draws and executes."""
+        if self._pieces is not None:
+            return self._pieces.run(chunk, form, context)
         finish = finish or self._finish
         fields = OpenFields(chunk, form, context.cancel)
         if errors := fields.take_errors():
@@ -78,7 +94,7 @@ class Driver:
         if groups := fields.by_channels():
             return self._run_apart(chunk, groups, context, finish)
 
-        drawn = Draws(self.fusion, fields, self._keys(chunk))
+        drawn = Draws(self.fusion, fields, self.keys(chunk))
         if drawn.errors:
             return self._run_without(drawn.errors, chunk, context, finish)
 
@@ -95,11 +111,11 @@ class Driver:
 
     def _groups(self, chunk: Chunk) -> dict[Form, list[int]]:
         kinds = self.kinds(chunk)
-        if self.fusion.fused_names:
+        if self.fuses:
             prepare(chunk, kinds)
         if not len(chunk):
             return {}
-        if not self.fusion.fused_names:
+        if not self.fuses:
             return {Unfused(str(self.fusion.reason)): list(range(len(chunk)))}
         return group_rows(chunk, kinds, self.fusion.declared, self._opaque)
 
@@ -113,7 +129,7 @@ class Driver:
         inner = context.within(chunk.slots)
         chunk.in_parts(groups, lambda _, part: self.run(part, inner, finish))
 
-    def _keys(self, chunk: Chunk) -> Ints:
+    def keys(self, chunk: Chunk) -> Ints:
         keys: Ints = chunk.keys if self._place is None else draws.child(chunk.keys, self._place)
         return keys
 
@@ -136,7 +152,7 @@ class Driver:
             chunk.costs.slowed(str(plan.reason), len(chunk))
         elif _TV_TENSORS not in chunk.columns:
             return
-        chunk.rebuild(partial(self._finish_sample, plan), chunk.samples(), self._keys(chunk).tolist())
+        chunk.rebuild(partial(self._finish_sample, plan), chunk.samples(), self.keys(chunk).tolist())
 
     def _finish_sample(self, plan: FusionPlan | None, sample: Sample, key: int) -> Sample:
         if not isinstance(sample, dict):

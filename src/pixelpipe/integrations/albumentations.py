@@ -19,6 +19,15 @@ def is_checked() -> bool:
     return (1, 4, 21) <= tuple(map(int, re.findall(r"\d+", version())[:3])) <= (2, 0, 8)
 
 
+def is_converted() -> bool:
+    """Its transforms' parameters and OpenCV's pixels have been compared with ours in these versions alone."""
+    return version() == "2.0.8" and opencv_major() in (4, 5)
+
+
+def opencv_major() -> int:
+    return int(str(getattr(sys.modules.get("cv2"), "__version__", 0)).partition(".")[0])
+
+
 def use_global_generators() -> None:
     """Makes every pipeline in this process draw from the global generators of NumPy and `random`.
 

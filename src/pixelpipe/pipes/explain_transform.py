@@ -8,12 +8,13 @@ from typing import NamedTuple
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import FieldName
 from pixelpipe.chunks.context import Context, Wanted
-from pixelpipe.driver.driver import Route
+from pixelpipe.driver.driver import Driver, Route
 from pixelpipe.driver.group import Unfused
-from pixelpipe.fields import IMAGE, changed_fields
+from pixelpipe.fields import IMAGE, RASTER_KINDS, changed_fields
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.transform import TransformStage
+from pixelpipe.transforms.adapters.albumentations.pipeline import Part
 from pixelpipe.transforms.eager.samples import kinds_by_type
 from pixelpipe.transforms.fused.fusion import is_keyed
 
@@ -34,9 +35,10 @@ def describe(
 ) -> list[str]:
     """`probe` holds a few of the samples that the stage gets, unless they are remote. It `decodes` if they are files
     whatever is in them, and `blocker` is the stage that ended that."""
-    fusion = stage.fusion
     names = sorted(stage.schema.names or [IMAGE]) if probe is None else list(probe.columns)
-    kinds = changed_fields(names, fusion.declared)
+    kinds = changed_fields(names, stage.fusion.declared)
+    driver = stage.driver.native_part({name: kind for name, kind in kinds.items() if wanted is None or name in wanted or kind not in RASTER_KINDS})
+    fusion = driver.fusion
     if isinstance(blocker, Decode) and blocker.decoder.output != "tensor":
         outcomes = [
             _Outcome(
@@ -44,7 +46,7 @@ def describe(
             )
         ]
     else:
-        outcomes = [] if probe is None else _outcomes(stage, probe, wanted)
+        outcomes = [] if probe is None else _outcomes(stage, driver, probe, wanted)
     outcomes = outcomes or [_Outcome(fusion.fused_names, fusion.unfused_names, fusion.reason, kinds, decodes)]
     fused, unfused, reason, kinds, decodes, _ = min(outcomes, key=lambda outcome: len(outcome.fused))
     lines = []
@@ -54,20 +56,22 @@ def describe(
         lines.append(f"decoding is not fused: {blocker.text} takes the whole image first")
     if pillow := dict.fromkeys(kind for outcome in outcomes for kind in outcome.pillow):
         lines.append(f"decoded by Pillow, which is slower: {', '.join(pillow)} files")
+    if between := [name for part in fusion.transform.modules() if isinstance(part, Part) for name in part.unconverted]:
+        lines.append(f"run in Python, on the samples that draw them: {', '.join(between)}")
     if unfused:
         some = " for some samples" if any(outcome.fused != fused for outcome in outcomes) else ""
         lines.append(f"not fused{some}: {', '.join(unfused)} ({reason})")
     names = [name for name in names if not str(name).startswith("__")]  # which only say where a sample is from
     kept = [name for name in names if wanted is None or name in wanted or stage.has_views]
-    lines += _fields(kept, kinds, fusion.moves)
+    lines += _fields(kept, kinds, stage.fusion.moves)
     if not is_keyed(stage.chain):
         lines.append("not repeatable with threads: foreign code may use global generators, which processes=True seeds")
     return lines
 
 
-def _outcomes(stage: TransformStage, probe: Chunk, wanted: Wanted) -> list[_Outcome]:
+def _outcomes(stage: TransformStage, driver: Driver, probe: Chunk, wanted: Wanted) -> list[_Outcome]:
     """Only the fused steps are run, since the others may be slow, or draw from the user's generators."""
-    fusion, found = stage.fusion, []
+    fusion, found = driver.fusion, []
 
     def note(rows: Chunk, route: Route) -> None:
         form, plan = route.form, route.plan
@@ -85,7 +89,7 @@ def _outcomes(stage: TransformStage, probe: Chunk, wanted: Wanted) -> list[_Outc
             )
 
     stage.choose_fields(probe, wanted)
-    stage.driver.run(probe, Context(), note)
+    driver.run(probe, Context(), note)
     return found
 
 

@@ -55,7 +55,7 @@ class Plan:
     def piece_size(self) -> int:
         """Large where Python's work per chunk matters, and small where a chunk may hold whole decoded images."""
         found = list(transforms_in(self.pruned))
-        if any(stage.fusion.unfused_names for _, stage in found):
+        if any(stage.driver.native_part().fusion.unfused_names for _, stage in found):
             return COSTLY_CHUNK
         if self.pruned.info.small:
             return SMALL_CHUNK

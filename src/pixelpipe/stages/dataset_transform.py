@@ -16,6 +16,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.fields import IMAGE, LABEL, Schema
 from pixelpipe.stages.select import ToTuple
 from pixelpipe.stages.transform import BatchSteps, TransformStage
+from pixelpipe.transforms.adapters.albumentations.pipeline import Pipeline
 from pixelpipe.transforms.adapters.conversion import for_pillow_images
 from pixelpipe.transforms.adapters.from_albumentations import Albumentations
 from pixelpipe.transforms.base import Transform
@@ -23,7 +24,7 @@ from pixelpipe.transforms.foreign import Foreign, Lambda, SampleLambda, Subclass
 from pixelpipe.types import Ints
 
 _PLACE = -1  # the pipe's own random stages count from 0, as they do after any other dataset
-_USER_CODE = (Foreign, Lambda, SampleLambda, Subclassed, Albumentations)
+_USER_CODE = (Foreign, Lambda, SampleLambda, Subclassed, Albumentations, Pipeline)
 _LIBRARIES = ("torchvision.", "timm.", "pixelpipe.", "torch.nn.modules.container")
 
 

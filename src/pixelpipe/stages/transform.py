@@ -30,6 +30,7 @@ from pixelpipe.stages.file_checks import FileChecks
 from pixelpipe.stages.undeclared_fields import check_undeclared
 from pixelpipe.stages.unmoved_coordinates import CoordinateCheck
 from pixelpipe.transforms import Compose, Identity, Views
+from pixelpipe.transforms.adapters.albumentations.pipeline import additional_targets
 from pixelpipe.transforms.containers import view_field
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.fused.endings import split_endings
@@ -56,9 +57,11 @@ class TransformStage(Stage):
         self.record = record
         self.chain = Compose(list(transforms))
         self.transforms = tuple(self.chain.transforms)  # as converted, so that joining does not warn of them again
-        self.fusion = FusedTransform(self.chain, schema.declared, record)
+        named = additional_targets(self.chain).items()
+        implied = {name: kind for name, kind in named if name not in schema.declared and schema.kind(name) == "value"}
+        self.fusion = FusedTransform(self.chain, schema.declared | implied, record)
         self.driver = Driver(self.fusion, place, schema.opaque)
-        self._own_kinds = {name: kind for name, kind in self.chain._declared().items() if name != VISIBLE}
+        self._own_kinds = implied | {name: kind for name, kind in self.chain._declared().items() if name != VISIBLE}
         self._within = schema.declaring(self._own_kinds)
         self._images = of_kind("image", [IMAGE, *self._within.declared], self._within.declared) or [IMAGE]
         if not schema.opaque:
@@ -141,7 +144,7 @@ class TransformStage(Stage):
 
     def _check_declarations(self, chunk: Chunk, names: list[FieldName]) -> None:
         """Once for each field that is wanted."""
-        if self.fusion.fused_names:
+        if self.driver.fuses:
             prepare(chunk, self.driver.kinds(chunk))  # which gives the first image its size
         first = next((name for name in self._images if name in chunk.columns), None)
         for name in names if len(chunk) else ():

@@ -10,6 +10,7 @@ from torch import nn
 
 from pixelpipe.errors import PipelineError, SampleTypeError, TransformError, add_note, call_user_code
 from pixelpipe.fields import Sample, kind_of
+from pixelpipe.image import _core
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.adapters.recognition import descends_from
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script, declaring
@@ -29,14 +30,25 @@ def name_of(function: object) -> str:
 
 def as_array(image: Picture) -> Array:
     """An H×W×C copy, as Albumentations takes it."""
-    return np.array(image.permute(1, 2, 0).numpy() if isinstance(image, torch.Tensor) else image, order="C")
+    if not isinstance(image, torch.Tensor):
+        return np.array(image, order="C")
+    pixels = image.permute(1, 2, 0).numpy()
+    if pixels.dtype != np.uint8 or not pixels.size or pixels.shape[2] > 4 or image.stride(2) != 1:
+        return np.array(pixels, order="C")
+    interleaved = np.empty(pixels.shape, np.uint8)
+    _core.interleave(image.numpy(), interleaved)  # which is many times faster than NumPy's copy
+    return interleaved
 
 
-def from_array(result: Picture, before: Picture) -> Picture:
-    """What Albumentations made of an image, in the form that the image had."""
+def from_array(result: Picture, before: Picture, copies: bool = True) -> Picture:
+    """What Albumentations made of an image, in the form that the image had. Unless it `copies`, a tensor is a view."""
     if isinstance(before, Image.Image) and result.dtype == np.uint8:
         return convert.to_pil_image(result)
-    return result if isinstance(before, np.ndarray) else convert.to_image(result)
+    if isinstance(before, np.ndarray):
+        return result
+    if not copies and isinstance(result, np.ndarray) and result.ndim == 3:
+        return torch.from_numpy(np.require(result, requirements=["C", "W"])).permute(2, 0, 1)
+    return convert.to_image(result)
 
 
 def _call(function: Callable[..., Picture], image: Picture) -> Picture:

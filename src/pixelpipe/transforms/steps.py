@@ -1,9 +1,13 @@
 """A transform as a flat list of steps, each of which keeps the random draws that it has in its containers."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from torch import nn
 
 from pixelpipe.transforms import draws
+from pixelpipe.transforms.adapters.albumentations.pipeline import Part, Pipeline, Unfusable
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Compose, Views
 from pixelpipe.transforms.foreign import Foreign, Subclassed
@@ -19,7 +23,7 @@ class Step(NamedTuple):
 
     @property
     def name(self) -> str:
-        is_wrapper = isinstance(self.transform, (Foreign, Subclassed))
+        is_wrapper = isinstance(self.transform, (Foreign, Subclassed, Part, Pipeline, Unfusable))
         return str(self.transform.name) if is_wrapper else type(self.transform).__name__
 
 
@@ -54,3 +58,15 @@ def replace_steps(transform: Transform, new: Mapping[Place, Transform], place: P
     if isinstance(transform, Views):
         return Views(**dict(zip(transform.names, children, strict=True)))
     return Compose(children, transform.declare)
+
+
+def replacing(module: nn.Module, makers: Mapping[type, Callable[[Any], nn.Module]]) -> nn.Module:
+    """Returns the module with its parts of these types replaced. Only the modules around those are copied."""
+    for kind, make in makers.items():
+        if isinstance(module, kind):
+            return make(module)
+    if not any(isinstance(part, tuple(makers)) for part in module.modules()):
+        return module
+    twin = copy.copy(module)
+    twin._modules = {name: part if part is None else replacing(part, makers) for name, part in module._modules.items()}
+    return twin

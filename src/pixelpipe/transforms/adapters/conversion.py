@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from pixelpipe.transforms.adapters.albumentations.pipeline import Pipeline
 from pixelpipe.transforms.adapters.converter import Converter, acting_as_pillow
 from pixelpipe.transforms.adapters.from_albumentations import Albumentations
 from pixelpipe.transforms.adapters.recognition import ContainerSpec
@@ -27,7 +28,8 @@ def convert(obj: object) -> Transform:
 
     Args:
         obj: a torchvision transform (v1 or v2), `weights.transforms()`, what `timm.data.create_transform` builds,
-            timm's `Mixup`, or a Hugging Face image processor, whose counterpart gives one image's `pixel_values`.
+            timm's `Mixup`, an Albumentations pipeline, or a Hugging Face image processor, whose counterpart gives one
+            image's `pixel_values`.
 
     Raises:
         TypeError: if a part has no counterpart, such as a `Lambda` or a subclass. The message names each.
@@ -35,7 +37,7 @@ def convert(obj: object) -> Transform:
     converter = Converter(on_request=True)
     result = build(converter.convert(obj))
     others = [module.name for module in result.modules() if isinstance(module, Foreign | Albumentations)]
-    if others:
+    if others or converter.unconverted:
         raise TypeError(
             f"pixelpipe has no counterpart of {', '.join(converter.unconverted or others)}. To run it as it is, "
             "give the transform to .transform or T.Compose without T.convert"
@@ -82,6 +84,5 @@ def _skips(step: Transform) -> bool:
 
 def _keeps_pillow(step: Transform) -> bool:
     """Whether it is fused, and would return a PIL image if it were given one."""
-    return (
-        not any(isinstance(module, _TO_TENSORS) for module in step.modules()) and not FusedTransform(step).unfused_names
-    )
+    makes_tensors = any(isinstance(module, (*_TO_TENSORS, Pipeline)) for module in step.modules())
+    return not makes_tensors and not FusedTransform(step).unfused_names

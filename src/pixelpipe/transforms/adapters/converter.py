@@ -11,7 +11,8 @@ from typing import Any
 
 from torch import nn
 
-from pixelpipe.transforms.adapters import from_albumentations, from_timm, from_torchvision, from_transformers
+from pixelpipe.transforms.adapters import from_timm, from_torchvision, from_transformers
+from pixelpipe.transforms.adapters.albumentations import pipeline
 from pixelpipe.transforms.adapters.recognition import ContainerSpec, NoCounterpart, descends_from, name_in
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.convert import ToDtype, ToPILImage
@@ -55,7 +56,9 @@ class Converter:
         if hasattr(original, "forward_sample") or isinstance(original, type) or not callable(original):
             return original
         if descends_from("albumentations", original):
-            return from_albumentations.adapted(original)
+            adapted, unconverted = pipeline.adapted(deepcopy(original) if self.on_request else original)
+            self.unconverted += unconverted if self.on_request else []  # in a pipe they cost only their own time
+            return adapted
         is_v1_chain = name_in("torchvision.transforms", original) == "Compose" and _takes_pillow(original)
         pillow = pillow or (not inner and (is_v1_chain or descends_from("timm", original)))
         try:

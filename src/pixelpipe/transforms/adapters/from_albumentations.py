@@ -1,9 +1,14 @@
-"""An Albumentations pipeline runs as it is, but with the sample's annotations and with a seed from its key."""
+"""Runs Albumentations' own code, with the sample's annotations and with a seed from its key.
+
+`albumentations/` converts pipelines, and comes here for what it cannot convert.
+"""
 
 import random
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy, deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,24 +16,33 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from pixelpipe.errors import PipelineError, call_user_code
-from pixelpipe.fields import Sample
+from pixelpipe.fields import Sample, kind_of
 from pixelpipe.integrations import albumentations
 from pixelpipe.integrations.albumentations_flips import FlipCounter
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms.base import RandomTransform, cannot_script
 from pixelpipe.transforms.eager.annotations import is_object_field, pick
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.eager.samples import as_tensors
 from pixelpipe.transforms.foreign import Foreign, as_array, from_array, name_of
 from pixelpipe.transforms.functional.inputs import get_size
 from pixelpipe.transforms.mirroring import mirror_keypoints
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Array
 
-_Targets = tuple[int, int, bool, bool]  # how many images and other rasters, and whether there are boxes and keypoints
+_KINDS = {"image": "image", "mask": "segmentation", "masks": "masks", "bboxes": "boxes", "keypoints": "keypoints"}
 
 
-def adapted(pipeline: Any) -> "Albumentations | OtherVersion":
-    return Albumentations(pipeline) if albumentations.is_checked() else OtherVersion(pipeline)
+class Targets(NamedTuple):
+    """How many of each of Albumentations' targets a sample has."""
+
+    image: int
+    mask: int = 0
+    bboxes: int = 0
+    keypoints: int = 0
+
+
+Call = Callable[[Targets, Sample], tuple[Sample, bool]]  # gives the result, and whether it is a mirror image
 
 
 class OtherVersion(Foreign):
@@ -43,7 +57,7 @@ class OtherVersion(Foreign):
 
 
 class Albumentations(RandomTransform):
-    """Runs a pipeline. That holds its generators and last parameters, so each call borrows a copy for itself."""
+    """Runs a whole pipeline as it is."""
 
     _unfused = "runs Python code"
 
@@ -51,63 +65,58 @@ class Albumentations(RandomTransform):
         super().__init__()
         self.pipeline = pipeline
         self.name = name_of(pipeline)
-        self._idle: dict[_Targets, list[Any]] = {}
+        self._idle: dict[Targets, list[Any]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_idle": {}}
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        fields, images, rasters = dict(canvas.fields), canvas.images(), canvas.rasters.others
-        rasters = [name for name in rasters if name not in images]
-        boxes, keypoints = canvas.annotations.boxes, canvas.annotations.keypoints
-        if canvas.annotations.has_to_original or len(boxes) > 1 or len(keypoints) > 1:
-            raise PipelineError(
-                "Albumentations moves one field of boxes and one of keypoints, and gives no to_original"
-            )
-        size = get_size(canvas.image) if not isinstance(canvas.image, np.ndarray) else list(canvas.image.shape[:2])
-        given = {_target("image", place): as_array(fields[name]) for place, name in enumerate(images)}
-        given |= {_target("mask", place): _as_mask(fields[name]) for place, name in enumerate(rasters)}
-        if boxes:
-            given["bboxes"] = _numbered_boxes(fields[boxes[0]], size)
-        if keypoints:
-            given["keypoints"] = _numbered_points(fields[keypoints[0]], size)
+        def call(targets: Targets, given: Sample) -> tuple[Sample, bool]:
+            with borrowed(self._idle, self.pipeline, [self.pipeline], targets) as pipeline:
+                pipeline.set_random_state(*generators(C.to_int(keys)))
+                return call_user_code(pipeline, **given), pipeline.pixelpipe_flips.take()
 
-        result = self._call((len(images), len(rasters), bool(boxes), bool(keypoints)), given, C.to_int(keys))
+        declare_additional(canvas, self.pipeline)
+        call_on_sample(canvas, call, self.pipeline)
 
-        image = result["image"]
-        size = list(image.shape[1:] if isinstance(image, Tensor) else image.shape[:2])
-        for place, name in enumerate(images):
-            fields[name] = from_array(result[_target("image", place)], fields[name])
-        for place, name in enumerate(rasters):
-            fields[name] = _from_mask(result[_target("mask", place)], fields[name], size)
-        for name in keypoints:
-            fields[name] = _placed_points(result["keypoints"], fields[name], size)
-        for name in boxes:
-            moved = torch.tensor(np.asarray(result["bboxes"], np.float32).reshape(-1, 5))
-            of_objects = [field for field, values in fields.items() if is_object_field(field, values, canvas.declared)]
-            fields |= {field: pick(fields[field], moved[:, 4].long()) for field in of_objects}
-            fields[name] = moved[:, :4].contiguous()
-        canvas.replace(fields)
-        if result["__flipped__"]:
-            mirror_keypoints(canvas.annotations)
+    def __prepare_scriptable__(self) -> "Albumentations":
+        raise cannot_script(self.name, "is Python code, not an nn.Module")
 
-    def _call(self, targets: _Targets, given: dict[str, Array], key: int) -> Sample:
-        idle = self._idle.setdefault(targets, [])
-        try:
-            pipeline = idle.pop()
-        except IndexError:
-            pipeline = self._wrapped(*targets)
-            pipeline.pixelpipe_flips = FlipCounter(pipeline)
-        # Not set_random_seed, which gives every step the same numbers.
-        pipeline.set_random_state(np.random.default_rng(key % 2**64), random.Random(key % 2**64))
-        result: Sample = call_user_code(pipeline, **given)
-        result["__flipped__"] = pipeline.pixelpipe_flips.take()
-        idle.append(pipeline)
-        return result
+    def __repr__(self) -> str:
+        return repr(self.pipeline)
 
-    def _wrapped(self, images: int, rasters: int, boxes: bool, keypoints: bool) -> Any:
-        """A copy that takes our formats, whichever it was built for, and keeps its own rules for dropping objects."""
-        library, pipeline = sys.modules["albumentations"], deepcopy(self.pipeline)
+
+def additional_kinds(pipeline: Any) -> dict[str, str]:
+    """The kinds of the fields that its `additional_targets` name."""
+    named = getattr(pipeline, "_additional_targets", {})
+    return {name: _KINDS[target] for name, target in named.items() if target in _KINDS}
+
+
+def declare_additional(canvas: Canvas, pipeline: Any) -> None:
+    """Gives those kinds to fields that have none, unless an earlier step has left them behind. A pipe has done so."""
+    named = additional_kinds(pipeline).items()
+    new = {name: kind for name, kind in named if name not in canvas.declared and kind_of(name, {}) == "value"}
+    if new and not canvas.rasters.size_before:
+        canvas.declared = canvas.declared | new
+        canvas.replace(as_tensors(canvas.fields, canvas.declared))
+
+
+def generators(key: int) -> tuple[np.random.Generator, random.Random]:
+    """For `set_random_state`. `set_random_seed` would give every step the same numbers."""
+    return np.random.default_rng(key % 2**64), random.Random(key % 2**64)
+
+
+@contextmanager
+def borrowed(idle: dict[Targets, list[Any]], pipeline: Any, members: list[Any], targets: Targets) -> Iterator[Any]:
+    """Transforms hold their generators and last parameters, so each call needs copies for itself.
+
+    They are in a `Compose` that takes our formats, whichever `pipeline` was built for, and keeps its rules for
+    dropping objects. It joins the `idle` ones afterwards.
+    """
+    try:
+        compose = idle.setdefault(targets, []).pop()
+    except IndexError:
+        library = sys.modules["albumentations"]
         own = {name: processor.params for name, processor in getattr(pipeline, "processors", {}).items()}
 
         def settings(name: str, default: Any) -> Any:
@@ -115,20 +124,63 @@ class Albumentations(RandomTransform):
             chosen.format, chosen.label_fields = default.format, None
             return chosen
 
-        more = {_target("image", place): "image" for place in range(1, images)}
-        more |= {_target("mask", place): "mask" for place in range(1, rasters)}
-        return library.Compose(
-            [pipeline],
-            bbox_params=settings("bboxes", library.BboxParams("pascal_voc")) if boxes else None,
-            keypoint_params=settings("keypoints", library.KeypointParams("xy")) if keypoints else None,
-            additional_targets=more,
+        compose = library.Compose(
+            deepcopy(members),
+            bbox_params=settings("bboxes", library.BboxParams("pascal_voc")) if targets.bboxes else None,
+            keypoint_params=settings("keypoints", library.KeypointParams("xy")) if targets.keypoints else None,
+            additional_targets={_target(kind, place): kind for kind, count in targets._asdict().items() for place in range(1, count)},
         )
+        compose.pixelpipe_flips = FlipCounter(compose)
+    yield compose
+    idle[targets].append(compose)
 
-    def __prepare_scriptable__(self) -> "Albumentations":
-        raise cannot_script(self.name, "is Python code, not an nn.Module")
 
-    def __repr__(self) -> str:
-        return repr(self.pipeline)
+def call_on_images(canvas: Canvas, call: Call) -> None:
+    """For transforms that move no pixel, and are not a pipeline's last. The images keep their results' memory."""
+    images = _numbered("image", canvas.images())
+    result, _ = call(Targets(len(images)), {target: as_array(canvas.fields[name]) for target, name in images.items()})
+    for target, name in images.items():
+        canvas.fields[name] = from_array(result[target], canvas.fields[name], copies=False)
+
+
+def call_on_sample(canvas: Canvas, call: Call, pipeline: Any, is_first: bool = True, is_last: bool = True) -> None:
+    """`call` runs all of `pipeline`, or a part. Between parts, a lost keypoint is NaN, and another may be outside."""
+    fields, images = dict(canvas.fields), _numbered("image", canvas.images())
+    rasters = _numbered("mask", [name for name in canvas.rasters.others if name not in images.values()])
+    boxes, keypoints = _numbered("bboxes", canvas.annotations.boxes), _numbered("keypoints", canvas.annotations.keypoints)
+    if canvas.annotations.has_to_original:
+        raise PipelineError("Albumentations' own code gives no to_original: use only transforms that T.convert takes")
+    for name in canvas.annotations.boxes[1:]:
+        if name not in additional_kinds(pipeline):
+            raise PipelineError(f"Albumentations drops each field's boxes apart: if that suits {name}, add it to additional_targets")
+    size = get_size(canvas.image) if not isinstance(canvas.image, np.ndarray) else list(canvas.image.shape[:2])
+    rules = getattr(getattr(pipeline, "processors", {}).get("keypoints"), "params", None)
+    only_inside = is_first or getattr(rules, "remove_invisible", True)
+    given = {target: as_array(fields[name]) for target, name in images.items()}
+    given |= {target: _as_mask(fields[name]) for target, name in rasters.items()}
+    given |= {target: _numbered_boxes(fields[name], size) for target, name in boxes.items()}
+    given |= {target: _numbered_points(fields[name], size, only_inside) for target, name in keypoints.items()}
+
+    result, is_mirrored = call(Targets(len(images), len(rasters), len(boxes), len(keypoints)), given)
+
+    image = result["image"]
+    size = list(image.shape[1:] if isinstance(image, Tensor) else image.shape[:2])
+    fields |= {name: from_array(result[target], fields[name], copies=is_last) for target, name in images.items()}
+    fields |= {name: _from_mask(result[target], fields[name], size) for target, name in rasters.items()}
+    fields |= {name: _placed_points(result[target], fields[name], size, is_last) for target, name in keypoints.items()}
+    moved = {name: torch.tensor(np.asarray(result[target], np.float32).reshape(-1, 5)) for target, name in boxes.items()}
+    for name in canvas.annotations.boxes[:1]:
+        apart = [*moved, *(field for field in canvas.annotations.keypoints[1:] if len(fields[field]) != len(fields[name]))]
+        for field, values in fields.items():
+            if field not in apart and is_object_field(field, values, canvas.declared):
+                fields[field] = pick(values, moved[name][:, 4].long())
+    canvas.replace(fields | {name: rows[:, :4].contiguous() for name, rows in moved.items()})
+    if is_mirrored:
+        mirror_keypoints(canvas.annotations)
+
+
+def _numbered(kind: str, names: Sequence[str]) -> dict[str, str]:
+    return {_target(kind, place): name for place, name in enumerate(names)}
 
 
 def _target(kind: str, place: int) -> str:
@@ -163,18 +215,19 @@ def _visible(points: Array, size: list[int]) -> Array:
     return (x >= 0) & (x < size[1]) & (y >= 0) & (y < size[0])
 
 
-def _numbered_points(keypoints: Tensor, size: list[int]) -> Array:
+def _numbered_points(keypoints: Tensor, size: list[int], only_inside: bool) -> Array:
     points = keypoints.flatten(0, -2).float().numpy()
     rows = np.column_stack([points[:, :2], np.arange(len(points))]).astype(np.float32)
-    return rows.compress(_visible(points, size) & (points[:, 2:] != 0).all(1), axis=0)
+    found = _visible(points, size) if only_inside else ~np.isnan(points[:, 0])
+    return rows.compress(found & (points[:, 2:] != 0).all(1), axis=0)
 
 
-def _placed_points(result: ArrayLike, before: Tensor, size: list[int]) -> Tensor:
-    """A joint that is gone, or had no label, is at (0, 0) with visibility 0."""
+def _placed_points(result: ArrayLike, before: Tensor, size: list[int], is_last: bool) -> Tensor:
+    """In the end, a joint that is gone, or had no label, is at (0, 0) with visibility 0."""
     rows = np.asarray(result, np.float32).reshape(-1, 3)
-    rows = rows[_visible(rows, size)]
+    rows = rows[_visible(rows, size)] if is_last else rows
     numbers, first = np.unique(rows[:, 2].astype(np.int64), return_index=True)  # a mirrored border repeats joints
     old = before.flatten(0, -2).float().numpy()
-    points = np.zeros_like(old)
+    points = np.full_like(old, 0 if is_last else np.nan)
     points[numbers] = np.column_stack([rows[first, :2], old[numbers, 2:]])
     return torch.from_numpy(points).reshape(before.shape)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from pixelpipe.transforms.adapters.crops import BoundedResize, FlooredCenterCrop
+from pixelpipe.transforms.adapters.qwen import MergedPatches, ResizeToBudget
 from pixelpipe.transforms.adapters.recognition import ContainerSpec, NoCounterpart, name_in
 from pixelpipe.transforms.arguments import floats
 from pixelpipe.transforms.base import Transform
@@ -15,9 +16,10 @@ from pixelpipe.transforms.interpolation import mode_name
 from pixelpipe.transforms.resizing import Resize
 
 # DINOv2 uses BiT's processor; ResNet and RegNet use ConvNeXt's; Swin and MAE use ViT's.
+# The later Qwen models use Qwen2-VL's.
 _PROCESSORS = {
     f"{model}ImageProcessor{variant}"
-    for model in ("ViT", "DeiT", "CLIP", "Siglip", "Bit", "ConvNext", "Detr")
+    for model in ("ViT", "DeiT", "CLIP", "Siglip", "Bit", "ConvNext", "Detr", "Qwen2VL")
     for variant in ("", "Pil", "Fast")
 }
 _SQUASHED_FROM = 384  # ConvNeXt's processor does not crop at this size or above
@@ -34,6 +36,8 @@ def counterpart(processor: Any) -> ContainerSpec | None:
     steps: list[Transform] = [RGB()] if getattr(processor, "do_convert_rgb", None) else []
     if on_tensors:
         steps.append(ToImage())
+    if name.startswith("Qwen2VL"):
+        return ContainerSpec("Compose", steps + _patching(processor))
     if processor.do_resize:
         steps += _resizing(processor, name.startswith("ConvNext"), on_tensors)
     if getattr(processor, "do_center_crop", None):
@@ -51,10 +55,25 @@ def _sides(size: Mapping[str, int | None]) -> dict[str, int]:
     return {name: side for name, side in dict(size).items() if side is not None}
 
 
-def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Transform]:
+def _mode(processor: Any) -> str:
     mode = mode_name("bilinear" if processor.resample is None else processor.resample)
-    mode = "nearest-exact" if mode == "nearest" else mode
+    return "nearest-exact" if mode == "nearest" else mode
+
+
+def _patching(processor: Any) -> list[Transform]:
+    patches = MergedPatches(processor.patch_size, processor.merge_size, processor.temporal_patch_size, *_levels(processor))
+    if not processor.do_resize:
+        return [patches]
     size = _sides(processor.size)
+    budget = {"min_pixels": size["shortest_edge"], "max_pixels": size["longest_edge"]}
+    for name, pixels in budget.items():  # which of the two counts depends on the version
+        if getattr(processor, name, None) not in (None, pixels):
+            raise NoCounterpart(f"its {name} is {getattr(processor, name)}, but its size says {pixels}")
+    return [ResizeToBudget(patches.side * patches.merge, *budget.values(), _mode(processor)), patches]
+
+
+def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Transform]:
+    mode, size = _mode(processor), _sides(processor.size)
     if size.keys() == {"height", "width"}:
         return [Resize([size["height"], size["width"]], mode)]
     if size.keys() == {"shortest_edge", "longest_edge"}:
@@ -72,7 +91,12 @@ def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Trans
 def _scaling(processor: Any) -> list[Transform]:
     if not (processor.do_rescale or processor.do_normalize):
         return [ToImage()]
+    return [ToDtype(torch.float32), Normalize(*_levels(processor))]
+
+
+def _levels(processor: Any) -> tuple[list[float], list[float]]:
+    """The mean and the deviation, in levels, that do both its rescaling and its normalising."""
     factor = processor.rescale_factor if processor.do_rescale else 1.0
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
     shift, spread = ([value / factor for value in floats("image_mean and image_std", each)] for each in (mean, std))
-    return [ToDtype(torch.float32), Normalize(shift, spread)]
+    return shift, spread

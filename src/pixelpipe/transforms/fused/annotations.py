@@ -48,6 +48,11 @@ class BatchAnnotations(SampleAnnotations):
         fork.fields = dict(self.fields)
         return fork
 
+    @property
+    def kept(self) -> Mask:
+        """Which of the objects in the columns have not been dropped."""
+        return self._kept
+
     def read(self, name: str) -> list[Column]:
         return list(self.fields[name])
 

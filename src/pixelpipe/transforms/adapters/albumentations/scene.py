@@ -1,0 +1,146 @@
+"""What a converted transform acts on: a chunk's images, masks and objects, moved as Albumentations moves them."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from pixelpipe.image import opencv
+from pixelpipe.image.opencv import Border
+from pixelpipe.image.program import Argument
+from pixelpipe.transforms import layout
+from pixelpipe.transforms.adapters.albumentations.objects import Objects, Rules
+from pixelpipe.transforms.eager.rasters import fill_message
+from pixelpipe.transforms.fused.canvas import BatchCanvas
+from pixelpipe.transforms.fused.rasters import FieldProgram
+from pixelpipe.transforms.scripting import Column
+from pixelpipe.types import Ints
+
+
+class Fields(NamedTuple):
+    """What samples hold beside their image, as far as it decides which transforms are native."""
+
+    images: int = 0
+    masks: int = 0  # with segmentations and maps
+    maps: int = 0
+    boxes: int = 0
+    keypoints: int = 0
+    to_original: bool = False
+
+    @staticmethod
+    def of(kinds: Iterable[str], to_original: bool) -> "Fields":
+        count = list(kinds).count
+        masks = count("segmentation") + count("masks") + count("map")
+        return Fields(max(count("image") - 1, 0), masks, count("map"), count("boxes"), count("keypoints"), to_original)
+
+
+class Edges(NamedTuple):
+    """What lies beyond the image. `fill` has a level for each of four channels."""
+
+    border: Border
+    fill: list[float]
+    mask_fill: float
+
+
+class Resampling(NamedTuple):
+    """OpenCV's interpolations of images and of masks. `area_down` takes INTER_AREA for an image that shrinks."""
+
+    of_images: int
+    of_masks: int
+    area_down: bool = False
+
+
+class Scene:
+    """Steps reach the rows that `canvas.begin` has chosen. `to_tensor` says that the images are to become tensors."""
+
+    def __init__(self, canvas: BatchCanvas, rules: Rules, is_first: bool) -> None:
+        self.canvas = canvas
+        self.images = [track.program for track in canvas.rasters.tracks if track.spec.kind == "image"]
+        self.masks = [track for track in canvas.rasters.tracks if track.spec.kind != "image"]
+        self.objects = Objects(canvas.annotations, rules, self.size, is_first) if canvas.annotations.any() else None
+        self.to_tensor = False
+
+    @property
+    def size(self) -> tuple[Ints, Ints]:
+        return self.canvas.program.heights, self.canvas.program.widths
+
+    def adjust(self, operation: str, *arguments: Argument) -> None:
+        for program in self.images:
+            program.add(operation, *arguments)
+
+    def crop(self, top: Column, left: Column, height: Column, width: Column) -> None:
+        if self.objects:
+            self.objects.crop(self.size, top, left, (height, width))
+        self.canvas.rasters.crop(top, left, height, width)
+
+    def resize(self, height: Column, width: Column, how: Resampling, factor: Column | None = None) -> None:
+        """`factor` is the one that the new size was rounded from, if any."""
+        rows, columns = self.size
+        if self.objects:
+            self.objects.resize(self.size, (height, width), factor)
+        mode: Argument = opencv.resize_mode(how.of_images)
+        if how.area_down:
+            shrinks = (rows > height) | (columns > width) if factor is None else factor < 1
+            mode = np.where(shrinks, opencv.resize_mode(opencv.AREA), mode)
+        self.canvas.rasters.moved = True
+        for program in self.images:
+            opencv.resize(program, height, width, mode)
+        for track in self.masks:
+            opencv.resize(track.program, height, width, opencv.resize_mode(how.of_masks))
+
+    def flip(self, horizontal: bool) -> None:
+        if self.objects:
+            self.objects.flip(self.size, horizontal)
+        self.canvas.rasters.flip(horizontal)
+
+    def transpose(self) -> None:
+        if self.objects:
+            self.objects.transpose()
+        self.canvas.rasters.transpose()
+
+    def pad(self, top: Column, bottom: Column, left: Column, right: Column, edges: Edges) -> None:
+        rows, columns = self.size
+        new_size, shift = (rows + top + bottom, columns + left + right), layout.scale_and_shift(1, left, 1, top)
+        if edges.border == Border.WRAP:
+            return self.warp(shift, shift, new_size, Resampling(opencv.NEAREST, opencv.NEAREST), edges)
+        if self.objects:
+            self.objects.move(self.size, new_size, shift, shift)
+        self.canvas.rasters.moved = True
+        mode = opencv.PAD_MODES[edges.border]
+        for program in self.images:
+            program.pad(left, top, right, bottom, mode, edges.fill[: program.channels])
+        for track in self.masks:
+            track.program.pad(left, top, right, bottom, mode, mask_fill(track, edges.mask_fill, round))
+
+    def warp(
+        self,
+        pixels: list[Column],
+        boxes: list[Column],
+        size: tuple[Column, Column],
+        how: Resampling,
+        edges: Edges,
+        as_ellipses: bool = False,
+    ) -> None:
+        """`pixels` is the forward matrix for pixels' indices and for keypoints, and `boxes` that for boxes' edges."""
+        if self.objects:
+            self.objects.move(self.size, size, boxes, pixels, as_ellipses)
+        self.canvas.rasters.moved = True
+        back = layout.inverse(pixels)
+        for program in self.images:
+            opencv.warp(program, back, *size, how.of_images, edges.border, edges.fill[: program.channels])
+        for track in self.masks:
+            fill = mask_fill(track, edges.mask_fill, round)
+            opencv.warp(track.program, back, *size, opencv.NEAREST, edges.border, fill)
+
+
+def mask_fill(track: FieldProgram, value: float, to_int: Callable[[float], int]) -> list[float]:
+    """The fill for each channel of a field of masks. `to_int` rounds it, unless the field holds floats."""
+    name, dtype = track.spec.name, track.spec.dtype
+    if not math.isfinite(value) or abs(value) > 1 << 24:  # the core's constants are float32
+        track.program.refuse(f"fills {name} with {value}")
+        value = 0
+    value = value if dtype.is_floating_point else to_int(value)
+    if fault := fill_message(name, [value], dtype):
+        track.program.refuse(f"fails: {fault}")
+    return track.fill(None, value, to_int) or [value] * track.program.channels

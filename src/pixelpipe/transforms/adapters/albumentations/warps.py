@@ -1,0 +1,217 @@
+"""Albumentations' flips, turns and warps."""
+
+from typing import Any
+
+import numpy as np
+
+from pixelpipe.image import opencv
+from pixelpipe.transforms import arguments, draws, layout
+from pixelpipe.transforms import columns as C
+from pixelpipe.transforms.adapters.albumentations.scene import Edges, Resampling, Scene
+from pixelpipe.transforms.adapters.albumentations.step import Step, edges_of, resampling_of, span, whole_between
+from pixelpipe.transforms.scripting import Column
+from pixelpipe.types import Ints, Mask
+
+_JITTER = 0.32  # a perspective's corners move in by less than this share of each side
+
+
+class NoOp(Step):
+    is_random, takes_floats = False, True
+
+    def run(self, scene: Scene, keys: Ints) -> None:
+        pass
+
+
+class HorizontalFlip(NoOp):
+    def run(self, scene: Scene, keys: Ints) -> None:
+        scene.flip(True)
+
+
+class VerticalFlip(NoOp):
+    def run(self, scene: Scene, keys: Ints) -> None:
+        scene.flip(False)
+
+
+class Transpose(Step):
+    is_random = False
+
+    def run(self, scene: Scene, keys: Ints) -> None:
+        scene.transpose()
+
+
+def _reflect(scene: Scene, diagonally: Mask, across: Mask, down: Mask) -> None:
+    for place, chosen in enumerate((diagonally, across, down)):
+        if scene.canvas.begin(chosen):
+            scene.flip(place == 1) if place else scene.transpose()
+            scene.canvas.end()
+
+
+class RandomRotate90(Step):
+    def run(self, scene: Scene, keys: Ints) -> None:
+        turns = draws.below(draws.uniform(keys), 4)
+        _reflect(scene, turns % 2 == 1, turns >= 2, (turns == 1) | (turns == 2))
+
+
+class D4(Step):
+    def run(self, scene: Scene, keys: Ints) -> None:
+        _reflect(scene, *(draw < 0.5 for draw in draws.uniforms(keys, 3)))
+
+
+class SquareSymmetry(D4):
+    pass
+
+
+class _Warp(Step):
+    warps = True
+    resampling: Resampling
+    edges: Edges
+
+    def __init__(self, original: Any, spreads_fill: bool = True) -> None:
+        self.resampling, self.edges = resampling_of(original, opencv.WARP_FILTERS), edges_of(original, spreads_fill)
+        self.as_ellipses = getattr(original, "rotate_method", None) == "ellipse"
+
+    def _warp(self, scene: Scene, pixels: list[Column], boxes: list[Column], size: tuple[Column, Column]) -> None:
+        scene.warp(pixels, boxes, size, self.resampling, self.edges, self.as_ellipses)
+
+
+def _about_middle(scene: Scene, linear: list[Column], right: Column = 0, down: Column = 0) -> list[list[Column]]:
+    """A 2×2 matrix about the image's middle, and then a shift: for pixels' indices, and for boxes' edges."""
+    (rows, columns), (a, b, d, e) = scene.size, linear
+    middles = [(columns / 2 - half, rows / 2 - half) for half in (0.5, 0)]
+    return [[a, b, (x + right) - (a * x + b * y), d, e, (y + down) - (d * x + e * y)] for x, y in middles]
+
+
+def _corners(scene: Scene, matrix: list[Column]) -> tuple[Column, Column]:
+    """Where the image's corners go, clockwise from the top left: each coordinate as 4×N."""
+    rows, columns = scene.size
+    return layout.project(np.outer([0, 1, 1, 0], columns), np.outer([0, 0, 1, 1], rows), matrix)
+
+
+class Rotate(_Warp):
+    def __init__(self, original: Any) -> None:
+        super().__init__(original)
+        self.degrees, self.crops = span("limit", original.limit), bool(original.crop_border)
+
+    def run(self, scene: Scene, keys: Ints) -> None:
+        cos, sin = C.cos_sin(draws.between(draws.uniform(keys), self.degrees) % 360)
+        pixels, boxes = _about_middle(scene, [cos, sin, -sin, cos])
+        self._warp(scene, pixels, boxes, scene.size)
+        if self.crops:
+            self._crop_border(scene, abs(cos), abs(sin))
+
+    def _crop_border(self, scene: Scene, cos: Column, sin: Column) -> None:
+        """To the largest upright rectangle within the turned image. It touches either its two long sides or all four."""
+        rows, columns = scene.size
+        short, long, is_wide = np.minimum(rows, columns), np.maximum(rows, columns), columns >= rows
+        on_two = (short <= 2 * sin * cos * long) | (abs(sin - cos) < 1e-10)
+        spread = cos * cos - sin * sin
+        width = np.where(on_two, short / 2 / np.where(is_wide, sin, cos), (columns * cos - rows * sin) / spread)
+        height = np.where(on_two, short / 2 / np.where(is_wide, cos, sin), (rows * cos - columns * sin) / spread)
+        top, left = np.maximum(np.trunc(rows / 2 - height / 2), 0), np.maximum(np.trunc(columns / 2 - width / 2), 0)
+        bottom = np.minimum(np.trunc(rows / 2 + height / 2), rows)
+        right = np.minimum(np.trunc(columns / 2 + width / 2), columns)
+        scene.crop(top, left, bottom - top, right - left)
+
+
+class SafeRotate(_Warp):
+    def __init__(self, original: Any) -> None:
+        super().__init__(original)
+        self.degrees = span("limit", original.limit)
+
+    def run(self, scene: Scene, keys: Ints) -> None:
+        rows, columns = scene.size
+        cos, sin = C.cos_sin(draws.between(draws.uniform(keys), self.degrees))
+        across = columns / np.floor(rows * abs(sin) + columns * abs(cos))
+        down = rows / np.floor(rows * abs(cos) + columns * abs(sin))
+        linear = [cos * across, sin * across, -sin * down, cos * down]
+        # The middle pixel goes to where the middle of the boxes' plane is, half a pixel further.
+        self._warp(scene, _about_middle(scene, linear, 0.5, 0.5)[0], _about_middle(scene, linear)[1], scene.size)
+
+
+class Affine(_Warp):
+    def __init__(self, original: Any) -> None:
+        super().__init__(original)
+        self.in_pixels = original.translate_px is not None
+        shifts = original.translate_px if self.in_pixels else original.translate_percent
+        self.shifts = [span("translate", shifts[axis]) for axis in "xy"]
+        self.scales = [span("scale", original.scale[axis]) for axis in "xy"]
+        self.shears = [span("shear", original.shear[axis]) for axis in "xy"]
+        self.degrees = span("rotate", original.rotate)
+        self.keeps_ratio, self.is_balanced, self.fits = original.keep_ratio, original.balanced_scale, original.fit_output
+
+    def _scale(self, bounds: list[float], draw: Column, side: Column) -> Column:
+        """A balanced one shrinks as often as it enlarges, and its range always reaches 1."""
+        if not self.is_balanced:
+            return draws.between(draw, bounds)
+        ends = [end for end in (min(bounds[0], 1), max(bounds[1], 1)) if end != 1] or [1]
+        return 1 + draw * (np.where(side < 0.5, ends[0], ends[-1]) - 1)
+
+    def _shift(self, bounds: list[float], draw: Column, side: Ints) -> Column:
+        if self.in_pixels:
+            return whole_between(draw, int(bounds[0]), int(bounds[1]))
+        return np.trunc(draws.between(draw, bounds) * side)
+
+    def run(self, scene: Scene, keys: Ints) -> None:
+        (rows, columns), drawn = scene.size, draws.uniforms(keys, 9)
+        wider = self._scale(self.scales[0], drawn[0], drawn[1])
+        taller = wider if self.keeps_ratio else self._scale(self.scales[1], drawn[2], drawn[3])
+        cos, sin = C.cos_sin(draws.between(drawn[4], self.degrees) % 360)
+        x, y = (np.tan(np.radians(-draws.between(drawn[5 + axis], self.shears[axis]))) for axis in (0, 1))
+        linear = [(cos - x * sin) * wider, (sin + x * cos) * taller, (y * cos - sin) * wider, (y * sin + cos) * taller]
+        right, down = self._shift(self.shifts[0], drawn[7], columns), self._shift(self.shifts[1], drawn[8], rows)
+        pixels, boxes = _about_middle(scene, linear, right, down)
+        if not self.fits:
+            return self._warp(scene, pixels, boxes, scene.size)
+        (pixels, size), (boxes, _) = _fitted(scene, pixels), _fitted(scene, boxes)
+        # Albumentations leaves the image alone, without its extra pixel, if the matrix has come to change nothing.
+        moves = ~np.isclose(np.array(pixels).T, [1, 0, 0, 0, 1, 0]).all(1)
+        if scene.canvas.begin(moves):
+            self._warp(scene, pixels, boxes, size)
+            scene.canvas.end()
+
+
+def _fitted(scene: Scene, matrix: list[Column]) -> tuple[list[Column], tuple[Column, Column]]:
+    """The matrix, shifted so that all of the image shows, and the size that this takes."""
+    xs, ys = _corners(scene, matrix)
+    left, top = np.floor(xs.min(0)), np.floor(ys.min(0))
+    a, b, c, d, e, f = matrix
+    return [a, b, c - left, d, e, f - top], (np.ceil(ys.max(0)) - top + 1, np.ceil(xs.max(0)) - left + 1)
+
+
+class ShiftScaleRotate(Affine):
+    pass
+
+
+class Perspective(_Warp):
+    def __init__(self, original: Any) -> None:
+        super().__init__(original, spreads_fill=False)
+        self.deviations = arguments.floats("scale", original.scale, (2,), 0)
+        self.keeps_size, self.fits = bool(original.keep_size), bool(original.fit_output)
+
+    def run(self, scene: Scene, keys: Ints) -> None:
+        rows, columns = scene.size
+        radii, turns = np.sqrt(-2 * np.log1p(-draws.block(keys, 1, 4))), draws.block(keys, 5, 4) * (2 * np.pi)
+        radii *= draws.between(draws.uniform(keys), self.deviations)
+        inwards = [abs(radii * wave(turns)) % _JITTER for wave in (np.cos, np.sin)]  # normal, for each of the corners
+        xs = abs(np.array([[0], [1], [1], [0]]) - inwards[0]) * columns
+        ys = abs(np.array([[0], [0], [1], [1]]) - inwards[1]) * rows
+        self._show(scene, C.single(xs), C.single(ys))
+
+    def _show(self, scene: Scene, xs: Column, ys: Column) -> None:
+        """Stretches the part within these corners over the image's rectangle. The result is as large as its longer sides."""
+        rows, columns = scene.size
+        forward = _into(xs, ys, rows, columns)
+        sides = C.single(np.hypot(xs - np.roll(xs, -1, 0), ys - np.roll(ys, -1, 0)))
+        width, height = (np.maximum(np.floor(sides[first::2].max(0)), 2) for first in (0, 1))
+        if self.fits:
+            xs, ys = (np.rint(place - place.min(0)) for place in _corners(scene, forward))
+            forward, height, width = layout.inverse(_into(xs, ys, rows, columns)), ys.max(0), xs.max(0)
+        if self.keeps_size:
+            factors = [columns / width] * 3 + [rows / height] * 3 + [1, 1]
+            forward, height, width = [term * factor for term, factor in zip(forward, factors, strict=True)], rows, columns
+        self._warp(scene, forward, forward, (height, width))
+
+
+def _into(xs: Column, ys: Column, rows: Ints, columns: Ints) -> list[Column]:
+    """The matrix that takes four corners to those of an image."""
+    return layout.perspective([place for corner in zip(xs, ys, strict=True) for place in corner], columns, rows)
