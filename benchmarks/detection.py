@@ -157,7 +157,7 @@ def race(title, contenders, seconds, rounds):
 
 
 def on_one_core(module, description, **folders):
-    """Reads the command line, which may name further `folders`, and keeps this process and its libraries to one core."""
+    """Reads the command line, with any further `folders`, and keeps this process and its libraries to one core."""
     parser = argparse.ArgumentParser(f"python -m benchmarks.{module}", description=description)
     parser.add_argument("coco", type=Path, help="a folder with val2017/ and annotations/")
     for name, text in folders.items():

@@ -33,7 +33,8 @@ PP_INLINE void fold_positions(float* __restrict places, int count, int size, Bor
   for (int i = 0; i < count; ++i) {
     const float place = places[i] - start, phase = place - floored(place / period) * period;
     const float folded = std::min(phase, turn - phase) + start;
-    places[i] = (places[i] >= 0) & (places[i] <= static_cast<float>(size - 1)) ? places[i] : folded;
+    const bool inside = (places[i] >= 0) & (places[i] <= static_cast<float>(size - 1));
+    places[i] = inside ? places[i] : folded;
   }
 }
 
@@ -75,7 +76,8 @@ PP_INLINE void nearest_block(const Warp* shared, int* __restrict xs, int* __rest
   for (int i = 0; i < count; ++i) {
     const int x = static_cast<int>(across[i]), y = static_cast<int>(down[i]);
     const int column = std::min(std::max(x, 0), map.width - 1), row = std::min(std::max(y, 0), map.height - 1);
-    xs[i] = fills & ((column != x) | (row != y)) ? -1 : column;
+    const bool outside = (column != x) | (row != y);
+    xs[i] = (fills & outside) ? -1 : column;
     ys[i] = row;
   }
 }

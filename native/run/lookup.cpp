@@ -121,7 +121,8 @@ void Lookup::trace_back(const Action& action, int filled, const Axes& before) {
     for (int i = 0; i < count; ++i) {
       int &x = xs_[start + i], &y = ys_[start + i];
       if (x < 0) continue;
-      xs[i] < 0 ? void(x = filled) : before.follow(x = xs[i], y = ys[i]);
+      x = xs[i] < 0 ? filled : xs[i], y = ys[i];
+      if (x >= 0) before.follow(x, y);
     }
   }
 }

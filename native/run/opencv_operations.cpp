@@ -92,8 +92,9 @@ Rect needs_wanted(const Action& action) { return action.wanted; }
 
 void find_holes(const Action& action, int* xs, int* ys, int count) {
   for (const Rect hole : Holes(action).rects) {
+    const int right = hole.right(), bottom = hole.bottom();
     for (int i = 0; i < count; ++i) {
-      const bool inside = (xs[i] >= hole.left) & (xs[i] < hole.right()) & (ys[i] >= hole.top) & (ys[i] < hole.bottom());
+      const bool inside = (xs[i] >= hole.left) & (xs[i] < right) & (ys[i] >= hole.top) & (ys[i] < bottom);
       xs[i] = inside ? -1 : xs[i];
     }
   }

@@ -11,7 +11,9 @@ import torch
 
 import pixelpipe as pp
 
-needs_conversion = pytest.mark.skipif(A.__version__ != "2.0.8", reason="other versions run as they are")
+if A.__version__ != "2.0.8":
+    pytest.skip("other versions run as they are", allow_module_level=True)
+
 BORDERS = [cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_WRAP, cv2.BORDER_REFLECT_101]
 FILTERS = [cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA, cv2.INTER_LANCZOS4]
 POSITIONS = ["center", "top_left", "top_right", "bottom_left", "bottom_right"]
@@ -39,12 +41,19 @@ def fixed_geometry(height, width):
     corners = {"x_min": 3, "y_min": 8, "x_max": width + 7, "y_max": height - 4, "pad_if_needed": True}
     return [
         *[(name, {}) for name in ("HorizontalFlip", "VerticalFlip", "Transpose", "NoOp")],
-        *[("Resize", {"height": h, "width": w, "interpolation": i}) for (h, w), i in itertools.product(sizes, range(7))],
+        *[
+            ("Resize", {"height": h, "width": w, "interpolation": i})
+            for (h, w), i in itertools.product(sizes, range(7))
+        ],
         ("Resize", {"height": 31, "width": 44, "mask_interpolation": cv2.INTER_NEAREST_EXACT}),
         ("Resize", {"height": height, "width": width}),
         *[("Resize", {"height": h, "width": w, "area_for_downscale": "image"}) for h, w in sizes],
         *[(name, {"max_size": 57}) for name in ("LongestMaxSize", "SmallestMaxSize")],
-        *[(name, {"max_size_hw": hw}) for name in ("LongestMaxSize", "SmallestMaxSize") for hw in [(50, 90), (None, 41)]],
+        *[
+            (name, {"max_size_hw": hw})
+            for name in ("LongestMaxSize", "SmallestMaxSize")
+            for hw in [(50, 90), (None, 41)]
+        ],
         ("RandomScale", exactly(scale_limit=0.37)),
         ("CenterCrop", {"height": 32, "width": 40}),
         *[("CenterCrop", larger | FILLS | {"pad_position": position}) for position in POSITIONS],

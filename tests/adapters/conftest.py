@@ -1,11 +1,8 @@
-import os
 import random
 
 import numpy as np
 import pytest
 import torch
-
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for a newer version
 
 
 @pytest.fixture(autouse=True)

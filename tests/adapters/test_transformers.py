@@ -1,11 +1,16 @@
 """Hugging Face's image processors against their counterparts. They are built here, so nothing is downloaded."""
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from PIL import Image
+from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
+import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.transforms.fused.canvas import BatchCanvas
+from pixelpipe.transforms.fused.rasters import one_image
 from tests.adapters.support import fused, gap
 from tests.image.support import textured, to_pil
 from tests.samples import MEAN, STD
@@ -47,3 +52,43 @@ def test_a_processor_of_another_kind_is_named():
         T.convert(transformers.SamImageProcessor())
     with pytest.raises(TypeError, match=r"ViTImageProcessor \(it pads"):
         T.convert(transformers.ViTImageProcessor(do_pad=True))
+
+
+QWEN = [
+    {},
+    {"min_pixels": 9000, "max_pixels": 20000, "patch_size": 16},
+    {"min_pixels": 100, "max_pixels": 1500, "patch_size": 5, "merge_size": 3, "temporal_patch_size": 1},
+    {"patch_size": 17, "merge_size": 1, "temporal_patch_size": 3, "do_normalize": False, "resample": 2},
+]
+
+
+@pytest.mark.parametrize("variant", ["", "Pil"])
+@pytest.mark.parametrize("settings", QWEN)
+def test_qwens_processor_gives_its_patches_and_their_grid(settings, variant):
+    processor = getattr(transformers, f"Qwen2VLImageProcessor{variant}")(**settings)
+    level = 1 / 255 / (min(processor.image_std) if processor.do_normalize else 1)
+    for pixels in (textured(70, 99), textured(131, 42), textured(3, 211), textured(45, 61, 1)):
+        theirs = processor(to_pil(pixels), return_tensors="pt")
+        (ours,), alone = fused(processor, pixels), T.convert(processor)(to_pil(pixels))
+        for result in (ours, alone):
+            assert result.keys() == theirs.keys() and result["pixel_values"].dtype == torch.float32
+            assert result["image_grid_thw"].equal(theirs["image_grid_thw"])
+            errors = gap(result["pixel_values"], theirs["pixel_values"]) / level
+            assert errors.mean() < 0.1 if variant == "Pil" and "resample" not in settings else errors.max() <= 1.001
+
+
+def test_qwens_sizes_are_the_processors_at_any_size():
+    sizes = np.exp(np.random.default_rng(0).uniform(2, 7.2, (2, 5000))).astype(np.int64)
+    canvas = BatchCanvas.blank(one_image(3), *sizes)
+    T.convert(transformers.Qwen2VLImageProcessor(max_pixels=200_000)).transforms[-2]._run(canvas, sizes[0])
+    assert np.transpose(canvas.size()).tolist() == [
+        list(smart_resize(*size, max_pixels=200_000)) for size in sizes.T.tolist()
+    ]
+
+
+def test_an_image_that_qwens_processor_refuses_is_a_bad_sample():
+    images = [{"image": torch.from_numpy(textured(*size))} for size in [(56, 28), (1, 201), (30, 56)]]
+    for settings, count in [({}, 2), ({"do_resize": False}, 1)]:
+        pipe = pp.Pipe(images).transform(transformers.Qwen2VLImageProcessor(**settings))
+        (batch,) = pp.Loader(pipe, 3, num_workers=0, on_error="skip")
+        assert len(batch["image"]) == count

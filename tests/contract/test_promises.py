@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import islice, zip_longest
 
+import albumentations as A
 import pytest
 import torch
 from hypothesis import given, settings
@@ -72,6 +73,7 @@ STAGES = [
     lambda m, n, other: m.then(m.pipe + other.pipe, m.numbers + other.numbers, other.indexed),
     lambda m, n, other: m.then(m.pipe.shuffle(n), ordered=False),
     lambda m, n, other: m.then(m.pipe.transform(T.RandomVerticalFlip())),
+    lambda m, n, other: m.then(m.pipe.transform(A.Compose([A.VerticalFlip(), A.Lambda(p=0.5), A.NoOp()]))),
     lambda m, n, other: m.then(m.pipe.map(int, field="label")),
     lambda m, n, other: m.then(m.pipe.rename(x="image").declare(x="image").rename(image="x")),
     lambda m, n, other: m.then(m.pipe.select("label", "image")),

@@ -4,9 +4,9 @@ from torch import Tensor, nn
 
 from pixelpipe.deploy.models import WithModel
 from pixelpipe.deploy.predictor import Predictor
-from pixelpipe.transforms.steps import replacing
 from pixelpipe.transforms.containers import Identity
 from pixelpipe.transforms.decode import DecodeImage
+from pixelpipe.transforms.steps import replacing
 
 
 class DecodedPredictor(WithModel):

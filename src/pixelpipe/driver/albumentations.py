@@ -7,7 +7,7 @@ those from there to the next, and so on. The rows that are in one turn go throug
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Turns:
         if (turn, is_last) not in self._drivers:
             root = self._whole.fusion.transform
             if self._split is None:
-                root = replacing(root, {Pipeline: self._fixed})
+                root = cast(Transform, replacing(root, {Pipeline: self._fixed}))
             else:
                 step, schedule = self._split
                 places = [other.place for other in self._steps]

@@ -37,7 +37,9 @@ def describe(
     whatever is in them, and `blocker` is the stage that ended that."""
     names = sorted(stage.schema.names or [IMAGE]) if probe is None else list(probe.columns)
     kinds = changed_fields(names, stage.fusion.declared)
-    driver = stage.driver.native_part({name: kind for name, kind in kinds.items() if wanted is None or name in wanted or kind not in RASTER_KINDS})
+    driver = stage.driver.native_part(
+        {name: kind for name, kind in kinds.items() if wanted is None or name in wanted or kind not in RASTER_KINDS}
+    )
     fusion = driver.fusion
     if isinstance(blocker, Decode) and blocker.decoder.output != "tensor":
         outcomes = [

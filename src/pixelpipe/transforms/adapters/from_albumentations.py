@@ -128,7 +128,9 @@ def borrowed(idle: dict[Targets, list[Any]], pipeline: Any, members: list[Any], 
             deepcopy(members),
             bbox_params=settings("bboxes", library.BboxParams("pascal_voc")) if targets.bboxes else None,
             keypoint_params=settings("keypoints", library.KeypointParams("xy")) if targets.keypoints else None,
-            additional_targets={_target(kind, place): kind for kind, count in targets._asdict().items() for place in range(1, count)},
+            additional_targets={
+                _target(kind, place): kind for kind, count in targets._asdict().items() for place in range(1, count)
+            },
         )
         compose.pixelpipe_flips = FlipCounter(compose)
     yield compose
@@ -147,12 +149,17 @@ def call_on_sample(canvas: Canvas, call: Call, pipeline: Any, is_first: bool = T
     """`call` runs all of `pipeline`, or a part. Between parts, a lost keypoint is NaN, and another may be outside."""
     fields, images = dict(canvas.fields), _numbered("image", canvas.images())
     rasters = _numbered("mask", [name for name in canvas.rasters.others if name not in images.values()])
-    boxes, keypoints = _numbered("bboxes", canvas.annotations.boxes), _numbered("keypoints", canvas.annotations.keypoints)
+    boxes, keypoints = (
+        _numbered("bboxes", canvas.annotations.boxes),
+        _numbered("keypoints", canvas.annotations.keypoints),
+    )
     if canvas.annotations.has_to_original:
         raise PipelineError("Albumentations' own code gives no to_original: use only transforms that T.convert takes")
     for name in canvas.annotations.boxes[1:]:
         if name not in additional_kinds(pipeline):
-            raise PipelineError(f"Albumentations drops each field's boxes apart: if that suits {name}, add it to additional_targets")
+            raise PipelineError(
+                f"Albumentations drops each field's boxes apart: if that suits {name}, add it to additional_targets"
+            )
     size = get_size(canvas.image) if not isinstance(canvas.image, np.ndarray) else list(canvas.image.shape[:2])
     rules = getattr(getattr(pipeline, "processors", {}).get("keypoints"), "params", None)
     only_inside = is_first or getattr(rules, "remove_invisible", True)
@@ -168,9 +175,14 @@ def call_on_sample(canvas: Canvas, call: Call, pipeline: Any, is_first: bool = T
     fields |= {name: from_array(result[target], fields[name], copies=is_last) for target, name in images.items()}
     fields |= {name: _from_mask(result[target], fields[name], size) for target, name in rasters.items()}
     fields |= {name: _placed_points(result[target], fields[name], size, is_last) for target, name in keypoints.items()}
-    moved = {name: torch.tensor(np.asarray(result[target], np.float32).reshape(-1, 5)) for target, name in boxes.items()}
+    moved = {
+        name: torch.tensor(np.asarray(result[target], np.float32).reshape(-1, 5)) for target, name in boxes.items()
+    }
     for name in canvas.annotations.boxes[:1]:
-        apart = [*moved, *(field for field in canvas.annotations.keypoints[1:] if len(fields[field]) != len(fields[name]))]
+        apart = [
+            *moved,
+            *(field for field in canvas.annotations.keypoints[1:] if len(fields[field]) != len(fields[name])),
+        ]
         for field, values in fields.items():
             if field not in apart and is_object_field(field, values, canvas.declared):
                 fields[field] = pick(values, moved[name][:, 4].long())

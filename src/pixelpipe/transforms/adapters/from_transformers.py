@@ -61,7 +61,9 @@ def _mode(processor: Any) -> str:
 
 
 def _patching(processor: Any) -> list[Transform]:
-    patches = MergedPatches(processor.patch_size, processor.merge_size, processor.temporal_patch_size, *_levels(processor))
+    patches = MergedPatches(
+        processor.patch_size, processor.merge_size, processor.temporal_patch_size, *_levels(processor)
+    )
     if not processor.do_resize:
         return [patches]
     size = _sides(processor.size)
@@ -69,7 +71,10 @@ def _patching(processor: Any) -> list[Transform]:
     for name, pixels in budget.items():  # which of the two counts depends on the version
         if getattr(processor, name, None) not in (None, pixels):
             raise NoCounterpart(f"its {name} is {getattr(processor, name)}, but its size says {pixels}")
-    return [ResizeToBudget(patches.side * patches.merge, *budget.values(), _mode(processor)), patches]
+    return [
+        ResizeToBudget(patches.side * patches.merge, budget["min_pixels"], budget["max_pixels"], _mode(processor)),
+        patches,
+    ]
 
 
 def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Transform]:

@@ -39,7 +39,9 @@ class ResizeToBudget(Resizing):
         sides = []
         for side in [rows, columns]:
             fewer, more = C.maximum(C.floor(side / shrink / step), 1), -C.floor(-(side * growth / step))
-            sides.append(C.where(area > self.most, fewer, C.where(area < self.least, more, C.rounded(side / step))) * step)
+            sides.append(
+                C.where(area > self.most, fewer, C.where(area < self.least, more, C.rounded(side / step))) * step
+            )
         canvas.resize(sides[0], sides[1], self.interpolation, self.antialias)
 
 
@@ -64,7 +66,9 @@ class MergedPatches(Transform):
     def of(self, image: Tensor) -> dict[str, Tensor]:
         rows, columns = self.grid(image.shape)
         values = convert.normalize(image.float(), self.mean, self.std)
-        squares = values.reshape(-1, rows // self.merge, self.merge, self.side, columns // self.merge, self.merge, self.side)
+        squares = values.reshape(
+            -1, rows // self.merge, self.merge, self.side, columns // self.merge, self.merge, self.side
+        )
         patches = squares.permute(1, 4, 2, 5, 0, 3, 6).reshape(rows * columns, len(image), 1, -1)
         return _result(patches.repeat(1, 1, self.frames, 1).flatten(1), rows, columns)
 
@@ -73,7 +77,9 @@ class MergedPatches(Transform):
     ) -> list[dict[str, Tensor]]:
         """The same in the native core, for contiguous images of one number of channels, in memory from `empty`."""
         grids, channels = [self.grid(image.shape) for image in images], len(images[0])
-        outputs = [empty((rows * columns, channels * self.frames * self.side**2), np.float32) for rows, columns in grids]
+        outputs = [
+            empty((rows * columns, channels * self.frames * self.side**2), np.float32) for rows, columns in grids
+        ]
         mean, std = (np.resize(values, channels).astype(np.float64) for values in (self.mean, self.std))
         _core.write_patches(images, outputs, self.side, self.merge, self.frames, mean, std)
         return [_result(torch.from_numpy(values), *grid) for values, grid in zip(outputs, grids, strict=True)]

@@ -1,1 +1,1 @@
-"""Albumentations pipelines as native steps, with the library's own transforms between them where there is no such step."""
+"""Albumentations pipelines as native steps, with the library's own code between them for all other transforms."""

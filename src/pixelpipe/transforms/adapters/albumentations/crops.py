@@ -4,17 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from pixelpipe.image.opencv import Border
 from pixelpipe.transforms import arguments, draws
-from pixelpipe.transforms.adapters.albumentations.scene import Edges, Fields, Resampling, Scene
+from pixelpipe.transforms.adapters.albumentations.scene import Edges, Resampling, Scene
 from pixelpipe.transforms.adapters.albumentations.step import Step, edges_of, resampling_of, span, whole_between
 from pixelpipe.transforms.adapters.recognition import NoCounterpart
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Floats, Ints
 
 # The share of the padding that goes above the image, and to its left.
-_POSITIONS = {"center": (0.5, 0.5), "top_left": (0, 0), "top_right": (0, 1), "bottom_left": (1, 0), "bottom_right": (1, 1)}
-_EMPTY = "nothing would be left of an image of {}×{}"
+_POSITIONS = {
+    "center": (0.5, 0.5),
+    "top_left": (0, 0),
+    "top_right": (0, 1),
+    "bottom_left": (1, 0),
+    "bottom_right": (1, 1),
+}
 
 
 def _size_of(original: Any) -> list[int]:
@@ -43,14 +47,15 @@ def _crop_anywhere(scene: Scene, height: Column, width: Column, keys: Ints) -> N
     """A crop that is too large is cut down to the image. Uses draws 0 and 1."""
     rows, columns = scene.size
     height, width = np.minimum(height, rows), np.minimum(width, columns)
-    scene.canvas.reject((height < 1) | (width < 1), _EMPTY)
     y, x = draws.uniforms(keys, 2)
     scene.crop(whole_between(y, 0, rows - height), whole_between(x, 0, columns - width), height, width)
 
 
 def _require_room(scene: Scene, height: int, width: int) -> None:
     rows, columns = scene.size
-    scene.canvas.reject((rows < height) | (columns < width), f"the crop needs {height}×{width} pixels, but the image is {{}}×{{}}")
+    scene.canvas.reject(
+        (rows < height) | (columns < width), f"the crop needs {height}×{width} pixels, but the image is {{}}×{{}}"
+    )
 
 
 class Resize(Step):
@@ -99,7 +104,6 @@ class RandomScale(Step):
     def run(self, scene: Scene, keys: Ints) -> None:
         factor = draws.between(draws.uniform(keys), self.change) + 1
         height, width = (np.floor(side * factor) for side in scene.size)
-        scene.canvas.reject((height < 1) | (width < 1), _EMPTY)
         scene.resize(height, width, self.resampling, factor)
 
 
@@ -153,7 +157,7 @@ class CenterCrop(_PaddingCrop):
         lacking = self._lacking(scene)
         if self.edges is not None:
             _pad_by(scene, lacking, self.position, self.edges, keys)
-        self._crop(scene, *self.size, keys=keys)
+        self._crop(scene, self.size[0], self.size[1], keys)
 
     def _crop(self, scene: Scene, height: int, width: int, keys: Ints) -> None:
         rows, columns = scene.size
@@ -173,6 +177,8 @@ class Crop(_PaddingCrop):
     def __init__(self, original: Any) -> None:
         self.corner = arguments.integers("y_min and x_min", [original.y_min, original.x_min], (2,), 0)
         super().__init__(original, arguments.integers("y_max and x_max", [original.y_max, original.x_max], (2,), 1))
+        if min(end - start for start, end in zip(self.corner, self.size, strict=True)) < 1:
+            raise NoCounterpart("it is empty")
 
     def run(self, scene: Scene, keys: Ints) -> None:
         lacking = self._lacking(scene)
@@ -227,8 +233,8 @@ class RandomCropFromBorders(Step):
         for axis, (side, (before, after)) in enumerate(zip(scene.size, self.shares, strict=True)):
             first, last = draws.uniforms(keys, 2, 2 * axis)
             starts.append(start := whole_between(first, 0, np.floor(before * side)))
-            scene.canvas.reject(start >= side, _EMPTY)
-            lengths.append(whole_between(last, np.maximum(start + 1, np.floor((1 - after) * side)), side) - start)
+            end = whole_between(last, np.maximum(start + 1, np.floor((1 - after) * side)), side)
+            lengths.append(np.minimum(end, side) - start)
         scene.crop(starts[0], starts[1], lengths[0], lengths[1])
 
 
@@ -259,8 +265,10 @@ class BBoxSafeRandomCrop(Step):
         if scene.canvas.begin(~np.isnan(x1)):
             shares = draws.uniforms(keys, 4)
             left, top = np.floor(x1 * shares[0] * columns), np.floor(y1 * shares[1] * rows)
-            right, bottom = np.floor((x2 + (1 - x2) * shares[2]) * columns), np.floor((y2 + (1 - y2) * shares[3]) * rows)
-            scene.canvas.reject((bottom <= top) | (right <= left), _EMPTY)
+            right, bottom = (
+                np.floor((x2 + (1 - x2) * shares[2]) * columns),
+                np.floor((y2 + (1 - y2) * shares[3]) * rows),
+            )
             scene.crop(top, left, bottom - top, right - left)
             scene.canvas.end()
 
@@ -285,9 +293,11 @@ class AtLeastOneBBoxRandomCrop(Step):
         _require_room(scene, *self.size)
         picks = zip(_boxes_by_sample(scene), draws.uniform(keys, 2).tolist(), strict=True)
         chosen = [boxes[:, int(pick * boxes.shape[1])] if boxes.size else [np.nan] * 4 for boxes, pick in picks]
-        x1, y1, x2, y2 = np.reshape(chosen, (-1, 4)).T
+        x1, y1, x2, y2 = np.array(chosen, np.float64).reshape(-1, 4).T
         starts = []
-        for low, high, side, length, draw in zip((y1, x1), (y2, x2), scene.size, self.size, draws.uniforms(keys, 2), strict=True):
+        for low, high, side, length, draw in zip(
+            (y1, x1), (y2, x2), scene.size, self.size, draws.uniforms(keys, 2), strict=True
+        ):
             overlap, room = (high - low) * (1 - self.erosion) * side, side - length
             first = np.where(np.isnan(low), 0, np.clip(low * side + overlap - length, 0, room))
             last = np.where(np.isnan(low), room, np.clip(high * side - overlap, 0, room))
@@ -298,6 +308,7 @@ class AtLeastOneBBoxRandomCrop(Step):
 class CropAndPad(Step):
     """`ranges` are for the top, right, bottom and left, in pixels or in shares. What is negative crops."""
 
+    mirrors_objects = False
     edges: Edges
 
     def __init__(self, original: Any) -> None:
@@ -311,15 +322,13 @@ class CropAndPad(Step):
             raise NoCounterpart("it draws its fill")
         self.edges, self.resampling = edges_of(original), resampling_of(original) if original.keep_size else None
 
-    def obstacle(self, fields: Fields) -> str | None:
-        mirrors = self.edges.border in (Border.REFLECT, Border.REFLECT_101)  # its pixels, but never its objects
-        return super().obstacle(fields._replace(boxes=0, keypoints=0) if mirrors else fields)
-
     def run(self, scene: Scene, keys: Ints) -> None:
         rows, columns = scene.size
         margins = []
         for place, (bounds, side) in enumerate(zip(self.ranges, [rows, columns] * 2, strict=True)):
-            value = draws.between(draws.uniform(keys, 0 if self.shared else place), bounds) if self.is_random else bounds[0]
+            value = (
+                draws.between(draws.uniform(keys, 0 if self.shared else place), bounds) if self.is_random else bounds[0]
+            )
             margins.append(np.floor(value) if self.in_pixels else np.trunc(value * side))
         top, bottom = _leaving_some(np.maximum(-margins[0], 0), np.maximum(-margins[2], 0), rows)
         right, left = _leaving_some(np.maximum(-margins[1], 0), np.maximum(-margins[3], 0), columns)

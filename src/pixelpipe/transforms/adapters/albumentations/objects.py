@@ -29,10 +29,11 @@ class Rules(NamedTuple):
 
 
 class Objects:
-    """Changes reach the samples of `annotations.mask`, and are in `annotations` after `finish`. A size is (heights, widths).
+    """Changes reach the samples of `annotations.mask`, and are in `annotations` after `finish`.
 
-    Boxes are held as shares of the image, and rounded to float32 where Albumentations rounds them, since that decides
-    a box that is right at a limit. A lost keypoint is NaN. It stays so from one part of a pipeline to the next.
+    A size is (heights, widths). Boxes are held as shares of the image, and rounded to float32 where Albumentations
+    rounds them, since that decides a box that is right at a limit. A lost keypoint is NaN, and stays so from one part
+    of a pipeline to the next.
     """
 
     def __init__(self, annotations: BatchAnnotations, rules: Rules, size: Sequence[Ints], is_first: bool) -> None:
@@ -86,7 +87,9 @@ class Objects:
             flipped = np.array([1 - x2, y1, 1 - x1, y2] if horizontal else [x1, 1 - y2, x2, 1 - y1])
             self._put_boxes(_single(flipped) if self._is_single else flipped)
         edges, joints = (
-            layout.scale_and_shift(-1, size[1] - end, 1, 0) if horizontal else layout.scale_and_shift(1, 0, -1, size[0] - end)
+            layout.scale_and_shift(-1, size[1] - end, 1, 0)
+            if horizontal
+            else layout.scale_and_shift(1, 0, -1, size[0] - end)
             for end in (0, 1)
         )
         self._move_others(edges, joints, mirrors=True)
@@ -101,24 +104,28 @@ class Objects:
         rules = self._rules
         if not self._unchecked:
             return
+        is_settled = self._annotations.mask is None and rules.boxes_each_step and rules.points_each_step
         if self._boxes is not None and (is_final or rules.boxes_each_step):
             whole = self._pixels(size)
             self._put_boxes(self._boxes.clip(0, 1))
             x1, y1, x2, y2 = self._pixels(size)
             width, height = x2 - x1, y2 - y1
             area, whole_area = width * height, (whole[2] - whole[0]) * (whole[3] - whole[1])
-            sound = (area >= max(rules.min_area - _TINY, _TINY)) & (area / (whole_area + _TINY) >= rules.min_visibility)
+            # A box that is clipped to nothing lasts until the next check, and a warp before that makes it a box again.
+            sound = ((area if is_final else whole_area) >= _TINY) & (area >= rules.min_area - _TINY)
+            sound &= area / (whole_area + _TINY) >= rules.min_visibility
             sound &= (width >= rules.min_width - _TINY) & (height >= rules.min_height - _TINY)
             if rules.max_ratio is not None:
                 sound &= np.maximum(width / (height + _TINY), height / (width + _TINY)) <= rules.max_ratio
             self._kept &= sound | ~self._chosen()
             self._is_single = False
+            is_settled &= not np.count_nonzero(self._kept & (area < _TINY))
         if self._points is not None and rules.drops_points and (is_final or rules.points_each_step):
             self._lose(~self._inside(size))
-        self._unchecked = self._annotations.mask is not None or not (rules.boxes_each_step and rules.points_each_step)
+        self._unchecked = not is_settled
 
     def cover(self, size: Sequence[Ints], tops: Floats, lefts: Floats, bottoms: Floats, rights: Floats) -> None:
-        """For holes, whose edges are holes × samples: drops what they hide, and shrinks each box to what shows of it."""
+        """Drops what holes hide, and shrinks each box to what shows of it. Their edges are holes × samples."""
         holes = np.array([lefts, tops, rights, bottoms])
         if self._points is not None and self._rules.drops_points:
             x, y = self._points
@@ -130,7 +137,9 @@ class Objects:
                 own = np.flatnonzero(active & (self._owners == row))
                 whole = (boxes[2, own] - boxes[0, own]) * (boxes[3, own] - boxes[1, own])
                 boxes[:, own], area = _uncovered(boxes[:, own], holes[..., row])
-                self._kept[own] = (area > 0) & (area >= self._rules.min_area) & (area / whole >= self._rules.min_visibility)
+                self._kept[own] = (
+                    (area > 0) & (area >= self._rules.min_area) & (area / whole >= self._rules.min_visibility)
+                )
             self._put_boxes(boxes / self._sides(size))
             self._unchecked = True
 
@@ -162,7 +171,7 @@ class Objects:
     def _move_others(self, edges: list[Column], joints: list[Column], mirrors: bool = False) -> None:
         annotations, self._unchecked = self._annotations, True
         if self._points is not None:
-            moved = layout.project(*self._points, [self._per_point(term) for term in joints])
+            moved = layout.project(self._points[0], self._points[1], [self._per_point(term) for term in joints])
             self._points = np.where(self._per_point(self._chosen_rows()), moved, self._points)
             self._mirrored ^= self._chosen_rows() & mirrors
         if annotations.has_to_original:

@@ -7,12 +7,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from pixelpipe.errors import TransformError
 from pixelpipe.fields import TO_ORIGINAL, kind_of
 from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.errors import raise_first
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Program
+from pixelpipe.transforms import layout
 from pixelpipe.transforms.eager.annotations import shape_message
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import as_array
@@ -27,8 +29,8 @@ _AS_THEY_ARE = DecodeOptions(color=None)
 
 
 def run_natively(canvas: Canvas, draw: Callable[[BatchCanvas], bool]) -> bool:
-    """`draw` adds the steps, and says whether they make tensors. Returns False, with nothing changed, if the core cannot
-    take the sample or the steps."""
+    """`draw` adds the steps, and says whether they make tensors. Returns False, with nothing changed, if the core
+    cannot take the sample or the steps."""
     arrays = _rasters(canvas)
     points = _points(canvas)
     if arrays is None or points is None:
@@ -67,7 +69,11 @@ def _planes(image: Picture) -> Array | None:
     else:
         array = np.asarray(image) if isinstance(image, np.ndarray | Image.Image) else None
         array = np.atleast_3d(array).transpose(2, 0, 1) if array is not None and array.ndim in (2, 3) else None
-    return array if array is not None and array.dtype == np.uint8 and array.ndim == 3 and array.size and len(array) <= 4 else None
+    return (
+        array
+        if array is not None and array.dtype == np.uint8 and array.ndim == 3 and array.size and len(array) <= 4
+        else None
+    )
 
 
 def _rasters(canvas: Canvas) -> dict[str, Array] | None:
@@ -101,13 +107,17 @@ def _points(canvas: Canvas) -> dict[str, list[Array]] | None:
 
 def _track(canvas: Canvas, name: str, array: Array) -> FieldProgram:
     kind = kind_of(name, canvas.declared)
-    spec = FieldSpec(name, kind, len(array)) if kind == "image" else FieldSpec(name, "map", 1, canvas.fields[name].dtype)
+    spec = (
+        FieldSpec(name, kind, len(array)) if kind == "image" else FieldSpec(name, "map", 1, canvas.fields[name].dtype)
+    )
     return FieldProgram(spec, Program(np.array([array.shape[-2]]), np.array([array.shape[-1]]), spec.channels))
 
 
 def _made(track: FieldProgram, array: Array) -> Array:
     program = track.program
     size = int(program.heights[0]), int(program.widths[0])
+    if size[0] * size[1] > max(layout.most_pixels(), array.shape[-2] * array.shape[-1]):
+        raise TransformError(layout.area_message(*size))
     batch: ImageBatch | PlaneBatch
     if track.spec.kind == "image":
         batch = ImageBatch([array], _AS_THEY_ARE)
@@ -121,7 +131,7 @@ def _made(track: FieldProgram, array: Array) -> Array:
 
 
 def _in_form_of(before: Picture, planes: Array, track: FieldProgram) -> Picture:
-    """An array stays H×W×C, or H×W if it was so or has become grey. A PIL image stays one unless it has become floats."""
+    """An array is H×W×C, or H×W if it was so or has become grey. A PIL image stays one unless it is floats."""
     if isinstance(before, np.ndarray):
         is_flat = before.ndim == 2 or len(planes) < track.spec.channels
         return planes[0] if is_flat else as_array(torch.from_numpy(planes))

@@ -104,7 +104,7 @@ class Pipeline(Transform):
             raise cannot_script("An Albumentations pipeline", "runs in the native core")
         declare_additional(canvas, self._pipeline)
         fields = _fields_of(canvas)
-        if schedule is None or schedule.obstacle(fields):
+        if schedule is None or schedule.obstacle(fields) or canvas.is_batch():
             return self._reading.whole._run(canvas, keys)
         keys = np.array(keys, np.int64).reshape(1)
         (calls,) = schedule.calls(keys, fields) if schedule.unconverted(fields) else [[]]
@@ -191,10 +191,12 @@ def _draw(schedule: Schedule, fields: Fields, turn: int | None, is_last: bool, k
 
 
 def _run_alone(schedule: Schedule, fields: Fields, turn: int | None, is_last: bool, canvas: Canvas, keys: Ints) -> None:
-    """One turn of one sample. Where the core cannot take it, the originals of its steps run, with draws of their own."""
+    """One turn of one sample. If the core cannot take it, the steps' originals run, with draws of their own."""
     if _fields_of(canvas) == fields and run_natively(canvas, partial(_draw, schedule, fields, turn, is_last, keys)):
         return
-    slots = [slot for slot in schedule.native_slots(keys, fields, turn, is_last) if slot.chosen is None or slot.chosen[0]]
+    slots = [
+        slot for slot in schedule.native_slots(keys, fields, turn, is_last) if slot.chosen is None or slot.chosen[0]
+    ]
     if any(slot.leaf or canvas.annotations.any() for slot in slots):
         key = next((int(slot.keys[0]) for slot in slots if slot.leaf), 0)
         schedule.run_as_they_are(Call(slots, key), canvas, not turn, is_last)

@@ -56,7 +56,9 @@ class RandomGamma(Step):
 
 class HueSaturationValue(Step):
     def __init__(self, original: Any) -> None:
-        self.shifts = [span(name, getattr(original, name)) for name in ("hue_shift_limit", "sat_shift_limit", "val_shift_limit")]
+        self.shifts = [
+            span(name, getattr(original, name)) for name in ("hue_shift_limit", "sat_shift_limit", "val_shift_limit")
+        ]
 
     def run(self, scene: Scene, keys: Ints) -> None:
         if any(map(any, self.shifts)):  # the way to HSV and back changes levels by itself
@@ -66,7 +68,11 @@ class HueSaturationValue(Step):
 
 class ColorJitter(Step):
     def __init__(self, original: Any) -> None:
-        factors = {"brightness": original.brightness, "opencv_contrast": original.contrast, "opencv_saturation": original.saturation}
+        factors = {
+            "brightness": original.brightness,
+            "opencv_contrast": original.contrast,
+            "opencv_saturation": original.saturation,
+        }
         self.ranges = {name: arguments.floats(name, bounds, (2,), 0) for name, bounds in factors.items()}
         self.ranges = {name: bounds for name, bounds in self.ranges.items() if bounds != [1, 1]}
         if any(hue := span("hue", original.hue)):
@@ -126,7 +132,10 @@ class MotionBlur(Blur):
         super().__init__(original)
         if 2 * self.radii[1] + 1 > _LONGEST_STROKE:
             raise NoCounterpart(f"its kernel is over {_LONGEST_STROKE} pixels")
-        self.degrees, self.bias = span("angle_range", original.angle_range), span("direction_range", original.direction_range)
+        self.degrees, self.bias = (
+            span("angle_range", original.angle_range),
+            span("direction_range", original.direction_range),
+        )
         self.shifts = [-0.5, 0.5] if original.allow_shifted else [0.0, 0.0]
 
     def run(self, scene: Scene, keys: Ints) -> None:
@@ -134,7 +143,9 @@ class MotionBlur(Blur):
         bias = draws.between(bias, self.bias).clip(-1, 1)
         ends = -radius * (1 - np.maximum(bias, 0)), radius * (1 + np.minimum(bias, 0))
         direction = C.cos_sin(draws.between(angle, self.degrees))
-        scene.adjust("motion_blur", 2 * radius + 1, *ends, *direction, *(draws.between(x, self.shifts) * radius for x in shifts))
+        scene.adjust(
+            "motion_blur", 2 * radius + 1, *ends, *direction, *(draws.between(x, self.shifts) * radius for x in shifts)
+        )
 
 
 class GaussianBlur(Step):
@@ -159,20 +170,28 @@ class GaussNoise(Step):
         self.deviations = arguments.floats("std_range", original.std_range, (2,), 0)
 
     def run(self, scene: Scene, keys: Ints) -> None:
-        mean, deviation = (255 * value for value in map(draws.between, draws.uniforms(keys, 2), (self.means, self.deviations)))
+        mean, deviation = (
+            255 * value for value in map(draws.between, draws.uniforms(keys, 2), (self.means, self.deviations))
+        )
         scene.adjust("add_noise", mean, deviation, *_halves(draws.child(keys, 2)), self.is_shared)
 
 
 class CoarseDropout(Step):
     def __init__(self, original: Any) -> None:
-        self.counts = arguments.integers("num_holes_range", arguments.bounds("num_holes_range", original.num_holes_range, 1))
-        self.sides = [arguments.bounds(name, getattr(original, name), 0) for name in ("hole_height_range", "hole_width_range")]
+        self.counts = arguments.integers(
+            "num_holes_range", arguments.bounds("num_holes_range", original.num_holes_range, 1)
+        )
+        self.sides = [
+            arguments.bounds(name, getattr(original, name), 0) for name in ("hole_height_range", "hole_width_range")
+        ]
         self.in_pixels = self.sides[0][1] >= 1
         if isinstance(original.fill, str) and original.fill not in _RANDOM_FILLS:
             raise NoCounterpart(f"it fills by {original.fill}")
         self.kind = _RANDOM_FILLS.index(original.fill) + 1 if isinstance(original.fill, str) else 0
         self.fill = [0.0] if self.kind else arguments.floats("fill", original.fill)
-        self.mask_fill = None if original.fill_mask is None else arguments.floats("fill_mask", original.fill_mask, (1,))[0]
+        self.mask_fill = (
+            None if original.fill_mask is None else arguments.floats("fill_mask", original.fill_mask, (1,))[0]
+        )
         self.takes_floats, self.warps = not self.kind, self.mask_fill is not None
 
     def _lengths(self, scene: Scene, axis: int, drawn: Column) -> Column:
@@ -204,10 +223,10 @@ class CoarseDropout(Step):
                 program.refuse(f"fills uint8 images with {self.fill}")
             else:
                 program.add("holes", self.kind, *places, constants=program._per_channel("fill", self.fill))
-        for track in scene.masks if self.mask_fill is not None else ():
-            scene.canvas.rasters.moved = True  # so that their sizes are checked against the image's
-            track.program.add("holes", 0, *places, constants=tuple(mask_fill(track, self.mask_fill, math.trunc)))
-        scene.canvas.rasters.moved |= len(scene.images) > 1
+        if self.mask_fill is not None:
+            for track in scene.masks:
+                track.program.add("holes", 0, *places, constants=tuple(mask_fill(track, self.mask_fill, math.trunc)))
+        scene.canvas.rasters.moved = True  # so that other fields are checked against the image
         if scene.objects:
             scene.objects.cover(scene.size, tops, lefts, tops + heights, lefts + widths)
 
@@ -224,14 +243,19 @@ class Normalize(Step):
     def run(self, scene: Scene, keys: Ints) -> None:
         for program in scene.images:
             # Given too few values, Albumentations takes the first for every channel.
-            mean, std = (values[: program.channels if len(values) >= program.channels else 1] for values in (self.mean, self.std))
+            mean, std = (
+                values[: program.channels if len(values) >= program.channels else 1] for values in (self.mean, self.std)
+            )
             program.to_float()
             program.normalize(mean, std)
 
 
 class ToFloat(Normalize):
     def __init__(self, original: Any) -> None:
-        self.mean, self.std = [0.0], [255.0 if original.max_value is None else arguments.positive("max_value", original.max_value)]
+        self.mean, self.std = (
+            [0.0],
+            [255.0 if original.max_value is None else arguments.positive("max_value", original.max_value)],
+        )
 
 
 class ToTensorV2(Step):

@@ -17,6 +17,8 @@ from pixelpipe.transforms.fused.rasters import FieldProgram
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Ints
 
+_LONGEST_SIDE = 1 << 24
+
 
 class Fields(NamedTuple):
     """What samples hold beside their image, as far as it decides which transforms are native."""
@@ -70,12 +72,14 @@ class Scene:
             program.add(operation, *arguments)
 
     def crop(self, top: Column, left: Column, height: Column, width: Column) -> None:
+        self._check_size(height, width)
         if self.objects:
             self.objects.crop(self.size, top, left, (height, width))
         self.canvas.rasters.crop(top, left, height, width)
 
     def resize(self, height: Column, width: Column, how: Resampling, factor: Column | None = None) -> None:
         """`factor` is the one that the new size was rounded from, if any."""
+        self._check_size(height, width)
         rows, columns = self.size
         if self.objects:
             self.objects.resize(self.size, (height, width), factor)
@@ -123,6 +127,7 @@ class Scene:
         as_ellipses: bool = False,
     ) -> None:
         """`pixels` is the forward matrix for pixels' indices and for keypoints, and `boxes` that for boxes' edges."""
+        self._check_size(*size)
         if self.objects:
             self.objects.move(self.size, size, boxes, pixels, as_ellipses)
         self.canvas.rasters.moved = True
@@ -132,6 +137,11 @@ class Scene:
         for track in self.masks:
             fill = mask_fill(track, edges.mask_fill, round)
             opencv.warp(track.program, back, *size, opencv.NEAREST, edges.border, fill)
+
+    def _check_size(self, height: Column, width: Column) -> None:
+        if isinstance(height, np.ndarray):  # a fixed size was checked when it was read
+            sound = (np.minimum(height, width) >= 1) & (np.maximum(height, width) <= _LONGEST_SIDE)
+            self.canvas.reject(~sound, "an image of {}×{} would become empty, or too large")
 
 
 def mask_fill(track: FieldProgram, value: float, to_int: Callable[[float], int]) -> list[float]:

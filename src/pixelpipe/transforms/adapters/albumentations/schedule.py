@@ -1,4 +1,4 @@
-"""`Schedule`: one reading of a pipeline. It says which steps are native, and when each sample needs the library itself."""
+"""`Schedule`: which of a pipeline's steps are native, and when each sample needs the library itself."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 
 class Call(NamedTuple):
-    """The places that one sample goes through in the library's own code, one after another, and the key of their draws."""
+    """The places that one sample goes through in the library's own code, and the key of their draws."""
 
     slots: list[Slot]
     key: int
@@ -46,6 +46,8 @@ class Schedule:
         self.tree = tree.read(pipeline, self._originals)
         if not isinstance(self.tree, Container) and hasattr(pipeline, "indented_repr"):
             raise NoCounterpart("it is a container of another kind")
+        # NoOp takes every target, so that a Compose of these does not warn of one that the others leave alone.
+        self._originals.append(sys.modules["albumentations"].NoOp())
         self.rules = _rules_of(pipeline)
         self._places = list(self._slots(_NO_ROWS))
         self._reasons: dict[Fields, list[str | None]] = {}
@@ -62,7 +64,11 @@ class Schedule:
     def unconverted(self, fields: Fields) -> list[str]:
         """Names the transforms that run as they are on samples with these fields, with any reason."""
         places = zip(self._places, self._why_foreign(fields), strict=True)
-        return list(dict.fromkeys(slot.leaf.name + (why and f" ({why})") for slot, why in places if slot.leaf and why is not None))
+        return list(
+            dict.fromkeys(
+                slot.leaf.name + (why and f" ({why})") for slot, why in places if slot.leaf and why is not None
+            )
+        )
 
     def calls_move_pixels(self, fields: Fields) -> bool:
         places = zip(self._places, self._why_foreign(fields), strict=True)
@@ -72,6 +78,9 @@ class Schedule:
         """Why the whole pipeline has to run as it is on samples with these fields, if it does."""
         if fields.boxes > 1 or fields.keypoints > 1:
             return "has several fields of boxes or keypoints to move"
+        steps = [slot.leaf.step for slot in self._places if slot.leaf and slot.leaf.step]
+        if fields.keypoints and any(step.copies_objects() for step in steps):  # a field has no room for the copies
+            return "has a border that mirrors keypoints"
         rules = self.rules
         unchecked = (fields.boxes and not rules.boxes_each_step) or (fields.keypoints and not rules.points_each_step)
         if (unchecked or fields.to_original) and self.calls_move_pixels(fields):
@@ -108,9 +117,7 @@ class Schedule:
         library.call_on_sample(canvas, partial(self._run_originals, call), self._pipeline, is_first, is_last)
 
     def _run_originals(self, call: Call, targets: library.Targets, data: Sample) -> tuple[Sample, bool]:
-        # NoOp takes every target, so Compose does not warn of one that the others leave alone.
-        members = [*self._originals, *([] if self._idle.get(targets) else [sys.modules["albumentations"].NoOp()])]
-        with library.borrowed(self._idle, self._pipeline, members, targets) as compose:
+        with library.borrowed(self._idle, self._pipeline, self._originals, targets) as compose:
             return call_user_code(_run_chosen, compose, call, data), compose.pixelpipe_flips.take()
 
     def _slots(self, keys: Ints) -> Iterator[Slot]:
@@ -121,8 +128,8 @@ class Schedule:
             yield Slot(None, None if p >= 1 else draws.uniform(keys) < p, keys, True)
 
     def _turns(self, keys: Ints, fields: Fields) -> Iterator[tuple[Slot, bool, Ints | None]]:
-        """Each place, whether it is native, and how many calls each row has made before it. That is None after the last
-        place that can make one."""
+        """Each place, whether it is native, and how many calls each row has made before it. That is None after the
+        last place that can make one."""
         reasons = self._why_foreign(fields)
         end = max((place + 1 for place, why in enumerate(reasons) if why is not None), default=0)
         turns, in_call = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.bool_)
@@ -140,7 +147,7 @@ class Schedule:
                 yield slot, True, turns
 
     def _why_foreign(self, fields: Fields) -> list[str | None]:
-        """For each place: None if it is native, or else a reason, which is empty for a transform with no native step."""
+        """For each place: None if it is native, or else a reason, which is empty if there is no native step."""
         if fields not in self._reasons:
             self._reasons[fields] = _why_foreign(self._places, fields)
         return self._reasons[fields]

@@ -39,5 +39,5 @@ def _places_in(value: object, seen: set[int]) -> Iterator[Collection[object]]:
         seen.add(id(value))
         items = value.values() if isinstance(value, dict) else value
         yield items
-        for item in items:
+        for item in list(items):
             yield from _places_in(item, seen)

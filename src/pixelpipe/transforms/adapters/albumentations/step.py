@@ -27,6 +27,7 @@ class Step:
     resampling: Resampling | None = None
     edges: Edges | None = None
     warps = False
+    mirrors_objects = True  # whether a reflected border gets boxes and keypoints of its own
 
     def __init__(self, original: Any) -> None:
         pass
@@ -38,9 +39,14 @@ class Step:
             return "it blends masks"
         if fields.maps and (self.warps or border == Border.WRAP):
             return "it warps a map"
-        if (fields.boxes or fields.keypoints) and border in (Border.REFLECT, Border.REFLECT_101):
-            return "its border mirrors objects"
-        return None
+        return "its border mirrors objects" if (fields.boxes or fields.keypoints) and self.copies_objects() else None
+
+    def copies_objects(self) -> bool:
+        return (
+            self.mirrors_objects
+            and self.edges is not None
+            and self.edges.border in (Border.REFLECT, Border.REFLECT_101)
+        )
 
     def run(self, scene: Scene, keys: Ints) -> None:
         """Draws its parameters for every row, and acts on the scene."""
@@ -68,6 +74,8 @@ def resampling_of(original: Any, allowed: Collection[int] = opencv.INTERPOLATION
 def edges_of(original: Any, spreads: bool = True) -> Edges:
     """Albumentations gives a float to every channel, if it `spreads` one. OpenCV gives a number to the first alone."""
     fill = original.fill
-    levels = [fill] * 4 if spreads and isinstance(fill, float) else [*arguments.floats("fill", fill, (1, 2, 3, 4)), 0, 0, 0]
+    levels = (
+        [fill] * 4 if spreads and isinstance(fill, float) else [*arguments.floats("fill", fill, (1, 2, 3, 4)), 0, 0, 0]
+    )
     (mask_fill,) = arguments.floats("fill_mask", original.fill_mask, (1,))
     return Edges(Border(original.border_mode), [min(max(round(level), 0), 255) for level in levels[:4]], mask_fill)

@@ -42,17 +42,17 @@ class Container(NamedTuple):
     p: float
     members: list[Leaf | Container]
     limits: list[float]  # of a OneOf: the draws from which each member is chosen, and 1
-    count: int  # type: ignore[assignment]
+    picked: int  # how many members a SomeOf or a RandomOrder picks
     repeats: bool
 
 
 class Slot(NamedTuple):
-    """A place in the pipeline, and the rows that it applies to, or None for all. With no `leaf`, objects are checked."""
+    """A place in the pipeline, and the rows that it applies to (None: all). With no `leaf`, objects are checked."""
 
     leaf: Leaf | None
     chosen: Mask | None
     keys: Ints
-    forced: bool = False  # the `force_apply` that the original gets
+    forced: bool = False  # the `force_apply` that the original gets; of a check, whether it is the last
 
 
 def is_plain(original: Any) -> bool:
@@ -73,7 +73,9 @@ def read(original: Any, leaves: list[Any]) -> Leaf | Container:
             raise NoCounterpart("a OneOf has more or fewer weights than transforms")
         members = [read(member, leaves) for member in original.transforms]
         limits = [0.0, *itertools.accumulate(weights[:-1]), 1.0]
-        return Container(name, float(original.p), members, limits, getattr(original, "n", 0), getattr(original, "replace", False))
+        return Container(
+            name, float(original.p), members, limits, getattr(original, "n", 0), getattr(original, "replace", False)
+        )
     step, why = None, ""
     if name in STEPS and is_plain(original):
         try:
@@ -121,14 +123,14 @@ def _picks(node: Container, keys: Ints) -> Iterator[tuple[Leaf | Container, Mask
         for member, (low, high) in zip(members, itertools.pairwise(node.limits), strict=False):
             yield member, (draw >= low) & (draw < high)
     elif node.repeats:
-        picks = draws.below(draws.block(keys, 0, node.count), len(members))
+        picks = draws.below(draws.block(keys, 0, node.picked), len(members))
         for pick in np.sort(picks, 0) if node.kind == "SomeOf" else picks:
             yield from ((member, pick == place) for place, member in enumerate(members))
     else:
         places = draws.ranks(draws.uniforms(keys, len(members)))
         if node.kind == "SomeOf":
-            yield from ((member, place < node.count) for member, place in zip(members, places, strict=True))
-        for turn in range(node.count if node.kind == "RandomOrder" else 0):
+            yield from ((member, place < node.picked) for member, place in zip(members, places, strict=True))
+        for turn in range(node.picked if node.kind == "RandomOrder" else 0):
             yield from ((member, place == turn) for member, place in zip(members, places, strict=True))
 
 

@@ -1,5 +1,6 @@
 """Albumentations' flips, turns and warps."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,13 @@ class Transpose(Step):
 
 
 def _reflect(scene: Scene, diagonally: Mask, across: Mask, down: Mask) -> None:
-    for place, chosen in enumerate((diagonally, across, down)):
+    for chosen, reflect in (
+        (diagonally, scene.transpose),
+        (across, partial(scene.flip, True)),
+        (down, partial(scene.flip, False)),
+    ):
         if scene.canvas.begin(chosen):
-            scene.flip(place == 1) if place else scene.transpose()
+            reflect()
             scene.canvas.end()
 
 
@@ -100,7 +105,7 @@ class Rotate(_Warp):
             self._crop_border(scene, abs(cos), abs(sin))
 
     def _crop_border(self, scene: Scene, cos: Column, sin: Column) -> None:
-        """To the largest upright rectangle within the turned image. It touches either its two long sides or all four."""
+        """To the largest upright rectangle within the turned image. It touches two of its sides, or all four."""
         rows, columns = scene.size
         short, long, is_wide = np.minimum(rows, columns), np.maximum(rows, columns), columns >= rows
         on_two = (short <= 2 * sin * cos * long) | (abs(sin - cos) < 1e-10)
@@ -137,7 +142,11 @@ class Affine(_Warp):
         self.scales = [span("scale", original.scale[axis]) for axis in "xy"]
         self.shears = [span("shear", original.shear[axis]) for axis in "xy"]
         self.degrees = span("rotate", original.rotate)
-        self.keeps_ratio, self.is_balanced, self.fits = original.keep_ratio, original.balanced_scale, original.fit_output
+        self.keeps_ratio, self.is_balanced, self.fits = (
+            original.keep_ratio,
+            original.balanced_scale,
+            original.fit_output,
+        )
 
     def _scale(self, bounds: list[float], draw: Column, side: Column) -> Column:
         """A balanced one shrinks as often as it enlarges, and its range always reaches 1."""
@@ -164,7 +173,7 @@ class Affine(_Warp):
             return self._warp(scene, pixels, boxes, scene.size)
         (pixels, size), (boxes, _) = _fitted(scene, pixels), _fitted(scene, boxes)
         # Albumentations leaves the image alone, without its extra pixel, if the matrix has come to change nothing.
-        moves = ~np.isclose(np.array(pixels).T, [1, 0, 0, 0, 1, 0]).all(1)
+        moves = ~np.isclose(np.array(pixels).T, [1, 0, 0, 0, 1, 0]).min(1)
         if scene.canvas.begin(moves):
             self._warp(scene, pixels, boxes, size)
             scene.canvas.end()
@@ -183,6 +192,8 @@ class ShiftScaleRotate(Affine):
 
 
 class Perspective(_Warp):
+    mirrors_objects = False
+
     def __init__(self, original: Any) -> None:
         super().__init__(original, spreads_fill=False)
         self.deviations = arguments.floats("scale", original.scale, (2,), 0)
@@ -198,7 +209,7 @@ class Perspective(_Warp):
         self._show(scene, C.single(xs), C.single(ys))
 
     def _show(self, scene: Scene, xs: Column, ys: Column) -> None:
-        """Stretches the part within these corners over the image's rectangle. The result is as large as its longer sides."""
+        """Stretches the part within these corners over the image. The result is as large as its longer sides."""
         rows, columns = scene.size
         forward = _into(xs, ys, rows, columns)
         sides = C.single(np.hypot(xs - np.roll(xs, -1, 0), ys - np.roll(ys, -1, 0)))
@@ -208,7 +219,11 @@ class Perspective(_Warp):
             forward, height, width = layout.inverse(_into(xs, ys, rows, columns)), ys.max(0), xs.max(0)
         if self.keeps_size:
             factors = [columns / width] * 3 + [rows / height] * 3 + [1, 1]
-            forward, height, width = [term * factor for term, factor in zip(forward, factors, strict=True)], rows, columns
+            forward, height, width = (
+                [term * factor for term, factor in zip(forward, factors, strict=True)],
+                rows,
+                columns,
+            )
         self._warp(scene, forward, forward, (height, width))
 
 
