@@ -65,10 +65,34 @@ Lookup::Axes::Axes(const std::vector<Action>& actions, size_t first, size_t end,
   }
 }
 
-void Lookup::Axes::follow(int& x, int& y) const {
-  const int a = across[x], d = down[y];
-  x = a < 0 && d < 0 ? std::max(a, d) : a < 0 || d < 0 ? std::min(a, d) : swapped ? d : a;
-  y = swapped ? a : d;
+void Lookup::Axes::follow(int* xs, int* ys, int count) const {
+  const int *const columns = across.data(), *const rows = down.data();
+  const bool swaps = swapped;
+  for (int i = 0; i < count; ++i) {
+    if (xs[i] < 0) continue;
+    const int a = columns[xs[i]], d = rows[ys[i]];
+    xs[i] = swaps ? d : a, ys[i] = swaps ? a : d;
+    if (__builtin_expect((a | d) < 0, 0)) xs[i] = a < 0 && d < 0 ? std::max(a, d) : std::min(a, d);
+  }
+}
+
+void Lookup::Warp::follow(int* xs, int* ys, int count) const {
+  const int fill = filled;
+  if (action.operation->trace_back) {
+    int earlier[kSpan];
+    std::copy_n(xs, count, earlier);
+    action.operation->trace_back(action, xs, ys, count);
+    for (int i = 0; i < count; ++i) xs[i] = earlier[i] < 0 ? earlier[i] : xs[i] < 0 ? fill : xs[i];
+  } else {
+    const Size in = action.in;
+    const Positions own = *positions;
+    for (int i = 0; i < count; ++i) {
+      if (xs[i] < 0) continue;
+      const int x = nearest(own.x(xs[i], ys[i]), in.width), y = nearest(own.y(xs[i], ys[i]), in.height);
+      xs[i] = x < 0 || y < 0 ? fill : x, ys[i] = y;
+    }
+  }
+  before.follow(xs, ys, count);
 }
 
 void Lookup::build(const std::vector<Action>& actions, Size size) {
@@ -79,65 +103,42 @@ void Lookup::build(const std::vector<Action>& actions, Size size) {
   size_t first = after_last_warp(actions.size());
   size_ = size;
   axes_ = Axes(actions, first, actions.size(), size);
-  xs_.resize(first ? static_cast<size_t>(size.width) * size.height : 0);
-  ys_.resize(xs_.size());
-  if (first == 0) return;
-  size_t i = 0;
-  for (int y = 0; y < size.height; ++y) {
-    for (int x = 0; x < size.width; ++x, ++i) axes_.follow(xs_[i] = x, ys_[i] = y);
-  }
+  warps_.clear();
+  table_ = {};
   while (first > 0) {
+    const Action& action = actions[first - 1];
     const size_t warp = first - 1;
     first = after_last_warp(warp);
-    unwarp(actions[warp], static_cast<int>(warp) - kFilled, Axes(actions, first, warp, actions[warp].in));
-  }
-  find_reaches();
-}
-
-void Lookup::unwarp(const Action& action, int filled, const Axes& before) {
-  if (action.operation->trace_back) return trace_back(action, filled, before);
-  const Positions positions(action);
-  const Size in = action.in;
-  for (size_t i = 0; i < xs_.size(); ++i) {
-    if (xs_[i] < 0) continue;
-    int x = nearest(positions.x(xs_[i], ys_[i]), in.width), y = nearest(positions.y(xs_[i], ys_[i]), in.height);
-    if (x < 0 || y < 0) {
-      x = filled;
-    } else {
-      before.follow(x, y);
-    }
-    xs_[i] = x, ys_[i] = y;
+    warps_.push_back({action, static_cast<int>(warp) - kFilled, Axes(actions, first, warp, action.in), {}});
+    if (!action.operation->trace_back) warps_.back().positions.emplace(action);
   }
 }
 
-void Lookup::trace_back(const Action& action, int filled, const Axes& before) {
-  constexpr size_t kBlock = 256;
-  int xs[kBlock], ys[kBlock];
-  for (size_t start = 0; start < xs_.size(); start += kBlock) {
-    const int count = static_cast<int>(std::min(kBlock, xs_.size() - start));
-    std::copy_n(&xs_[start], count, xs);
-    std::copy_n(&ys_[start], count, ys);
-    action.operation->trace_back(action, xs, ys, count);
-    for (int i = 0; i < count; ++i) {
-      int &x = xs_[start + i], &y = ys_[start + i];
-      if (x < 0) continue;
-      x = xs[i] < 0 ? filled : xs[i], y = ys[i];
-      if (x >= 0) before.follow(x, y);
-    }
+void Lookup::find_sources(int left, int y, int count, int* xs, int* ys) const {
+  const int *const across = &axes_.across[left], d = axes_.down[y];
+  const bool swaps = axes_.swapped;
+  for (int i = 0; i < count; ++i) {
+    const int a = across[i];
+    xs[i] = (a & d) < 0 ? std::max(a, d) : (a | d) < 0 ? std::min(a, d) : swaps ? d : a;
+    ys[i] = swaps ? a : d;
   }
+  for (const Warp& warp : warps_) warp.follow(xs, ys, count);
 }
 
-void Lookup::find_reaches() {
-  reaches_.clear();
-  for (size_t row = 0; row < xs_.size(); row += size_.width) {
-    for (size_t start = row, end = row + size_.width; start < end; start += kSpan) {
+void Lookup::tabulate() const {
+  table_.xs.resize(static_cast<size_t>(size_.width) * size_.height);
+  table_.ys.resize(table_.xs.size());
+  int *xs = table_.xs.data(), *ys = table_.ys.data();
+  for (int y = 0; y < size_.height; ++y) {
+    for (int x = 0, count; x < size_.width; x += count, xs += count, ys += count) {
+      find_sources(x, y, count = std::min(kSpan, size_.width - x), xs, ys);
       int left = kFilled, top = kFilled, right = 0, bottom = 0;
-      for (size_t i = start; i < std::min(start + kSpan, end); ++i) {
-        if (xs_[i] < 0) continue;
-        left = std::min(left, xs_[i]), right = std::max(right, xs_[i] + 1);
-        top = std::min(top, ys_[i]), bottom = std::max(bottom, ys_[i] + 1);
+      for (int i = 0; i < count; ++i) {
+        if (xs[i] < 0) continue;
+        left = std::min(left, xs[i]), right = std::max(right, xs[i] + 1);
+        top = std::min(top, ys[i]), bottom = std::max(bottom, ys[i] + 1);
       }
-      reaches_.push_back({left, top, right - left, bottom - top});
+      table_.reaches.push_back({left, top, right - left, bottom - top});
     }
   }
 }
@@ -145,17 +146,28 @@ void Lookup::find_reaches() {
 template <typename T>
 void Lookup::gather(PlaneOf<const T> source, const Rect& box, const std::vector<T>& fills, T* out) const {
   const bool blank = std::all_of(fills.begin(), fills.end(), [](T fill) { return fill == 0; });
-  const size_t width = size_.width;
-  if (blank) std::memset(out, 0, width * size_.height * sizeof(T));
-  if (xs_.empty()) return gather_lines(source, box, blank ? std::vector<T>() : fills, out);
-  const Rect* reach = reaches_.data();
-  for (size_t row = 0; row < xs_.size(); row += width) {
-    for (size_t start = row; start < row + width; start += kSpan) {
-      if (!overlap(*reach++, box) && blank) continue;
-      for (size_t i = start, end = std::min(start + kSpan, row + width); i < end; ++i) {
-        const int x = xs_[i] - box.left, y = ys_[i] - box.top;
-        const bool held = x >= 0 && x < box.width && y >= 0 && y < box.height;
-        out[i] = held ? source.row(y)[x] : xs_[i] < 0 ? fills[xs_[i] + kFilled] : 0;
+  const Size size = size_;
+  if (blank) std::memset(out, 0, static_cast<size_t>(size.width) * size.height * sizeof(T));
+  if (warps_.empty()) return gather_lines(source, box, blank ? std::vector<T>() : fills, out);
+  if (++table_.uses == 2) tabulate();  // a table costs more than it saves on a single plane
+  const bool tabulated = table_.uses > 1;
+  const Rect held = box, *reach = table_.reaches.data();
+  const T* const fill = fills.data();
+  int own_xs[kSpan], own_ys[kSpan];
+  size_t at = 0;
+  for (int y = 0; y < size.height; ++y) {
+    for (int x = 0, count; x < size.width; x += count, at += count) {
+      count = std::min(kSpan, size.width - x);
+      if (tabulated && !overlap(*reach++, held) && blank) continue;
+      if (!tabulated) find_sources(x, y, count, own_xs, own_ys);
+      const int *const xs = tabulated ? &table_.xs[at] : own_xs, *const ys = tabulated ? &table_.ys[at] : own_ys;
+      for (int i = 0; i < count; ++i) {
+        const unsigned column = xs[i] - held.left, row = ys[i] - held.top;
+        if (column < static_cast<unsigned>(held.width) && row < static_cast<unsigned>(held.height)) {
+          out[at + i] = source.data[row * source.stride + column];
+        } else {
+          out[at + i] = xs[i] < 0 ? fill[xs[i] + kFilled] : 0;
+        }
       }
     }
   }

@@ -2,6 +2,7 @@
 // an image, and then moves any number of masks, of any type, without making what lies between the steps.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "run/plan.h"
@@ -57,20 +58,36 @@ class Lookup {
 
     Axes() = default;
     Axes(const std::vector<Action>& actions, size_t first, size_t end, Size size);
-    void follow(int& x, int& y) const;
+    void follow(int* xs, int* ys, int count) const;
   };
 
-  void unwarp(const Action& action, int filled, const Axes& before);
-  void trace_back(const Action& action, int filled, const Axes& before);
-  void find_reaches();
+  // A step that moves each pixel by itself, and the steps between it and the warp before.
+  struct Warp {
+    Action action;
+    int filled;
+    Axes before;
+    std::optional<Positions> positions;  // unless its operation traces pixels back itself
+
+    // For at most kSpan pixels. Those with a negative x are filled already, and keep it.
+    void follow(int* xs, int* ys, int count) const;
+  };
+
+  // The source of each pixel after a warp, where x says which action fills it, and the reach of each span of a row.
+  struct Table {
+    std::vector<int> xs, ys;
+    std::vector<Rect> reaches;
+    size_t uses = 0;
+  };
+
+  void find_sources(int left, int y, int count, int* xs, int* ys) const;
+  void tabulate() const;
   template <typename T>
   void gather_lines(PlaneOf<const T> source, const Rect& box, const std::vector<T>& fills, T* out) const;
 
   Size size_;
   Axes axes_;
-  // After a warp: the source of each pixel, where x says which action fills it, and the reach of each span of a row.
-  std::vector<int> xs_, ys_;
-  std::vector<Rect> reaches_;
+  std::vector<Warp> warps_;  // the last comes first
+  mutable Table table_;
 };
 
 }  // namespace pixelpipe::run

@@ -64,6 +64,7 @@ Rect warp_needs(const Action& action) { return opencv::sources(warp_of(action), 
 void unwarp(const Action& action, int* xs, int* ys, int count) { opencv::find_nearest(warp_of(action), xs, ys, count); }
 
 struct Holes {
+  static constexpr size_t kFirst = 3;  // the argument with which their tops, lefts, heights and widths begin
   opencv::HoleFill kind;
   uint64_t key;
   std::vector<Rect> rects;
@@ -90,11 +91,18 @@ void fill_holes(const Action& action, Image& image, Workspace& workspace) {
 
 Rect needs_wanted(const Action& action) { return action.wanted; }
 
+// It is called for every few pixels, so it takes the arguments as they were checked, and passes over most holes.
 void find_holes(const Action& action, int* xs, int* ys, int count) {
-  for (const Rect hole : Holes(action).rects) {
-    const int right = hole.right(), bottom = hole.bottom();
+  const std::vector<Column>& arguments = action.step->arguments;
+  int highest = ys[0], lowest = ys[0];
+  for (int i = 0; i < count; ++i) highest = std::min(highest, ys[i]), lowest = std::max(lowest, ys[i]);
+  for (size_t at = Holes::kFirst; at + 4 <= arguments.size(); at += 4) {
+    const auto term = [&](int k) { return static_cast<int>(arguments[at + k][action.row]); };
+    const int top = term(0), bottom = top + term(2);
+    if (top > lowest || bottom <= highest) continue;
+    const int left = term(1), right = left + term(3);
     for (int i = 0; i < count; ++i) {
-      const bool inside = (xs[i] >= hole.left) & (xs[i] < right) & (ys[i] >= hole.top) & (ys[i] < bottom);
+      const bool inside = (xs[i] >= left) & (xs[i] < right) & (ys[i] >= top) & (ys[i] < bottom);
       xs[i] = inside ? -1 : xs[i];
     }
   }

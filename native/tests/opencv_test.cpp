@@ -123,13 +123,15 @@ TEST(a_window_is_that_part_of_the_whole) {
 TEST(a_mask_moves_as_an_image_does) {
   for (int seed = 2000; seed < 2300; ++seed) {
     const Case one(seed, true);
-    Bytes out(static_cast<size_t>(one.height) * one.width);
+    const Bytes expected = one.run();
+    Bytes out(3 * expected.size());
     run::Planes planes;
-    planes.type = 'B', planes.data = {one.levels.data()}, planes.out = out.data();
+    planes.type = 'B', planes.data.assign(3, one.levels.data()), planes.out = out.data();
     planes.height = one.array.height, planes.width = one.array.width;
     planes.out_height = one.height, planes.out_width = one.width;
     run::move_planes(one.program, 0, planes);
-    CHECK(out == one.run());
+    for (int plane = 0; plane < 3; ++plane)
+      CHECK(std::equal(expected.begin(), expected.end(), &out[plane * expected.size()]));
   }
 }
 

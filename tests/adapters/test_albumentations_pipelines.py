@@ -58,6 +58,10 @@ CHAINS = {
     "with calls": [A.InvertImg(p=1), CUT, Shift(p=1), A.MedianBlur((3, 3), p=1), TURN, A.InvertImg(p=1), A.Pad(20)],
     "ends in a call": [CUT, A.Pad(20), A.HorizontalFlip(p=1), Shift(p=1)],
     "mirrors objects": [CUT, A.Pad(30, border_mode=cv2.BORDER_REFLECT_101), TURN],
+    "warps twice": [
+        build("Affine", {"scale": 1.7, "interpolation": 0}),
+        build("Affine", {"scale": 0.6, "rotate": 9.0}),
+    ],
     "nested": [
         A.Sequential([A.OneOf([TURN], p=1), A.Compose([CUT])], p=1),
         A.SomeOf([A.Resize(20, 30, interpolation=0)]),
@@ -264,6 +268,13 @@ def test_further_boxes_are_dropped_by_themselves():
         pp.Pipe([sample]).declare(regions="boxes").transform(CUT)[0]
 
 
+def test_fields_that_an_earlier_function_adds_move_too():
+    objects = {name: SAMPLE[name] for name in ("boxes", "labels")}
+    pipeline = composed([A.InvertImg(p=1), A.Pad(30, border_mode=cv2.BORDER_REFLECT)], objects)
+    chain = T.Compose([T.ToImage(), T.SampleLambda(lambda sample, _: sample | objects), pipeline])
+    assert_alike(in_pipe(chain, IMAGE)[0], as_albumentations(pipeline, IMAGE | objects))
+
+
 def test_a_record_leads_back_to_the_original_boxes():
     sample = {name: SAMPLE[name] for name in ("image", "boxes", "labels")}
     pipeline = A.Compose([A.LongestMaxSize(50), A.CLAHE(p=1), A.PadIfNeeded(64, 64, position="random"), A.D4()])
@@ -292,7 +303,7 @@ def test_the_cache_keeps_a_fixed_pipeline_and_notices_changes(tmp_path):
     pipeline.transforms[1].fill = 9.0
     assert pipe[0]["image"][0, 0, 0] == 9
     assert in_pipe(A.Compose([A.LongestMaxSize(20)]), IMAGE).cache(tmp_path)[0]["image"].shape == (3, 13, 20)
-    for random in (A.HorizontalFlip(), A.RandomCrop(3, 3), A.InvertImg(p=1)):
+    for random in (A.HorizontalFlip(), A.RandomCrop(3, 3), A.Lambda()):
         with pytest.raises(ValueError, match="which is random"):
             in_pipe(A.Compose([random]), IMAGE).cache(tmp_path)
 

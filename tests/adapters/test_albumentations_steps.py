@@ -239,7 +239,10 @@ def test_noise_is_normal_and_independent(per_channel):
 
 def summed_measures():
     converted = [(T.convert(build(name, settings)), sample) for name, settings, sample in RANDOM]
-    return [round(sum(key * sum(measures(step.forward_sample(sample, key))) for key in range(1, 6))) for step, sample in converted]
+    return [
+        round(sum(key * sum(measures(step.forward_sample(sample, key))) for key in range(1, 6)))
+        for step, sample in converted
+    ]
 
 
 def test_the_draws_are_those_that_checkpoints_rely_on():

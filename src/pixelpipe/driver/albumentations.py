@@ -23,6 +23,7 @@ from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Identity
 from pixelpipe.transforms.eager.annotations import VISIBLE
 from pixelpipe.transforms.eager.samples import UnpackedSample
+from pixelpipe.transforms.foreign import SampleLambda, Subclassed
 from pixelpipe.transforms.steps import Place, Step, flatten, replace_steps, replacing, with_keys
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ class Turns:
         self._split: tuple[Step, Schedule] | None = None
         # The share of each box that shows is kept only for the length of one native call.
         for step in () if fields.boxes and VISIBLE in whole.fusion.declared else self._steps:
+            if any(isinstance(part, SampleLambda | Subclassed) for part in step.transform.modules()):
+                break  # from there on, samples may have other fields
             schedule = schedules.get(step.transform) if isinstance(step.transform, Pipeline) else None
             if schedule is not None and schedule.unconverted(fields) and not schedule.obstacle(fields):
                 self._split = step._replace(is_random=True), schedule

@@ -99,6 +99,11 @@ class Objects:
             self._put_boxes(self._boxes[[1, 0, 3, 2]])
         self._move_others([0, 1, 0, 1, 0, 0], [0, 1, 0, 1, 0, 0], mirrors=True)
 
+    def drop_outside(self) -> None:
+        """Drops the boxes that lie wholly outside the image."""
+        if self._boxes is not None:
+            self._kept &= ((self._boxes[2:] > 0) & (self._boxes[:2] < 1)).all(0) | ~self._chosen()
+
     def check(self, size: Sequence[Ints], is_final: bool) -> None:
         """Clips the boxes and drops objects by the rules, as Albumentations does after each step and at the end."""
         rules = self._rules

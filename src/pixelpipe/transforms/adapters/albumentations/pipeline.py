@@ -80,9 +80,12 @@ class Pipeline(Transform):
         return self._reading.schedule
 
     def description(self) -> object:
-        """All that decides its results, for the decoded cache."""
-        schedule, versions = self.schedule(), (albumentations.version(), sys.modules["cv2"].__version__)
-        return [versions, repr(self._pipeline), None if schedule is None else (schedule.tree, schedule.rules)]
+        """All that decides its results, for the decoded cache. That refuses a random one, whose `repr` may fail."""
+        schedule = self.schedule()
+        if schedule is None or schedule.is_random:
+            return None
+        versions = albumentations.version(), sys.modules["cv2"].__version__
+        return [versions, repr(self._pipeline), schedule.tree, schedule.rules]
 
     def _read(self) -> _Reading:
         snapshot = Snapshot(self._pipeline)

@@ -77,6 +77,8 @@ class _Warp(Step):
 
     def _warp(self, scene: Scene, pixels: list[Column], boxes: list[Column], size: tuple[Column, Column]) -> None:
         scene.warp(pixels, boxes, size, self.resampling, self.edges, self.as_ellipses)
+        if scene.objects and len(boxes) == 6:  # a perspective leaves that to the next check
+            scene.objects.drop_outside()
 
 
 def _about_middle(scene: Scene, linear: list[Column], right: Column = 0, down: Column = 0) -> list[list[Column]]:
