@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from pixelpipe.chunks.chunk import Chunk
+from pixelpipe.chunks.columns import from_samples
 from pixelpipe.chunks.context import Context
 from pixelpipe.driver.group import FusedForm
 from pixelpipe.errors import refusals_typed
-from pixelpipe.fields import TO_ORIGINAL, Sample
+from pixelpipe.fields import TO_ORIGINAL
 from pixelpipe.transforms.adapters.albumentations.pipeline import Part, Pipeline, Unfusable
 from pixelpipe.transforms.adapters.albumentations.scene import Fields
 from pixelpipe.transforms.adapters.albumentations.schedule import Call, Schedule
@@ -108,32 +109,32 @@ class Turns:
             return self.driver(0, True).run_group(chunk, form, context)
         step, schedule = self._split
         ((_, keys),) = with_keys([step], self._whole.keys(chunk))
-        calls = dict(zip(chunk.keys.tolist(), schedule.calls(keys, self._fields), strict=True))
-        self._take_turn(0, calls, chunk, context)
+        self._take_turn(0, schedule.calls(keys, self._fields), chunk, context)
 
-    def _take_turn(self, turn: int, calls: Mapping[int, list[Call]], chunk: Chunk, context: Context) -> None:
-        """`calls` has those of each row, by its key."""
-        goes_on = np.array([len(calls[key]) > turn for key in chunk.keys.tolist()], np.bool_)
+    def _take_turn(self, turn: int, calls: list[list[Call]], chunk: Chunk, context: Context) -> None:
+        """`calls` has those of each row. A part's slots are its rows in `chunk`, whichever of them fail."""
+        goes_on = np.array([len(own) > turn for own in calls], np.bool_)
         if not np.count_nonzero(goes_on):
             return self.driver(turn, True).run(chunk, context)
         inner, waiting = context.within(chunk.slots), np.flatnonzero(goes_on)
 
         def work(_: int, part: Chunk) -> None:
-            if len(calls[int(part.keys[0])]) == turn:
+            if not goes_on[part.slots[0]]:
                 return self.driver(turn, True).run(part, inner)
             self.driver(turn, False).run(part, Context(context.destination.apart(), context.cancel))
-            own = [calls[key][turn] for key in part.keys.tolist()]
+            own = [calls[row][turn] for row in part.slots.tolist()]
             for call in own:
                 part.costs.slowed(f"{call.name} runs Python code")
-            part.rebuild(self._call, part.samples(), own)
-            self._take_turn(turn + 1, calls, part, inner)
+            # A call pushes Python's code out of the processor's caches, so the rest is done for all rows at once.
+            samples = [UnpackedSample(sample, self._whole.fusion.declared) for sample in part.samples()]
+            part.columns = from_samples([sample.repack(True) for sample in part.each(self._call, samples, own)])
+            self._take_turn(turn + 1, [calls[row] for row in part.slots.tolist()], part, inner)
 
         groups = [np.flatnonzero(~goes_on), *np.array_split(waiting, -(-len(waiting) // _HELD_TOGETHER))]
         chunk.in_parts(filter(len, groups), work)
 
-    def _call(self, sample: Sample, call: Call) -> Sample:
+    def _call(self, sample: UnpackedSample, call: Call) -> UnpackedSample:
         assert self._split is not None
-        unpacked = UnpackedSample(sample, self._whole.fusion.declared)
         with refusals_typed():
-            self._split[1].make_call(call, unpacked.canvas)
-        return unpacked.repack(True)
+            self._split[1].make_call(call, sample.canvas)
+        return sample

@@ -32,11 +32,12 @@ def as_array(image: Picture) -> Array:
     """An H×W×C copy, as Albumentations takes it."""
     if not isinstance(image, torch.Tensor):
         return np.array(image, order="C")
-    pixels = image.permute(1, 2, 0).numpy()
-    if pixels.dtype != np.uint8 or not pixels.size or pixels.shape[2] > 4 or image.stride(2) != 1:
+    planes = image.numpy()
+    pixels = planes.transpose(1, 2, 0)
+    if planes.dtype != np.uint8 or not planes.size or len(planes) > 4 or planes.strides[2] != 1:
         return np.array(pixels, order="C")
     interleaved = np.empty(pixels.shape, np.uint8)
-    _core.interleave(image.numpy(), interleaved)  # which is many times faster than NumPy's copy
+    _core.interleave(planes, interleaved)  # which is many times faster than NumPy's copy
     return interleaved
 
 
@@ -46,8 +47,8 @@ def from_array(result: Picture, before: Picture, copies: bool = True) -> Picture
         return convert.to_pil_image(result)
     if isinstance(before, np.ndarray):
         return result
-    if not copies and isinstance(result, np.ndarray) and result.ndim == 3:
-        return torch.from_numpy(np.require(result, requirements=["C", "W"])).permute(2, 0, 1)
+    if not copies and isinstance(result, np.ndarray) and result.ndim == 3 and result.flags.carray:
+        return torch.from_numpy(result.transpose(2, 0, 1))
     return convert.to_image(result)
 
 

@@ -20,6 +20,7 @@ from pixelpipe.transforms.adapters.from_albumentations import (
     OtherVersion,
     additional_kinds,
     declare_additional,
+    generators,
 )
 from pixelpipe.transforms.adapters.recognition import NoCounterpart
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script
@@ -202,4 +203,4 @@ def _run_alone(schedule: Schedule, fields: Fields, turn: int | None, is_last: bo
     ]
     if any(slot.leaf or canvas.annotations.any() for slot in slots):
         key = next((int(slot.keys[0]) for slot in slots if slot.leaf), 0)
-        schedule.run_as_they_are(Call(slots, key), canvas, not turn, is_last)
+        schedule.run_as_they_are(Call(slots, generators(key)), canvas, not turn, is_last)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -25,10 +26,10 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 
 class Call(NamedTuple):
-    """The places that one sample goes through in the library's own code, and the key of their draws."""
+    """The places that one sample goes through in the library's own code, and what they draw from."""
 
     slots: list[Slot]
-    key: int
+    generators: tuple[np.random.Generator, random.Random]
 
     @property
     def name(self) -> str:
@@ -95,7 +96,7 @@ class Schedule:
                 continue
             for row in range(len(keys)) if slot.chosen is None else np.flatnonzero(slot.chosen).tolist():
                 if len(found[row]) == turns[row]:
-                    found[row].append(Call([], int(slot.keys[row])))
+                    found[row].append(Call([], library.generators(int(slot.keys[row]))))
                 found[row][-1].slots.append(slot)
         return found
 
@@ -187,12 +188,11 @@ def _rules_of(pipeline: Any) -> Rules:
 
 def _run_chosen(compose: Any, call: Call, data: Sample) -> Sample:
     """What `compose(**data)` does, with only the call's members. Checked on Albumentations 2.0.8."""
-    generators = library.generators(call.key)
     compose.preprocess(data)
     for slot in call.slots:
         if slot.leaf is not None:
             original = compose.transforms[slot.leaf.number]
-            original.set_random_state(*generators)
+            original.set_random_state(*call.generators)
             data = original(force_apply=True, **data) if slot.forced else original(**data)
         data = compose.check_data_post_transform(data)
     result: Sample = compose.postprocess(data)
