@@ -15,9 +15,10 @@ bool fits(const Header& header, const Request& request, const Plane* planes) {
   if (region.left < 0 || region.width < 1 || region.width > shrunk(header.width, shrink) - region.left) return false;
   if (region.top < 0 || region.height < 1 || region.height > shrunk(header.height, shrink) - region.top) return false;
   for (int c = 0; c < header.planes(request.content); ++c) {
-    if (planes[c].width != region.width || planes[c].height != region.height) return false;
+    if (planes[c].width != region.width * pixel_bytes(request.content) || planes[c].height != region.height)
+      return false;
   }
-  return true;
+  return header.planes(request.content) > 0;
 }
 
 }  // namespace pixelpipe::codecs

@@ -28,22 +28,27 @@ enum class Content {
   kColour,          // grey, or R, G and B
   kColourAndAlpha,  // the same and one plane more, which is 255 where the file has no alpha
   kIds,             // the integers that a mask stores, a plane for each byte, the highest first
+  kSamples,  // all 16 bits of each channel that the file stores, so a row of a plane has two bytes for each pixel
 };
 
 struct Header {
   Format format = Format::kJpeg;
   int width = 0;
   int height = 0;
-  int colours = 0;   // 1 or 3
-  int channels = 0;  // of the image as stored: 1 (grey), 2 (grey and alpha), 3 (RGB) or 4 (RGBA)
-  int id_bytes = 1;  // 1 or 2
+  int colours = 0;        // 1 or 3
+  int channels = 0;       // of the image as stored: 1 (grey), 2 (grey and alpha), 3 (RGB) or 4 (RGBA)
+  int id_bytes = 1;       // 1 or 2
+  int deep_channels = 0;  // that kSamples gives, or 0 if the file has no more than 8 bits
   int largest_shrink = 1;
   uint64_t least_bytes = 0;  // no shorter file can hold so many pixels
 
   int planes(Content content) const {
+    if (content == Content::kSamples) return deep_channels;
     return content == Content::kIds ? id_bytes : colours + (content == Content::kColourAndAlpha);
   }
 };
+
+inline int pixel_bytes(Content content) { return content == Content::kSamples ? 2 : 1; }
 
 // The length of a side when decoded at 1/shrink.
 inline int shrunk(int side, int shrink) { return (side + shrink - 1) / shrink; }

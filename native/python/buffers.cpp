@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "run/sample_types.h"
+
 namespace pixelpipe::python {
 namespace {
 
@@ -56,12 +58,13 @@ run::Output output_in(nb::handle array, int axes, Buffers& held) {
   const int layout = axes == 3 ? PyBUF_STRIDES : PyBUF_C_CONTIGUOUS;
   const Buffer& buffer = held.emplace_back(array, layout | PyBUF_WRITABLE | PyBUF_FORMAT);
   const bool is_half = buffer.type() == 'e' || buffer.type() == 'H';  // NumPy has no bfloat16
-  if (buffer.ndim != axes || (buffer.type() != 'B' && buffer.type() != 'f' && !is_half) ||
+  if (buffer.ndim != axes || !run::sample_bytes(buffer.type()) ||
       reinterpret_cast<uintptr_t>(buffer.buf) % buffer.itemsize) {
-    throw std::invalid_argument("an output must be an aligned uint8 or float array with " + to_string(axes) + " axes");
+    throw std::invalid_argument("an output must be an aligned array of numbers with " + to_string(axes) + " axes");
   }
   const Py_ssize_t* shape = buffer.shape + axes - 3;
-  run::Output output{buffer.buf, buffer.type() != 'B', shape[0], shape[1], shape[2], is_half};
+  run::Output output{buffer.buf, buffer.type() == 'f' || is_half, shape[0], shape[1], shape[2], is_half};
+  output.type = buffer.type();
   if (PyBuffer_IsContiguous(&buffer, 'C')) return output;
   const Py_ssize_t *strides = buffer.strides, size = buffer.itemsize;
   if (strides[2] != size || strides[1] < shape[2] * size || strides[0] < shape[1] * strides[1] || strides[1] % size ||
@@ -106,15 +109,17 @@ Integers::Integers(nb::handle array, const char* what) : buffer_(array, PyBUF_RE
   }
 }
 
-pixels::Array image_in(const Buffer& buffer, int axes) {
-  if (buffer.ndim != axes || buffer.type() != 'B') {
-    throw std::invalid_argument("images must be a uint8 array with " + to_string(axes) + " axes, the last being C×H×W");
+pixels::Array image_in(const Buffer& buffer, int axes, bool may_be_deep) {
+  if (buffer.ndim != axes ||
+      !(may_be_deep ? run::sample_bytes(buffer.type()) == buffer.itemsize : buffer.type() == 'B')) {
+    throw std::invalid_argument("images must be an array of a known type with " + to_string(axes) +
+                                " axes, the last being C×H×W");
   }
   const Py_ssize_t *shape = buffer.shape + axes - 3, *strides = buffer.strides + axes - 3;
-  if (shape[0] < 1 || shape[0] > pixels::kMaxChannels || shape[1] < 1 || shape[2] < 1 || shape[1] > INT_MAX ||
-      shape[2] > INT_MAX) {
+  if (shape[0] < 1 || shape[0] > (may_be_deep ? INT_MAX / 2 : pixels::kMaxChannels) || shape[1] < 1 || shape[2] < 1 ||
+      shape[1] > INT_MAX || shape[2] > INT_MAX) {
     throw std::invalid_argument("an image is " + to_string(shape[0]) + "×" + to_string(shape[1]) + "×" +
-                                to_string(shape[2]) + ", but must be C×H×W, not empty, with 1 to 4 channels");
+                                to_string(shape[2]) + ", but must be C×H×W, not empty, and not too large");
   }
   const auto* data = static_cast<const uint8_t*>(buffer.buf);
   pixels::Array array{data,

@@ -47,8 +47,8 @@ class Integers {
   Buffer buffer_;
 };
 
-// The last three of `axes` axes of a uint8 array.
-pixels::Array image_in(const Buffer& buffer, int axes);
+// The last three of `axes` axes of an array. Unless it `may_be_deep`, it is uint8 with up to 4 channels.
+pixels::Array image_in(const Buffer& buffer, int axes, bool may_be_deep = false);
 
 // A one-dimensional array, which must have `count` values unless that is negative.
 std::vector<double> numbers_in(nb::handle array, const char* what, Py_ssize_t count);

@@ -1,5 +1,7 @@
 #include "python/programs.h"
 
+#include <nanobind/stl/array.h>
+
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -63,6 +65,15 @@ run::Planes field_in(const nb::tuple& fields, Buffers& held) {
       if (plane < 0 || plane >= in.shape[0]) throw std::invalid_argument("there is no such plane");
       planes.data.push_back(static_cast<const char*>(in.buf) + plane * (in.len / in.shape[0]));
     }
+    if (fields.size() > 3) {
+      const auto [top, left, height, width] = nb::cast<std::array<int, 4>>(fields[3]);
+      if (top < 0 || left < 0 || height < 0 || width < 0 || planes.height > height - top ||
+          planes.width > width - left) {
+        throw std::invalid_argument("that is no part of the planes");
+      }
+      planes.part = {left, top, planes.width, planes.height};
+      planes.height = height, planes.width = width;
+    }
   }
   if (static_cast<Py_ssize_t>(planes.data.size() + planes.outlines.size()) != out.shape[0]) {
     throw std::invalid_argument("the output has another number of planes");
@@ -110,7 +121,7 @@ nb::list regions(const nb::list& steps, const nb::list& sizes, const nb::list& o
       region = run::region_read(program, row, planes);
     } catch (const std::invalid_argument&) {  // move_planes will say why
     }
-    found.append(nb::make_tuple(region.top, region.left, region.bottom(), region.right()));
+    found.append(nb::make_tuple(region.top, region.left, region.height, region.width));
   }
   return found;
 }

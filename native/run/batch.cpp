@@ -7,6 +7,7 @@
 #include "run/decode.h"
 #include "run/execute.h"
 #include "run/exif.h"
+#include "run/sample_types.h"
 
 namespace pixelpipe::run {
 namespace {
@@ -26,8 +27,41 @@ Rect hull(const Rect& a, const Rect& b) {
   return {left, top, std::max(a.right(), b.right()) - left, std::max(a.bottom(), b.bottom()) - top};
 }
 
+char type_of(const codecs::Header& header, const Options& options) {
+  return options.keeps_depth && header.deep_channels ? 'H' : 'B';
+}
+
 int channels_of(const codecs::Header& header, const Options& options) {
-  return options.channels == Options::kIds ? header.id_bytes : options.channels ? options.channels : header.channels;
+  if (options.channels) return options.channels == Options::kIds ? header.id_bytes : options.channels;
+  return type_of(header, options) == 'H' ? header.deep_channels : header.channels;
+}
+
+// Makes `channels` of an image's bands where that takes no arithmetic: by leaving out alpha, or by repeating grey.
+bool select_channels(pixels::Array& bands, int channels) {
+  if (channels == 3 && bands.channels < 3) {
+    bands.channel_stride = 0;
+  } else if (channels != bands.channels && !(channels % 2 && channels + 1 == bands.channels)) {
+    return false;
+  }
+  bands.channels = channels;
+  return true;
+}
+
+// A mask's ids as a channel for each of their bytes, the highest first.
+void split_ids(pixels::Array& ids) {
+  ids.channels = static_cast<int>(ids.column_stride);
+  ids.data += ids.channels - 1;
+  ids.channel_stride = -1;
+}
+
+pixels::Array part_of(pixels::Array array, const Rect& part) {
+  array.data += part.top * array.row_stride + part.left * array.column_stride;
+  array.width = part.width, array.height = part.height;
+  return array;
+}
+
+Rect within(const Rect& rect, const Rect& outer) {
+  return {rect.left - outer.left, rect.top - outer.top, rect.width, rect.height};
 }
 
 // What a thread keeps from one image to the next.
@@ -54,11 +88,39 @@ class Worker {
     return count_ ? shrink : 0;
   }
 
-  void run_on_array(const pixels::Array& array, int channels, int shrink) {
-    const Rect region = trace(shrink);
-    Image image = view(array, region, canvas_);
-    image.channels = channels;
-    finish(image, region);
+  // The part of the source that the jobs need. Call it once.
+  Rect trace(int shrink) {
+    Rect region;
+    for (size_t i = 0; i < count_; ++i) region = hull(region, views_[i].region = views_[i].plan.trace(shrink));
+    return region;
+  }
+
+  // `array` holds just the region that was traced. A single channel may stand for all.
+  void run_on_array(pixels::Array array, int channels, const Rect& region) {
+    if (array.channel_stride == 0) array.channels = 1;
+    if (!views_[0].plan.is_deep) {
+      Image image = view(array, {0, 0, region.width, region.height}, canvas_);
+      image.channels = channels;
+      return finish(image, region);
+    }
+    if (array.channels == 1) array.channel_stride = 0;
+    for (size_t i = 0; i < count_; ++i) {
+      execute_deep(views_[i].plan, part_of(array, within(views_[i].region, region)), *views_[i].output, workspace_);
+    }
+  }
+
+  bool run_on_segments(const Source& source, const SegmentFile& stored, const Options& options, const Rect& region) {
+    const Segments& segments = *source.segments;
+    const int64_t pixels = segments.pixels_for(region);
+    if (pixels > options.max_pixels || static_cast<double>(pixels) * segments.bands > 4.0 * options.max_pixels) {
+      return false;
+    }
+    pixels::Array bands = make_planes(segments.bands, region, sample_bytes(segments.type), samples_);
+    if (!segment_reader_.read(segments, stored, region, const_cast<uint8_t*>(bands.data))) return false;
+    if (options.channels == Options::kIds) split_ids(bands);
+    if (!select_channels(bands, source.shape.channels)) return false;
+    run_on_array(bands, source.shape.channels, region);
+    return true;
   }
 
   bool run_on_file(const Source& source, const Content& content, const Options& options, int shrink) {
@@ -68,12 +130,18 @@ class Worker {
     codecs::Header header;  // again, as the file may have changed
     const int channels = source.shape.channels;
     if (decoder_.probe(data, size, header) != Status::kOk || header.width != source.shape.size.width ||
-        header.height != source.shape.size.height || channels_of(header, options) != channels) {
+        header.height != source.shape.size.height || channels_of(header, options) != channels ||
+        type_of(header, options) != source.shape.type) {
       return false;
     }
 
     if (shrink > header.largest_shrink) shrink = 1;
     const Rect region = trace(shrink);
+    if (source.shape.type == 'H') {
+      pixels::Array samples;
+      if (decode_samples(decoder_, data, size, header, region, samples_, samples) != Status::kOk) return false;
+      return select_channels(samples, channels) && (run_on_array(samples, channels, region), true);
+    }
     Image image;
     const Status status = options.channels == Options::kIds
                               ? decode_ids(decoder_, data, size, header, region, canvas_, image)
@@ -86,7 +154,9 @@ class Worker {
   void trim() {
     canvas_.trim(kKeptBytes);
     workspace_.trim(kKeptBytes);
+    segment_reader_.trim(kKeptBytes);
     if (file.capacity() > kKeptBytes) file.release();
+    if (samples_.capacity() > kKeptBytes) samples_.release();
   }
 
   Scratch<uint8_t> file;  // for one file at a time
@@ -98,17 +168,10 @@ class Worker {
     Rect region;
   };
 
-  Rect trace(int shrink) {
-    Rect region;
-    for (size_t i = 0; i < count_; ++i) region = hull(region, views_[i].region = views_[i].plan.trace(shrink));
-    return region;
-  }
-
   void finish(const Image& image, const Rect& region) {
     for (size_t i = 0; i < count_; ++i) {
-      const Rect& own = views_[i].region;
       Image part = image;
-      part.crop({own.left - region.left, own.top - region.top, own.width, own.height});
+      part.crop(within(views_[i].region, region));
       execute(views_[i].plan, part, *views_[i].output, workspace_);
     }
   }
@@ -116,6 +179,8 @@ class Worker {
   std::vector<View> views_;
   size_t count_ = 0;
   codecs::Decoder decoder_;
+  SegmentReader segment_reader_;
+  Scratch<uint8_t> samples_;
   pixels::Canvas canvas_;
   pixels::Workspace workspace_;
 };
@@ -150,6 +215,9 @@ bool Batch::open(size_t row) {
     codecs::Header header;
     const Status status = codecs::probe(start.data, start.size, start.total, header);
     if (status == Status::kOk) return describe(source, start.data, start.size, header);
+    if (has_segments(start.data, start.size)) {
+      source.version = source.bytes ? FileVersion{} : OpenFile(reader_->slice(row)).version();
+    }
     if (status != Status::kTruncated || start.size == start.total) return false;
     // A JPEG's header is enough, but a PNG may say at its very end which way up it is.
     count = start.data[0] == kJpegStart ? 8 * start.size : start.total;
@@ -160,6 +228,11 @@ Content Batch::content(size_t row) {
   const Source& source = sources.at(row);
   if (source.bytes) return {source.bytes, source.size, source.size};
   return reader_ ? reader_->whole(row, Worker::of_this_thread().file) : Content{};
+}
+
+SegmentFile Batch::stored(size_t row) const {
+  const Source& source = sources[row];
+  return {source.bytes, source.size, &reader_->slice(row), source.version.value_or(FileVersion{})};
 }
 
 void Batch::release(size_t row) {
@@ -174,8 +247,11 @@ void Batch::skip(size_t row) {
 bool Batch::describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const {
   if (int64_t{header.width} * header.height > options_.max_pixels) return false;
   if (options_.deep_is_foreign && header.id_bytes > 1) return false;
-  source.shape = {
-      {header.width, header.height}, channels_of(header, options_), options_.exif ? orientation_of(data, size) : 1};
+  const char type = type_of(header, options_);
+  const int channels = channels_of(header, options_);
+  if (pixels::Array bands{nullptr, header.deep_channels}; type == 'H' && !select_channels(bands, channels))
+    return false;
+  source.shape = {{header.width, header.height}, channels, options_.exif ? orientation_of(data, size) : 1, type};
   return true;
 }
 
@@ -191,9 +267,15 @@ std::vector<Request> Batch::run(const std::vector<Job>& jobs) {
       const int shrink = worker.plan(jobs, row, source.shape, options_.draft && source.state != State::kPixels);
       if (shrink == 0) continue;
       if (source.state == State::kPixels) {
-        worker.run_on_array(source.array, source.shape.channels, 1);
+        const Rect region = worker.trace(1);
+        worker.run_on_array(part_of(source.array, region), source.shape.channels, region);
+      } else if (source.shape.is_in_parts) {
+        const Rect region = worker.trace(1);
+        if (!source.segments || !worker.run_on_segments(source, stored(row), options_, region)) {
+          requests.push_back({row, 1, region});
+        }
       } else if (source.state != State::kEncoded || !worker.run_on_file(source, content(row), options_, shrink)) {
-        requests.push_back({row, shrink});
+        requests.push_back({row, shrink, {}});
       } else {
         release(row);
       }
@@ -210,13 +292,17 @@ void Batch::run(const std::vector<Job>& jobs, size_t row, const pixels::Array& d
   Worker& worker = Worker::of_this_thread();
   const Shape& shape = sources.at(row).shape;
   try {
-    if (shrink < 1 || shrink > worker.plan(jobs, row, shape, options_.draft) ||
-        decoded.width != codecs::shrunk(shape.size.width, shrink) ||
-        decoded.height != codecs::shrunk(shape.size.height, shrink) ||
-        (decoded.channels != shape.channels && decoded.channels != 1)) {
-      throw std::logic_error("the pixels given for image " + std::to_string(row) + " are not those asked for");
-    }
-    worker.run_on_array(decoded, shape.channels, shrink);
+    const auto require = [row](bool holds) {
+      if (!holds)
+        throw std::logic_error("the pixels given for image " + std::to_string(row) + " are not those asked for");
+    };
+    require(shrink >= 1 && shrink <= worker.plan(jobs, row, shape, options_.draft));
+    const Rect region = worker.trace(shrink);
+    const Rect whole{0, 0, codecs::shrunk(shape.size.width, shrink), codecs::shrunk(shape.size.height, shrink)};
+    const Rect& held = shape.is_in_parts ? region : whole;
+    require(decoded.width == held.width && decoded.height == held.height &&
+            (decoded.channels == shape.channels || decoded.channels == 1));
+    worker.run_on_array(part_of(decoded, within(region, held)), shape.channels, region);
   } catch (const std::invalid_argument& error) {
     fail(row, error.what());
   }

@@ -15,6 +15,7 @@
 #include "run/plan.h"
 #include "run/program.h"
 #include "run/reader.h"
+#include "run/segments.h"
 
 namespace pixelpipe::run {
 
@@ -28,13 +29,14 @@ struct Options {
   const std::atomic<bool>* cancelled = nullptr;
   bool keep_dim = false;         // whether an image of Status::kDim is used, or given back as foreign to be warned of
   bool deep_is_foreign = false;  // for 16-bit grey, whose top bytes are what the codecs give
+  bool keeps_depth = false;      // whether 16-bit samples stay so
 };
 
 struct Source {
   enum class State {
     kUnopened,  // `bytes` or, if that is null, `file`
     kEncoded,   // the same, found to be of a kind that a codec takes
-    kForeign,   // the caller has to decode it, and to fill in `shape`
+    kForeign,   // the caller has to decode it, unless it gives `segments`, and to fill in `shape`
     kPixels,    // `array`
     kSkipped,
   };
@@ -45,18 +47,21 @@ struct Source {
   size_t size = 0;
   FileSlice file;
   pixels::Array array;
+  std::optional<FileVersion> version;  // of a file that `has_segments`; all zeros in memory
+  const Segments* segments = nullptr;  // whose first bands are the channels, unless a grey band stands for three
 
-  void set_pixels(const pixels::Array& pixels) {
+  void set_pixels(const pixels::Array& pixels, char type = 'B') {
     state = State::kPixels;
     array = pixels;
-    shape = {{pixels.width, pixels.height}, pixels.channels, 1};
+    shape = {{pixels.width, pixels.height}, pixels.channels, 1, type};
   }
 };
 
-// An image for the caller to decode, at 1/shrink of its size if it can.
+// An image for the caller to decode, at 1/shrink of its size if it can. If its shape is in parts, only `region` is.
 struct Request {
   size_t row;
   int shrink;
+  Rect region;
 };
 
 // An image that a job does not fit. It is skipped from then on.
@@ -76,7 +81,8 @@ class Batch {
   // An image that a job does not fit is added to `failures`. Throws Cancelled, MachineFault and std::bad_alloc.
   std::vector<Request> run(const std::vector<Job>& jobs);
 
-  // Does the same for a foreign image, decoded as it is stored. A single channel may stand for all.
+  // Does the same for what was requested of a foreign image, decoded as it is stored. A single channel may stand for
+  // all.
   void run(const std::vector<Job>& jobs, size_t row, const pixels::Array& decoded, int shrink);
 
   // All of an opened source's file, which lasts until this thread's next call.
@@ -92,6 +98,7 @@ class Batch {
 
  private:
   bool open(size_t row);
+  SegmentFile stored(size_t row) const;
   bool describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const;
   void fail(size_t row, const char* reason);
   void check_cancelled() const;

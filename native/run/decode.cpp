@@ -42,4 +42,23 @@ Status decode_ids(codecs::Codec& codec, const uint8_t* data, size_t size, const 
   return decode(codec, data, size, {region, 1, Content::kIds}, header.id_bytes, canvas, image);
 }
 
+Status decode_samples(codecs::Codec& codec, const uint8_t* data, size_t size, const codecs::Header& header,
+                      const Rect& region, Scratch<uint8_t>& memory, pixels::Array& samples) {
+  samples = make_planes(header.deep_channels, region, 2, memory);
+  Plane planes[pixels::kMaxChannels];
+  for (int c = 0; c < samples.channels; ++c) {
+    uint8_t* const plane = const_cast<uint8_t*>(samples.data) + c * samples.channel_stride;
+    planes[c] = {plane, samples.row_stride, 2 * region.width, region.height};
+  }
+  return codec.decode(data, size, {region, 1, Content::kSamples}, planes);
+}
+
+pixels::Array make_planes(int channels, const Rect& region, int sample_bytes, Scratch<uint8_t>& memory) {
+  const std::ptrdiff_t row = std::ptrdiff_t{region.width} * sample_bytes, plane = row * region.height;
+  const size_t bytes = plane * channels + 2 * pixels::kSlack;
+  const uint8_t* const begin = memory.reserve(bytes);
+  return {begin + pixels::kSlack, channels, region.height, region.width, plane, row,
+          sample_bytes,           begin,    begin + bytes};
+}
+
 }  // namespace pixelpipe::run

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codecs/decoder.h"
-#include "pixels/image.h"
+#include "pixels/steps.h"
 
 namespace pixelpipe::run {
 
@@ -14,5 +14,12 @@ codecs::Status decode_image(codecs::Codec& codec, const uint8_t* data, size_t si
 // The class ids of a mask, as header.id_bytes channels: one for each byte, the highest first.
 codecs::Status decode_ids(codecs::Codec& codec, const uint8_t* data, size_t size, const codecs::Header& header,
                           const Rect& region, pixels::Canvas& canvas, pixels::Image& image);
+
+// The 16-bit samples of header.deep_channels channels, in `memory`.
+codecs::Status decode_samples(codecs::Codec& codec, const uint8_t* data, size_t size, const codecs::Header& header,
+                              const Rect& region, Scratch<uint8_t>& memory, pixels::Array& samples);
+
+// Room in `memory` for contiguous planes of a region, which the 8-bit kernels too can read in place.
+pixels::Array make_planes(int channels, const Rect& region, int sample_bytes, Scratch<uint8_t>& memory);
 
 }  // namespace pixelpipe::run

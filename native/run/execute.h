@@ -9,4 +9,7 @@ namespace pixelpipe::run {
 // `image` is the region that plan.trace() gave. It is left as it is, for other views.
 void execute(const Plan& plan, pixels::Image image, const Output& output, pixels::Workspace& workspace);
 
+// The same for a deep plan.
+void execute_deep(const Plan& plan, const pixels::Array& samples, const Output& output, pixels::Workspace& workspace);
+
 }  // namespace pixelpipe::run

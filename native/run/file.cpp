@@ -63,6 +63,13 @@ bool OpenFile::read(const FileSlice& slice, uint8_t* to, size_t count) const {
   return slice.stamp.size < 0 || (::fstat(descriptor_, &status) == 0 ? matches(status, slice.stamp) : failed(slice));
 }
 
+FileVersion OpenFile::version() const {
+  struct stat status;
+  if (::fstat(descriptor_, &status) != 0) return {};
+  return {static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino), status.st_size, modified_at(status),
+          changed_at(status)};
+}
+
 // A new descriptor is the lowest free number, so it tells how many are in use. Other code's must stay under the 1,024
 // that select() can take.
 bool OpenFile::may_stay_open() const {

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -24,6 +25,9 @@ struct FileSlice {
   int64_t offset = 0;
   int64_t size = -1;  // -1: the rest of the file
 };
+
+// A file's device, inode, size, and times of modification and change. Two that are equal have the same content.
+using FileVersion = std::array<int64_t, 5>;
 
 // A failure that is the machine's and not the file's, such as a lack of descriptors or a disk that does not answer.
 struct MachineFault : std::exception {
@@ -49,6 +53,9 @@ class OpenFile {
 
   // Reads the first `count` bytes of the slice.
   bool read(const FileSlice& slice, uint8_t* to, size_t count) const;
+
+  // All zeros if the file could not be opened.
+  FileVersion version() const;
 
   // False once the process has so many files open that it should not keep this one for later.
   bool may_stay_open() const;

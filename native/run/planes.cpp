@@ -7,28 +7,12 @@
 #include <utility>
 
 #include "run/arguments.h"
+#include "run/deep.h"
 #include "run/lookup.h"
-#include "run/smooth.h"
+#include "run/sample_types.h"
 
 namespace pixelpipe::run {
 namespace {
-
-template <typename T>
-using BitsOf = std::conditional_t<
-    sizeof(T) == 1, uint8_t,
-    std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>>;
-
-// An integer type truncates, and stops at its limits.
-template <typename T>
-T stored(double value) {
-  if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
-    return static_cast<T>(value);
-  } else {
-    if (value >= static_cast<double>(std::numeric_limits<T>::max())) return std::numeric_limits<T>::max();
-    return value > static_cast<double>(std::numeric_limits<T>::lowest()) ? static_cast<T>(value)
-                                                                         : std::numeric_limits<T>::lowest();
-  }
-}
 
 template <typename T>
 void look_up(const Plan& plan, const Rect& region, const Planes& planes) {
@@ -44,9 +28,10 @@ void look_up(const Plan& plan, const Rect& region, const Planes& planes) {
   lookup.build(plan.actions, {planes.out_width, planes.out_height});
   const size_t area = static_cast<size_t>(planes.out_width) * planes.out_height;
   Bits* out = static_cast<Bits*>(planes.out);
+  const Rect held = planes.held();
   for (const void* data : planes.data) {
-    const PlaneOf<const Bits> plane{static_cast<const Bits*>(data), planes.width, planes.width, planes.height};
-    lookup.gather(plane, {0, 0, planes.width, planes.height}, fills, std::exchange(out, out + area));
+    const PlaneOf<const Bits> plane{static_cast<const Bits*>(data), held.width, held.width, held.height};
+    lookup.gather(plane, held, fills, std::exchange(out, out + area));
   }
   if constexpr (std::is_same_v<T, uint8_t>) {
     pixels::Drawing drawing;
@@ -59,32 +44,16 @@ void look_up(const Plan& plan, const Rect& region, const Planes& planes) {
   }
 }
 
-template <typename T>
 void interpolate(const Plan& plan, const Rect& region, const Planes& planes) {
-  Values values, spare;
-  T* out = static_cast<T*>(planes.out);
+  const Rect held = planes.held();
+  const std::ptrdiff_t bytes = sample_bytes(planes.type), row_bytes = held.width * bytes;
+  const std::ptrdiff_t corner = (region.top - held.top) * row_bytes + (region.left - held.left) * bytes;
+  Output out{planes.out, false, 1, planes.out_height, planes.out_width};
   for (const void* data : planes.data) {
-    values.hold(region);
-    for (int y = region.top; y < region.bottom(); ++y) {
-      const T* row = static_cast<const T*>(data) + static_cast<size_t>(y) * planes.width;
-      std::copy_n(row + region.left, region.width, values.row(y));
-    }
-    for (const Action& action : plan.actions) {
-      apply_smoothly(action, values, spare);
-      if (std::is_floating_point_v<T> || is_nearest(action)) continue;
-      for (double& value : values.data) value = static_cast<double>(stored<T>(value + 0x1.8p52 - 0x1.8p52));
-    }
-    out = std::transform(values.data.begin(), values.data.end(), out, stored<T>);
+    write_deep(plan, {static_cast<const uint8_t*>(data) + corner, 1, region.height, region.width, 0, row_bytes, bytes},
+               out);
+    out.data = static_cast<uint8_t*>(out.data) + out.height * out.width * bytes;
   }
-}
-
-template <typename T>
-void run_as(const Plan& plan, const Rect& region, const Planes& planes) {
-  const bool nearest = std::all_of(plan.actions.begin(), plan.actions.end(), is_nearest);
-  if (!planes.outlines.empty() && !(nearest && std::is_same_v<T, uint8_t>)) {
-    refuse("outlines are drawn as %s, by nearest neighbours", "uint8");
-  }
-  nearest ? look_up<T>(plan, region, planes) : interpolate<T>(plan, region, planes);
 }
 
 Rect trace(Plan& plan, const Program& program, size_t row, const Planes& planes) {
@@ -92,8 +61,10 @@ Rect trace(Plan& plan, const Program& program, size_t row, const Planes& planes)
     if (step.operation->kind > Kind::kAffine) refuse("%s is only for images", step.operation->name);
   }
   if (planes.width < 1 || planes.height < 1) refuse("a plane is %d×%d", planes.height, planes.width);
-  plan.build(program, row, {{planes.width, planes.height}, 1, 1},
-             {planes.out, false, 1, planes.out_height, planes.out_width});
+  if (!sample_bytes(planes.type)) refuse("planes of the type '%c' cannot be moved", planes.type);
+  Output output{planes.out, false, 1, planes.out_height, planes.out_width};
+  output.type = planes.type;
+  plan.build(program, row, {{planes.width, planes.height}, 1, 1, planes.type, planes.outlines.empty()}, output, true);
   return plan.trace(1);
 }
 
@@ -108,30 +79,17 @@ void move_planes(const Program& program, size_t row, const Planes& planes) {
   Plan plan;
   const Rect region = trace(plan, program, row, planes);
   if (planes.data.empty() && planes.outlines.empty()) return;
-  switch (planes.type) {
-    case '?':
-      return run_as<bool>(plan, region, planes);
-    case 'B':
-      return run_as<uint8_t>(plan, region, planes);
-    case 'b':
-      return run_as<int8_t>(plan, region, planes);
-    case 'H':
-      return run_as<uint16_t>(plan, region, planes);
-    case 'h':
-      return run_as<int16_t>(plan, region, planes);
-    case 'i':
-      return run_as<int>(plan, region, planes);
-    case 'l':
-      return run_as<long>(plan, region, planes);
-    case 'q':
-      return run_as<long long>(plan, region, planes);
-    case 'f':
-      return run_as<float>(plan, region, planes);
-    case 'd':
-      return run_as<double>(plan, region, planes);
-    default:
-      refuse("planes of the type '%c' cannot be moved", planes.type);
+  const Rect held = planes.held();
+  if (region.left < held.left || region.top < held.top || region.right() > held.right() ||
+      region.bottom() > held.bottom()) {
+    refuse("the planes lack part of the %d×%d pixels that are read", region.height, region.width);
   }
+  const bool nearest = std::all_of(plan.actions.begin(), plan.actions.end(), is_nearest);
+  if (!planes.outlines.empty() && !(nearest && planes.type == 'B')) {
+    refuse("outlines are drawn as %s, by nearest neighbours", "uint8");
+  }
+  if (!nearest) return interpolate(plan, region, planes);
+  with_type(planes.type, [&](auto sample) { look_up<decltype(sample)>(plan, region, planes); });
 }
 
 }  // namespace pixelpipe::run

@@ -1,6 +1,7 @@
-// Moves the fields that are not 8-bit images (instance masks, segmentations and maps) by a program's geometry.
+// Moves instance masks, and segmentations and maps that are arrays, by a program's geometry.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "pixels/outlines.h"
@@ -16,6 +17,9 @@ struct Planes {
   std::vector<pixels::Outline> outlines;  // in place of `data`; they are drawn only where the program looks
   void* out = nullptr;
   int out_width = 0, out_height = 0;
+  std::optional<Rect> part;  // of each plane, if `data` holds no more
+
+  Rect held() const { return part.value_or(Rect{0, 0, width, height}); }
 };
 
 // The part of the planes that `move_planes` reads.

@@ -34,7 +34,7 @@ struct Program {
   std::vector<Step> steps;
 };
 
-// Where one image goes: planes of uint8 or floats. Null for an image that is not wanted.
+// Where one image goes: planes of its own type or of floats. Null for an image that is not wanted.
 struct Output {
   void* data = nullptr;
   bool is_float = false;
@@ -45,6 +45,7 @@ struct Output {
   // If set, the program makes levels, and each is written as a float: its entry among its channel's 256.
   const float* tables = nullptr;
   bool bypass = false;  // whether those are written around the cache
+  char type = 'B';      // as in sample_types.h; a deep plan heeds this, and not `is_float` or `is_half`
 };
 
 struct Job {

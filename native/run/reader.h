@@ -44,6 +44,11 @@ class Reader {
   Content start_of(size_t row, size_t count, Scratch<uint8_t>& scratch);
   Content whole(size_t row, Scratch<uint8_t>& scratch);
 
+  // Whether a file is large, and of a format that is read by region. Only the start of such a file is read ahead.
+  bool is_scene(size_t row);
+
+  const FileSlice& slice(size_t row) const;
+
   // Closes a file, and makes room for those after it. It can still be read again.
   void release(size_t row);
 

@@ -12,7 +12,7 @@ constexpr size_t kChoiceBytes = 256;
 // alone with the whole, decoded image. Returns what was violated, or null. `steps` counts those that were compared.
 const char* find_batch_fault(const Bytes& input, size_t& steps);
 
-// A small JPEG or PNG, and choices.
+// A small JPEG, PNG or image in segments, and choices.
 Bytes random_batch(Random& random);
 
 }  // namespace pixelpipe::testing

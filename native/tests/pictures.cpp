@@ -25,8 +25,10 @@ Picture Picture::crop(const Rect& region) const {
   Picture part = {status, region.width, region.height, {}};
   for (const Bytes& plane : planes) {
     Bytes& out = part.planes.emplace_back();
+    const size_t bytes = plane.size() / (width * height);
     for (int y = region.top; y < region.bottom(); ++y) {
-      out.insert(out.end(), plane.begin() + y * width + region.left, plane.begin() + y * width + region.right());
+      const auto row = plane.begin() + y * width * bytes;
+      out.insert(out.end(), row + region.left * bytes, row + region.right() * bytes);
     }
   }
   return part;
@@ -35,9 +37,10 @@ Picture Picture::crop(const Rect& region) const {
 Picture decode(codecs::Codec& codec, const Bytes& file, const Rect& region, int shrink, Content content) {
   const Bytes exact = file;  // has no spare capacity to hide a read past the end
   Picture picture = {Status::kOk, region.width, region.height, {}};
-  picture.planes.assign(header_of(codec, exact).planes(content), Bytes(region.width * region.height));
+  const int row_bytes = region.width * pixel_bytes(content);
+  picture.planes.assign(header_of(codec, exact).planes(content), Bytes(row_bytes * region.height));
   std::vector<Plane> planes;
-  for (Bytes& plane : picture.planes) planes.push_back({plane.data(), region.width, region.width, region.height});
+  for (Bytes& plane : picture.planes) planes.push_back({plane.data(), row_bytes, row_bytes, region.height});
   const Status status = codec.decode(exact.data(), exact.size(), {region, shrink, content}, planes.data());
   picture.status = status == Status::kDim ? Status::kOk : status;
   if (picture.status != Status::kOk) picture.planes.clear();
@@ -63,7 +66,8 @@ const char* find_inconsistency(codecs::Codec& codec, const Bytes& file, Random& 
   const codecs::Header header = header_of(codec, file);
   const int shrink = std::min(1 << std::max(0, random.between(-2, 3)), header.largest_shrink);
   // In colour, ids may be refused for a region and given for the whole.
-  const auto content = static_cast<Content>(random.between(0, header.colours == 1 ? 2 : 1));
+  auto content = static_cast<Content>(random.between(0, header.colours == 1 ? 2 : 1));
+  if (header.deep_channels && random.between(0, 1)) content = Content::kSamples;
   set_cpu_level(Level::kPlain);
   const Picture whole = decode_whole(codec, file, shrink, content);
   status = whole.status;

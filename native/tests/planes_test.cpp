@@ -87,4 +87,24 @@ TEST(interpolating_reads_only_the_region_that_it_names) {
   }
 }
 
+TEST(interpolating_gives_the_same_at_every_level_and_on_a_part_of_the_plane) {
+  Random random(3);
+  for (int round = 0; round < 300; ++round) {
+    run::Planes planes;
+    planes.height = random.between(1, 50), planes.width = random.between(1, 50);
+    const run::Program program = random_program(random, true, planes);
+    std::vector<uint16_t> source(planes.height * planes.width), part;
+    for (uint16_t& sample : source) sample = static_cast<uint16_t>(random.next());
+    const std::vector<uint16_t> expected = moved(program, planes, 'H', source);
+    const Rect region = planes.part.emplace(run::region_read(program, 0, planes));
+    for (int y = region.top; y < region.bottom(); ++y) {
+      const auto row = source.begin() + y * planes.width;
+      part.insert(part.end(), row + region.left, row + region.right());
+    }
+    part.shrink_to_fit();
+    testing::for_each_level([&] { CHECK(moved(program, planes, 'H', part) == expected); });
+    testing::digest(expected.data(), 2 * expected.size());
+  }
+}
+
 }  // namespace

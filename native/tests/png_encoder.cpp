@@ -93,25 +93,30 @@ void add_pass(const Png& png, int left, int top, int step_x, int step_y, Random&
 }
 
 Bytes stream_of(const Png& png, Random& random) {
-  Bytes rows, stream = {0x78, 0x01};
+  Bytes rows;
   add_pass(png, 0, 0, png.spec.interlaced ? 8 : 1, png.spec.interlaced ? 8 : 1, random, rows);
   for (int half = 4; half > 0 && png.spec.interlaced; half /= 2) {
     add_pass(png, half, 0, 2 * half, 2 * half, random, rows);
     add_pass(png, 0, half, half, 2 * half, random, rows);
   }
-  for (size_t at = 0; at < rows.size();) {
-    const size_t size = std::min<size_t>(rows.size() - at, 65535), swapped = size << 8 | size >> 8;
-    stream.push_back(at + size == rows.size());
-    put(stream, swapped, 2);
-    put(stream, ~swapped, 2);
-    stream.insert(stream.end(), rows.begin() + at, rows.begin() + at + size);
-    at += size;
-  }
-  put(stream, storing_library().adler32(1, rows.data(), rows.size()), 4);
-  return stream;
+  return zlib_stream(rows);
 }
 
 }  // namespace
+
+Bytes zlib_stream(const Bytes& data) {
+  Bytes stream = {0x78, 0x01};
+  for (size_t at = 0; at < data.size();) {
+    const size_t size = std::min<size_t>(data.size() - at, 65535), swapped = size << 8 | size >> 8;
+    stream.push_back(at + size == data.size());
+    put(stream, swapped, 2);
+    put(stream, ~swapped, 2);
+    stream.insert(stream.end(), data.begin() + at, data.begin() + at + size);
+    at += size;
+  }
+  put(stream, storing_library().adler32(1, data.data(), data.size()), 4);
+  return stream;
+}
 
 const png::Library& storing_library() {
   static const StoringLibrary library;
@@ -164,6 +169,13 @@ Picture Png::picture(Content content) const {
     Bytes& plane = out.planes.emplace_back(samples[0].size());
     for (size_t i = 0; i < plane.size(); ++i) plane[i] = value_at(i);
   };
+  if (content == Content::kSamples) {
+    for (const std::vector<int>& values : samples) {
+      Bytes& plane = out.planes.emplace_back();
+      for (const int value : values) plane.insert(plane.end(), {uint8_t(value), uint8_t(value >> 8)});
+    }
+    return out;
+  }
   const auto level = [&](int sample) {
     return spec.depth == 16 ? sample >> 8 : sample * 255 / ((1 << spec.depth) - 1);
   };

@@ -32,6 +32,8 @@ struct Png {
 
 Png encode(const PngSpec& spec, Random& random);
 PngSpec random_png_spec(int max_side, Random& random);
+// Of stored blocks.
+Bytes zlib_stream(const Bytes& data);
 Bytes chunk(const std::string& type, const Bytes& data);
 
 // Has the true checksums, and inflates only stored blocks.

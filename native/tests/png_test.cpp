@@ -51,6 +51,7 @@ TEST(every_kind_of_png_gives_its_samples_in_any_region) {
     const bool has_ids = spec.type == png::kGrey || spec.type == png::kIndexed;
     const auto content = static_cast<Content>(random.between(0, 1 + has_ids));
     check_regions(encode(spec, random), content, random);
+    if (spec.depth == 16) check_regions(encode(spec, random), Content::kSamples, random);
   }
 }
 

@@ -87,6 +87,7 @@ class Parser {
     const bool is_deep_grey_alpha = layout.type == kGreyAlpha && layout.depth == 16;
     layout.channels = layout.type == kIndexed ? 3 + (alphas > 0) : is_deep_grey_alpha ? 4 : layout.samples;
     layout.id_bytes = layout.type == kGrey && layout.depth == 16 ? 2 : 1;
+    layout.deep_channels = layout.depth == 16 ? layout.samples : 0;
     layout.least_bytes = uint64_t{layout.row_bytes(layout.width) - 1} * layout.height / kBestRatio;
     return Status::kOk;
   }

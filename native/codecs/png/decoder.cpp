@@ -96,24 +96,27 @@ Status Decoder::read_rows(const Layout& layout, int width, int rows, const Rect&
 
 Status Decoder::read_passes(const Layout& layout, const codecs::Request& request, const Plane* planes) {
   const Rect& region = request.region;
-  const int count = layout.planes(request.content);
+  const int count = layout.planes(request.content), bytes = pixel_bytes(request.content);
   for (const auto& [across, down] : kPasses) {
     const int width = across.count(layout.width), height = down.count(layout.height);
     if (width == 0 || height == 0) continue;
     const int left = across.count(region.left), top = down.count(region.top);
     const Rect part = {left, top, across.count(region.right()) - left, down.count(region.bottom()) - top};
-    const size_t area = static_cast<size_t>(part.width) * part.height;
+    const size_t area = static_cast<size_t>(part.width) * bytes * part.height;
     uint8_t* const memory = pass_.reserve(count * area);
     Plane pass[4];
-    for (int c = 0; c < count; ++c) pass[c] = {memory + c * area, part.width, part.width, part.height};
+    for (int c = 0; c < count; ++c) pass[c] = {memory + c * area, part.width * bytes, part.width * bytes, part.height};
     const int rows = across.step == 1 ? part.bottom() : height;  // only the last pass can stop early
     if (const Status status = read_rows(layout, width, rows, part, pass); status != Status::kOk) return status;
 
     for (int c = 0; c < count && area > 0; ++c) {
       for (int y = 0; y < part.height; ++y) {
         const uint8_t* const in = pass[c].row(y);
-        uint8_t* const out = planes[c].row(down.pixel(top + y) - region.top) + (across.pixel(left) - region.left);
-        for (int x = 0; x < part.width; ++x) out[x * across.step] = in[x];
+        uint8_t* const out =
+            planes[c].row(down.pixel(top + y) - region.top) + (across.pixel(left) - region.left) * bytes;
+        for (int byte = 0; byte < bytes; ++byte) {
+          for (int x = 0; x < part.width; ++x) out[x * across.step * bytes + byte] = in[x * bytes + byte];
+        }
       }
     }
   }

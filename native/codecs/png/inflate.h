@@ -7,6 +7,11 @@
 
 namespace pixelpipe::png {
 
+// RFC 1950: DEFLATE with a window of up to 32 KiB, and no dictionary.
+inline bool is_zlib_header(const uint8_t* bytes) {
+  return (bytes[0] & 0x8F) == 8 && !(bytes[1] & 32) && (bytes[0] << 8 | bytes[1]) % 31 == 0;
+}
+
 // Expands one raw DEFLATE stream after another.
 class Inflater {
  public:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/simd.h"
+
 namespace pixelpipe::png {
 namespace {
 
@@ -30,7 +32,7 @@ bool Samples::start(const Layout& layout, const codecs::Request& request) {
     return layout.type == kIndexed || layout.colours == 1 || is_whole;
   }
   const Chunk key = layout.transparency;
-  if (content_ == Content::kColour || !key.start) return true;
+  if (content_ != Content::kColourAndAlpha || !key.start) return true;
   // Pillow takes a last alpha of 10 for the end of a line, and its versions differ on keys of other depths than these.
   if (layout.type == kIndexed) return key.data()[key.size() - 1] != '\n';
   if (layout.depth == 16) return true;
@@ -76,6 +78,14 @@ bool Samples::look_up(const uint8_t* indices, int to) const {
   return true;
 }
 
+void Samples::write_deep(const Band& band, int y, int to) const {
+  for (int c = 0; c < layout_->samples; ++c) {
+    const uint8_t *const high = band.row(2 * c, y) + left_, *const low = band.row(2 * c + 1, y) + left_;
+    uint8_t* const out = planes_[c].row(to);
+    for (int x = 0, width = width_; x < width; ++x) store<uint16_t>(out + 2 * x, high[x] << 8 | low[x]);
+  }
+}
+
 void Samples::write_alpha(const Band& band, int y, int to) const {
   const int colours = layout_->colours, width = width_, bytes = colours * layout_->depth / 8;
   uint8_t* const out = planes_[colours].row(to);
@@ -93,6 +103,7 @@ void Samples::write_alpha(const Band& band, int y, int to) const {
 }
 
 bool Samples::write(const Band& band, int y, int to) {
+  if (content_ == Content::kSamples) return write_deep(band, y, to), true;
   const Layout& layout = *layout_;
   const int width = width_;
   const uint8_t* samples[4] = {};  // of 16 bits, the high byte

@@ -13,18 +13,21 @@ class Samples {
   bool start(const Layout& layout, const codecs::Request& request);
 
   // Says where the next rows go, and from which of their pixels on.
-  void aim(const Plane* planes, int left) { planes_ = planes, left_ = left, width_ = planes->width; }
+  void aim(const Plane* planes, int left) {
+    planes_ = planes, left_ = left, width_ = planes->width / pixel_bytes(content_);
+  }
 
   // Writes row `y` of the band to row `to` of the planes. Returns false if the file is left to Pillow.
   bool write(const Band& band, int y, int to);
 
   // Whether the rows so far, of 16 bits, all fit in 14.
-  bool are_dim() const { return layout_->depth == 16 && content_ != Content::kIds && !high_bits_; }
+  bool are_dim() const { return layout_->depth == 16 && content_ < Content::kIds && !high_bits_; }
 
  private:
   void fill_tables();
   const uint8_t* unpack(const uint8_t* row);
   bool look_up(const uint8_t* indices, int to) const;
+  void write_deep(const Band& band, int y, int to) const;
   void write_alpha(const Band& band, int y, int to) const;
 
   const Layout* layout_ = nullptr;

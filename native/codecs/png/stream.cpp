@@ -9,11 +9,6 @@ namespace {
 // An inflater copies its window of 32 KiB at every call, and libpng writes chunks of 8 KiB. So those are joined.
 constexpr size_t kJoinedBytes = 136 << 10;
 
-// RFC 1950: DEFLATE with a window of up to 32 KiB, and no dictionary.
-bool is_zlib_header(const uint8_t* bytes) {
-  return (bytes[0] & 0x8F) == 8 && !(bytes[1] & 32) && (bytes[0] << 8 | bytes[1]) % 31 == 0;
-}
-
 }  // namespace
 
 bool Stream::start(const Layout& layout, const Library& library, bool whole) {
