@@ -65,6 +65,7 @@ bool read(const run::Segments& segments, nb::handle file, int64_t offset, int64_
 
 void define_segments(nb::module_& module) {
   nb::class_<run::Segments>(module, "Segments").def("__init__", &construct).def("read", &read);
+  module.def("use_libdeflate", [](const nb::bytes& path) { return run::use_libdeflate(path.c_str()); });
 }
 
 }  // namespace pixelpipe::python

@@ -5,9 +5,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string_view>
-#include <utility>
 
-#include "codecs/png/chunks.h"
 #include "common/simd.h"
 #include "common/vectorized.h"
 #include "run/arguments.h"
@@ -16,12 +14,12 @@
 namespace pixelpipe::run {
 namespace {
 
-// Read or inflated at a time: few calls, and yet it stays in the second-level cache.
+// Read at a time: few calls, and yet it stays in the second-level cache.
 constexpr int64_t kStepBytes = 256 << 10;
 // Reading this much costs no more than a call that would skip it.
 constexpr int64_t kSmallGap = 8 << 10;
 constexpr size_t kVectorBytes = 16;
-constexpr int64_t kLongestRow = png::Inflater::kLargestStep;
+constexpr int64_t kLargestStep = png::Inflater::kLargestStep;
 constexpr int64_t kLargestFile = int64_t{1} << 60;
 
 int64_t count_of(int side, int step) { return (int64_t{side} + step - 1) / step; }
@@ -88,7 +86,7 @@ void Segments::check() const {
   const int bytes = sample_bytes(type);
   const bool has_shape = bytes && is_side(width) && is_side(height) && is_side(bands) && is_side(segment_width) &&
                          is_side(segment_height) && is_side(segment_bands) && bands % segment_bands == 0;
-  if (!has_shape || int64_t{segment_width} * segment_bands * bytes > kLongestRow || predictor < kNone ||
+  if (!has_shape || int64_t{segment_width} * segment_bands * bytes > kLargestStep || predictor < kNone ||
       predictor > (is_deflated ? kFloats : kNone) || sizes.size() != offsets.size() ||
       static_cast<double>(count_of(width, segment_width) * count_of(height, segment_height)) *
               (bands / segment_bands) !=
@@ -112,8 +110,10 @@ class SegmentReader::Input {
     piece_.path = stored.slice->path;
   }
 
+  bool holds(int64_t offset, int64_t count) const { return offset + count <= size_; }
+
   bool read(int64_t offset, int64_t count, uint8_t* to) {
-    if (offset + count > size_) return false;
+    if (!holds(offset, count)) return false;
     if (stored_.bytes) return std::memcpy(to, stored_.bytes + offset, count), true;
     piece_.offset = stored_.slice->offset + offset;
     return file_->read(piece_, to, count);
@@ -163,24 +163,21 @@ bool SegmentReader::read(const Segments& segments, const SegmentFile& stored, co
       for (int left = region.left / width * width; left < region.right(); left += width) {
         const size_t index = (group * down + top / height) * across + left / width;
         const int x = std::max(left, region.left), y = std::max(top, region.top);
-        Part part{segments,
-                  bytes,
-                  segments.offsets[index],
-                  segments.sizes[index],
-                  segments.is_tiled ? height : std::min(height, segments.height - top),
-                  {x - left, y - top, std::min(left + width, region.right()) - x,
-                   std::min(top + height, region.bottom()) - y},
-                  out + group * segments.segment_bands * plane_bytes + (y - region.top) * row_bytes +
-                      (x - region.left) * bytes,
-                  row_bytes,
-                  plane_bytes};
+        const Part part{segments,
+                        bytes,
+                        segments.offsets[index],
+                        segments.sizes[index],
+                        segments.is_tiled ? height : std::min(height, segments.height - top),
+                        {x - left, y - top, std::min(left + width, region.right()) - x,
+                         std::min(top + height, region.bottom()) - y},
+                        out + group * segments.segment_bands * plane_bytes + (y - region.top) * row_bytes +
+                            (x - region.left) * bytes,
+                        row_bytes,
+                        plane_bytes};
         if (part.size == 0) {
           part.fill();
-        } else if (!segments.is_deflated) {
-          if (!copy(input, part)) return false;
-        } else if (!inflate(input, part)) {
-          // Some writers give the last strip as many rows as the others.
-          if (std::exchange(part.rows, height) == height || !inflate(input, part)) return false;
+        } else if (!(segments.is_deflated ? inflate(input, part) : copy(input, part))) {
+          return false;
         }
       }
     }
@@ -205,45 +202,15 @@ bool SegmentReader::copy(Input& input, const Part& part) {
 
 // All of the segment is inflated, since only its checksum shows damage.
 bool SegmentReader::inflate(Input& input, const Part& part) {
-  const png::Library* const library = png::library();
-  if (!library || part.size < 7) return false;
-  if (library_ != library) inflater_ = library->make_inflater();
-  library_ = library;
-  inflater_->start();
-
-  // The last piece holds the whole checksum.
-  uint8_t* const packed = packed_.reserve(kStepBytes + 4);
-  const uint8_t *in = packed, *in_end = packed;
-  int64_t taken = 0;
-  const auto refill = [&] {
-    const int64_t left = part.size - taken, count = left <= kStepBytes + 4 ? left : kStepBytes;
-    if (count == 0) return true;
-    in = packed, in_end = packed + count;
-    return input.read(part.offset + std::exchange(taken, taken + count), count, packed);
-  };
-  if (!refill() || !png::is_zlib_header(in)) return false;
-  in += 2;
-
-  const Segments& segments = part.segments;
-  const int64_t row_bytes = part.row_bytes();
-  const int step = static_cast<int>(std::max<int64_t>(kStepBytes / row_bytes, 1));
-  uint8_t* const rows = rows_.reserve(step * row_bytes + kVectorBytes);
-  uint32_t adler = 1;
-  for (int top = 0; top < part.rows; top += step) {
-    const int count = std::min(step, part.rows - top);
-    for (uint8_t *out = rows, *const end = rows + count * row_bytes; out < end;) {
-      if (in == in_end && !refill()) return false;
-      const uint8_t *const in_before = in, *const out_before = out;
-      if (!inflater_->run(in, in_end, out, end) || (in == in_before && out == out_before)) return false;
-    }
-    adler = library->adler32(adler, rows, count * row_bytes);
-    for (int y = std::max(top, part.rect.top); y < std::min(top + count, part.rect.bottom()); ++y) {
-      uint8_t* const row = rows + (y - top) * row_bytes;
-      write(part, y, segments.predictor == Segments::kNone ? row + part.rect.left * part.pixel_bytes() : row);
-    }
-  }
-  if (taken < part.size) taken = part.size - 4;
-  return refill() && adler == png::read_u32(in_end - 4);
+  // Some writers give the last strip as many rows as the others.
+  const int64_t row_bytes = part.row_bytes(), room = part.segments.segment_height * row_bytes;
+  if (room > kLargestStep || part.size > kLargestStep || !input.holds(part.offset, part.size)) return false;
+  uint8_t *const packed = packed_.reserve(part.size), *const rows = rows_.reserve(room + kVectorBytes);
+  if (!input.read(part.offset, part.size, packed)) return false;
+  if (static_cast<int64_t>(unpacker_.unpack(packed, part.size, rows, room)) < part.rows * row_bytes) return false;
+  const int64_t skipped = part.segments.predictor == Segments::kNone ? part.rect.left * part.pixel_bytes() : 0;
+  for (int y = part.rect.top; y < part.rect.bottom(); ++y) write(part, y, rows + y * row_bytes + skipped);
+  return true;
 }
 
 // `samples` are row `y` of the segment: all of it if it has a predictor, and otherwise from the first that is wanted.
@@ -276,7 +243,7 @@ void SegmentReader::write(const Part& part, int y, uint8_t* samples) {
 }
 
 void SegmentReader::trim(size_t kept_bytes) {
-  for (Scratch<uint8_t>* buffer : {&rows_, &row_}) {
+  for (Scratch<uint8_t>* buffer : {&packed_, &rows_, &row_}) {
     if (buffer->capacity() > kept_bytes) buffer->release();
   }
 }

@@ -2,12 +2,11 @@
 // Python parses the file's header. Other compressions, and anything irregular, are left to it too.
 #pragma once
 
-#include <memory>
 #include <vector>
 
-#include "codecs/png/inflate.h"
 #include "pixels/steps.h"
 #include "run/file.h"
+#include "run/unpacker.h"
 
 namespace pixelpipe::run {
 
@@ -56,8 +55,7 @@ class SegmentReader {
   bool inflate(Input& input, const Part& part);
   void write(const Part& part, int y, uint8_t* samples);
 
-  const png::Library* library_ = nullptr;
-  std::unique_ptr<png::Inflater> inflater_;
+  Unpacker unpacker_;
   Scratch<uint8_t> packed_, rows_, row_;
 };
 

@@ -8,12 +8,6 @@
 namespace pixelpipe::png {
 namespace {
 
-template <typename Function>
-bool find(void* object, const char* name, Function*& function) {
-  function = object ? reinterpret_cast<Function*>(dlsym(object, name)) : nullptr;
-  return function != nullptr;
-}
-
 class Isal final : public Library {
  public:
   bool open(const char* path) {

@@ -1,11 +1,20 @@
 // Inflating and checksums, from a library that is loaded at run time. So building needs neither its headers nor a link.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
 namespace pixelpipe::png {
+
+// Looks a function up in a shared object, which may be null.
+template <typename Function>
+bool find(void* object, const char* name, Function*& function) {
+  function = object ? reinterpret_cast<Function*>(dlsym(object, name)) : nullptr;
+  return function != nullptr;
+}
 
 // RFC 1950: DEFLATE with a window of up to 32 KiB, and no dictionary.
 inline bool is_zlib_header(const uint8_t* bytes) {
