@@ -11,6 +11,7 @@ from pixelpipe.cli import recipes
 from pixelpipe.datasets import registry
 from pixelpipe.datasets.utils import Dataset, DatasetInfo, HttpResource
 from tests.cli.conftest import PETS
+from tests.image.test_depth import deep, npy, png16, tiff
 from tests.pipes.trees import make_tree, pixels
 
 
@@ -63,6 +64,18 @@ def test_show_writes_what_the_function_draws(run, pets):
     run("show", pets, "-o", "out/sheet.png", "-n", 3, "--seed", 5, "--recipe", "train", "--size", 16)
     expected = pp.show(pp.folder(pets), 3, transform=recipes.build("train", 16), seed=5)
     assert Image.open("out/sheet.png").tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("a.png", png16(deep(1, top=4096))), ("a.tif", tiff(deep(13))), ("a.npy", npy(deep(6, "f4")))],
+    ids=["png", "tif", "npy"],
+)
+def test_show_takes_images_that_have_no_8_bit_form(run, tmp_path, name, data):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep" / name).write_bytes(data)
+    run("show", "deep", "--extensions", name[2:], "--recipe", "train", "--size", 16)
+    assert max(Image.open("sheet.png").convert("L").crop((20, 60, 220, 160)).histogram()) < 5000
 
 
 @pytest.mark.parametrize("recipe", recipes._RECIPES)

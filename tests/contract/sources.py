@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tifffile
 import torch
 from PIL import Image
 
@@ -74,6 +75,12 @@ class Files:
             label.parent.mkdir(parents=True, exist_ok=True)
             label.write_text(f"{label_of(number)} 0.5 0.5 0.5 0.5\n")
         shutil.copytree(root / "images", root / "targets")
+        for number in NUMBERS:
+            path = (root / "tiled" / name_of(number)).with_suffix(".tif")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tifffile.imwrite(path, pixels(number), tile=(16, 16), compression="zlib")
+            if number in bad:
+                path.write_bytes(self.data[number])
         for path in root.glob(f"{root.name}-*"):
             server.put(path.name, path.read_bytes())
 
@@ -89,6 +96,7 @@ ENCODED = {
     "folder": lambda f: pp.folder(f.root / "images"),
     "tar": lambda f: pp.folder(f.root / "images.tar"),
     "zip": lambda f: pp.folder(f.root / "images.zip"),
+    "tiled": lambda f: pp.folder(f.root / "tiled", bits=None),
     "csv": lambda f: pp.folder(f.root / "images", labels=f.root / "labels.csv"),
     "coco": lambda f: (
         pp.coco(f.root / "images", f.root / "coco.json").rename(label="image_id").map(label_of, field="label")

@@ -150,9 +150,8 @@ def test_rows_of_an_array_of_any_strides_go_to_their_slots(arrange, channels):
     [
         (np.zeros((2, 3, 4, 4), np.uint8), [2]),
         (np.zeros((2, 3, 4, 4), np.uint8), [-1]),
-        (np.zeros((2, 3, 4, 4), np.float32), [0]),
+        (np.zeros((2, 3, 4, 4), np.complex64), [0]),
         (np.zeros((2, 4, 4), np.uint8), [0]),
-        (np.zeros((2, 8, 8, 3), np.uint8), [0]),
         (np.zeros((2, 3, 0, 4), np.uint8), [0]),
     ],
 )

@@ -31,7 +31,7 @@ def test_every_orientation_is_upright_under_a_fused_crop(orientation, kind, opti
     assert image_size(data, True) == expected.shape[1:] == ((109, 75) if orientation > 4 else (75, 109))
     assert not gap(decode_tensor(data, DecodeOptions()), expected).any()
     assert not gap(to_planes(ImageOps.exif_transpose(decode_pil(data, DecodeOptions()))), expected).any()
-    fused = run(data, crop_resize_flip, native=kind in ("JPEG", "PNG"))
+    fused = run(data, crop_resize_flip, native=kind in ("JPEG", "PNG", "TIFF"))
     assert not gap(fused, run(expected, crop_resize_flip)).any()
 
 

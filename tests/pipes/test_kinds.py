@@ -195,8 +195,8 @@ def test_explain_says_which_fields_move():
     ("image", "reason"),
     [
         (Image.new("RGB", (9, 9)), "image is a PIL image"),
-        (torch.zeros(3, 9, 9), "image is float32, not uint8"),
-        (torch.zeros(13, 9, 9, dtype=torch.uint8), "image has 13 channels"),
+        (torch.zeros(3, 9, 9, dtype=torch.float16), "image is float16"),
+        (torch.zeros(2, 3, 9, 9), "image is not one C×H×W image"),
     ],
 )
 def test_what_leaves_the_fast_path_is_explained_and_counted(image, reason):

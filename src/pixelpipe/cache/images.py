@@ -120,8 +120,14 @@ def _uses_draft(files: Column) -> bool:
 def _decoded(files: Column, context: Context) -> Iterator[dict[int, object]]:
     """The rows that can be decoded, a few at a time."""
     if isinstance(files, Files) and files.kind == "image" and files.decoder and files.decoder.fuses:
-        yield from _decoded_together(ImageBatch(files.ranges, files.decoder.options, context.cancel))
-        return
+        options = files.decoder.options
+        if (
+            options.bits
+            and options.color
+            and not (batch := ImageBatch(files.ranges, options, context.cancel)).has_scenes
+        ):
+            yield from _decoded_together(batch)
+            return
     made, size = dict[int, object](), 0
     for row, file in enumerate(files):
         try:

@@ -29,7 +29,14 @@ def show(
     if size is not None and recipe is None:
         raise ValueError("--size is the size of a recipe's output: give --recipe too")
     transform = None if recipe is None else recipes.build(recipe, size)
-    sheet = plot.show(recipes.fit(source.images(), recipe), count, transform=transform, seed=seed)
+    pipe = recipes.fit(source.images(), recipe)
+    try:
+        sheet = plot.show(pipe, count, transform=transform, seed=seed)
+    except ValueError as error:  # such as for images that 8-bit colour cannot hold, which a picture can still show
+        try:
+            sheet = plot.show(pipe.decode(bits=None), count, transform=transform, seed=seed)
+        except ValueError:
+            raise error from None
     output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(output)
     print(f"wrote {printable(output)}")

@@ -12,9 +12,10 @@ import torch
 from pixelpipe.chunks.columns import Arrays, Columns, Objects
 from pixelpipe.driver.execute import Output, leading_shape
 from pixelpipe.driver.open import OpenFields
-from pixelpipe.errors import TransformError
+from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.fields import ORIGINAL_SIZE, RASTER_KINDS, TO_ORIGINAL
 from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.options import max_pixels
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Program
 from pixelpipe.order.indices import common, span
@@ -27,7 +28,7 @@ from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.fused.rasters import DTYPES, BatchRasters, FieldProgram, FieldSpec
 from pixelpipe.types import Ints
 
-_TORCH_DTYPES = {dtype: kind for kind, dtype in DTYPES.items()}
+_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in map(np.dtype, "?BbHhIiLlefd")}
 _IDENTITY = np.eye(3, dtype=np.float32)
 
 
@@ -97,7 +98,7 @@ class Draws:
         kind, heights, widths = self._kinds[name], batch.heights, batch.widths
         if isinstance(batch, ImageBatch):
             channels = int(batch.channels[0])
-            dtype = torch.int32 if kind == "segmentation" and channels > 1 else torch.uint8
+            dtype = torch.int32 if kind == "segmentation" and channels > 1 else _TORCH_DTYPES[batch.dtype]
         else:
             channels, dtype = 1, _TORCH_DTYPES[batch.dtype]
             empty = np.array([value.shape[0] == 0 for value in batch.values])  # no masks fit any image
@@ -105,7 +106,7 @@ class Draws:
         scale = np.maximum(widths // self._widths, 1) if kind in ("image", "map") and not is_first else None
         scaled = scale is not None and bool(np.count_nonzero(scale - 1))
         spec = FieldSpec(name, kind, channels, dtype, scaled)
-        return FieldProgram(spec, Program(heights, widths, channels), scale if scaled else 1)
+        return FieldProgram(spec, spec.program(heights, widths), scale if scaled else 1)
 
     def _check_size(self, track: FieldProgram) -> None:
         program, name, kind = track.program, track.spec.name, track.spec.kind
@@ -122,6 +123,15 @@ class Draws:
             for row, (height, width) in enumerate(zip(heights.tolist(), widths.tolist(), strict=True)):
                 if height * width > max(layout.most_pixels(), self._heights[row] * self._widths[row]):
                     self.errors.setdefault(row, TransformError(layout.area_message(height, width)))
+                elif height * width > max_pixels():  # nearly all of a scene, for which there may be no memory
+                    self._check_whole(row)
+
+    def _check_whole(self, row: int) -> None:
+        if isinstance(first := next(iter(self._fields.rasters.values())), ImageBatch):
+            try:
+                first.check_whole(row)
+            except SampleError as error:
+                self.errors.setdefault(row, error)
 
     def _check_counts(self, annotations: BatchAnnotations) -> None:
         """Where objects may be dropped, each per-object field must have an entry for each."""

@@ -18,7 +18,7 @@ from pixelpipe.image.program import Program
 from pixelpipe.order.indices import common
 from pixelpipe.types import Array, Ints
 
-_BYTE, _FLOAT, _WIDE_ID = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.int32)
+_FLOAT, _WIDE_ID = np.dtype(np.float32), np.dtype(np.int32)
 
 
 class Output(NamedTuple):
@@ -66,7 +66,7 @@ class _Target:
         # Such a file has a channel for each byte of its ids.
         self._is_mask_file = output.kind == "segmentation" and isinstance(batch, ImageBatch)
         is_wide = self._is_mask_file and program.channels > 1
-        native = batch.dtype if isinstance(batch, PlaneBatch) else _FLOAT if program.is_float else _BYTE
+        native = _FLOAT if program.is_float else batch.dtype
         final = HALVES[program.half] if program.half else _WIDE_ID if is_wide else native
         final = final if output.cast is None else output.cast
         shapes = _shapes(output)

@@ -14,10 +14,11 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, Arrays, Column, Objects, Ragged
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import Lazy, UnreadFile, resolve, settle
+from pixelpipe.chunks.scene_masks import by_region, is_mask_call
 from pixelpipe.fields import PICTURE_KINDS, changed_fields, is_spatial
-from pixelpipe.image import maps, planes
+from pixelpipe.image import planes
 from pixelpipe.image.options import DecodeOptions
-from pixelpipe.image.planes import Undrawn
+from pixelpipe.image.planes import Undrawn, Unread
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.transforms.eager.annotations import shape_message
 from pixelpipe.transforms.eager.samples import (
@@ -35,13 +36,13 @@ _PLAIN = frozenset({str, int, float, bool, bytes})
 
 
 class FieldForm(NamedTuple):
-    """How the native core takes one field: as files, as uint8 images, or as other arrays."""
+    """How the native core takes one field: as files, as images, or as other arrays."""
 
     name: str
     kind: str
     options: DecodeOptions | None = None  # of files
-    channels: int = 0  # of uint8 images
-    layout: Hashable = None  # of other arrays: the type or shape that all of a group's must have
+    channels: int = 0  # of images
+    layout: Hashable = None  # of arrays: the type or shape that all of a group's must have
 
 
 @dataclass(frozen=True)
@@ -100,12 +101,12 @@ def _core_takes(value: Lazy, kind: str) -> bool:
 
 
 def _prepared(value: object, kind: str) -> object:
-    value = settle(value)
-    if type(value) is UnreadFile and value.kind == kind and not _core_takes(value, kind):
-        is_native = value.decoder is not None and (kind == "map" or _options(value, kind) is not None)
-        if is_native:  # it only has to be in memory
-            source = MemoryStream(read_all(value.source), getattr(value.source, "name", "a stream"))
-            value = UnreadFile(source, value.extension, value.decoder, kind)
+    value = value if kind == "segmentation" and is_mask_call(value) else settle(value)
+    if kind == "segmentation" and (mask := by_region(value)) is not None:
+        return mask
+    if type(value) is UnreadFile and not _core_takes(value, kind) and _options(value, kind) is not None:
+        source = MemoryStream(read_all(value.source), getattr(value.source, "name", "a stream"))
+        value = UnreadFile(source, value.extension, value.decoder, kind)  # it only has to be in memory
     return value if isinstance(value, Lazy) and _core_takes(value, kind) else resolve(value)
 
 
@@ -117,9 +118,7 @@ def _options(file: Files | UnreadFile, kind: str) -> DecodeOptions | None:
         return file.decoder.options if file.decoder.fuses else None
     if kind == "segmentation":
         return _MASK_FILES if file.decoder.fuses_masks else None
-    if isinstance(file, UnreadFile) and isinstance(file.source, MemoryStream):  # a map's header decides
-        return maps.options_for(file.source.getvalue(), file.decoder.options.exif)
-    return None
+    return DecodeOptions(None, file.decoder.options.exif, bits=None)
 
 
 def stored_rows(column: Column) -> list[Any]:
@@ -130,7 +129,7 @@ def stored_rows(column: Column) -> list[Any]:
 
 
 def core_value(value: Any, kind: str) -> Any:
-    """A prepared value as the core takes it, if it does: an `UnreadFile`, an array or `Undrawn` masks."""
+    """A prepared value as the core takes it, if it does: an `UnreadFile`, an array, or `Undrawn` or `Unread` masks."""
     if isinstance(value, Lazy):
         return value if type(value) is UnreadFile else value.planes()
     if isinstance(value, torch.Tensor):
@@ -174,7 +173,7 @@ def _value_form(name: str, kind: str, value: object) -> FieldForm | Unfused:
     if kind == "image" and isinstance(value, np.ndarray):  # which is H×W×C
         return Unfused("an image is a NumPy array, not a tensor")
     value = core_value(value, kind)
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Unread):
         return _array_form(name, kind, value.shape, value.dtype)
     if isinstance(value, UnreadFile):
         return FieldForm(name, kind, _options(value, kind))
@@ -188,12 +187,12 @@ def _array_form(name: str, kind: str, shape: tuple[int, ...], dtype: np.dtype[np
     is_one_image = len(shape) == 3 and 0 not in shape
     if kind in ("image", "map") and dtype == np.uint8 and is_one_image and shape[0] <= _MOST_CHANNELS:
         return FieldForm(name, kind, None, shape[0])
-    if kind == "image" and dtype != np.uint8:
-        return Unfused(f"{name} is {dtype}, not uint8")
-    if kind == "image":
-        return Unfused(f"{name} has {shape[0]} channels" if is_one_image else f"{name} is not one C×H×W image")
     if dtype not in planes.DTYPES:
         return Unfused(f"{name} is {dtype}")
+    if kind == "image":
+        if not is_one_image or (shape[0] > _MOST_CHANNELS and shape[2] in (1, 3, 4)):  # which looks like H×W×C
+            return Unfused(f"{name} is not one C×H×W image")
+        return FieldForm(name, kind, None, shape[0], dtype)
     layout: Hashable
     if kind in ("boxes", "keypoints"):
         fits, layout = not shape_message(name, kind, list(shape)), shape[1:]

@@ -10,7 +10,6 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.driver.group import FieldForm, core_value, stored_rows
 from pixelpipe.fields import RASTER_KINDS
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.maps import DeepMaps
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.order.indices import common
@@ -52,8 +51,9 @@ class OpenFields:
         return errors
 
     def by_channels(self) -> list[list[int]] | None:
-        """Groups of rows, if their files have turned out to differ in channels, which one program cannot serve."""
-        channels = [batch.channels for batch in self.rasters.values() if type(batch) is ImageBatch]
+        """Groups of rows, if their files turn out to differ in channels or type, which one program cannot serve."""
+        batches = [batch for batch in self.rasters.values() if type(batch) is ImageBatch]
+        channels = [column for batch in batches for column in (batch.channels, batch.types)]
         if None not in map(common, channels):
             return None
         groups: dict[tuple[int, ...], list[int]] = {}
@@ -69,11 +69,7 @@ class OpenFields:
 
 def _open_raster(field: FieldForm, column: Column, cancel: Cancellation | None) -> ImageBatch | PlaneBatch:
     if (options := field.options) is not None:
-        if isinstance(column, Files):
-            return ImageBatch(column.ranges, options, cancel, masks=field.kind == "segmentation")
-        sources = [file.source for file in column.values()]
-        if options.bits is None:
-            return DeepMaps(sources, options.exif, cancel)
+        sources = column.ranges if isinstance(column, Files) else [file.source for file in column.values()]
         return ImageBatch(sources, options, cancel, masks=field.kind == "segmentation")
     if field.channels and isinstance(column, Arrays):
         return ImageBatch.from_array(column.array, column.rows, cancel)

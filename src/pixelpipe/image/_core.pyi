@@ -19,7 +19,14 @@ class Batch:
     """
 
     def __init__(
-        self, channels: int, exif: bool, draft: bool, max_pixels: int, cancel: CancelFlag | None, clip: bool = False
+        self,
+        channels: int,
+        exif: bool,
+        draft: bool,
+        max_pixels: int,
+        cancel: CancelFlag | None,
+        clip: bool = False,
+        keeps_depth: bool = False,
     ) -> None: ...
     def open(self, sources: tuple[Any, ...], slice_type: type, /) -> list[int]:
         """Takes bytes, file slices, C×H×W arrays and None (skipped), and returns the foreign rows."""
@@ -27,35 +34,69 @@ class Batch:
     def open_ranges(self, ranges: Ranges, /) -> list[int]:
         """Returns the foreign rows."""
 
-    def open_array(self, array: NDArray[np.uint8], rows: NDArray[np.int64], /) -> None: ...
+    def open_array(self, array: NDArray[Any], rows: NDArray[np.int64], /) -> None: ...
     def content(self, row: int, is_last: bool, /) -> bytes | None:
         """The whole file, if it can be read. After the last use, it is closed and its memory is let go."""
 
-    def describe(self, row: int, height: int, width: int, channels: int, orientation: int, /) -> None:
-        """Gives the shape of a foreign image, as it is stored."""
+    def version(self, row: int, /) -> list[int] | None:
+        """Of a TIFF or `.npy` file: its device, inode, size, and times of modification and change; zeros in memory."""
+
+    def describe(self, row: int, height: int, width: int, channels: int, orientation: int, type: str, /) -> None:
+        """Gives the shape of a foreign image, as it is stored, and the letter of its type."""
+
+    def read_in_parts(self, row: int, segments: Segments | None, /) -> None:
+        """Says that only regions of a described image are decoded: by the core, if it has `segments`."""
 
     def skip(self, row: int, /) -> None: ...
     def shapes(self) -> bytearray:
-        """int64 3×N: upright heights, upright widths, channels."""
+        """int64 4×N: upright heights, upright widths, channels, the codes of the types' letters."""
 
-    def run(self, jobs: list[Any], /) -> list[tuple[int, int]]:
-        """Returns (row, shrink) for each foreign image, which may be decoded at 1/shrink of its size."""
+    def run(self, jobs: list[Any], /) -> list[tuple[int, int, tuple[int, int, int, int]]]:
+        """Returns (row, shrink, region) for each foreign image, which may be decoded at 1/shrink of its size.
 
-    def run_decoded(self, jobs: list[Any], images: list[tuple[int, NDArray[np.uint8], int]], /) -> None:
+        Of one that is read in parts, only the region's top, left, height and width are wanted.
+        """
+
+    def run_decoded(self, jobs: list[Any], images: list[tuple[int, NDArray[Any], int]], /) -> None:
         """Takes (row, C×H×W pixels as stored, shrink)."""
 
     def take_failures(self) -> list[tuple[int, str]]:
         """(row, reason) for each image that a job did not fit since the last call. They are skipped from then on."""
 
+class Segments:
+    """An image that is stored as tiles or strips, raw or deflated. Shapes are (bands, height, width)."""
+
+    def __init__(
+        self,
+        type: str,
+        is_big_endian: bool,
+        shape: tuple[int, int, int],
+        segment: tuple[int, int, int],
+        is_tiled: bool,
+        is_deflated: bool,
+        predictor: int,
+        offsets: NDArray[np.int64],
+        sizes: NDArray[np.int64],
+        fill: bytes,
+        /,
+    ) -> None: ...
+    def read(
+        self, file: object, offset: int, size: int, version: tuple[int, ...], top: int, left: int, out: NDArray[Any], /
+    ) -> bool:
+        """Fills C×H×W from bytes, or a range of a file. False if that has changed, or a segment is irregular."""
+
 def use_isal(path: bytes, /) -> bool:
     """Has PNGs inflated by the ISA-L in this shared object. If it holds none, the system's zlib is used."""
+
+def use_libdeflate(path: bytes, /) -> bool:
+    """Has segments inflated by the libdeflate in this shared object. If it holds none, by what inflates PNGs."""
 
 class Reader:
     """Reads the rows of ranges in order, and ahead of that if storage is slow."""
 
     def __init__(self, ranges: Ranges, /) -> None: ...
     def read(self, row: int, /) -> bytes | None:
-        """None if Python should read it, which raises the right error if there is one."""
+        """None for a large TIFF or `.npy` file, or if Python should read it, which raises any error."""
 
 def storage_is_slow() -> bool:
     """Whether this process's recent opens and reads had to wait."""
@@ -81,10 +122,11 @@ def move_planes(steps: list[Any], fields: list[Any], /) -> list[tuple[int, str]]
     """Runs geometric steps on a field of each sample, and returns (row, reason) for those that fail.
 
     A field is None, (out, planes, indices of those to move) or (out, outlines, height, width). Arrays are P×H×W.
+    If `planes` are only a part, the field ends with (their top, their left, the whole's height, its width).
     """
 
 def regions(steps: list[Any], sizes: list[Any], out_sizes: list[Any], /) -> list[tuple[int, int, int, int]]:
-    """For planes of each (height, width): the top, left, bottom and right of what `move_planes` would read."""
+    """For planes of each (height, width): the top, left, height and width of what `move_planes` would read."""
 
 def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
     """`order.keys.fold` for N keys, in one call."""

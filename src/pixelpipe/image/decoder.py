@@ -25,6 +25,7 @@ from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.program import Program
 from pixelpipe.storage.streams import MemoryStream, Readable, read_all
 from pixelpipe.storage.terminal import printable
+from pixelpipe.types import Array
 
 Decoder: TypeAlias = str | Callable[[IO[bytes]], object] | None  # the `decoder` argument
 
@@ -60,7 +61,7 @@ class ImageDecoder:
         self.output = output
         self.options = decode_options(color, exif, draft, bits)
         self.palette = palette
-        self.fuses = output == "tensor" and bits is not None and self.options.color in ("RGB", "L")
+        self.fuses = output == "tensor"
         self._array_color = None if color == "auto" else color
         shown = [] if output == "tensor" else [getattr(output, "__name__", repr(output))]
         shown += [] if color in ("auto", "RGB") else [f"color={color!r}"]
@@ -71,9 +72,9 @@ class ImageDecoder:
 
     @staticmethod
     def native(options: DecodeOptions) -> ImageDecoder:
-        """One that gives tensors with these very options, through the native core wherever they have 8 bits."""
+        """One that gives tensors with these very options."""
         decoder = ImageDecoder()
-        decoder.options, decoder.fuses = options, options.bits == 8
+        decoder.options = options
         return decoder
 
     def may_misread(self, kind: str) -> bool:
@@ -152,8 +153,6 @@ def _needs_scaling(values: NDArray[Any]) -> bool:
 
 def decode_tensor(source: Readable, options: DecodeOptions) -> torch.Tensor:
     """The image as uint8 C×H×W, with the same values as `decode_pil`. With `bits=None`, of the file's own type."""
-    if options.bits is None:
-        return torch.from_numpy(full_depth.decode(read_all(source), name_of(source), options))
     return torch.from_numpy(_whole(ImageBatch([source], options)))
 
 
@@ -170,14 +169,15 @@ def decode_mask(source: Readable) -> torch.Tensor:
 
 def image_size(source: Readable, exif: bool) -> tuple[int, int]:
     """(height, width), from the header alone."""
-    batch = ImageBatch([source], DecodeOptions(exif=exif))
+    batch = ImageBatch.for_sizes([source], exif)
     raise_first(batch.errors)
     return int(batch.heights[0]), int(batch.widths[0])
 
 
-def _whole(batch: ImageBatch) -> NDArray[np.uint8]:
+def _whole(batch: ImageBatch) -> Array:
     raise_first(batch.errors)
-    pixels = np.empty((batch.channels[0], batch.heights[0], batch.widths[0]), np.uint8)
+    batch.check_whole(0)
+    pixels = np.empty((batch.channels[0], batch.heights[0], batch.widths[0]), batch.dtype)
     batch.run([(Program(batch.heights, batch.widths, len(pixels)), [pixels])])
     raise_first(batch.errors)
     return pixels

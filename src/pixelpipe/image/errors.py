@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 
 from pixelpipe.errors import SampleError
-from pixelpipe.storage.errors import is_machine_fault
+from pixelpipe.storage.errors import FetchError, is_machine_fault
 from pixelpipe.storage.terminal import PrintableError
 
 
@@ -38,6 +38,12 @@ def raise_first(errors: dict[int, Exception]) -> None:
             raise errors[min(errors)]
         finally:
             errors.clear()  # or its traceback would lead back to it, and keep the files in memory until a collection
+
+
+def raise_unless_sample_fault(error: Exception) -> None:
+    """Of the errors of reading a file, raises those that no error policy may skip."""
+    if is_machine_fault(error) or isinstance(error, FetchError):
+        raise error
 
 
 def raise_if_environmental(error: Exception) -> None:

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.options import DecodeOptions
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.ranges import Ranges
 from pixelpipe.storage.streams import Readable
@@ -22,7 +21,7 @@ def read_sizes(files: Callable[[Ints], Ranges | Sequence[Readable]], rows: Ints,
     """The height and width of each of `files(rows)`, as N×2. They are 0 for a file that cannot be opened."""
 
     def measure(start: int) -> Ints:
-        batch = ImageBatch(files(rows[start : start + _AT_ONCE]), DecodeOptions(exif=exif))
+        batch = ImageBatch.for_sizes(files(rows[start : start + _AT_ONCE]), exif)
         sizes = np.stack([batch.heights, batch.widths], 1)
         sizes[list(batch.errors)] = 0
         return sizes

@@ -58,11 +58,20 @@ def check_length(image: Image.Image, length: int) -> None:
             f"its header says {image.width}×{image.height} pixels, which {length:,} bytes cannot hold: "
             "it is damaged or cut off"
         )
-    limit = max(_OTHER_FILES_MAY_CLAIM, _OTHER_PIXELS_IN_A_BYTE * length)
-    if not most and pixels > limit and not os.environ.get("PIXELPIPE_MAX_PIXELS"):
+    if not most:
+        check_claim(image.height, image.width, length)
+
+
+def may_claim(pixels: int, length: int) -> bool:
+    """Whether a file of this length may hold so many pixels, in a format that sets no bound."""
+    return pixels <= max(_OTHER_FILES_MAY_CLAIM, _OTHER_PIXELS_IN_A_BYTE * length)
+
+
+def check_claim(height: int, width: int, length: int) -> None:
+    if not may_claim(height * width, length) and not os.environ.get("PIXELPIPE_MAX_PIXELS"):
         raise ValueError(
-            f"its header says {image.width}×{image.height} pixels, in only {length:,} bytes: it is damaged or cut "
-            f"off, or else nearly blank, in which case set PIXELPIPE_MAX_PIXELS to {pixels} or more"
+            f"its header says {width}×{height} pixels, in only {length:,} bytes: it is damaged or cut "
+            f"off, or else nearly blank, in which case set PIXELPIPE_MAX_PIXELS to {height * width} or more"
         )
 
 

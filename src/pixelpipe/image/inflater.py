@@ -1,7 +1,8 @@
-"""Gives the native PNG decoder the fastest inflater at hand."""
+"""Gives the native core the fastest inflaters at hand."""
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 
@@ -20,3 +21,10 @@ def choose() -> bool:
 
     version = getattr(isal, "ISAL_MAJOR_VERSION", None), getattr(isal, "ISAL_MINOR_VERSION", None)
     return version in _CHECKED and _core.use_isal(os.fsencode(igzip_lib.__file__))
+
+
+@functools.cache
+def choose_for_segments() -> bool:
+    """Selects the libdeflate that imagecodecs links to, and says whether it could."""
+    found = importlib.util.find_spec("imagecodecs") and importlib.util.find_spec("imagecodecs._deflate")
+    return bool(found and found.origin and _core.use_libdeflate(os.fsencode(found.origin)))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixelpipe.image.errors import unclear
+from pixelpipe.image.errors import UnclearImageError, unclear
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.types import Array
 
@@ -19,17 +19,21 @@ class OpenedMask(PillowImage):
         self.channels = 4 if self.image.mode == "I" else 2 if self.image.mode.startswith("I;16") else 1
 
     def planes(self, shrink: int) -> tuple[NDArray[np.uint8], int]:
-        return self.ids().astype(f">u{self.channels}")[..., None].view(np.uint8).transpose(2, 0, 1), 1
+        return split(self.ids(), self.channels), 1
 
     def ids(self) -> Array:
         image = self.load()
         if is_lossy(image, self.data):
-            raise unclear(
-                self.name,
-                f"this mask has lossy {image.format} compression, whose noise would be read as classes; list its true "
-                "values, as in palette=[0, 255], and each pixel takes the nearest",
-            )
+            raise lossy_error(self.name, str(image.format))
         return stored_ids(image, self.name)
+
+
+def lossy_error(name: str, kind: str) -> UnclearImageError:
+    return unclear(
+        name,
+        f"this mask has lossy {kind} compression, whose noise would be read as classes; list its true "
+        "values, as in palette=[0, 255], and each pixel takes the nearest",
+    )
 
 
 def is_lossy(image: Image.Image, data: bytes) -> bool:
@@ -94,6 +98,11 @@ def is_smoothed(values: Array) -> bool:
     # Thin layers, numbered in their order, are slopes too. But they are unbroken lines.
     in_lines = np.count_nonzero(sum(other[~of_class] == middle[~of_class] for other in around) > 2)
     return bool(len(present) <= present[-1] - present[0] or 2 * in_lines < count)
+
+
+def split(ids: Array, size: int) -> NDArray[np.uint8]:
+    """H×W ids as `size`×H×W bytes, the highest first."""
+    return ids.astype(f">u{size}")[..., None].view(np.uint8).transpose(2, 0, 1)
 
 
 def joined(planes: NDArray[np.uint8]) -> Array:

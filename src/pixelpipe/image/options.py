@@ -61,6 +61,10 @@ def check_pixels(height: int, width: int, limit: int) -> None:
     if height * width > limit:
         fix = "cut it into tiles" if height * width > _MOST_PIXELS else "if that is right, raise PIXELPIPE_MAX_PIXELS"
         raise ValueError(f"it is {width}×{height} pixels, over the limit of {limit:,}; {fix}")
+    check_sides(height, width)
+
+
+def check_sides(height: int, width: int) -> None:
     if max(height, width) > _LONGEST_SIDE:
         raise ValueError(f"it is {width}×{height} pixels, and no side can be over {_LONGEST_SIDE:,}; cut it into tiles")
 

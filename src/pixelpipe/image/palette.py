@@ -89,20 +89,32 @@ class Palette:
 
     def __call__(self, mask: Readable | Image.Image | torch.Tensor | Array) -> torch.Tensor:
         name = name_of(mask) if not isinstance(mask, torch.Tensor) else "a mask in memory"
-        planes, is_lossy = self._planes(mask, name)
+        return self._classes_of(*self._planes(mask, name), name)
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """Of the classes that it gives."""
+        labels = self._classes.values()
+        return np.dtype(np.uint8 if min(labels) >= 0 and max(labels) <= 255 else np.int32)
+
+    def of_bands(self, bands: Array, name: str) -> torch.Tensor:
+        """The classes of an array that is known to be C×H×W."""
+        with blaming(name):
+            planes = full_depth.finished(bands, None if self._grey else self._mode)
+        return self._classes_of(whole_numbers(planes, name)[None] if self._grey else planes, False, name)
+
+    def _classes_of(self, planes: Array, is_lossy: bool, name: str) -> torch.Tensor:
         places = self._find(planes)
         if not places.all():
             self._take_nearest(places, planes, is_lossy, name)
-        labels = np.array([0, *self._classes.values()])
-        narrow = labels.min() >= 0 and labels.max() <= 255
-        return torch.from_numpy(labels.astype(np.uint8 if narrow else np.int32).take(places))
+        return torch.from_numpy(np.array([0, *self._classes.values()], self.dtype).take(places))
 
     def _planes(self, mask: Readable | Image.Image | torch.Tensor | Array, name: str) -> tuple[Array, bool]:
         """C×H×W with a channel for each part of a colour, and whether it was stored with loss."""
         if isinstance(mask, torch.Tensor | np.ndarray):
             with blaming(name):
                 planes = full_depth.as_image(np.asarray(mask), None if self._grey else self._mode)
-            return _whole_numbers(planes, name)[None] if self._grey else planes, False
+            return whole_numbers(planes, name)[None] if self._grey else planes, False
         if isinstance(mask, Image.Image):
             return self._of_image(mask, mask.format == "JPEG", name)
         file = MemoryStream(data := read_all(mask), name)
@@ -204,12 +216,16 @@ def stored_values(file: Readable) -> torch.Tensor:
     """The H×W numbers in a mask's file, which may be a NumPy array."""
     if not name_of(file).lower().endswith(".npy"):
         return decode_mask(file)
-    return torch.from_numpy(_whole_numbers(decode_tensor(file, DecodeOptions(None, bits=None)).numpy(), name_of(file)))
+    return torch.from_numpy(whole_numbers(decode_tensor(file, DecodeOptions(None, bits=None)).numpy(), name_of(file)))
 
 
-def _whole_numbers(planes: Array, name: str) -> Array:
+def whole_numbers_type(stored: np.dtype[np.generic]) -> np.dtype[np.generic]:
+    return np.dtype(np.uint8 if stored.itemsize == 1 and stored.kind != "i" else np.int32)
+
+
+def whole_numbers(planes: Array, name: str) -> Array:
     with np.errstate(invalid="ignore"):
-        numbers = planes.astype(np.uint8 if planes.itemsize == 1 and planes.dtype.kind != "i" else np.int32)
+        numbers = planes.astype(whole_numbers_type(planes.dtype))
     if len(planes) > 1 or not np.array_equal(numbers, planes):
         raise undecodable(name, "a mask must hold one whole number for each pixel")
     first: Array = numbers[0]

@@ -31,12 +31,19 @@ class PillowImage:
     `convert`.
     """
 
+    dtype: np.dtype[np.generic] = np.dtype(np.uint8)
+
     def __init__(
         self, data: bytes, name: str, color: str | None, exif: bool, keeps: Collection[str] = (), clip: bool = False
     ) -> None:
         limit = max_pixels()
         with blaming(name):
             image = identify(data)
+            if image.format == "TIFF" and image.height * image.width > limit and not tiff.has_tifffile():
+                raise ValueError(
+                    f"it is {image.width}×{image.height} pixels, over the limit of {limit:,}; to crop it without "
+                    "decoding the rest, run `pip install 'pixelpipe[tiff]'`, or else raise PIXELPIPE_MAX_PIXELS"
+                )
             check_pixels(image.height, image.width, limit)
             if image.mode == "P" and image.palette is None:
                 raise ValueError("it says that it has a palette, but has none")
@@ -45,6 +52,7 @@ class PillowImage:
             self.mode = color or stored_mode(image)
         self.name, self.data, self._keeps, self._clip = name, data, keeps, clip
         self.image = image
+        self.format = "JPEG" if image.format == "MPO" else str(image.format)
         self.channels = CHANNELS[color] or len(self.mode)
         self.orientation = _orientation(image, data) if exif else 1
         self.height, self.width = image.size if self.orientation > 4 else image.size[::-1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pixelpipe.errors import SampleError, TransformError
 from pixelpipe.formats.outlines import Outlines
 from pixelpipe.image import _core
-from pixelpipe.image.errors import blaming, raise_first
+from pixelpipe.image.errors import blaming, raise_first, raise_unless_sample_fault
+from pixelpipe.image.layout import Region
 from pixelpipe.image.options import check_samples
 from pixelpipe.image.program import Program
 from pixelpipe.types import Array, Ints
@@ -44,13 +45,21 @@ class Undrawn(NamedTuple):
         return masks
 
 
-Planes: TypeAlias = Undrawn | Array  # which ends in height and width
+class Unread(NamedTuple):
+    """One large plane, of which `read` gives any region."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[np.generic]
+    read: Callable[[Region], Array]
+
+
+Planes: TypeAlias = Undrawn | Unread | Array  # which ends in height and width
 # A program, an output for each row, and optionally for each row which of its planes are kept.
 PlaneJob: TypeAlias = tuple[Program, Sequence[Array], Sequence[list[int] | None] | None]
 
 
 class PlaneBatch:
-    """One field of N samples: `Undrawn` masks, or else arrays of one type that end in height and width.
+    """One field of N samples: `Undrawn` masks, or else arrays and `Unread` planes of one type.
 
     Only what a program keeps is read or drawn. A row that cannot be is in `errors`.
     """
@@ -66,12 +75,32 @@ class PlaneBatch:
     def run(self, jobs: Sequence[PlaneJob]) -> None:
         for program, outputs, picks in jobs:
             fields = [self._field(row, out, picks[row] if picks else None) for row, out in enumerate(outputs)]
-            for row, reason in _core.move_planes(program.steps, fields):
-                self.errors.setdefault(row, TransformError(reason))
+            self._move(program, fields)
+            if unread := [(row, value) for row, value in enumerate(self.values) if type(value) is Unread]:
+                self._move_unread(program, outputs, unread)
+
+    def _move(self, program: Program, fields: list[tuple[object, ...] | None]) -> None:
+        for row, reason in _core.move_planes(program.steps, fields):
+            self.errors.setdefault(row, TransformError(reason))
+
+    def _move_unread(self, program: Program, outputs: Sequence[Array], unread: list[tuple[int, Unread]]) -> None:
+        """One at a time, since a region may be much larger than its output."""
+        sizes = np.array([self.heights, self.widths]).T.tolist()
+        regions = _core.regions(program.steps, sizes, [out.shape[-2:] for out in outputs])
+        for row, plane in unread:
+            fields: list[tuple[object, ...] | None] = [None] * len(outputs)
+            try:
+                part = np.ascontiguousarray(plane.read(Region(*regions[row])))
+            except (SampleError, OSError) as error:
+                raise_unless_sample_fault(error)
+                self.errors.setdefault(row, error)
+                continue
+            fields[row] = outputs[row][None], part[None], [0], (*regions[row][:2], *plane.shape)
+            self._move(program, fields)
 
     def _field(self, row: int, out: Array, picks: list[int] | None) -> tuple[object, ...] | None:
         value = self.values[row]
-        if out.size == 0:
+        if out.size == 0 or isinstance(value, Unread):
             return None
         out = out.reshape(-1, *out.shape[-2:])
         if isinstance(value, Undrawn):

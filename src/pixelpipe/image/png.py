@@ -99,6 +99,11 @@ def is_deep(data: bytes) -> bool:
     return data[12:16] == b"IHDR" and data[24] == 16
 
 
+def deep_channels(data: bytes) -> int:
+    """How many `deep_samples` gives."""
+    return {0: 1, 2: 3, 4: 2, 6: 4}[data[25]]
+
+
 def is_opaque(data: bytes) -> bool:
     """Whether it is a PNG with no alpha and no transparent colour."""
     is_plain = data.startswith(SIGNATURE) and data[25:26] in (b"\0", b"\2", b"\3")

@@ -22,6 +22,11 @@ OPERATIONS = _core.operations()
 _RESIZES = ("nearest", "nearest-exact", "pillow-nearest", "bilinear", "bicubic", "lanczos")
 _WARPS = ("nearest", "bilinear", "bicubic", "pillow-bilinear", "pillow-bicubic")
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")
+# What the core does to deep images: those that are not uint8, or have more than 4 channels.
+_MOVES = frozenset({"crop", "hflip", "vflip", "transpose"})
+_GEOMETRY = _MOVES | {"resize", "pad", "affine"}
+_ERASING = frozenset({"erase", "noise"})
+_ON_DEEP = _GEOMETRY | _ERASING | {"to_float", "to_half", "normalize"}
 
 
 def _raise(why: str) -> None:
@@ -29,7 +34,7 @@ def _raise(why: str) -> None:
 
 
 class Program:
-    """Steps with the meaning that `torchvision.transforms.v2.functional` gives them on uint8 tensors.
+    """Steps with the meaning that `torchvision.transforms.v2.functional` gives them on tensors of `dtype`.
 
     Every numeric argument is a scalar or an array with a value per image. Arrays are kept, not copied, and their
     values are checked when the program runs. `heights`, `widths`, `channels`, `is_float` and `half` describe the images
@@ -39,13 +44,27 @@ class Program:
     `refuse` is told why the core cannot run a step, and by default raises.
     """
 
-    __slots__ = ("channels", "half", "heights", "is_float", "mask", "refuse", "source_channels", "steps", "widths")
+    __slots__ = (
+        "channels",
+        "dtype",
+        "half",
+        "heights",
+        "is_deep",
+        "is_float",
+        "mask",
+        "refuse",
+        "source_channels",
+        "steps",
+        "widths",
+    )
 
-    def __init__(self, heights: Ints, widths: Ints, channels: int) -> None:
+    def __init__(self, heights: Ints, widths: Ints, channels: int, dtype: torch.dtype = torch.uint8) -> None:
         self.heights = np.asanyarray(heights, np.int64)
         self.widths = np.asanyarray(widths, np.int64)
         self.channels = self.source_channels = int(channels)
-        self.is_float = False
+        self.dtype = dtype
+        self.is_deep = dtype != torch.uint8 or channels > 4
+        self.is_float = dtype == torch.float32
         self.half: torch.dtype | None = None
         self.steps: list[Step] = []
         self.mask: Mask | None = None
@@ -53,7 +72,7 @@ class Program:
 
     def copy(self) -> Program:
         """A fork: steps added to either leave the other alone."""
-        fork = Program(self.heights, self.widths, self.source_channels)
+        fork = Program(self.heights, self.widths, self.source_channels, self.dtype)
         fork.channels, fork.is_float, fork.steps, fork.mask = self.channels, self.is_float, self.steps.copy(), self.mask
         fork.half, fork.refuse = self.half, self.refuse
         return fork
@@ -62,11 +81,17 @@ class Program:
         if name not in OPERATIONS:
             return self.refuse("has no native kernel")
         grey_or_rgb, on_floats = OPERATIONS[name]
-        if self.is_float and not on_floats:
+        if self.is_deep or (self.is_float and name in _GEOMETRY):
+            self._check_deep(name, on_floats)
+        elif self.is_float and not on_floats:
             self.refuse("follows the conversion to float, and its native kernel takes uint8: move it earlier")
         if grey_or_rgb and self.channels not in (1, 3):
             self.refuse(f"needs 1 or 3 channels, but the images have {self.channels}: use color='RGB'")
         self.steps.append((name, self.mask, arguments, constants))
+
+    @property
+    def result_type(self) -> torch.dtype:
+        return self.half or (torch.float32 if self.is_float else self.dtype)
 
     def crop(self, top: Argument, left: Argument, height: Argument, width: Argument) -> None:
         """Zeros fill whatever lies outside the image."""
@@ -111,9 +136,8 @@ class Program:
         8 for a perspective: a list of arguments, or an array with a row for each image."""
         terms = matrix.T if isinstance(matrix, np.ndarray) else matrix
         constants = () if fill is None else self._per_channel("fill", fill)
-        self.add(
-            "affine", height, width, self._choice("interpolation", interpolation, _WARPS), *terms, constants=constants
-        )
+        sampling = self._choice("interpolation", interpolation, _WARPS[:3] if self.is_deep or self.is_float else _WARPS)
+        self.add("affine", height, width, sampling, *terms, constants=constants)
         self._set_size(height, width)
 
     def grayscale(self, channels: int = 1) -> None:
@@ -155,7 +179,7 @@ class Program:
             self.add("noise", top, left, height, width, keys >> 32, keys & 0xFFFFFFFF, flat)
 
     def to_float(self, scale: float = 1.0) -> None:
-        """To float32, times `scale`. Only normalize, erase and flips may follow."""
+        """To float32, times `scale`. Only geometry, normalize and erase may follow."""
         self._require_all_rows()
         self.add("to_float", scale)
         self.is_float = True
@@ -173,6 +197,14 @@ class Program:
         if not all(std):
             raise ValueError(f"std is {list(std)}, but dividing by zero is not possible")
         self.add("normalize", constants=(*self._per_channel("mean", mean), *self._per_channel("std", std)))
+
+    def _check_deep(self, name: str, on_floats: bool) -> None:
+        if name not in _ON_DEEP or (name in _ERASING and not self.is_float):
+            self.refuse("has a native kernel only for uint8 images of up to 4 channels")
+        elif self.dtype == torch.float16 and name not in _MOVES:
+            self.refuse("has no native kernel for float16")
+        elif not on_floats and (self.half or any(step[0] in _ERASING for step in self.steps)):
+            self.refuse("follows erasing or the conversion to 16-bit floats: move it earlier")
 
     def _set_size(self, height: Argument, width: Argument) -> None:
         self.heights, self.widths = self._merged(self.heights, height), self._merged(self.widths, width)

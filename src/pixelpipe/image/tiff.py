@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import struct
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import TiffImagePlugin as plugin
@@ -13,6 +15,9 @@ from PIL import TiffImagePlugin as plugin
 from pixelpipe.formats.extras import need
 from pixelpipe.image.options import check_samples
 from pixelpipe.types import Array
+
+if TYPE_CHECKING:
+    from tifffile import TiffPage, TiffPageSeries
 
 _MAX_SAMPLE_VALUE = 281
 
@@ -103,17 +108,52 @@ def upright_samples(data: bytes) -> Array:
     return upright(*samples(data))
 
 
-def samples(data: bytes) -> tuple[Array, int]:
-    """The first image as C×H×W, and its orientation. Grey pages of one size are its bands."""
+def has_tifffile() -> bool:
+    return _is_installed("tifffile")
+
+
+def has_imagecodecs() -> bool:
+    return _is_installed("imagecodecs")
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        return False
+    return True
+
+
+@contextmanager
+def _first_image(data: bytes) -> Iterator[tuple[TiffPage | TiffPageSeries, tuple[int, int, int], int]]:
+    """With its shape as C×H×W, and its orientation. Grey pages of one size are its bands."""
     tifffile = need("tifffile", "tiff", "reading this TIFF as it is stored")
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
         series, page = file.series[0], file.pages.first
         part = page if page.samplesperpixel > 1 and "S" in series.axes else series
         height, width = (part.sizes.get(side, 1) for side in ("height", "width"))
         check_samples(height, width, part.size)
         if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.predictor not in tifffile.TIFF.UNPREDICTORS:
             need("imagecodecs", "tiff", "this TIFF's compression")
+        if part.dtype is None or not part.size:
+            raise ValueError("it has no samples of a known type")
+        yield part, (part.size // (height * width), height, width), orientation_of(page)
+
+
+def orientation_of(page: TiffPage) -> int:
+    orientation = page.tags.valueof("Orientation", 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def describe_samples(data: bytes) -> tuple[tuple[int, int, int], np.dtype[np.generic], int]:
+    """The shape, type and orientation that `samples` gives, from the header alone."""
+    with _first_image(data) as (part, shape, orientation):
+        return shape, np.dtype(part.dtype), orientation
+
+
+def samples(data: bytes) -> tuple[Array, int]:
+    """The first image as C×H×W, and its orientation."""
+    with _first_image(data) as (part, shape, orientation):
         values = part.asarray(maxworkers=1)
         sides = [part.axes.index(axis) for axis in "YX" if axis in part.axes]
-        planes = np.moveaxis(values, sides, range(-len(sides), 0)).reshape(-1, height, width)
-        return planes, int(page.tags.valueof("Orientation", 1))
+        return np.moveaxis(values, sides, range(-len(sides), 0)).reshape(shape), orientation

@@ -12,14 +12,18 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
+from pixelpipe.chunks.lazy import UnreadFile, resolve_sample, settle
 from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
+from pixelpipe.image.scenes import Scene
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.subset import whole_number
 from pixelpipe.plot.tile import Tile, class_name, font, is_image
 from pixelpipe.sources.python_objects import Indexable
+from pixelpipe.transforms import CenterCrop
 from pixelpipe.types import Array
 
 _GAP, _CAPTION = 8, 32  # pixels
+_MOST_PIXELS, _WINDOW = 1 << 26, 4096  # of a larger scene, only the middle is decoded
 _CAPTIONS = (LABEL, "cls", "txt", "captions", "text", "caption", "prompt")  # the first that a sample has is shown
 _BACKGROUND, _CELL, _TITLE, _KEY_TEXT = "white", "#f0f0f0", "#202020", "#707070"
 
@@ -45,7 +49,7 @@ def show(
     """Draws samples side by side, with their labels, boxes, masks and keypoints, and returns a PIL image.
 
     Second images and maps, such as a target or depth, are drawn beside their image. Normalised images are stretched
-    back to the range of a screen, all alike.
+    back to the range of a screen, all alike. Of many bands, the first three are drawn, and of a huge scene, its middle.
 
         pp.show(train, transform=T.RandomResizedCrop(224)).save("sheet.png")
 
@@ -67,7 +71,8 @@ def show(
     groups, captions = [], []
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        for sample in map(_as_dict, chosen):
+        for unread in chosen._raw():
+            sample = _as_dict(_decoded(unread, schema))
             tiles = _tiles(sample, schema, size, categories)
             if transform is not None:
                 after = Pipe(_Declared(sample, schema)).transform(transform)
@@ -82,13 +87,21 @@ def show(
     return _lay_out(groups, captions, whole_number("columns", columns, 1), size)
 
 
+def _decoded(sample: Any, schema: Schema) -> object:
+    image = settle(sample.get(IMAGE)) if type(sample) is dict else None
+    scene = Scene.open_if_large(image.source) if type(image) is UnreadFile and image.image_decoder else None
+    if scene is None or math.prod(sides := scene.layout.shape[1:]) <= _MOST_PIXELS:
+        return resolve_sample(sample)
+    return Pipe(_Declared(sample, schema)).transform(CenterCrop(min(*sides, _WINDOW)))[0]
+
+
 def _as_dict(sample: Any) -> Any:
     """A tuple, such as (image, label), as a dict."""
     return dict(zip((IMAGE, LABEL), sample, strict=False)) if isinstance(sample, tuple) else sample
 
 
 def _unbatch(batch: Mapping[str, Any], n: int) -> Iterator[Sample]:
-    if is_image(batch.get(IMAGE)):  # one sample
+    if is_image(image := batch.get(IMAGE)) or (torch.is_tensor(image) and image.ndim == 3):  # one sample
         yield dict(batch)
         return
     for row in range(min([n, *map(len, batch.values())]) if batch else 0):

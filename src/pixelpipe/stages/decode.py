@@ -17,6 +17,7 @@ from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import Call, FileCall, Lazy, UnreadFile, resolve
 from pixelpipe.chunks.outline_masks import OutlineMasks
+from pixelpipe.chunks.scene_masks import is_mask_call
 from pixelpipe.fields import PICTURE_KINDS, Schema
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.webdataset import DECODED
@@ -79,9 +80,11 @@ class Decode(MarksFiles):
         if isinstance(value, Lazy):
             if (file := value.file()) is not None:  # if it was decoded before, the later options count
                 return self._file(file.source, kind, file.extension)
-            return (
-                value if type(value) is OutlineMasks else FileCall(self._value, value, field, kind, _name(chunk, row))
-            )
+            if type(value) is OutlineMasks or (
+                kind == "segmentation" and is_mask_call(value) and not self.decoder.palette
+            ):
+                return value
+            return FileCall(self._value, value, field, kind, _name(chunk, row))
         if isinstance(value, bytes | bytearray | memoryview):
             return self._file(MemoryStream(bytes(value), f"the {field} of sample {_name(chunk, row)}"), kind, field)
         if hasattr(value, "read"):

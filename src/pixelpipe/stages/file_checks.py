@@ -21,8 +21,9 @@ from pixelpipe.image import surveys
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import name_of
 from pixelpipe.image.read_ahead import take_turn
+from pixelpipe.image.scenes import read_for_survey
 from pixelpipe.stages.base import Stage
-from pixelpipe.storage.streams import read_all
+from pixelpipe.storage.streams import FileSlice
 from pixelpipe.types import Ints
 
 _LABELS = {LABEL, "labels"}
@@ -93,11 +94,15 @@ class FileChecks:
                 if is_mask
                 else surveys.ImageSurvey(first.decoder.options)
             )
-        survey, seen = self._surveys[field], set[int]()
+        survey, seen = self._surveys[field], set[object]()
         for some in self._chunks(stage, field, chunk):
             for file in _files(some, field):
+                if isinstance(source := file.source, FileSlice):  # a scene may be listed once for each of its crops
+                    if (place := (source.file, source.offset)) in seen:
+                        continue
+                    seen.add(place)
                 with suppress(SampleError, OSError):  # it is raised again when that sample is read
-                    data, name = read_all(file.source), name_of(file.source)
+                    data, name = read_for_survey(file.source, kind == "segmentation"), name_of(file.source)
                     if (digest := hash((data, name))) not in seen:
                         seen.add(digest)
                         survey.add(data, name)

@@ -12,7 +12,6 @@ from pixelpipe.chunks.columns import MISSING
 from pixelpipe.chunks.lazy import Lazy, UnreadFile, settle
 from pixelpipe.errors import PipelineError, SampleError
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.options import DecodeOptions
 from pixelpipe.transforms.eager import samples
 
 
@@ -45,7 +44,7 @@ def _shaped(value: object) -> object:
         if value.decoder is None or not getattr(value.source, "seekable", bool)():
             return None
         if value.image_decoder:
-            file = ImageBatch([value.source], DecodeOptions(exif=value.image_decoder.options.exif))
+            file = ImageBatch.for_sizes([value.source], value.image_decoder.options.exif)
             if not file.errors:
                 return np.broadcast_to(0, (file.heights[0], file.widths[0]))
         return value.resolve()

@@ -16,7 +16,6 @@ from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import Lazy
 from pixelpipe.errors import SampleError
 from pixelpipe.image.batch import ImageBatch
-from pixelpipe.image.options import DecodeOptions
 from pixelpipe.sources.box_formats import RELATIVE
 from pixelpipe.sources.objects import Errors, ObjectTable, Values, bare_cell, parse_cells
 from pixelpipe.sources.tables.column_readers import ColumnReader, Rows
@@ -112,7 +111,7 @@ class ObjectReader(ColumnReader):
         chosen = Rows([rows.parts[item] for item in items], [rows.numbers[item] for item in items])
         (column,) = self._images.read(chosen, {})
         files = column.ranges if isinstance(column, Files) else list(map(_file, column))
-        batch = ImageBatch(files, DecodeOptions(exif=self._options.exif))
+        batch = ImageBatch.for_sizes(files, self._options.exif)
         sizes = np.stack([batch.heights, batch.widths], 1).astype(np.int64)
         sizes[list(batch.errors)] = 0
         return sizes

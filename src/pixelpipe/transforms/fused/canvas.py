@@ -8,6 +8,7 @@ from pixelpipe.fields import RASTER_KINDS
 from pixelpipe.image.half_floats import HALVES
 from pixelpipe.image.program import Program
 from pixelpipe.transforms.eager.canvas import Canvas
+from pixelpipe.transforms.functional.dtypes import value_bits, white
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.fused.rasters import BatchRasters, FieldProgram, FieldSpec
 from pixelpipe.transforms.scripting import Column, Value
@@ -35,9 +36,7 @@ class BatchCanvas(Canvas):
     @staticmethod
     def blank(specs: tuple[FieldSpec, ...], heights: Ints, widths: Ints) -> "BatchCanvas":
         """A canvas with no annotations, on which all of `specs` have these sizes."""
-        tracks = [
-            FieldProgram(one, Program(heights, widths, one.channels)) for one in specs if one.kind in RASTER_KINDS
-        ]
+        tracks = [FieldProgram(one, one.program(heights, widths)) for one in specs if one.kind in RASTER_KINDS]
         errors: dict[int, Exception] = {}
         return BatchCanvas(BatchRasters(tracks), BatchAnnotations({}, {}, len(heights), errors), errors)
 
@@ -115,19 +114,13 @@ class BatchCanvas(Canvas):
         pass
 
     def to_tensor(self) -> None:
-        self.to_dtype(torch.float32, True)
+        for track in self._images():
+            if value_bits(track.program.result_type) in (1, 8):
+                _convert(track.program, torch.float32, True)
 
     def to_dtype(self, dtype: torch.dtype, scale: bool, tensors_only: bool = False) -> None:
         for track in self._images():
-            program = track.program
-            if dtype == (program.half or (torch.float32 if program.is_float else torch.uint8)):
-                continue
-            if program.half or not (dtype == torch.float32 or dtype in HALVES):
-                program.refuse(f"converts to {dtype}, and the native core only from uint8 to float32 to 16-bit floats")
-            if not program.is_float:
-                program.to_float(1 / 255 if scale else 1.0)
-            if dtype in HALVES:
-                program.to_half(dtype)
+            _convert(track.program, dtype, scale)
 
     def normalize(self, mean: list[float], std: list[float]) -> None:
         for track in self._images():
@@ -136,3 +129,14 @@ class BatchCanvas(Canvas):
     def set_clamping(self, clamps: bool) -> None:
         if not clamps:
             self.program.refuse("turns clamping off, and the fused path always clamps boxes")
+
+
+def _convert(program: Program, dtype: torch.dtype, scale: bool) -> None:
+    if dtype == program.result_type:
+        return
+    if program.half or not (dtype == torch.float32 or dtype in HALVES):
+        program.refuse(f"converts to {dtype}, and the native core only to float32, and from that to 16-bit floats")
+    if not program.is_float:
+        program.to_float(1 / white(program.dtype) if scale else 1.0)
+    if dtype in HALVES:
+        program.to_half(dtype)

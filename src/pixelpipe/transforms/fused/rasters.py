@@ -12,6 +12,7 @@ from pixelpipe.image.program import Program
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.eager.rasters import Rasters, fill_message, mode_for
 from pixelpipe.transforms.scripting import Column, Value
+from pixelpipe.types import Ints
 
 DTYPES = {
     getattr(torch, name): np.dtype(name)
@@ -27,6 +28,10 @@ class FieldSpec(NamedTuple):
     channels: int = 1  # a segmentation file has one for each byte of its ids
     dtype: torch.dtype = torch.uint8
     scaled: bool = False  # whether some are larger than their sample's first image
+
+    def program(self, heights: Ints, widths: Ints) -> Program:
+        """An empty one. Masks only move, so their type is of no concern to it."""
+        return Program(heights, widths, self.channels, self.dtype if self.kind in ("image", "map") else torch.uint8)
 
 
 def one_image(channels: int) -> tuple[FieldSpec, ...]:
@@ -57,7 +62,7 @@ class FieldProgram:
             fill = [mask_fill] if kind == "segmentation" and mask_fill else None
         if fill is None:
             return None
-        if fault := fill_message(name, fill, dtype):
+        if fault := fill_message(name, fill, torch.float32 if self.program.is_float else dtype):
             self.program.refuse(f"fails: {fault}")
         elif kind == "segmentation" and (self.cast != dtype or abs(mask_fill) > 1 << 24):
             self.program.refuse(f"fills {name} after its conversion, or with a very large id")
