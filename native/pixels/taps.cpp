@@ -60,7 +60,7 @@ class Filter {
         cubic_(axis.interpolation == Interpolation::kBicubic),
         lanczos_(axis.interpolation == Interpolation::kLanczos),
         area_(axis.interpolation >= Interpolation::kArea),
-        scale_(axis.extent / axis.outputs),
+        scale_(axis.is_single ? static_cast<float>(axis.extent / axis.outputs) : axis.extent / axis.outputs),
         stretch_(axis.antialias ? std::max(scale_, 1.0) : 1.0),
         inverse_(1 / stretch_),
         reach_(stretch_ * (area_      ? scale_ / 2 + 1
@@ -130,7 +130,11 @@ class Filter {
   }
 
  private:
-  double centre(int output) const { return axis_.origin + scale_ * (output + 0.5); }
+  double centre(int output) const {
+    const double exact = axis_.origin + scale_ * (output + 0.5);
+    if (!axis_.is_single) return exact;
+    return axis_.antialias ? static_cast<float>(exact) : static_cast<float>(exact - 0.5) + 0.5;
+  }
 
   // Where an output begins. OpenCV divides in this order, which decides a place on a boundary.
   double opencv_start(int output) const { return output * (1 / (axis_.outputs / axis_.extent)); }

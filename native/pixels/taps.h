@@ -29,6 +29,8 @@ struct Axis {
   Interpolation interpolation;
   bool antialias;
   bool opencv = false;  // whether it takes OpenCV's nearest pixels and wider Lanczos, and clips only after both passes
+  // Whether positions are rounded to float32, as torch's are for floats. At 16 bits, that is several units.
+  bool is_single = false;
 
   // The inputs that these outputs are made from.
   Span sources(Span window) const;

@@ -5,6 +5,7 @@
 
 #include "exact/arrays.h"
 #include "pixels/steps.h"
+#include "run/deep.h"
 
 namespace pixelpipe::run {
 namespace {
@@ -71,6 +72,7 @@ void apply(const Action& action, const Action* end, Image& image, Workspace& wor
       return transpose(image, workspace);
     case Kind::kAffine: {
       if (action.operation->apply) return action.operation->apply(action, image, workspace);
+      if (action.warps_in_part) return warp_in_part(action, image, workspace);
       const auto sampling = static_cast<pixels::Sampling>(action.integers[0]);
       return warp(image, {action.values, action.out.width, action.out.height, sampling, action.constants}, workspace);
     }
@@ -139,9 +141,40 @@ void in_runs(const float* planes, const Output& output, Write write) {
   }
 }
 
+void copy_floats(const Plan& plan, const float* planes, const Output& output) {
+  in_runs(planes, output, [&](const float* from, size_t place, size_t length) {
+    if (plan.half)
+      return pixels::kernels().to_halves(from, *plan.half, static_cast<uint16_t*>(output.data) + place, length);
+    std::memcpy(static_cast<float*>(output.data) + place, from, length * sizeof(float));
+  });
+}
+
+// For a plan whose floats are resized, warped, cropped or padded.
+void execute_both(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
+  const Action* const end = plan.actions.data() + *plan.first_deep;
+  for (const Action* action = plan.actions.data(); action != end; ++action) {
+    apply(*action, end, image, workspace, nullptr);
+    if (image.width != action->wanted.width || image.height != action->wanted.height) image.crop(action->wanted);
+  }
+  constexpr float kNoFill[pixels::kMaxChannels] = {};
+  surround(image, 0, 0, image.width, image.height, kNoFill, workspace);  // a copy whose planes lie evenly apart
+  const std::ptrdiff_t apart = image.planes > 1 ? image.data[1] - image.data[0] : 0;
+  execute_deep(plan, {image.data[0], image.channels, image.height, image.width, apart, image.stride, 1}, output,
+               workspace);
+}
+
 }  // namespace
 
+void execute_deep(const Plan& plan, const pixels::Array& samples, const Output& output, Workspace& workspace) {
+  if (!plan.half && plan.float_actions.empty()) return write_deep(plan, samples, output);
+  float* const planes = workspace.floats.reserve(output.channels * output.height * output.width + 2 * pixels::kSlack);
+  write_deep(plan, samples, {planes, true, output.channels, output.height, output.width});
+  for (const Action& action : plan.float_actions) apply_on_floats(plan, action, planes, action.channels);
+  copy_floats(plan, planes, output);
+}
+
 void execute(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
+  if (plan.first_deep) return execute_both(plan, image, output, workspace);
   const size_t area = static_cast<size_t>(output.width) * output.height, count = output.channels * area;
   const bool direct = !plan.half && (!output.row_step || plan.float_actions.empty());
   float* const planes =
@@ -159,12 +192,7 @@ void execute(const Plan& plan, Image image, const Output& output, Workspace& wor
   settle(image, workspace);
   writer.finish(image);
   for (const Action& action : plan.float_actions) apply_on_floats(plan, action, planes, image.channels);
-  if (direct) return;
-  in_runs(planes, output, [&](const float* from, size_t place, size_t length) {
-    if (plan.half)
-      return pixels::kernels().to_halves(from, *plan.half, static_cast<uint16_t*>(output.data) + place, length);
-    std::memcpy(static_cast<float*>(output.data) + place, from, length * sizeof(float));
-  });
+  if (!direct) copy_floats(plan, planes, output);
 }
 
 }  // namespace pixelpipe::run

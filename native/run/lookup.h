@@ -20,17 +20,25 @@ class Positions {
  public:
   explicit Positions(const Action& action);
 
-  float x(int column, int row) const { return along(first_.x, half_width_, column, row); }
-  float y(int column, int row) const { return along(first_.y, half_height_, column, row); }
+  // With `Last` as double, the last two operations round once, as they do where torch interpolates.
+  template <typename Last = float>
+  float x(int column, int row) const {
+    return along<Last>(first_.x, half_width_, column, row);
+  }
+  template <typename Last = float>
+  float y(int column, int row) const {
+    return along<Last>(first_.y, half_height_, column, row);
+  }
 
  private:
+  template <typename Last>
   float along(const float* terms, float half, int column, int row) const {
     const float x = static_cast<float>(column) + first_.first, y = static_cast<float>(row) + first_.row;
     const float grid =
         first_.perspective
             ? (x * terms[0] + (y * terms[1] + terms[2])) / (x * first_.depth[0] + (y * first_.depth[1] + 1)) / half - 1
             : x * terms[0] + y * terms[1] + terms[2];
-    return (grid + 1) * half - 0.5f;
+    return static_cast<float>(static_cast<Last>(grid + 1) * half - 0.5f);
   }
 
   pixels::WarpRow first_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "run/arguments.h"
+#include "run/sample_types.h"
 
 namespace pixelpipe::run {
 namespace {
@@ -33,7 +34,7 @@ void Plan::check_area(const char* what, Size size) const {
   }
 }
 
-void Plan::build(const Program& program, size_t row, const Shape& shape, const Output& output) {
+void Plan::build(const Program& program, size_t row, const Shape& shape, const Output& output, bool as_deep) {
   if (program.channels != shape.channels) {
     refuse("the program is for %d channels, but the image has %d", program.channels, shape.channels);
   }
@@ -42,16 +43,29 @@ void Plan::build(const Program& program, size_t row, const Shape& shape, const O
   half.reset();
   source_ = size_ = shape.size;
   channels_ = shape.channels;
-  is_float_ = normalized_ = false;
+  type = shape.type;
+  is_deep = as_deep || type != 'B' || channels_ > pixels::kMaxChannels;
+  first_deep = is_deep ? std::optional<size_t>(0) : std::nullopt;
+  is_float_ = type == 'f';
+  normalized_ = false;
   check_sides("decoding", size_);
-  check_area("decoding", size_);
+  is_in_parts_ = shape.is_in_parts;
+  if (!is_in_parts_) check_area("decoding", size_);
   orient(shape.orientation);
   for (const Step& step : program.steps) {
     if (step.applies[row] == 0) continue;
-    is_float_ ? add_on_floats(step, row) : add(step, row);
+    if (step.operation->kind == Kind::kToFloat && !first_deep && !is_float_ &&
+        moves_floats(&step, &program.steps.back() + 1, row)) {
+      first_deep = actions.size();
+    }
+    first_deep ? add_deep(step, row) : is_float_ ? add_on_floats(step, row) : add(step, row);
   }
-  if (output.is_float != is_float_ || output.is_half != half.has_value() || output.channels != channels_ ||
-      output.height != size_.height || output.width != size_.width) {
+  const bool has_type =
+      is_deep ? sample_bytes(output.type) == sample_bytes(half        ? 'e'
+                                                          : is_float_ ? 'f'
+                                                                      : type)
+              : output.is_float == is_float_ && output.is_half == half.has_value() && (is_float_ || output.type == 'B');
+  if (!has_type || output.channels != channels_ || output.height != size_.height || output.width != size_.width) {
     refuse("the result is %s %d×%d×%d, but its place in the batch is %s %lld×%lld×%lld",
            type_name(is_float_, half.has_value()), channels_, size_.height, size_.width,
            type_name(output.is_float, output.is_half), static_cast<long long>(output.channels),
@@ -112,7 +126,6 @@ void Plan::add(const Step& step, size_t row) {
     }
     case Kind::kAffine:
       action.out = arguments.size(1);
-      check_area(arguments.name(), action.out);
       action.integers[0] = arguments.integer("interpolation", 0, 4);
       for (int k = 0; k < 8; ++k) {  // only a perspective has the last two
         action.values[k] = k < 6 || arguments.left() ? arguments.number("matrix entry", -1e20, 1e20) : 0;

@@ -20,7 +20,9 @@ struct Size {
 struct Shape {
   Size size;
   int channels = 0;
-  int orientation = 1;  // EXIF's, 1 to 8
+  int orientation = 1;       // EXIF's, 1 to 8
+  char type = 'B';           // of its samples, as in sample_types.h
+  bool is_in_parts = false;  // whether only the region that is traced is ever in memory
 
   Size upright() const { return orientation > 4 ? Size{size.height, size.width} : size; }
 };
@@ -29,9 +31,10 @@ struct Action {
   const Operation* operation;
   Kind kind;
   Size in, out;
-  int channels;  // of the output
-  Rect wanted;   // the part of the output that later actions read
-  Rect needed;   // the part of the input that it is made from; empty if it is all fill
+  int channels;                // of the output
+  Rect wanted;                 // the part of the output that later actions read
+  Rect needed;                 // the part of the input that it is made from; empty if it is all fill
+  bool warps_in_part = false;  // otherwise a warp makes all of its output, from all of its input
 
   // The rest is set only for the kinds that use it. Crops and pads show `rect` of the input; erasing covers it.
   Rect rect;
@@ -55,7 +58,8 @@ struct Action {
 class Plan {
  public:
   // Throws std::invalid_argument if a value is out of range or the result does not fit `output`.
-  void build(const Program& program, size_t row, const Shape& shape, const Output& output);
+  // With `as_deep`, the plan is deep even for an image that the 8-bit kernels could take.
+  void build(const Program& program, size_t row, const Shape& shape, const Output& output, bool as_deep = false);
 
   // The largest of 1, 2, 4 and 8 by which the image may be shrunk and still have as many pixels as its resize makes.
   int largest_shrink() const;
@@ -63,13 +67,18 @@ class Plan {
   // Works back from the output to the region of the source, decoded at 1/shrink, that it is made from. Call it once.
   Rect trace(int shrink);
 
-  std::vector<Action> actions;  // on levels
+  char type = 'B';                   // of the source's samples
+  bool is_deep = false;              // whether it is for deep.h, which takes any type and any number of channels
+  std::optional<size_t> first_deep;  // of the actions: 0 if it is deep, and its to_float if geometry follows that
+  std::vector<Action> actions;       // on levels
   pixels::Conversion conversions[pixels::kMaxChannels];
   std::vector<Action> float_actions;  // in place, on the output
   std::optional<pixels::Half> half;   // the type that the floats end as, if that is not float32
 
  private:
   void orient(int orientation);
+  void add_deep(const Step& step, size_t row);
+  static bool moves_floats(const Step* conversion, const Step* end, size_t row);
   void add(const Step& step, size_t row);
   void add_on_floats(const Step& step, size_t row);
   Action& append(std::vector<Action>& list, const Operation* operation) {
@@ -81,7 +90,7 @@ class Plan {
 
   Size source_, size_;
   int channels_ = 0;
-  bool is_float_ = false, normalized_ = false;
+  bool is_float_ = false, normalized_ = false, is_in_parts_ = false;
 };
 
 }  // namespace pixelpipe::run

@@ -4,6 +4,7 @@
 
 #include "codecs/jpeg/decoder.h"
 #include "run/plan.h"
+#include "run/smooth.h"
 
 namespace pixelpipe::run {
 namespace {
@@ -40,6 +41,11 @@ Rect needed_by(const Action& action) {
       const Span x = {wanted.left, wanted.width}, y = {wanted.top, wanted.height};
       return action.pass.down ? rect_of(x, action.pass.sources(y)) : rect_of(action.pass.sources(x), y);
     }
+    case Kind::kAffine:
+      return action.warps_in_part ? warp_sources(action) : Rect{0, 0, action.in.width, action.in.height};
+    case Kind::kToFloat:
+    case Kind::kNormalize:
+      return wanted;
     case Kind::kHflip:
       return {action.in.width - wanted.right(), wanted.top, wanted.width, wanted.height};
     case Kind::kVflip:
@@ -49,6 +55,13 @@ Rect needed_by(const Action& action) {
     default:
       return action.operation->traits & kPointwise ? wanted : Rect{0, 0, action.in.width, action.in.height};
   }
+}
+
+// The 8-bit kernels are several times as fast for each pixel, but they take all of a scene.
+bool is_small_part_of_scene(const Action& warp) {
+  const auto area = [](auto size) { return int64_t{size.width} * size.height; };
+  const bool is_torchs = warp.integers[0] <= static_cast<int>(pixels::Sampling::kBicubic);
+  return is_torchs && area(warp.in) > 1 << 22 && 8 * area(warp.wanted) <= area(warp.out);
 }
 
 bool only_rearranges(const Action& action) {
@@ -116,6 +129,10 @@ Rect Plan::trace(int shrink) {
   for (auto action = actions.rbegin(); action != actions.rend(); ++action) {
     check_area(action->operation->name, {wanted.width, wanted.height});
     action->wanted = wanted;
+    if (action->kind == Kind::kAffine && !action->operation->read) {
+      action->warps_in_part |= is_small_part_of_scene(*action);
+      if (!action->warps_in_part || !is_in_parts_) check_area(action->operation->name, action->out);
+    }
     wanted = action->needed = needed_by(*action);
     if (wanted.width == 0 || wanted.height == 0) {
       action->needed = {};

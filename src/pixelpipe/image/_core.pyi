@@ -142,6 +142,18 @@ def rectangles(
 def numerals(numbers: NDArray[np.int64], /) -> list[str]:
     """`list(map(str, numbers))`, which would be a tenth of the cost of a batch of small images."""
 
+def write_patches(
+    images: list[NDArray[np.uint8]],
+    outputs: list[NDArray[np.float32]],
+    side: int,
+    merge: int,
+    frames: int,
+    mean: NDArray[np.float64],
+    deviation: NDArray[np.float64],
+    /,
+) -> None:
+    """Writes each contiguous C×H×W image as rows of C × frames × side × side floats, (level − mean) / deviation."""
+
 def is_whole_jpeg(file: bytes, /) -> bool:
     """Whether all its markers and tables are regular, up to its end. Pillow raises nothing for such a file."""
 

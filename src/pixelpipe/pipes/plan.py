@@ -6,9 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import torch
+
 from pixelpipe.cache.results import ResultCache
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
+from pixelpipe.fields import IMAGE
 from pixelpipe.pipes.device_conversion import without_conversion
 from pixelpipe.sources.base import Source, Stream
 from pixelpipe.sources.blocks import CHUNK, COSTLY_CHUNK, SMALL_CHUNK
@@ -18,7 +21,10 @@ from pixelpipe.stages.branches import Branches, Tag
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.runner import StageRunner, needed_by
 from pixelpipe.stages.transform import TransformStage
+from pixelpipe.transforms.fused.rasters import FieldSpec
 from pixelpipe.types import Ints
+
+_DEEP_IMAGE = (FieldSpec(IMAGE, "image", 3, torch.uint16),)
 
 
 class Plan:
@@ -55,7 +61,7 @@ class Plan:
     def piece_size(self) -> int:
         """Large where Python's work per chunk matters, and small where a chunk may hold whole decoded images."""
         found = list(transforms_in(self.pruned))
-        if any(stage.driver.native_part().fusion.unfused_names for _, stage in found):
+        if any(_runs_in_python(before, stage) for before, stage in found):
             return COSTLY_CHUNK
         if self.pruned.info.small:
             return SMALL_CHUNK
@@ -70,6 +76,19 @@ def transforms_in(node: Node) -> Iterator[tuple[Node, TransformStage]]:
     for place, stage in enumerate(node.stages):
         if isinstance(stage, TransformStage):
             yield Node(node.source, node.stages[:place]), stage
+
+
+def _runs_in_python(before: Node, stage: TransformStage) -> bool:
+    """Whether it has unfused steps. Some are fused only for 8-bit RGB and grey, which its images may not be."""
+    fusion = stage.driver.native_part().fusion
+    return bool(fusion.unfused_names or (_may_be_deep(before) and fusion.plan_for(_DEEP_IMAGE).unfused_names))
+
+
+def _may_be_deep(node: Node) -> bool:
+    options = [stage.decoder.options for stage in node.stages if isinstance(stage, Decode)]
+    if not options:
+        return any(map(_may_be_deep, node.source.nodes))
+    return options[-1].bits is None or options[-1].color not in ("RGB", "L")
 
 
 def decoding_of(node: Node) -> Stage | bool:
