@@ -7,9 +7,9 @@ from pixelpipe.deferred.dataloader import DataLoader, patch
 from pixelpipe.deploy import Predictor, export, read
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.loader import Loader
+from pixelpipe.packing import write_shards
 from pixelpipe.pipes.mix import mix
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.shard_writer import write_shards
 from pixelpipe.pipes.shards import urls, webdataset
 from pixelpipe.plot import show
 from pixelpipe.readers.coco import coco

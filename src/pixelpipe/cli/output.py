@@ -25,6 +25,8 @@ _SPELLED = {
     "extensions=": "--extensions",
     "palette=[0, 255]": "--palette 0,255",
     "palette=": "--palette",
+    'pass on_error="skip"': "pass --on-error skip",
+    "max_errors allows": "--max-errors allows",
 }
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pixelpipe.deploy.reading import streams_of
+from pixelpipe.deploy.inputs import streams_of
 from pixelpipe.deploy.recipe import parse
 from pixelpipe.deploy.threads import in_parts
 from pixelpipe.transforms.decode import define

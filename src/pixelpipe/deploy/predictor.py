@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 import pixelpipe.deploy.operators  # noqa: F401 (it defines read_images)
+from pixelpipe.deploy.inputs import streams_of
 from pixelpipe.deploy.models import WithModel, takes_list
-from pixelpipe.deploy.reading import Reader, reader_for, streams_of
+from pixelpipe.deploy.reading import Reader, reader_for
 from pixelpipe.deploy.steps import decodes
 from pixelpipe.deploy.tracing import trace
 from pixelpipe.transforms.containers import Compose, as_transform

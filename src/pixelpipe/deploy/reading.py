@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pixelpipe.cache.signature import Signature
 from pixelpipe.chunks.buffers import Destination
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Arrays, Column, Objects
 from pixelpipe.chunks.context import Context
-from pixelpipe.chunks.lazy import UnreadFile
+from pixelpipe.chunks.files import Files
+from pixelpipe.chunks.lazy import Call, UnreadFile
+from pixelpipe.deploy.inputs import FileList, ImageFile, NullName, files_in, stream_of
 from pixelpipe.deploy.models import check_alike
 from pixelpipe.deploy.recipe import Recipe, parse
 from pixelpipe.deploy.steps import decodes, steps_of, without_first
@@ -26,23 +28,24 @@ from pixelpipe.driver.driver import Driver
 from pixelpipe.driver.group import FieldForm
 from pixelpipe.errors import TransformError
 from pixelpipe.fields import IMAGE
+from pixelpipe.image import encoders
 from pixelpipe.image.decoder import ImageDecoder
-from pixelpipe.image.errors import raise_first
+from pixelpipe.image.errors import DecodeError, raise_first, undecodable
 from pixelpipe.image.half_floats import as_tensor
 from pixelpipe.image.options import Bits, DecodeOptions, decode_options
+from pixelpipe.loader.options import optional_number
 from pixelpipe.order.indices import span
-from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
+from pixelpipe.storage.ranges import Ranges
+from pixelpipe.storage.streams import MemoryStream, read_all
 from pixelpipe.storage.terminal import printable
 from pixelpipe.transforms import draws
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Identity, as_transform
-from pixelpipe.transforms.decode import DecodeImage, bytes_in, shared_options, uncompiled
+from pixelpipe.transforms.decode import DecodeImage, shared_options, uncompiled
 from pixelpipe.transforms.fused.fusion import FusedTransform
 
 _CALLS_BEFORE_TRACING = 32
 _options = functools.cache(decode_options)
-
-ImageFile: TypeAlias = FileSlice | MemoryStream
 
 
 @uncompiled
@@ -54,42 +57,34 @@ def read(
     exif: bool = True,
     draft: bool = False,
     bits: Bits = "auto",
+    num_workers: int | None = None,
+    return_errors: bool = False,
 ) -> Any:
-    """Decodes and transforms an image file to a C×H×W tensor, or a list of files to an N×C×H×W batch.
+    """Decodes and transforms an image file to a C×H×W tensor, or a list or column of files to an N×C×H×W batch.
 
-    A file is a local path, bytes, a 1-D uint8 tensor or an open binary file. The pixels are those that a pipe gives,
-    and only what `transform` keeps is decoded. A list is read on several cores. The other arguments are those of
-    `Pipe.decode`. A random transform draws from torch's global generator.
+    A file is a local path, bytes, a 1-D uint8 tensor or an open binary file. A column is Arrow's, NumPy's or pandas',
+    and its bytes are not copied. The pixels are those that a pipe gives, and only what `transform` keeps is decoded.
+    A random transform draws from torch's global generator.
 
         batch = pp.read(["cat.jpg", "dog.png"], T.Compose([T.Resize(256), T.CenterCrop(224)]))
+
+    Args:
+        color, exif, draft, bits: as for `Pipe.decode`.
+        num_workers: threads; by default one for each core. With 0 or 1, the calling thread reads.
+        return_errors: return the batch of the good files, and a dict of a `DecodeError` for the position of each other.
     """
-    options = _options(color, exif, draft, bits)
+    options, workers = _options(color, exif, draft, bits), optional_number("num_workers", num_workers, 0)
     reader = reader_for(transform, options)
-    if not isinstance(source, (list, tuple)):
-        return reader.each([_stream_of(source, "the image")])[0]
-    if not source:
+    files = files_in(source)
+    if files is None:
+        if return_errors:
+            raise TypeError("return_errors=True is for a list or a column of files: pass [file], or catch the error")
+        return reader.each([stream_of(source, "the image")])[0]
+    if return_errors:
+        return reader.batch_and_errors(files, workers)
+    if not len(files):
         raise ValueError("the list of files is empty, and a batch needs at least one")
-    return reader.batch(streams_of(source))
-
-
-def streams_of(files: Sequence[object]) -> list[ImageFile]:
-    """Errors call a file by its path, or else by its place in the list."""
-    return [_stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
-
-
-def _stream_of(source: object, place: str) -> ImageFile:
-    if isinstance(source, (str, os.PathLike)):
-        return FileSlice(os.path.expanduser(os.fsdecode(source)))
-    if isinstance(source, np.ndarray):
-        source = torch.tensor(source)
-    if isinstance(source, Tensor):
-        return MemoryStream(bytes_in(source, place), place)
-    if isinstance(source, (bytes, bytearray, memoryview)) or hasattr(source, "read"):
-        return MemoryStream(read_all(source), place)
-    raise TypeError(
-        f"{place} must be a path, bytes or an open file, but is a {type(source).__name__}: "
-        "for an image that is decoded already, call the transform itself"
-    )
+    return reader.batch(files, workers)
 
 
 class Reader:
@@ -139,42 +134,90 @@ class Reader:
             return [recipe.make(files[0], self.options)]
         return [sample.get(IMAGE, sample) for sample in self._read(files, Destination()).samples()]
 
-    def batch(self, files: Sequence[ImageFile]) -> Any:
-        if len(files) == 1 and (recipe := self._recipe()) is not None:
+    def batch(self, files: FileList, workers: int | None = None) -> Any:
+        if len(files) == 1 and not isinstance(files, Ranges) and (recipe := self._recipe()) is not None:
             return recipe.make(files[0], self.options)[None]
-        columns = self._read(files, Destination(rows=len(files))).columns
-        return (
-            _stacked(columns[IMAGE]) if IMAGE in columns else {name: _stacked(views) for name, views in columns.items()}
-        )
+        return _as_batch(self._read(files, Destination(rows=len(files)), workers))
 
-    def _read(self, files: Sequence[ImageFile], destination: Destination) -> Chunk:
-        keys = np.array([draws.fresh_key() if self._is_random else 0 for _ in files], np.int64)
+    def batch_and_errors(self, files: FileList, workers: int | None) -> tuple[Any, dict[int, DecodeError]]:
+        if not len(files):
+            return self._empty_batch(), {}
+        chunk = self._read(files, Destination(rows=len(files)), workers, raises=False)
+        failures = sorted(chunk.failures, key=lambda failure: failure.slot)
+        errors = {bad.slot: _as_decode_error(_name(files, bad.slot), bad.error) for bad in failures}
+        return _as_batch(chunk) if len(chunk) else self._empty_batch(), errors
+
+    def _empty_batch(self) -> Any:
+        """It has the type and shape that a model expects, if a blank image shows them and needs no user's code."""
+        if not Signature(self.fusion.transform).foreign:
+            chunk = Chunk({IMAGE: Objects([self._value(MemoryStream(_blank_file(), ""))])}, np.zeros(1, np.int64))
+            self._driver.run(chunk, Context())
+            if len(chunk):
+                batch = _as_batch(chunk)
+                return {name: one[:0] for name, one in batch.items()} if isinstance(batch, dict) else batch[:0]
+        return torch.empty(0, 0, 0, 0)
+
+    def _read(
+        self, files: FileList, destination: Destination, workers: int | None = None, raises: bool = True
+    ) -> Chunk:
+        keys = np.array([draws.fresh_key() if self._is_random else 0 for _ in range(len(files))], np.int64)
         context = Context(destination)
 
         def read_part(start: int, stop: int) -> Chunk:
-            images = [self._value(file) for file in files[start:stop]]
-            chunk = Chunk({IMAGE: Objects(images)}, keys[start:stop], span(start, stop))
+            chunk = Chunk({IMAGE: self._column(files, start, stop)}, keys[start:stop], span(start, stop))
+            if self.takes_bytes:
+                chunk.resolve([IMAGE])
             if self._form is None:
                 self._driver.run(chunk, context)
             else:
                 self._driver.run_group(chunk, self._form, context)
-            if chunk.failures:
-                raise_first({bad.slot: _naming(files[bad.slot], bad.error) for bad in chunk.take_failures()})
+            if raises and chunk.failures:
+                raise_first({bad.slot: _naming(_name(files, bad.slot), bad.error) for bad in chunk.take_failures()})
             return chunk
 
-        return Chunk.merge(in_parts(len(files), read_part))
+        return Chunk.merge(in_parts(len(files), read_part, workers))
+
+    def _column(self, files: FileList, start: int, stop: int) -> Column:
+        if isinstance(files, Ranges) and not self.takes_bytes:
+            return Files.images(files.take(span(start, stop)), self._decoder)
+        return Objects([self._value(files[row]) for row in range(start, stop)])
 
     def _value(self, file: ImageFile) -> object:
-        if self.takes_bytes:
-            return torch.tensor(np.frombuffer(read_all(file), np.uint8))
-        return UnreadFile(file, "img", self._decoder)
+        return Call(_as_bytes, file) if self.takes_bytes else UnreadFile(file, "img", self._decoder)
 
 
-def _naming(file: ImageFile, error: Exception) -> Exception:
+def _as_bytes(file: ImageFile) -> Tensor:
+    return torch.tensor(np.frombuffer(read_all(file), np.uint8))
+
+
+@functools.cache
+def _blank_file() -> bytes:
+    return encoders.encode(np.zeros((3, 1024, 1024), np.uint8), 50)[1]
+
+
+def _name(files: FileList, row: int) -> str:
+    return files.name(row) if isinstance(files, Ranges) else files[row].name
+
+
+def _naming(name: str, error: Exception) -> Exception:
     """An error that says which file it is about."""
-    if isinstance(error, TransformError) and file.name not in str(error):
-        error.args = (f"cannot transform {printable(file.name)}: {error}",)
+    if isinstance(name, NullName):
+        return undecodable(name, "it is null")
+    if isinstance(error, TransformError) and name not in str(error):
+        error.args = (f"cannot transform {printable(name)}: {error}",)
     return error
+
+
+def _as_decode_error(name: str, error: Exception) -> DecodeError:
+    """A new one, with no traceback, which would keep the whole column in memory."""
+    error = _naming(name, error)
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error) or repr(error)
+    return DecodeError(str(error)) if isinstance(error, DecodeError | TransformError) else undecodable(name, cause)
+
+
+def _as_batch(chunk: Chunk) -> Any:
+    columns = chunk.columns
+    return _stacked(columns[IMAGE]) if IMAGE in columns else {name: _stacked(views) for name, views in columns.items()}
 
 
 def _stacked(column: Column) -> Tensor:

@@ -31,8 +31,9 @@ def next_name(kind: str) -> str:
 class RankStore:
     """JSON values by name, which every rank of the job can read."""
 
-    def __init__(self, store: Any) -> None:
-        self._store = dist.PrefixStore(f"pixelpipe/{dist.get_world_size()}", store)  # type: ignore[attr-defined]
+    def __init__(self, store: Any, job: str | None = None) -> None:
+        """Without a name for the `job`, the ranks are those of the process group."""
+        self._store = dist.PrefixStore(f"pixelpipe/{job or dist.get_world_size()}", store)  # type: ignore[attr-defined]
 
     @classmethod
     def of_job(cls) -> RankStore | None:

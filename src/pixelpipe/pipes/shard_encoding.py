@@ -6,8 +6,9 @@ import gzip
 import io
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -20,14 +21,15 @@ from pixelpipe.fields import IMAGE, LABEL, Sample, Schema
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.shard_fields import Member, Packing
 from pixelpipe.formats.webdataset import DECODED, decoded_as
+from pixelpipe.image import encoders
 from pixelpipe.image.decoder import ARRAY
 from pixelpipe.image.errors import DecodeError, name_of
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
+from pixelpipe.types import Array
 
 _SIGNATURES = {b"\xff\xd8": "jpg", b"\x89PNG": "png"}
-_LOSSLESS_AS_PNG = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _COLORS = {1: "L", 3: "RGB", 4: "RGBA"}
 _UNSAFE = re.compile(r"[/\0;]")
 _APP1, _START_OF_SCAN = 0xE1, 0xDA
@@ -42,11 +44,41 @@ def member_key(key: str) -> str:
     return f"x{key}" if key.startswith("__") else key  # such names are for metadata, which readers skip
 
 
-class Packer:
-    """Encodes the samples of one pipe, and keeps the record of what their members were."""
+class MemberNote(NamedTuple):
+    """One file of a sample, and what the index must know to give its field back."""
+
+    extension: str
+    size: int
+    field: str
+    type: str | None  # as in `Member`
+    decoding: tuple[str | None, int | None] | None  # of an image: `color` and `bits`
+
+
+def encode_sample(sample: Sample, schema: Schema, quality: int | None) -> tuple[list[MemberNote], list[bytes]]:
+    """Each field's file. `image` becomes `jpg` (or its own kind), `label` `cls`, and `boxes` `boxes.npy`."""
+    notes: list[MemberNote] = []
+    contents: list[bytes] = []
+    for field, value in sample.items():
+        kind, value = schema.kind(field), _settled(value)
+        try:
+            extension, data = _encode(_UNSAFE.sub("_", str(field)).lower(), kind, value, quality)
+        except (TypeError, UnicodeError) as error:
+            raise TypeError(
+                f"cannot write the field {field!r}: {error}. Convert it with .map, or drop it with .select"
+            ) from None
+        if any(extension == note.extension for note in notes):
+            raise ValueError(f"two fields would both be written as .{extension}: rename or drop {field!r}")
+        decoding = _decoding(extension, value) if kind == "image" else None
+        notes.append(MemberNote(extension, len(data), str(field), _lost_type(extension, value), decoding))
+        contents.append(data)
+    return notes, contents
+
+
+class PackingRecord:
+    """What the members of one pipe's samples were."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+        self._declared = schema.declared
         self._members: dict[str, Member] = {}
         self._decodings: set[tuple[str | None, int | None]] = set()
 
@@ -55,33 +87,16 @@ class Packer:
         colors, depths = ({each[part] for each in self._decodings} for part in range(2))
         color = "RGB" if not colors else colors.pop() if len(colors) == 1 else None
         decode = {"color": color, "bits": None} if None in depths else {} if color == "RGB" else {"color": color}
-        return Packing(self._members, decode, self._schema.declared.get("__mirrored__", ""))
+        return Packing(self._members, decode, self._declared.get("__mirrored__", ""))
 
-    def encode(self, sample: Sample) -> dict[str, bytes]:
-        """Extension to bytes. `image` becomes `jpg` (or its own kind), `label` `cls`, and `boxes` `boxes.npy`."""
-        members: dict[str, bytes] = {}
-        for field, value in sample.items():
-            if str(field).startswith("__"):
-                continue
-            kind, value = self._schema.kind(field), _settled(value)
-            try:
-                extension, data = _encode(_UNSAFE.sub("_", str(field)).lower(), kind, value)
-            except (TypeError, UnicodeError) as error:
-                raise TypeError(
-                    f"cannot write the field {field!r}: {error}. Convert it with .map, or drop it with .select"
-                ) from None
-            if extension in members:
-                raise ValueError(f"two fields would both be written as .{extension}: rename or drop {field!r}")
-            members[extension] = data
-            self._note(extension, Member(str(field), self._schema.declared.get(field), _lost_type(extension, value)))
-            if kind == "image" and (decoding := _decoding(extension, value)) is not None:
-                self._decodings.add(decoding)
-        return members
-
-    def _note(self, extension: str, member: Member) -> None:
-        known = self._members.setdefault(extension, member)
-        if known != member:  # samples differ, so only what they agree on can be undone
-            self._members[extension] = known._replace(type=None) if known.field == member.field else Member(extension)
+    def add(self, notes: Iterable[MemberNote]) -> None:
+        for extension, _, field, type, decoding in notes:
+            member = Member(field, self._declared.get(field), type)
+            known = self._members.setdefault(extension, member)
+            if known != member:  # samples differ, so only what they agree on can be undone
+                self._members[extension] = known._replace(type=None) if known.field == field else Member(extension)
+            if decoding is not None:
+                self._decodings.add((decoding[0], decoding[1]))
 
 
 def _settled(value: object) -> object:
@@ -103,12 +118,12 @@ def _decoding(extension: str, value: object) -> tuple[str | None, int | None] | 
     """The `color` and `bits` that give this image back."""
     if isinstance(value, UnreadFile) and (decoder := value.decoder) is not None:
         return (decoder.options.color, decoder.options.bits) if decoder.output in ("tensor", "pil") else None
-    if isinstance(value, torch.Tensor | np.ndarray) and extension.endswith("png"):
+    if isinstance(value, torch.Tensor | np.ndarray) and extension.endswith(("png", "jpg")):
         return _COLORS.get(len(value)), 8
     return None
 
 
-def _encode(field: str, kind: str, value: Any) -> tuple[str, bytes]:
+def _encode(field: str, kind: str, value: Any, quality: int | None = None) -> tuple[str, bytes]:
     rest, _, last = field.rpartition(".")
     if isinstance(value, bytes | bytearray | memoryview) or hasattr(value, "read"):
         value = UnreadFile(value, "")
@@ -117,17 +132,17 @@ def _encode(field: str, kind: str, value: Any) -> tuple[str, bytes]:
     if isinstance(value, OutlineMasks):
         return f"{rest if last == outline_masks.EXTENSION else field}.{outline_masks.EXTENSION}", value.encoded()
     if last == "gz":
-        extension, data = _encode(rest, kind, value)
+        extension, data = _encode(rest, kind, value, quality)
         return f"{extension}.gz", gzip.compress(data, mtime=0)
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().numpy()
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 and last != "npy":
         value = value.item()
     if (picture := _picture(field, kind, value)) is not None:
-        file, extension = io.BytesIO(), "png" if picture.mode in _LOSSLESS_AS_PNG else "tiff"
-        picture.save(file, extension)
+        is_photo = (kind == "image" and last != "png") or (kind == "value" and last in ("jpg", "jpeg"))
+        extension, data = encoders.encode(picture, quality if is_photo else None)
         stem = rest if last in IMAGE_EXTENSIONS else "" if field == IMAGE else field
-        return f"{stem}.{extension}".lstrip("."), file.getvalue()
+        return f"{stem}.{extension}".lstrip("."), data
     if kind == "masks" and isinstance(value, np.ndarray) and last != "npy" and value.nbytes < memory_limit(0):
         return f"{field}.npy.gz", gzip.compress(_serialize("npy", value), 6, mtime=0)
     return _plain_member(field, value)
@@ -195,7 +210,7 @@ def _image_kind(data: bytes) -> str:
     return extension if extension in IMAGE_EXTENSIONS else "img"
 
 
-def _picture(field: str, kind: str, value: object) -> PIL.Image.Image | None:
+def _picture(field: str, kind: str, value: object) -> PIL.Image.Image | Array | None:
     """A value as an image, where that loses nothing."""
     if isinstance(value, PIL.Image.Image):
         return value
@@ -211,7 +226,7 @@ def _picture(field: str, kind: str, value: object) -> PIL.Image.Image | None:
         return PIL.Image.fromarray(value.astype(np.uint16 if deep else np.uint8))
     pictured = kind == "image" or field.rpartition(".")[2] in IMAGE_EXTENSIONS
     if pictured and value.dtype == np.uint8 and value.ndim == 3 and len(value) <= 4:
-        return PIL.Image.fromarray(value[0] if len(value) == 1 else value.transpose(1, 2, 0))
+        return value
     return None
 
 

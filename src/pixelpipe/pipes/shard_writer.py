@@ -1,181 +1,139 @@
-"""Writing shards, and the index that makes remote shards exact."""
+"""Writing a shard's file, and the index that makes remote shards exact. `packing/` writes whole sets."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-import re
-import shutil
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from pixelpipe.formats.shard_index import Shard, dump_index, parse_index
+from pixelpipe.formats.shard_index import Shard, dump_index
 from pixelpipe.formats.tar import BLOCK
 from pixelpipe.pipes.pipe import Pipe
-from pixelpipe.pipes.shard_encoding import Packer, member_key
-from pixelpipe.pipes.subset import whole_number
-from pixelpipe.sources.mix_checks import Cause, require_every_epoch
+from pixelpipe.pipes.shard_encoding import MemberNote, member_key
 from pixelpipe.sources.shards.archives import Archives, fetch_archive
 from pixelpipe.sources.shards.fetching import Fetcher
 from pixelpipe.sources.shards.samples import shard_samples
 from pixelpipe.sources.shards.urls import Urls
-from pixelpipe.storage.files import StrPath, atomic_write, explaining_full_disk, lock
+from pixelpipe.storage.files import StrPath, atomic_write
 from pixelpipe.storage.names import redact, scheme
 from pixelpipe.storage.openers import local_path
 from pixelpipe.storage.progress import progress
-from pixelpipe.storage.sizes import parse_size
 
-_NUMBERED = re.compile(r"([^%]*)(%\d*d)([^%]*)\.tar")
-_END = bytes(2 * BLOCK)
+END = bytes(2 * BLOCK)
+
 _AHEAD = 4
+_BUFFERED = 1 << 20  # bytes
+_BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
+_NAME, _SIZE, _CHECKSUM = slice(0, 100), slice(124, 135), slice(148, 154)  # the parts of a header that differ
+_BLANK_SUM = int(_BLANK[_CHECKSUM], 8) - sum(_BLANK[_SIZE])
 
 
-def write_shards(pipe: object, pattern: StrPath, *, max_size: int | str = "1GB", max_count: int | None = None) -> Path:
-    """Write a pipe's samples, in order, as WebDataset shards, and return the path of their index.
+class Limits(NamedTuple):
+    """The most bytes and samples in a shard."""
 
-    `"out-%05d.tar"` gives `out-00000.tar` and so on, and `out-index.json`. Images keep their original bytes. No shard
-    exceeds `max_size` unless one sample does, or holds over `max_count` samples. Nothing appears, or is replaced, until
-    every shard has been written. `pp.webdataset` of the index gives the same fields back.
-
-        index = pp.write_shards(pp.folder("photos").shuffle(0), "shards/train-%05d.tar", max_size="500MB")
-    """
-    path = local_path(os.fspath(pattern))
-    if path is None:
-        raise ValueError(f"cannot write to {redact(os.fspath(pattern))}: write to a local folder, and upload that")
-    folder, name = Path(path).parent, Path(path).name
-    if not (parts := _NUMBERED.fullmatch(name)):
-        raise ValueError(f'the pattern {name!r} needs one number and the ending .tar, as in "train-%05d.tar"')
-    limits = parse_size(max_size, "max_size"), None if max_count is None else whole_number("max_count", max_count, 1)
-    if getattr(pipe, "batch_size", None) is not None and hasattr(pipe, "num_workers") and hasattr(pipe, "dataset"):
-        raise TypeError(f"a {type(pipe).__name__} gives batches, but shards hold samples: pass its pipe or dataset")
-    pipe = Pipe(pipe)
-    require_every_epoch(
-        pipe._node, Cause("write_shards", "write each pipe and mix the shards, or choose samples with .take")
-    )
-    index = folder / f"{parts[1]}index{parts[3]}.json"
-    staging = folder / f".{index.stem}.part"
-    with lock(index), explaining_full_disk(folder):
-        shutil.rmtree(staging, ignore_errors=True)  # what a killed writer left
-        staging.mkdir()
-        try:
-            packer = Packer(pipe._schema)
-            shards = _write(pipe, packer, (staging / (name % number) for number in count()), *limits)
-            if not shards:
-                raise ValueError(f"there is nothing to write: {pipe!r} has no samples")
-            _replace_shards(index, name, staging, len(shards))
-            with atomic_write(index) as file:
-                file.write(dump_index(shards, pipe.categories, packer.packing))
-            _journal(index).unlink()
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-    return index
+    size: int
+    samples: int | None
 
 
-def _replace_shards(index: Path, name: str, staging: Path, written: int) -> None:
-    """Move the new shards into place, and remove the old ones beyond them, which a wildcard would find."""
-    folder, ours = index.parent, written
-    with suppress(OSError, ValueError):
-        listed = {shard.url for shard in parse_index(index.read_bytes(), str(index)).shards}
-        ours = max(ours, sum(os.path.abspath(folder / (name % number)) in listed for number in range(len(listed))))
-    with suppress(OSError, ValueError):
-        ours = max(ours, int(_journal(index).read_text()))
-    if ours == written and (other := folder / (name % written)).exists():
-        raise FileExistsError(
-            f"{other} is of another set, but a wildcard would read it with these shards: remove it, or use another "
-            "pattern. Nothing was replaced"
+class Layout:
+    """Decides each sample's key, and where shards end. It needs only the members' sizes."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._number = -1
+        self._keys: set[str] = set()
+        self._size = 0
+
+    def place(self, key: str | None, members: Sequence[MemberNote]) -> tuple[str, int, bool]:
+        """The next sample's key and size in its shard, and whether the shard before it has ended.
+
+        A sample with no key gets its number. One with no members was skipped, and only uses its number up.
+        """
+        self._number += 1
+        if not members:
+            return "", 0, False
+        key = f"{self._number:09d}" if key is None else member_key(key)
+        if key in self._keys:  # a.jpg and a.png, say, which readers would merge
+            key = next(free for n in count(self._number) if (free := f"{key}_{n}") not in self._keys)
+        size = sum(
+            (BLOCK if _is_short(key, one) else len(member_header(key, one))) + padded(one.size) for one in members
         )
-    with atomic_write(_journal(index)) as file:
-        file.write(b"%d" % ours)
-    index.unlink(missing_ok=True)  # so that no index ever lists a mix of old and new shards
-    for number in range(written):
-        os.replace(staging / (name % number), folder / (name % number))
-    for number in range(written, ours):
-        (folder / (name % number)).unlink(missing_ok=True)
+        is_full = len(self._keys) == self._limits.samples or self._size + size + len(END) > self._limits.size
+        if has_ended := is_full and bool(self._keys):
+            self._keys, self._size = set(), 0
+        self._keys.add(key)
+        self._size += size
+        return key, size, has_ended
 
 
-def _journal(index: Path) -> Path:
-    """While there is no index, this says how many shards are the set's, for the next writer if this one is killed."""
-    return index.with_name(f".{index.stem}.replacing")
+def padded(size: int) -> int:
+    return size + -size % BLOCK
 
 
-class _ShardFile:
-    """The same samples always give the same bytes."""
-
-    def __init__(self, path: Path) -> None:
-        self.file = open(path, "xb")  # noqa: SIM115
-        self.keys: set[str] = set()
-        self._name = path.name
-        self._md5 = hashlib.md5(usedforsecurity=False)
-
-    def write(self, blocks: Iterable[bytes]) -> None:
-        for block in blocks:
-            self.file.write(block)
-            self._md5.update(block)
-
-    def finish(self) -> Shard:
-        self.write([_END])
-        with self.file:
-            self.file.flush()
-            os.fsync(self.file.fileno())
-            return Shard(self._name, len(self.keys), self.file.tell(), self._md5.hexdigest())
+def _is_short(key: str, member: MemberNote) -> bool:
+    name = f"{key}.{member.extension}"
+    return len(name) <= _NAME.stop and name.isascii() and member.size < 8**11
 
 
-def _write(pipe: Pipe, packer: Packer, paths: Iterator[Path], max_size: int, max_count: int | None) -> list[Shard]:
-    shards: list[Shard] = []
-    current: _ShardFile | None = None
-    try:
-        with progress("Writing shards", len(pipe) if pipe._indexed else None) as advance:
-            for number, sample in enumerate(pipe._raw()):
-                key, members = _encoded(packer, sample, number)
-                if current is not None and key in current.keys:  # a.jpg and a.png, say, which readers would merge
-                    key = next(free for n in count(number) if (free := f"{key}_{n}") not in current.keys)
-                blocks = list(_blocks(key, members))
-                if current is not None and (
-                    len(current.keys) == max_count or current.file.tell() + sum(map(len, blocks)) + len(_END) > max_size
-                ):
-                    shards.append(current.finish())
-                    current = None
-                current = current or _ShardFile(next(paths))
-                current.write(blocks)
-                current.keys.add(key)
-                advance(1)
-        return shards if current is None else [*shards, current.finish()]
-    finally:
-        if current is not None:
-            current.file.close()
-
-
-def _encoded(packer: Packer, sample: object, number: int) -> tuple[str, dict[str, bytes]]:
-    if not isinstance(sample, Mapping):
-        raise TypeError(f"a shard holds dicts, but sample {number} is a {type(sample).__name__}: convert it with .map")
-    if isinstance(keys := sample.get("__key__"), list) or getattr(keys, "ndim", 0) > 0:
-        raise TypeError(f"item {number} is a batch, with a list of keys: pass the pipe of samples, and not its Loader")
-    key = str(sample.get("__key__", f"{number:09d}"))
-    try:
-        members = packer.encode(dict(sample))
-    except TypeError as error:
-        raise TypeError(f"in sample {key!r}, {error}") from None
-    if not members:
-        raise ValueError(f"sample {key!r} has no field to write")
-    return member_key(key), members
-
-
-def _blocks(key: str, members: Mapping[str, bytes]) -> Iterator[bytes]:
-    for extension, data in members.items():
-        header = tarfile.TarInfo(f"{key}.{extension}")
-        header.size = len(data)
-        yield from (_as_bytes(header), data, bytes(-len(data) % BLOCK))
-
-
-def _as_bytes(header: tarfile.TarInfo) -> bytes:
-    """A long name costs PAX another kilobyte, which is much beside a few boxes. Ustar can often split it at a slash."""
-    if header.name.isascii():
+def member_header(key: str, member: MemberNote) -> bytes:
+    name = f"{key}.{member.extension}"
+    if _is_short(key, member):  # tarfile would take ten times as long, and hold the GIL
+        block, text, size = bytearray(_BLANK), name.encode(), b"%011o" % member.size
+        block[: len(text)], block[_SIZE], block[_CHECKSUM] = text, size, b"%06o" % (_BLANK_SUM + sum(text + size))
+        return bytes(block)
+    header = tarfile.TarInfo(name)
+    header.size = member.size
+    # A long name costs PAX another kilobyte, which is much beside a few boxes. Ustar can often split it at a slash.
+    if name.isascii():
         with suppress(ValueError):
             return header.tobuf(tarfile.USTAR_FORMAT)
     return header.tobuf(tarfile.PAX_FORMAT, "utf-8")
+
+
+class ShardFile:
+    """The same samples always give the same bytes. It goes on after the first `keep` bytes that the file has."""
+
+    def __init__(self, path: Path, keep: int = 0) -> None:
+        self._file = open(path, "r+b" if keep else "w+b")  # noqa: SIM115
+        self._md5 = hashlib.md5(usedforsecurity=False)
+        self._waiting = bytearray()
+        self._file.truncate(keep)
+        while block := self._file.read(_BUFFERED):
+            self._md5.update(block)
+
+    def write_sample(self, key: str, members: Sequence[MemberNote], contents: Sequence[bytes]) -> None:
+        for member, data in zip(members, contents, strict=True):
+            self._waiting += member_header(key, member)
+            self.write(data)
+            self._waiting += bytes(-len(data) % BLOCK)
+
+    def write(self, data: bytes) -> None:
+        """Hashing and writing each let go of the GIL, which is slow to get back, so they take large blocks."""
+        self._waiting += data
+        if len(self._waiting) >= _BUFFERED:
+            self._flush()
+
+    def finish(self) -> tuple[int, str]:
+        """Returns its size and MD5, once it is on the disk."""
+        self._waiting += END
+        self._flush()
+        with self._file:
+            self._file.flush()
+            os.fsync(self._file.fileno())
+            return self._file.tell(), self._md5.hexdigest()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _flush(self) -> None:
+        self._file.write(self._waiting)
+        self._md5.update(self._waiting)
+        self._waiting = bytearray()
 
 
 def write_index(

@@ -1,0 +1,119 @@
+"""What `pp.read` takes as files: one, a list, or a column of Arrow, NumPy or pandas, whose bytes stay where they are."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelpipe.formats.parquet import ArrowArray
+from pixelpipe.image import png
+from pixelpipe.image.encoders import JPEG
+from pixelpipe.order.indices import span
+from pixelpipe.storage.ranges import Container, Ranges
+from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
+from pixelpipe.transforms.decode import bytes_in
+from pixelpipe.types import Array
+
+ImageFile: TypeAlias = FileSlice | MemoryStream
+FileList: TypeAlias = Sequence[ImageFile] | Ranges
+
+
+class NullName(str):
+    """The name of a row that is null. It is read as an empty file, which fails in its turn."""
+
+
+def files_in(source: Any) -> FileList | None:
+    """None unless it is a list or a column."""
+    if isinstance(source, list | tuple):
+        is_plain = not any(_is_null(value) or type(value) is dict for value in source)
+        return streams_of(source) if is_plain else _as_ranges(source)
+    pyarrow, pandas = sys.modules.get("pyarrow"), sys.modules.get("pandas")
+    if pandas is not None and type(source) is pandas.Series:
+        is_arrow = pyarrow is not None and type(source.dtype) is pandas.ArrowDtype
+        source = source.array.__arrow_array__() if is_arrow else source.to_numpy(object)
+    if pyarrow is not None and isinstance(source, pyarrow.Array | pyarrow.ChunkedArray):
+        return _as_ranges([value for chunk in getattr(source, "chunks", [source]) for value in _arrow_values(chunk)])
+    if isinstance(source, np.ndarray) and source.ndim == 1 and source.dtype.kind in "OSUT":
+        return _as_ranges(list(_numpy_values(source)))
+    return None
+
+
+def streams_of(files: Sequence[object]) -> list[ImageFile]:
+    """Errors call a file by its path, or else by its place in the list."""
+    return [stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
+
+
+def stream_of(source: object, place: str) -> ImageFile:
+    if isinstance(source, (str, os.PathLike)):
+        return FileSlice(os.path.expanduser(os.fsdecode(source)))
+    if isinstance(source, np.ndarray):
+        source = torch.tensor(source)
+    if isinstance(source, Tensor):
+        return MemoryStream(bytes_in(source, place), place)
+    if isinstance(source, (bytes, bytearray, memoryview)) or hasattr(source, "read"):
+        return MemoryStream(read_all(source), place)
+    raise TypeError(
+        f"{place} must be a path, bytes or an open file, but is a {type(source).__name__}: "
+        "for an image that is decoded already, call the transform itself"
+    )
+
+
+def _is_null(value: object) -> bool:
+    """pandas has NaN and NA for it."""
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
+def _as_ranges(values: Sequence[object]) -> Ranges:
+    containers: list[Container] = []
+    names: list[str] = []
+    for row, value in enumerate(values):
+        name = f"files[{row}]"
+        if type(value) is dict and value.keys() & {"bytes", "path"}:  # how Hugging Face keeps an image in a table
+            value = value.get("path") if _is_null(value.get("bytes")) else value["bytes"]
+        if _is_null(value):
+            value, name = b"", NullName(name)
+        elif isinstance(value, bytearray | memoryview) and memoryview(value).contiguous:
+            value = memoryview(value).cast("B") if len(value) else b""
+        elif not isinstance(value, bytes):
+            file = stream_of(value, name)
+            value, name = file.file if isinstance(file, FileSlice) else file.getvalue(), file.name
+        containers.append(value)
+        names.append(name)
+    rows = span(0, len(names))
+    return Ranges(containers, rows, None, None, names.__getitem__, rows)
+
+
+def _arrow_values(array: ArrowArray) -> list[object]:
+    """Paths as text, nulls as None, and bytes as views of the array's own."""
+    types, kind = sys.modules["pyarrow"].types, array.type
+    if hasattr(array, "storage"):  # of an extension type
+        return _arrow_values(array.storage)
+    if types.is_dictionary(kind):
+        values = _arrow_values(array.dictionary)
+        return [None if place is None else values[place] for place in array.indices.to_pylist()]
+    if types.is_struct(kind) and (names := [name for name in ("bytes", "path") if kind.get_field_index(name) >= 0]):
+        fields = [_arrow_values(array.flatten()[kind.get_field_index(name)]) for name in names]
+        return [dict(zip(names, row, strict=True)) for row in zip(*fields, strict=True)]
+    if "binary" in str(kind) and not types.is_nested(kind):
+        return [memoryview(value.as_buffer()) if value.is_valid else None for value in array]
+    if types.is_null(kind) or ("string" in str(kind) and not types.is_nested(kind)):
+        return list(array.to_pylist())
+    raise TypeError(f"a column of files must hold bytes, paths, or a struct of bytes and path, but it holds {kind}")
+
+
+def _numpy_values(array: Array) -> Iterator[object]:
+    nulls, values = np.ma.getmaskarray(array).tolist(), np.ma.getdata(array)
+    if values.dtype.kind != "S":
+        yield from (None if is_null else value for is_null, value in zip(nulls, values.tolist(), strict=True))
+        return
+    # NumPy pads these with zeros. They would complete a JPEG that is cut off, but may be another format's last pixels.
+    for row, length in enumerate(np.char.str_len(values).tolist()):
+        data = values[row : row + 1].view(np.uint8).data
+        is_padded = not length or bytes(data[:8]).startswith((JPEG, png.SIGNATURE))
+        yield None if nulls[row] else data[:length] if is_padded else data

@@ -1,0 +1,146 @@
+"""Encodes images for shards: photos as JPEG, and anything else in a format that keeps every value."""
+
+from __future__ import annotations
+
+import io
+import os
+import struct
+import tempfile
+import zlib
+from contextlib import suppress
+from typing import IO
+
+import numpy as np
+from PIL import Image, TiffImagePlugin, features
+
+from pixelpipe.formats.extras import need
+from pixelpipe.image import _core, png, tiff
+from pixelpipe.image.errors import DecodeError
+from pixelpipe.image.identify import NPY
+from pixelpipe.image.pillow import PillowImage
+from pixelpipe.types import Array
+
+JPEG = b"\xff\xd8"
+
+_LOSSLESS_AS_PNG = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_LONGEST_JPEG_SIDE = 65_500
+_PNG_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
+
+
+def versions() -> list[str | None]:
+    """Those of the libraries that decide an encoded image's bytes."""
+    return [*map(features.version, ("pil", "jpg", "libjpeg_turbo", "zlib", "zlib_ng")), zlib.ZLIB_RUNTIME_VERSION]
+
+
+def encode(image: Image.Image | Array, quality: int | None, profile: bytes | None = None) -> tuple[str, bytes]:
+    """The extension and bytes of a PIL image, or of uint8 C×H×W with up to 4 channels.
+
+    It is a JPEG if there is a `quality` and the image is grey or RGB with no transparency. Otherwise nothing is lost.
+    """
+    if isinstance(image, np.ndarray):
+        fits = quality is not None and max(image.shape) <= _LONGEST_JPEG_SIDE
+        image = _as_pil(image, padded=fits and len(image) == 3)
+    else:
+        fits = max(image.size) <= _LONGEST_JPEG_SIDE and not image.has_transparency_data
+        profile = image.info.get("icc_profile")
+    if quality is not None and fits and image.mode in ("L", "RGB", "RGBX"):
+        return "jpg", _jpeg(image, quality, profile)
+    file, extension = io.BytesIO(), "png" if image.mode in _LOSSLESS_AS_PNG else "tiff"
+    image.save(file, extension, icc_profile=profile)
+    return extension, file.getvalue()
+
+
+def encode_like(planes: Array, original: bytes, quality: int | None) -> bytes:
+    """A file for a resized C×H×W image, with the depth, bands and colour profile of the file that it came from."""
+    if original.startswith(NPY):
+        np.save(file := io.BytesIO(), planes, allow_pickle=False)
+        return file.getvalue()
+    profile, is_tiff = _profile(original, len(planes)), tiff.is_tiff(original)
+    if planes.dtype == np.uint8 and ((len(planes) <= 4 and not is_tiff) or _is_photo(planes, original)):
+        return encode(planes, quality, profile)[1]
+    if planes.dtype == np.uint16 and len(planes) <= 4 and not is_tiff:
+        return _deep_png(planes, png.declared_bits(original) if original.startswith(png.SIGNATURE) else 16, profile)
+    return _tiff(planes, original, profile)
+
+
+def _as_pil(planes: Array, padded: bool) -> Image.Image:
+    """Pillow holds colour in four bytes, so it takes `padded` RGB with no copy, which would hold the GIL."""
+    channels, height, width = planes.shape
+    if not padded:
+        return Image.fromarray(planes[0] if channels == 1 else planes.transpose(1, 2, 0))
+    four, pixels = np.empty((4, height, width), np.uint8), np.empty((height, width, 4), np.uint8)
+    four[:3] = planes
+    _core.interleave(four, pixels)
+    return Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)
+
+
+def _jpeg(image: Image.Image, quality: int, profile: bytes | None) -> bytes:
+    """Pillow lets go of the GIL only if it writes to a descriptor. It does not notice a write that falls short."""
+    with suppress(OSError), _unnamed_file() as file:
+        image.save(file, "JPEG", quality=quality, icc_profile=profile)
+        if (data := os.pread(file.fileno(), file.tell(), 0)).endswith(b"\xff\xd9"):
+            return data
+    image.save(memory := io.BytesIO(), "JPEG", quality=quality, icc_profile=profile)
+    return memory.getvalue()
+
+
+def _unnamed_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("jpeg"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)
+
+
+def _profile(original: bytes, channels: int) -> bytes | None:
+    """A file's ICC profile, if it describes these channels. A file with none is sRGB, which saves 3 kB."""
+    if original.startswith(JPEG) and b"ICC_PROFILE\0" not in original:
+        return None
+    with suppress(DecodeError):  # a TIFF that only tifffile reads
+        profile = PillowImage(original, "", None, False).image.info.get("icc_profile")
+        if isinstance(profile, bytes) and profile[16:20] == (b"RGB " if channels > 2 else b"GRAY"):
+            return None if b"sRGB IEC61966-2" in profile else profile
+    return None
+
+
+def _is_photo(planes: Array, original: bytes) -> bool:
+    """Whether a TIFF's bands are grey or colour. Three that it calls grey are measurements, and so may a fourth be."""
+    if not tiff.is_tiff(original) or len(planes) not in (1, 3):
+        return False
+    tags = tiff._directory(original)
+    return len(planes) == 1 or tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION, 1) > 1
+
+
+def _deep_png(planes: Array, bits: int, profile: bytes | None) -> bytes:
+    """Pillow writes 16 bits only in grey. `bits` is how many of them are in use."""
+    channels, height, width = planes.shape
+    rows = planes.transpose(1, 2, 0).astype(">u2", order="C").view(np.uint8).reshape(height, -1)
+    filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, 2, axis=1)  # filter 2: less the row above
+    chunks = [b"IHDR" + struct.pack(">IIBB3x", width, height, 16, _PNG_COLOR_TYPES[channels])]
+    chunks += [b"sBIT" + bytes([bits] * channels)] if bits < 16 else []
+    chunks += [b"iCCP" + b"ICC\0\0" + zlib.compress(profile)] if profile else []
+    chunks += [b"IDAT" + zlib.compress(filtered.tobytes()), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"".join([png.SIGNATURE, *framed])
+
+
+def _tiff(planes: Array, original: bytes, profile: bytes | None) -> bytes:
+    """It says of its bands what the original does, so that the two are reduced to 8-bit colour in the same way."""
+    tifffile = need("tifffile", "tiff", "writing an image of this depth, or with these bands,")
+    tags = dict(tiff._directory(original)) if tiff.is_tiff(original) else {}
+    is_colour = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION, 2) > 1 and len(planes) > 2
+    extras, bits = tags.get(TiffImagePlugin.EXTRASAMPLES, ()), tiff.declared_bits(tags)
+    others = len(planes) - (3 if is_colour else 1)
+    more = [(TiffImagePlugin.ICCPROFILE, "B", len(profile), profile, True)] if profile else []
+    more += [(tiff._MAX_SAMPLE_VALUE, "H", 1, (1 << bits) - 1, True)] if bits < 16 else []
+    tifffile.imwrite(
+        file := io.BytesIO(),
+        planes[0] if len(planes) == 1 else planes.transpose(1, 2, 0),
+        photometric="rgb" if is_colour else "miniswhite" if tiff.is_negative(tags) else "minisblack",
+        planarconfig="contig" if len(planes) > 1 else None,
+        # Pillow has divided the colours of an 8-bit image by its alpha.
+        extrasamples=[2 if one == 1 and planes.dtype == np.uint8 else one for one in [*extras, *[0] * others][:others]],
+        extratags=more,
+        compression="zlib",
+        metadata=None,
+        maxworkers=1,
+    )
+    return file.getvalue()
