@@ -121,8 +121,13 @@ def compare_packing(folder, out, count, rounds):
 def compare_reading(paths, rounds):
     """What each batch of examples/embed_ray.py costs to decode, with 1% of the rows bad."""
     files = [paths[row % len(paths)].read_bytes() for row in range(10 * BATCH)]
-    column = pa.array([None if row % 200 == 0 else data[:999] if row % 100 == 0 else data for row, data in enumerate(files)])
-    steps = [module.Compose([module.Resize(256), module.CenterCrop(224), module.ToTensor(), module.Normalize(MEAN, STD)]) for module in (T, transforms)]
+    column = pa.array(
+        [None if row % 200 == 0 else data[:999] if row % 100 == 0 else data for row, data in enumerate(files)]
+    )
+    steps = [
+        module.Compose([module.Resize(256), module.CenterCrop(224), module.ToTensor(), module.Normalize(MEAN, STD)])
+        for module in (T, transforms)
+    ]
 
     def with_pillow(part):
         images = []

@@ -1,4 +1,4 @@
-"""What `pp.read` takes as files: one, a list, or a column of Arrow, NumPy or pandas, whose bytes stay where they are."""
+"""What `pp.read` takes as files: one, a list, or a column of Arrow, NumPy or pandas, whose bytes are not copied."""
 
 from __future__ import annotations
 
@@ -24,15 +24,16 @@ ImageFile: TypeAlias = FileSlice | MemoryStream
 FileList: TypeAlias = Sequence[ImageFile] | Ranges
 
 
-class NullName(str):
-    """The name of a row that is null. It is read as an empty file, which fails in its turn."""
+class NoFile(str):
+    """The name of a row that holds no file, for this `cause`. It is read as an empty file, which fails in its turn."""
+
+    cause: str
 
 
 def files_in(source: Any) -> FileList | None:
     """None unless it is a list or a column."""
     if isinstance(source, list | tuple):
-        is_plain = not any(_is_null(value) or type(value) is dict for value in source)
-        return streams_of(source) if is_plain else _as_ranges(source)
+        return streams_of(source)
     pyarrow, pandas = sys.modules.get("pyarrow"), sys.modules.get("pandas")
     if pandas is not None and type(source) is pandas.Series:
         is_arrow = pyarrow is not None and type(source.dtype) is pandas.ArrowDtype
@@ -50,8 +51,12 @@ def streams_of(files: Sequence[object]) -> list[ImageFile]:
 
 
 def stream_of(source: object, place: str) -> ImageFile:
+    source = _unwrapped(source)
+    if _is_null(source):
+        return _no_file(place, "it is null")
     if isinstance(source, (str, os.PathLike)):
-        return FileSlice(os.path.expanduser(os.fsdecode(source)))
+        path = os.fsdecode(source)
+        return _no_file(place, "its path holds a zero byte") if "\0" in path else FileSlice(os.path.expanduser(path))
     if isinstance(source, np.ndarray):
         source = torch.tensor(source)
     if isinstance(source, Tensor):
@@ -64,6 +69,19 @@ def stream_of(source: object, place: str) -> ImageFile:
     )
 
 
+def _no_file(place: str, cause: str) -> MemoryStream:
+    name = NoFile(place)
+    name.cause = cause
+    return MemoryStream(b"", name)
+
+
+def _unwrapped(value: object) -> object:
+    """Hugging Face keeps an image in a table as a record of bytes and a path."""
+    if type(value) is dict and value.keys() & {"bytes", "path"}:
+        return value.get("path") if _is_null(value.get("bytes")) else value["bytes"]
+    return value
+
+
 def _is_null(value: object) -> bool:
     """pandas has NaN and NA for it."""
     return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
@@ -72,13 +90,9 @@ def _is_null(value: object) -> bool:
 def _as_ranges(values: Sequence[object]) -> Ranges:
     containers: list[Container] = []
     names: list[str] = []
-    for row, value in enumerate(values):
+    for row, value in enumerate(map(_unwrapped, values)):
         name = f"files[{row}]"
-        if type(value) is dict and value.keys() & {"bytes", "path"}:  # how Hugging Face keeps an image in a table
-            value = value.get("path") if _is_null(value.get("bytes")) else value["bytes"]
-        if _is_null(value):
-            value, name = b"", NullName(name)
-        elif isinstance(value, bytearray | memoryview) and memoryview(value).contiguous:
+        if isinstance(value, bytearray | memoryview) and memoryview(value).contiguous:
             value = memoryview(value).cast("B") if len(value) else b""
         elif not isinstance(value, bytes):
             file = stream_of(value, name)

@@ -18,7 +18,7 @@ from pixelpipe.chunks.columns import Arrays, Column, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import Call, UnreadFile
-from pixelpipe.deploy.inputs import FileList, ImageFile, NullName, files_in, stream_of
+from pixelpipe.deploy.inputs import FileList, ImageFile, NoFile, files_in, stream_of
 from pixelpipe.deploy.models import check_alike
 from pixelpipe.deploy.recipe import Recipe, parse
 from pixelpipe.deploy.steps import decodes, steps_of, without_first
@@ -201,8 +201,8 @@ def _name(files: FileList, row: int) -> str:
 
 def _naming(name: str, error: Exception) -> Exception:
     """An error that says which file it is about."""
-    if isinstance(name, NullName):
-        return undecodable(name, "it is null")
+    if isinstance(name, NoFile):
+        return undecodable(name, name.cause)
     if isinstance(error, TransformError) and name not in str(error):
         error.args = (f"cannot transform {printable(name)}: {error}",)
     return error

@@ -14,7 +14,6 @@ from pixelpipe.loader import cores
 
 _Result = TypeVar("_Result")
 _LONGEST_PART = 8  # files. Short parts keep all the threads busy when some files are large.
-_ALONE = 64  # with one thread, long parts run less Python for each file
 
 
 def usable_cores() -> int:
@@ -42,7 +41,7 @@ def in_parts(count: int, work: Callable[[int, int], _Result], workers: int | Non
     if count == 1:
         return [work(0, 1)]
     threads = usable_cores() if workers is None else max(workers, 1)
-    length = _ALONE if threads == 1 else min(max(count // (2 * threads), 1), _LONGEST_PART)
+    length = min(max(count // (2 * threads), 1), _LONGEST_PART)
     parts = [(start, min(start + length, count)) for start in range(0, count, length)]
     if threads == 1:
         return [work(*part) for part in parts]

@@ -7,11 +7,12 @@ import os
 import struct
 import tempfile
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
 import numpy as np
-from PIL import Image, TiffImagePlugin, features
+from PIL import Image, features
 
 from pixelpipe.formats.extras import need
 from pixelpipe.image import _core, png, tiff
@@ -24,6 +25,8 @@ JPEG = b"\xff\xd8"
 
 _LOSSLESS_AS_PNG = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _LONGEST_JPEG_SIDE = 65_500
+_APP2, _START_OF_SCAN = 0xE2, 0xDA
+_ICC = b"ICC_PROFILE\0"
 _PNG_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 
 
@@ -56,7 +59,7 @@ def encode_like(planes: Array, original: bytes, quality: int | None) -> bytes:
         np.save(file := io.BytesIO(), planes, allow_pickle=False)
         return file.getvalue()
     profile, is_tiff = _profile(original, len(planes)), tiff.is_tiff(original)
-    if planes.dtype == np.uint8 and ((len(planes) <= 4 and not is_tiff) or _is_photo(planes, original)):
+    if planes.dtype == np.uint8 and (_is_photo(original, len(planes)) if is_tiff else len(planes) <= 4):
         return encode(planes, quality, profile)[1]
     if planes.dtype == np.uint16 and len(planes) <= 4 and not is_tiff:
         return _deep_png(planes, png.declared_bits(original) if original.startswith(png.SIGNATURE) else 16, profile)
@@ -92,21 +95,34 @@ def _unnamed_file() -> IO[bytes]:
 
 def _profile(original: bytes, channels: int) -> bytes | None:
     """A file's ICC profile, if it describes these channels. A file with none is sRGB, which saves 3 kB."""
-    if original.startswith(JPEG) and b"ICC_PROFILE\0" not in original:
-        return None
-    with suppress(DecodeError):  # a TIFF that only tifffile reads
-        profile = PillowImage(original, "", None, False).image.info.get("icc_profile")
-        if isinstance(profile, bytes) and profile[16:20] == (b"RGB " if channels > 2 else b"GRAY"):
-            return None if b"sRGB IEC61966-2" in profile else profile
+    profile = None
+    if original.startswith(JPEG):
+        parts = (original[start + 4 : end] for marker, start, end in jpeg_segments(original) if marker == _APP2)
+        numbered = sorted(part[len(_ICC) :] for part in parts if part.startswith(_ICC))
+        profile = b"".join(part[2:] for part in numbered)  # after its number, and the count of them
+    else:
+        with suppress(DecodeError):  # a TIFF that only tifffile reads
+            profile = PillowImage(original, "", None, False).image.info.get("icc_profile")
+    if isinstance(profile, bytes) and profile[16:20] == (b"RGB " if channels > 2 else b"GRAY"):
+        return None if b"sRGB IEC61966-2" in profile else profile
     return None
 
 
-def _is_photo(planes: Array, original: bytes) -> bool:
-    """Whether a TIFF's bands are grey or colour. Three that it calls grey are measurements, and so may a fourth be."""
-    if not tiff.is_tiff(original) or len(planes) not in (1, 3):
-        return False
-    tags = tiff._directory(original)
-    return len(planes) == 1 or tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION, 1) > 1
+def jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each segment before a JPEG's pixels."""
+    at = len(JPEG)
+    while data.startswith(JPEG) and at + 4 <= len(data) and data[at] == 0xFF:
+        if (marker := data[at + 1]) in (_START_OF_SCAN, 0xFF):
+            return
+        start, at = at, at + 2 + (data[at + 2] << 8) + data[at + 3]
+        yield marker, start, at
+
+
+def _is_photo(tiff_file: bytes, channels: int) -> bool:
+    """Whether its bands are grey or colour. Three that it calls grey are measurements, and so may a fourth be."""
+    with suppress(DecodeError):
+        return channels == 1 or (channels == 3 and PillowImage(tiff_file, "", None, False).mode == "RGB")
+    return False
 
 
 def _deep_png(planes: Array, bits: int, profile: bytes | None) -> bytes:
@@ -125,20 +141,28 @@ def _deep_png(planes: Array, bits: int, profile: bytes | None) -> bytes:
 def _tiff(planes: Array, original: bytes, profile: bytes | None) -> bytes:
     """It says of its bands what the original does, so that the two are reduced to 8-bit colour in the same way."""
     tifffile = need("tifffile", "tiff", "writing an image of this depth, or with these bands,")
-    tags = dict(tiff._directory(original)) if tiff.is_tiff(original) else {}
-    is_colour = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION, 2) > 1 and len(planes) > 2
-    extras, bits = tags.get(TiffImagePlugin.EXTRASAMPLES, ()), tiff.declared_bits(tags)
-    others = len(planes) - (3 if is_colour else 1)
-    more = [(TiffImagePlugin.ICCPROFILE, "B", len(profile), profile, True)] if profile else []
-    more += [(tiff._MAX_SAMPLE_VALUE, "H", 1, (1 << bits) - 1, True)] if bits < 16 else []
+    photometric, extras, top = "MINISBLACK" if len(planes) < 3 else "RGB", [], None
+    if tiff.is_tiff(original):
+        with tifffile.TiffFile(io.BytesIO(original)) as opened:
+            page = opened.pages.first
+            photometric, extras = tifffile.PHOTOMETRIC(page.photometric).name, list(page.extrasamples)
+            top = page.tags.valueof(
+                "MaxSampleValue", (1 << page.bitspersample) - 1 if page.bitspersample < 16 else None
+            )
+    if planes.dtype == np.uint8:  # which has been decoded to plain levels, with colours that alpha has not darkened
+        photometric = photometric.replace("MINISWHITE", "MINISBLACK")
+        extras, top = [tifffile.EXTRASAMPLE.UNASSALPHA if extra else extra for extra in extras], None
+    is_grey = photometric.startswith("MINIS") or len(planes) < 3
+    others = len(planes) - (1 if is_grey else 3)
+    tags: list[tuple[object, ...]] = [("InterColorProfile", "B", len(profile), profile, True)] if profile else []
+    tags += [] if top is None else [("MaxSampleValue", "H", 1, int(np.max(top)), True)]
     tifffile.imwrite(
         file := io.BytesIO(),
         planes[0] if len(planes) == 1 else planes.transpose(1, 2, 0),
-        photometric="rgb" if is_colour else "miniswhite" if tiff.is_negative(tags) else "minisblack",
+        photometric="RGB" if not is_grey else photometric if photometric == "MINISWHITE" else "MINISBLACK",
         planarconfig="contig" if len(planes) > 1 else None,
-        # Pillow has divided the colours of an 8-bit image by its alpha.
-        extrasamples=[2 if one == 1 and planes.dtype == np.uint8 else one for one in [*extras, *[0] * others][:others]],
-        extratags=more,
+        extrasamples=[*extras, *[tifffile.EXTRASAMPLE.UNSPECIFIED] * others][:others],
+        extratags=tags,
         compression="zlib",
         metadata=None,
         maxworkers=1,

@@ -1,8 +1,9 @@
-"""A worker's task: it takes a piece through the pipe's tail, and encodes each of its samples."""
+"""A worker's task: it takes some samples through the pipe's tail, and encodes them."""
 
 from __future__ import annotations
 
 import ast
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,25 +19,22 @@ from pixelpipe.packing.spool import EarlierRun, Entry
 from pixelpipe.pipes.shard_encoding import MemberNote, encode_sample
 from pixelpipe.stages.runner import StageRunner
 
+_SECONDS, _BYTES = 0.06, 8 << 20  # that a task should take and make, at most
+
 
 class Task(NamedTuple):
+    """Some consecutive samples of a piece."""
+
     piece: Piece
-    first: int  # the number of its first sample
-    kept: list[Entry]  # its first entries, from an earlier run
+    first: int  # the number of the piece's first sample
+    kept: list[Entry]  # from an earlier run
+    slots: range  # of those after them, which are to be encoded
 
 
 class Outcome(NamedTuple):
     entry: Entry
     data: Sequence[bytes] | None  # of each member; None if the entry is kept from an earlier run
     failure: Failure | None
-
-
-def tasks(pieces: Iterable[Piece], earlier: EarlierRun) -> Iterator[Task]:
-    first = 0
-    for piece in pieces:
-        length = len(piece)
-        yield Task(piece, first, earlier.take(piece.inputs, length))
-        first += length
 
 
 def failure_of(entry: Entry) -> Failure | None:
@@ -51,14 +49,30 @@ class PieceEncoder:
     def __init__(self, tail: StageRunner, schema: Schema, quality: int | None) -> None:
         self._tail, self._schema, self._quality = tail, schema, quality
         self._context = Context(Destination(BufferPool()))
+        self._task_size = 1
+
+    def tasks(self, pieces: Iterable[Piece], earlier: EarlierRun) -> Iterator[Task]:
+        """Each has as many samples as recent ones allow, so that large images do not fill the memory."""
+        first = 0
+        for piece in pieces:
+            kept, length = earlier.take(piece.inputs, len(piece)), len(piece)
+            if start := len(kept):
+                yield Task(piece, first, kept, range(0))
+            while start < length:
+                slots = range(start, start := min(start + self._task_size, length))
+                yield Task(piece, first, [], slots)
+            first += length
 
     def encode(self, task: Task) -> list[Outcome]:
-        """One for each of the piece's samples, good or bad, in order."""
-        piece, first, kept = task
-        outcomes, length = [Outcome(entry, None, failure_of(entry)) for entry in kept], len(piece)
-        if len(kept) == length:
-            return outcomes
-        chunk = self._tail(piece.chunk, self._context)
+        """One for each of the task's samples, good or bad, in order."""
+        piece, first, kept, slots = task
+        if kept:
+            return [Outcome(entry, None, failure_of(entry)) for entry in kept]
+        started = time.thread_time()
+        chunk = self._tail(piece.part(slots), self._context)
+        # Which samples share a task must not decide the order of their files.
+        order = {field: place for place, field in enumerate(piece.chunk.columns)}
+        chunk.columns = dict(sorted(chunk.columns.items(), key=lambda item: order.get(item[0], len(order))))
         made = chunk.each(self._encode_sample, chunk.samples(), (first + chunk.slots).tolist())
         by_slot = {
             slot: Outcome(Entry(piece.place, piece.inputs, key, notes), data, None)
@@ -67,7 +81,10 @@ class PieceEncoder:
         for failure in chunk.failures:
             entry = Entry(piece.place, piece.inputs, _key_of(failure), (), str(failure.error) or repr(failure.error))
             by_slot[failure.slot] = Outcome(entry, (), failure.named(first + failure.slot))
-        return outcomes + [by_slot[slot] for slot in range(len(kept), length)]
+        size = sum(note.size for _, notes, _ in made for note in notes)
+        load = max((time.thread_time() - started) / _SECONDS, size / _BYTES, 1 / 4)
+        self._task_size = max(int(len(slots) / load), self._task_size if load < 1 else 1)
+        return [by_slot[slot] for slot in slots]
 
     def _encode_sample(self, sample: object, number: int) -> tuple[str | None, list[MemberNote], list[bytes]]:
         if not isinstance(sample, Mapping):

@@ -2,7 +2,7 @@
 
 The pipe is cut in two. The *tail* is its last transforms, if they are all ours: what they make depends only on their
 settings and their input. The *head* is the source and all else, with any of the user's code. Nothing can tell what such
-code depends on, so it runs in every run, and the digest is of what it gave. Files count by their paths, sizes and times.
+code depends on, so it runs in every run, and the digest is of what it gave. A file counts by its path, size and times.
 """
 
 from __future__ import annotations
@@ -24,8 +24,7 @@ import torch
 
 from pixelpipe.cache.results import ResultCache
 from pixelpipe.cache.serialize import UnpackableError
-from pixelpipe.cache.signature import Signature, is_ours
-from pixelpipe.cache.stage import CacheStage
+from pixelpipe.cache.signature import Signature
 from pixelpipe.cache.value_hash import hash_column
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Objects
@@ -37,19 +36,24 @@ from pixelpipe.order.indices import span
 from pixelpipe.packing.resizing import Shrink
 from pixelpipe.packing.workers import Workers
 from pixelpipe.sources.base import Share, Source
-from pixelpipe.sources.blocks import CHUNK, COSTLY_CHUNK, SMALL_BLOCK, block_keys, blocks_of
+from pixelpipe.sources.blocks import CHUNK, SMALL_BLOCK, block_keys, blocks_of
 from pixelpipe.sources.node import Node
 from pixelpipe.sources.python_objects import Indexable, Items, runs_user_code
 from pixelpipe.sources.tables.columns import ColumnSource
 from pixelpipe.sources.torchvision_datasets import NativeDataset
 from pixelpipe.stages.base import Stage, UserStage
+from pixelpipe.stages.declare import Declare
 from pixelpipe.stages.decode import Decode
 from pixelpipe.stages.flat_map import FlatMap
 from pixelpipe.stages.map import Map
+from pixelpipe.stages.rename import Rename
 from pixelpipe.stages.runner import StageRunner
+from pixelpipe.stages.select import Select
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.types import Ints
+
+_OF_FILES, _OF_PIXELS = 32, 8  # samples in a piece
 
 
 class _Read(NamedTuple):
@@ -70,6 +74,13 @@ class Piece:
     def __len__(self) -> int:
         return len(self.chunk) + len(self.chunk.failures)
 
+    def part(self, slots: range) -> Chunk:
+        part = self.chunk.take(
+            np.array([row for row, slot in enumerate(self.chunk.slots.tolist()) if slot in slots], int)
+        )
+        part.failures = [failure for failure in self.chunk.failures if failure.slot in slots]
+        return part
+
 
 class Pieces:
     """One rank's pieces of a pipe. Where they begin depends on neither the workers nor the ranks.
@@ -78,7 +89,8 @@ class Pieces:
     """
 
     def __init__(self, node: Node, key: int, settings: str, max_count: int | None, rank: int, world: int) -> None:
-        stages, cut = node.stages, _start_of_tail(node.stages)
+        nodes = list(_nodes_in(node))
+        stages, cut = node.stages, _start_of_tail(nodes)
         first = next((place for place, stage in enumerate(stages) if _calls_user(stage)), cut)
         self.tail = StageRunner(stages[cut:])
         self._late = StageRunner(stages[first:cut], self.tail.needed)  # from the first of the user's functions on
@@ -89,10 +101,7 @@ class Pieces:
         self._is_random = bool(signature.random)
         self._node, self._share = node, Share(key=key)
         self._max_count, self._rank, self._world = max_count, rank, world
-        self._size = CHUNK if node.info.small else COSTLY_CHUNK
-        self.positions = self._positions()
 
-        nodes = list(_nodes_in(node))
         self._is_iterated = any(isinstance(one.source, Items) for one in nodes)
         self._is_serial = self._is_iterated or any(_is_dataset(one.source) for one in nodes)
         self._is_source_ours = not (
@@ -101,16 +110,20 @@ class Pieces:
             or any(_calls_user(stage) for one in nodes[1:] for stage in one.stages)
         )
         self._is_ours = self._is_source_ours and first == cut
+        head = [*stages[:cut], *(stage for one in nodes[1:] for stage in one.stages)]
+        decodes = self._is_serial or any(stage.reads_image for stage in head)
+        self._size = CHUNK if node.info.small else _OF_PIXELS if decodes else _OF_FILES
+        self.positions = self._positions()
 
-    def read(self, workers: Workers, runs_user_code: bool) -> Generator[Piece, None, None]:
-        """The user's code runs in this thread, in order, unless the workers may run it and it can run there."""
+    def read(self, workers: Workers, may_run_user_code: bool) -> Generator[Piece, None, None]:
+        """The user's code runs in this thread, in order, unless the workers may run it and that changes nothing."""
         with closing(self._reads()) as reads:
             if self._is_ours:
                 yield from workers.map(lambda read: self._digested(self._run_head(read)), reads)
                 return
             before = _global_generators()
             first = list(map(self._run_head, islice(reads, 1)))
-            if runs_user_code and not self._is_serial and _global_generators() == before:
+            if may_run_user_code and not self._is_serial and _global_generators() == before:
                 rest = workers.map(self._run_head, reads)
             elif self._is_source_ours:
                 rest = map(self._run_late, workers.map(self._run_early, reads))
@@ -193,19 +206,24 @@ class Pieces:
         return piece
 
 
-def _start_of_tail(stages: Sequence[Stage]) -> int:
+def _start_of_tail(nodes: Sequence[Node]) -> int:
+    """Of the first node's stages. A decoder of the user's is called by whichever stage first needs the pixels."""
+    stages = nodes[0].stages
     start = len(stages)
+    if any(isinstance(stage, Decode) and _calls_user(stage) for node in nodes for stage in node.stages):
+        return start
     for place, stage in reversed(list(enumerate(stages))):
-        if isinstance(stage, UserStage | CacheStage) or not stage.one_to_one or _calls_user(stage):
-            break
-        if isinstance(stage, TransformStage | Shrink):
+        if isinstance(stage, TransformStage | Shrink) and not _calls_user(stage):
             start = place
+        elif not isinstance(stage, Select | Rename | Declare):
+            break
     return start
 
 
 def _calls_user(stage: Stage) -> bool:
     if isinstance(stage, UserStage):
-        return not is_ours(getattr(stage.fn, "func", stage.fn))
+        module = str(getattr(getattr(stage.fn, "func", stage.fn), "__module__", ""))
+        return not module.startswith(("pixelpipe.datasets.", "pixelpipe.readers."))
     if isinstance(stage, ResultCache):
         return stage.has_foreign_code
     return isinstance(stage, TransformStage | Decode) and bool(Signature(stage).foreign)

@@ -68,7 +68,7 @@ class Ranks:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Tells the others that this rank lives, or why it has failed. Rank 0, which may host the store, leaves last."""
+        """Tells the others that this rank lives, or why it failed. Rank 0, which may host the store, leaves last."""
         assert self._store is not None
         thread = threading.Thread(target=self._watch, name="pixelpipe-ranks", daemon=True)
         thread.start()

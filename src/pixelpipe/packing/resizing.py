@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import functools
+from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import MISSING, Objects
+from pixelpipe.chunks.columns import Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import UnreadFile, resolve
 from pixelpipe.fields import IMAGE, Schema
@@ -43,71 +43,83 @@ class Shrink(Stage):
 
     def run(self, chunk: Chunk, context: Context) -> None:
         fail_without(chunk, IMAGE, self.text)
+        for name in self._images(chunk):
+            files = chunk.each(_stored, chunk.columns[name])
+            chunk.columns[name] = Objects(files)
         if not len(chunk):
             return
-        for name in self._images(chunk):
-            files = chunk.each(in_memory, chunk.columns[name])
-            chunk.columns[name] = Objects(files)
-        # Any other file has to be decoded to tell its size, and may be large, so it goes by itself.
-        are_usual = [not isinstance(image, UnreadFile) or _is_usual(image) for image in chunk.columns[IMAGE]]
-        usual = [row for row, is_usual in enumerate(are_usual) if is_usual]
-        groups = [*([usual] if usual else []), *([row] for row, is_usual in enumerate(are_usual) if not is_usual)]
-        if groups:
-            chunk.in_parts(groups, lambda _, part: self._shrink_large(part, context))
+        # An unusual file has to be decoded to tell its size, and may be large, so it goes by itself.
+        sides = _shorter_sides(chunk.columns[IMAGE].values())
+        large = [row for row, side in enumerate(sides) if side is not None and side > self.size]
+        small = [row for row, side in enumerate(sides) if side is not None and side <= self.size]
+        groups = [*filter(None, [large, small]), *([row] for row, side in enumerate(sides) if side is None)]
+
+        def work(number: int, part: Chunk) -> None:
+            originals = {
+                name: dict(zip(groups[number], part.columns[name], strict=True)) for name in self._images(part)
+            }
+            for name in originals:
+                part.columns[name] = Objects(
+                    [one.whole if isinstance(one, _Stored) else one for one in part.columns[name]]
+                )
+            if groups[number] is large or (groups[number] is not small and self._is_large(part)):
+                self.resize.run(part, context)
+                finish = self._encoded
+            else:
+                finish = _unchanged
+            for name, values in originals.items() if len(part) else ():
+                files = part.each(finish, part.columns[name], map(values.get, part.slots.tolist()))
+                part.columns[name] = Objects(files)
+
+        chunk.in_parts(groups, work)
 
     def _images(self, chunk: Chunk) -> list[str]:
         return [name for name in chunk.columns if self.schema.kind(name) == "image"]
 
-    def _shrink_large(self, chunk: Chunk, context: Context) -> None:
-        opened = dict(zip(chunk.slots.tolist(), map(_as_stored, chunk.columns[IMAGE]), strict=True))
-
-        def is_large(slot: int) -> bool:
-            if isinstance(image := opened[slot], UnreadFile) and _is_usual(image):
-                assert image.decoder is not None
-                header = ImageBatch([image.source], image.decoder.options)  # one that it cannot open has the size 1
-                return bool(min(header.heights[0], header.widths[0]) > self.size)
-            opened[slot] = resolve(image)
-            return min(get_size(opened[slot])) > self.size
-
-        def shrink(number: int, part: Chunk) -> None:
-            if groups[number] is large:
-                self._shrink(part, [opened[slots[row]] for row in large], context)
-
-        verdicts = chunk.each(is_large, chunk.slots.tolist())
-        slots = chunk.slots.tolist()
-        large, small = ([row for row, one in enumerate(verdicts) if one == wanted] for wanted in (True, False))
-        if large:
-            groups = [large, small] if small else [large]
-            chunk.in_parts(groups, shrink)
-
-    def _shrink(self, chunk: Chunk, images: list[object], context: Context) -> None:
-        slots = chunk.slots.tolist()
-        originals = {name: dict(zip(slots, chunk.columns[name], strict=True)) for name in self._images(chunk)}
-        for name, values in originals.items():
-            chunk.columns[name] = Objects(images if name == IMAGE else list(map(_as_stored, values.values())))
-        self.resize.run(chunk, context)
-        for name, values in originals.items() if len(chunk) else ():
-            files = chunk.each(self._encoded, chunk.columns[name], map(values.get, chunk.slots.tolist()))
-            chunk.columns[name] = Objects(files)
+    def _is_large(self, row: Chunk) -> bool:
+        row.resolve([IMAGE])
+        return len(row) > 0 and min(get_size(row.columns[IMAGE][0])) > self.size
 
     def _encoded(self, image: torch.Tensor, original: object) -> object:
-        if image is MISSING or not isinstance(original, UnreadFile):
+        if not isinstance(original, _Stored):
             return image
-        data = encode_like(np.asarray(image), read_all(original.source), self.quality)
-        return NewFile(MemoryStream(data, name_of(original.source)), "img", original.decoder)
+        data = encode_like(image.numpy(), original.data, self.quality)
+        return NewFile(MemoryStream(data, name_of(original.file.source)), "img", original.file.decoder)
 
 
-def _is_usual(file: UnreadFile) -> bool:
-    """Whether it is a JPEG or an 8-bit PNG, which the core decodes straight into the resize."""
+class _Stored(NamedTuple):
+    """An image file as the pipe has it, its bytes, and the same file with a decoder that loses nothing."""
+
+    file: UnreadFile
+    data: bytes
+    whole: UnreadFile
+    is_usual: bool  # a JPEG or an 8-bit PNG, which the core decodes straight into the resize
+
+
+def _stored(value: object) -> object:
+    file = in_memory(value)
+    if not isinstance(file, UnreadFile) or file.decoder is None:
+        return resolve(file)
     data = read_all(file.source)
-    return data.startswith(JPEG) or (data.startswith(png.SIGNATURE) and not png.is_deep(data))
+    is_png = data.startswith(png.SIGNATURE)
+    is_usual = data.startswith(JPEG) or (is_png and not png.is_deep(data))
+    has_clear_colour = is_png and b"tRNS" in data[: data.find(b"IDAT")]  # which a resize would blend with others
+    decoder = _decoder("RGBA" if has_clear_colour else None, file.decoder.options.exif, 8 if is_usual else None)
+    return _Stored(file, data, UnreadFile(file.source, file.extension, decoder), is_usual)
 
 
-def _as_stored(image: object) -> object:
-    if not isinstance(image, UnreadFile) or image.decoder is None:
-        return image
-    options, data = DecodeOptions(None, image.decoder.options.exif), read_all(image.source)
-    if data.startswith(png.SIGNATURE) and b"tRNS" in data[: data.find(b"IDAT")]:
-        options = replace(options, color="RGBA")  # a transparent colour does not survive a resize
-    decoder = ImageDecoder.native(options if _is_usual(image) else replace(options, bits=None))
-    return UnreadFile(image.source, image.extension, decoder)
+@functools.cache
+def _decoder(color: str | None, exif: bool, bits: int | None) -> ImageDecoder:
+    return ImageDecoder.native(DecodeOptions(color, exif, bits=bits))
+
+
+def _shorter_sides(images: list[object]) -> list[int | None]:
+    """Those of tensors, and of usual files from their headers. A file that cannot be opened counts as small."""
+    usual = {row: one.data for row, one in enumerate(images) if isinstance(one, _Stored) and one.is_usual}
+    headers = ImageBatch(list(usual.values()), DecodeOptions(exif=False))
+    sides = dict(zip(usual, map(min, headers.heights.tolist(), headers.widths.tolist()), strict=True))
+    return [min(get_size(one)) if isinstance(one, torch.Tensor) else sides.get(row) for row, one in enumerate(images)]
+
+
+def _unchanged(image: object, original: object) -> object:
+    return original.file if isinstance(original, _Stored) else image

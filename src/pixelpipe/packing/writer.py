@@ -26,7 +26,7 @@ from pixelpipe.loader.options import optional_number
 from pixelpipe.loader.stats import Stats
 from pixelpipe.loader.topology import default_workers
 from pixelpipe.packing import spool
-from pixelpipe.packing.encoding import PieceEncoder, failure_of, tasks
+from pixelpipe.packing.encoding import PieceEncoder, failure_of
 from pixelpipe.packing.merging import in_order, merged_shards
 from pixelpipe.packing.output import Output
 from pixelpipe.packing.pieces import Pieces
@@ -74,8 +74,7 @@ def write_shards(
     options = Options.of(max_size, max_count, quality, num_workers, on_error, max_errors)
     if getattr(pipe, "batch_size", None) is not None and hasattr(pipe, "num_workers") and hasattr(pipe, "dataset"):
         raise TypeError(f"a {type(pipe).__name__} gives batches, but shards hold samples: pass its pipe or dataset")
-    output, pipe = Output(pattern), Pipe(pipe)
-    write(lambda: pipe, output, options, None)
+    write(lambda: Pipe(pipe), output := Output(pattern), options, None)
     return output.index
 
 
@@ -109,6 +108,7 @@ class Options(NamedTuple):
 def write(open_pipe: Callable[[], Pipe], output: Output, options: Options, launch: Launch | None) -> None:
     """With a `launch`, all of its ranks must call this. They meet before they open the pipe, which may take long."""
     is_first = launch is None or launch.rank == 0
+    pipe = None if launch else open_pipe()  # before the output's folder is made, which may lie within the source's
     with ExitStack() as stack:
         fix = f"free some space and run the job again, or remove its finished shards, {output.staging}"
         stack.enter_context(explaining_full_disk(output.folder, fix))
@@ -117,7 +117,7 @@ def write(open_pipe: Callable[[], Pipe], output: Output, options: Options, launc
         has_earlier_run = output.staging.exists()
         try:
             with joined(launch, output) as ranks:
-                _Job(open_pipe(), output, options, ranks).run()
+                _Job(open_pipe() if pipe is None else pipe, output, options, ranks).run()
         except BaseException as error:
             if launch is None and not has_earlier_run and not _is_worth_resuming(output, error):
                 shutil.rmtree(output.staging, ignore_errors=True)
@@ -188,7 +188,7 @@ class _Job:
             closing(self._pieces.read(workers, options.workers is not None)) as pieces,
             progress("Writing shards" + " on rank 0" * (ranks.world > 1), total) as advance,
         ):
-            for outcomes in workers.map(encoder.encode, tasks(pieces, earlier)):
+            for outcomes in workers.map(encoder.encode, encoder.tasks(pieces, earlier)):
                 ranks.check()
                 self._count([one.failure for one in outcomes if one.failure], len(outcomes))
                 for entry, data, _ in outcomes:

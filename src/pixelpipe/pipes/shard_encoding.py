@@ -32,7 +32,7 @@ from pixelpipe.types import Array
 _SIGNATURES = {b"\xff\xd8": "jpg", b"\x89PNG": "png"}
 _COLORS = {1: "L", 3: "RGB", 4: "RGBA"}
 _UNSAFE = re.compile(r"[/\0;]")
-_APP1, _START_OF_SCAN = 0xE1, 0xDA
+_APP1 = 0xE1
 
 
 def member_key(key: str) -> str:
@@ -188,14 +188,9 @@ def _is_turned(data: bytes, name: str) -> bool:
 
 def _without_exif(data: bytes) -> bytes:
     """A JPEG with the same pixels, less the segments of EXIF and XMP. Any other file is left as it is."""
-    parts, at = [data[:2]], 2
-    while data.startswith(b"\xff\xd8") and at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] < 0xFF:
-        if data[at + 1] == _START_OF_SCAN:
-            break
-        end = at + 2 + int.from_bytes(data[at + 2 : at + 4], "big")
-        parts += [data[at:end]] * (data[at + 1] != _APP1)
-        at = end
-    return b"".join([*parts, data[at:]])
+    segments = list(encoders.jpeg_segments(data))
+    kept = (data[start:end] for marker, start, end in segments if marker != _APP1)
+    return b"".join([data[:2], *kept, data[segments[-1][2] :]]) if segments else data
 
 
 def _image_kind(data: bytes) -> str:

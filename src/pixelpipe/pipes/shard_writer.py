@@ -101,26 +101,26 @@ class ShardFile:
     def __init__(self, path: Path, keep: int = 0) -> None:
         self._file = open(path, "r+b" if keep else "w+b")  # noqa: SIM115
         self._md5 = hashlib.md5(usedforsecurity=False)
-        self._waiting = bytearray()
+        self._waiting: list[bytes] = []
+        self._buffered = 0
         self._file.truncate(keep)
         while block := self._file.read(_BUFFERED):
             self._md5.update(block)
 
     def write_sample(self, key: str, members: Sequence[MemberNote], contents: Sequence[bytes]) -> None:
         for member, data in zip(members, contents, strict=True):
-            self._waiting += member_header(key, member)
-            self.write(data)
-            self._waiting += bytes(-len(data) % BLOCK)
+            self.write(member_header(key, member), data, bytes(-len(data) % BLOCK))
 
-    def write(self, data: bytes) -> None:
+    def write(self, *parts: bytes) -> None:
         """Hashing and writing each let go of the GIL, which is slow to get back, so they take large blocks."""
-        self._waiting += data
-        if len(self._waiting) >= _BUFFERED:
+        self._waiting += parts
+        self._buffered += sum(map(len, parts))
+        if self._buffered >= _BUFFERED:
             self._flush()
 
     def finish(self) -> tuple[int, str]:
         """Returns its size and MD5, once it is on the disk."""
-        self._waiting += END
+        self._waiting.append(END)
         self._flush()
         with self._file:
             self._file.flush()
@@ -131,9 +131,9 @@ class ShardFile:
         self._file.close()
 
     def _flush(self) -> None:
-        self._file.write(self._waiting)
-        self._md5.update(self._waiting)
-        self._waiting = bytearray()
+        block, self._waiting, self._buffered = b"".join(self._waiting), [], 0
+        self._file.write(block)
+        self._md5.update(block)
 
 
 def write_index(
