@@ -19,16 +19,15 @@ from pathlib import Path
 
 import cv2
 import pyarrow as pa
+import timm.data
 import torch
 from PIL import Image
-from torchvision import transforms
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
 from pixelpipe.cli import main as command
 
 SIZE, QUALITY, BATCH = 256, 95, 64
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def with_opencv(folder, out, interpolation):
@@ -124,20 +123,17 @@ def compare_reading(paths, rounds):
     column = pa.array(
         [None if row % 200 == 0 else data[:999] if row % 100 == 0 else data for row, data in enumerate(files)]
     )
-    steps = [
-        module.Compose([module.Resize(256), module.CenterCrop(224), module.ToTensor(), module.Normalize(MEAN, STD)])
-        for module in (T, transforms)
-    ]
+    transform = timm.data.create_transform(224, interpolation="bicubic", crop_pct=0.95)  # that of its default model
 
     def with_pillow(part):
         images = []
         for data in part.to_pylist():
             with contextlib.suppress(OSError):
-                images.append(steps[1](Image.open(io.BytesIO(data)).convert("RGB")))
+                images.append(transform(Image.open(io.BytesIO(data)).convert("RGB")))
         return torch.stack(images)
 
     def with_read(part):
-        return pp.read(part, steps[0], num_workers=1, return_errors=True)[0]
+        return pp.read(part, transform, num_workers=1, return_errors=True)[0]
 
     torch.set_num_threads(1)
     seconds, good = {with_pillow: [], with_read: []}, set()

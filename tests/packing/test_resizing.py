@@ -166,3 +166,8 @@ def test_a_damaged_file_is_bad_whatever_its_size(run, folder):
     assert "pass --on-error skip" in run("pack", folder, "out", "--resize", 20, status=2).err
     result = run("pack", folder, "out", "--resize", 20, "--on-error", "skip", "--json").json
     assert (result["samples"], result["skipped"]) == (1, 3)
+
+
+def test_an_output_within_the_source_never_becomes_a_class(run, own):
+    run("pack", own, own / "a")
+    assert "'a' counts as a class" in run("pack", own, own / "a", status=2).err

@@ -82,6 +82,7 @@ def test_only_photos_lose_anything(tmp_path):
 PIPES = {
     "random": lambda root: pp.folder(root).shuffle(3).transform(T.RandomResizedCrop(17)),
     "sum": lambda root: pp.folder(root).transform(T.Resize(17)) + pp.folder(root).take(5),
+    "mix": lambda root: pp.mix([pp.folder(root)] * 2).shuffle(1),
     "mosaic": lambda root: pp.folder(root).select("image").mosaic(32),
     "flat_map": lambda root: pp.folder(root).flat_map(lambda x: [x] * x["label"]).transform(T.RandomCrop(9)),
     "global generator": lambda root: pp.folder(root).map(lambda _: random.random(), field="label"),
@@ -102,6 +103,7 @@ def test_the_bytes_do_not_depend_on_the_workers(photos, tmp_path, name):
         return contents(pattern.parent)
 
     assert written(0) == written(3)
+    assert len(pp.webdataset(tmp_path / "3/index.json")) == sum(1 for _ in PIPES[name](photos))
 
 
 def test_the_users_functions_run_in_order_unless_workers_are_asked_for(photos, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
@@ -14,9 +15,10 @@ from pixelpipe.cli.source_kind import shard_urls
 from pixelpipe.cli.sources import SourceArguments, reads_source
 from pixelpipe.formats.shard_index import Shard, is_index_name, parse_index
 from pixelpipe.loader.launchers import launches
+from pixelpipe.packing.job import Options
 from pixelpipe.packing.output import Output
 from pixelpipe.packing.resizing import Shrink
-from pixelpipe.packing.writer import Options, write
+from pixelpipe.packing.writer import write
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.pipes.shard_writer import write_index
 from pixelpipe.storage.terminal import printable
@@ -58,6 +60,7 @@ def pack(
 
     def open_pipe() -> Pipe:
         pipe = source.open() if resize is None else source.images()
+        _refuse_as_class(output.folder, source.source, pipe)
         pipe = pipe.shuffle(seed) if shuffle else pipe
         return pipe if resize is None else pipe._then(Shrink(pipe._schema, resize, quality))
 
@@ -68,6 +71,15 @@ def pack(
     if launch is None or launch.rank == 0:
         shards = parse_index(output.index.read_bytes(), str(output.index)).shards
         _report(shards, output.index, as_json, output.skipped)
+
+
+def _refuse_as_class(out: Path, source: str, pipe: Pipe) -> None:
+    """An output within the source is there once a job has begun, and would take a label from the later classes."""
+    inside = Path(os.path.relpath(out.resolve(), os.path.realpath(os.path.expanduser(source)))).parts
+    if inside and inside[0] in (pipe.categories or ()):
+        raise ValueError(
+            f"{out} lies within {source}, where {inside[0]!r} counts as a class: write the shards elsewhere"
+        )
 
 
 def index(

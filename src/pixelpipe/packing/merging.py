@@ -83,7 +83,7 @@ def in_order(spools: Sequence[Path]) -> Iterator[Staged]:
     """The entries of all ranks, in the pipe's order."""
     for folder in spools:
         os.listdir(folder)  # which has NFS forget what it has cached of the folder
-    return heapq.merge(*map(staged_entries, spools), key=lambda staged: staged.entry.place)
+    return heapq.merge(*map(staged_entries, spools), key=lambda staged: tuple(staged.entry.place))
 
 
 def merged_shards(entries: Iterable[Staged], limits: Limits) -> Iterator[MergedShard]:

@@ -8,10 +8,8 @@ code depends on, so it runs in every run, and the digest is of what it gave. A f
 from __future__ import annotations
 
 import hashlib
-import pickle
-import random
 import secrets
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -19,38 +17,31 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import PIL.Image
-import torch
 
-from pixelpipe.cache.results import ResultCache
 from pixelpipe.cache.serialize import UnpackableError
 from pixelpipe.cache.signature import Signature
 from pixelpipe.cache.value_hash import hash_column
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Objects
 from pixelpipe.chunks.context import Context
-from pixelpipe.chunks.lazy import Call, UnreadFile, settle
 from pixelpipe.fields import KEY
-from pixelpipe.formats.zip import InflatingStream
 from pixelpipe.order.indices import span
-from pixelpipe.packing.resizing import Shrink
+from pixelpipe.packing.user_code import (
+    calls_user,
+    detached,
+    global_generators,
+    is_dataset,
+    nodes_in,
+    start_of_tail,
+    takes_whole_samples,
+)
 from pixelpipe.packing.workers import Workers
 from pixelpipe.sources.base import Share, Source
 from pixelpipe.sources.blocks import CHUNK, SMALL_BLOCK, block_keys, blocks_of
 from pixelpipe.sources.node import Node
-from pixelpipe.sources.python_objects import Indexable, Items, runs_user_code
+from pixelpipe.sources.python_objects import Indexable, Items
 from pixelpipe.sources.tables.columns import ColumnSource
-from pixelpipe.sources.torchvision_datasets import NativeDataset
-from pixelpipe.stages.base import Stage, UserStage
-from pixelpipe.stages.declare import Declare
-from pixelpipe.stages.decode import Decode
-from pixelpipe.stages.flat_map import FlatMap
-from pixelpipe.stages.map import Map
-from pixelpipe.stages.rename import Rename
 from pixelpipe.stages.runner import StageRunner
-from pixelpipe.stages.select import Select
-from pixelpipe.stages.transform import TransformStage
-from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
 from pixelpipe.types import Ints
 
 _OF_FILES, _OF_PIXELS = 32, 8  # samples in a piece
@@ -75,9 +66,8 @@ class Piece:
         return len(self.chunk) + len(self.chunk.failures)
 
     def part(self, slots: range) -> Chunk:
-        part = self.chunk.take(
-            np.array([row for row, slot in enumerate(self.chunk.slots.tolist()) if slot in slots], int)
-        )
+        rows = [row for row, slot in enumerate(self.chunk.slots.tolist()) if slot in slots]
+        part = self.chunk.take(np.array(rows, np.int64))
         part.failures = [failure for failure in self.chunk.failures if failure.slot in slots]
         return part
 
@@ -89,13 +79,13 @@ class Pieces:
     """
 
     def __init__(self, node: Node, key: int, settings: str, max_count: int | None, rank: int, world: int) -> None:
-        nodes = list(_nodes_in(node))
-        stages, cut = node.stages, _start_of_tail(nodes)
-        first = next((place for place, stage in enumerate(stages) if _calls_user(stage)), cut)
+        nodes = list(nodes_in(node))
+        stages, cut = node.stages, start_of_tail(nodes)
+        first = next((place for place, stage in enumerate(stages) if calls_user(stage)), cut)
         self.tail = StageRunner(stages[cut:])
         self._late = StageRunner(stages[first:cut], self.tail.needed)  # from the first of the user's functions on
         self._early = StageRunner(stages[:first], self._late.needed)
-        self._decodes_early = first < cut and _takes_whole_samples(stages[first])
+        self._decodes_early = first < cut and takes_whole_samples(stages[first])
         signature = Signature(stages[cut:])
         self.settings = ascii([settings, signature.text, [sorted(one.schema.declared.items()) for one in stages[cut:]]])
         self._is_random = bool(signature.random)
@@ -103,11 +93,11 @@ class Pieces:
         self._max_count, self._rank, self._world = max_count, rank, world
 
         self._is_iterated = any(isinstance(one.source, Items) for one in nodes)
-        self._is_serial = self._is_iterated or any(_is_dataset(one.source) for one in nodes)
+        self._is_serial = self._is_iterated or any(is_dataset(one.source) for one in nodes)
         self._is_source_ours = not (
             self._is_serial
             or any(isinstance(one.source, Indexable | ColumnSource) for one in nodes)
-            or any(_calls_user(stage) for one in nodes[1:] for stage in one.stages)
+            or any(calls_user(stage) for one in nodes[1:] for stage in one.stages)
         )
         self._is_ours = self._is_source_ours and first == cut
         head = [*stages[:cut], *(stage for one in nodes[1:] for stage in one.stages)]
@@ -121,9 +111,9 @@ class Pieces:
             if self._is_ours:
                 yield from workers.map(lambda read: self._digested(self._run_head(read)), reads)
                 return
-            before = _global_generators()
+            before = global_generators()
             first = list(map(self._run_head, islice(reads, 1)))
-            if may_run_user_code and not self._is_serial and _global_generators() == before:
+            if may_run_user_code and not self._is_serial and global_generators() == before:
                 rest = workers.map(self._run_head, reads)
             elif self._is_source_ours:
                 rest = map(self._run_late, workers.map(self._run_early, reads))
@@ -180,12 +170,12 @@ class Pieces:
             if wanted is not None and isinstance(field, str) and field not in wanted and field != KEY:
                 del chunk.columns[field]
             elif type(column := chunk.columns[field]) is Objects and not column.types <= {str, int, float, bytes}:
-                values = chunk.each(partial(_detached, copies=not self._is_ours), column)
+                values = chunk.each(partial(detached, copies=not self._is_ours), column)
                 chunk.columns[field] = Objects(values)
         # A filter has left gaps in the slots, and a flat_map has repeated some.
         slots = np.array([*chunk.slots.tolist(), *(failure.slot for failure in chunk.failures)], np.int64)
-        ranks = np.argsort(np.argsort(slots, kind="stable")).astype(np.int64)
-        chunk.slots, moved = ranks[: len(chunk)], ranks[len(chunk) :].tolist()
+        places = np.argsort(np.argsort(slots, kind="stable")).astype(np.int64)
+        chunk.slots, moved = places[: len(chunk)], places[len(chunk) :].tolist()
         chunk.failures = [failure.moved(slot) for failure, slot in zip(chunk.failures, moved, strict=True)]
         return piece
 
@@ -204,74 +194,6 @@ class Pieces:
                 digest.update(secrets.token_bytes())  # nothing shows that such a value is the same in the next run
         piece.inputs = digest.hexdigest()[:32]
         return piece
-
-
-def _start_of_tail(nodes: Sequence[Node]) -> int:
-    """Of the first node's stages. A decoder of the user's is called by whichever stage first needs the pixels."""
-    stages = nodes[0].stages
-    start = len(stages)
-    if any(isinstance(stage, Decode) and _calls_user(stage) for node in nodes for stage in node.stages):
-        return start
-    for place, stage in reversed(list(enumerate(stages))):
-        if isinstance(stage, TransformStage | Shrink) and not _calls_user(stage):
-            start = place
-        elif not isinstance(stage, Select | Rename | Declare):
-            break
-    return start
-
-
-def _calls_user(stage: Stage) -> bool:
-    if isinstance(stage, UserStage):
-        module = str(getattr(getattr(stage.fn, "func", stage.fn), "__module__", ""))
-        return not module.startswith(("pixelpipe.datasets.", "pixelpipe.readers."))
-    if isinstance(stage, ResultCache):
-        return stage.has_foreign_code
-    return isinstance(stage, TransformStage | Decode) and bool(Signature(stage).foreign)
-
-
-def _takes_whole_samples(stage: Stage) -> bool:
-    return isinstance(stage, Map | FlatMap) and stage.field is None
-
-
-def _is_dataset(source: object) -> bool:
-    if isinstance(source, NativeDataset):
-        return source.runs_user_code()
-    return isinstance(source, Indexable) and runs_user_code(source.data)
-
-
-def _nodes_in(node: Node) -> Iterator[Node]:
-    yield node
-    for inner in [node.source] if isinstance(node.source, Node) else node.source.nodes:
-        yield from _nodes_in(inner)
-
-
-def _global_generators() -> bytes:
-    """Their states. Code that draws from them would give other results on several threads."""
-    return pickle.dumps([random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()])
-
-
-def _detached(value: object, copies: bool) -> object:
-    """A value that a worker can read later, and twice. The user's code may close a file or refill a buffer by then."""
-    if copies and isinstance(value, Call):
-        value = settle(value)
-    if isinstance(value, UnreadFile):
-        source = _detached(value.source, copies)
-        return value if source is value.source else UnreadFile(source, value.extension, value.decoder, value.kind)
-    if hasattr(value, "read") and not isinstance(value, FileSlice | MemoryStream | InflatingStream):
-        return MemoryStream(read_all(value), str(getattr(value, "name", "a stream")))
-    if not copies:
-        return value
-    if isinstance(value, np.ndarray):
-        return value.copy(order="K")
-    if isinstance(value, torch.Tensor):
-        return value.detach().to("cpu", copy=True)
-    if isinstance(value, PIL.Image.Image):
-        return value.copy()
-    if isinstance(value, bytearray | memoryview):
-        return bytes(value)
-    if type(value) is dict:
-        return {name: _detached(inner, copies) for name, inner in value.items()}
-    return [_detached(inner, copies) for inner in value] if type(value) is list else value
 
 
 def _joined(pieces: Iterable[Piece], size: int) -> Iterator[Piece]:

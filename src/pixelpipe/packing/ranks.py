@@ -84,9 +84,8 @@ class Ranks:
             thread.join(timeout())
         with suppress(RuntimeError, OSError):  # the job is done, whatever has become of the others
             self._store.write(f"left/{self.rank}", None)
-            self._store.read(
-                [f"left/{rank}" for rank in range(1 if self.rank else self.world)], timeout() * (not self.rank)
-            )
+            if self.rank == 0:
+                self._store.read([f"left/{rank}" for rank in range(self.world)], timeout())
         self._store = None
 
     def _wait(self, names: Sequence[str]) -> list[Json]:
@@ -105,11 +104,13 @@ class Ranks:
         with suppress(RuntimeError), self._using_store():
             while self._lost is None and not self._leaving.wait(timeout() / _BEATS):
                 self._store.count(f"beat/{self.rank}")
+                # Parsing a large file of annotations may hold the GIL for minutes.
+                timeouts = _TIMEOUTS_TO_START if self._steps < 2 else 1
                 for peer in [0] if self.rank else range(1, self.world):
                     beat = self._store.read([f"beat/{peer}"])
                     silences[peer], heard[peer] = silences[peer] + 1 if beat == heard.get(peer) else 0, beat
-                    if silences[peer] >= _BEATS:
-                        self._lost = f"rank {peer} has died, or has been silent for PIXELPIPE_TIMEOUT ({timeout():g} s)"
+                    if silences[peer] >= timeouts * _BEATS:
+                        self._lost = f"rank {peer} has died, or been silent for longer than PIXELPIPE_TIMEOUT allows"
                 self._look_for_failure()
 
     def _look_for_failure(self) -> None:
@@ -148,7 +149,7 @@ def _meet(launch: Launch, staging: Path) -> RankStore:
     network: Any = None
     if launch.launcher == "torchrun" and {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
         try:
-            network = next(dist.rendezvous("env://", timeout=timedelta(seconds=patience)))[0]
+            network = next(dist.rendezvous("env://", timeout=timedelta(seconds=patience)))[0]  # type: ignore[attr-defined]
         except RuntimeError as error:
             raise RuntimeError(f"the {launch.world} ranks could not meet ({error}): {_ADVICE}") from error
         network.set_timeout(timedelta(seconds=timeout()))

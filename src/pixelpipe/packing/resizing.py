@@ -55,20 +55,18 @@ class Shrink(Stage):
         groups = [*filter(None, [large, small]), *([row] for row, side in enumerate(sides) if side is None)]
 
         def work(number: int, part: Chunk) -> None:
-            originals = {
-                name: dict(zip(groups[number], part.columns[name], strict=True)) for name in self._images(part)
-            }
-            for name in originals:
-                part.columns[name] = Objects(
-                    [one.whole if isinstance(one, _Stored) else one for one in part.columns[name]]
-                )
+            originals = {}
+            for name in self._images(part):
+                values = part.columns[name].values()
+                originals[name] = dict(zip(groups[number], values, strict=True))
+                part.columns[name] = Objects([one.whole if isinstance(one, _Stored) else one for one in values])
             if groups[number] is large or (groups[number] is not small and self._is_large(part)):
                 self.resize.run(part, context)
                 finish = self._encoded
             else:
                 finish = _unchanged
-            for name, values in originals.items() if len(part) else ():
-                files = part.each(finish, part.columns[name], map(values.get, part.slots.tolist()))
+            for name, by_slot in originals.items() if len(part) else ():
+                files = part.each(finish, part.columns[name], map(by_slot.get, part.slots.tolist()))
                 part.columns[name] = Objects(files)
 
         chunk.in_parts(groups, work)
