@@ -34,7 +34,7 @@ def test_every_bad_file_is_named_and_the_status_says_so(run, pets, kind):
     (pets / "cat/it's empty.jpg").touch()
     source = pets if kind in (None, "shards") else pack(pets, kind)
     if kind == "shards":
-        run("pack", pets, source := "shards", "--no-shuffle")
+        source = pp.write_shards(pp.folder(pets, decoder=None), "shards/%d.tar").parent
     report = run("check", source, "--json", status=1).json
     assert [bad["key"].removesuffix(".jpg") for bad in report["bad"]] == ["cat/it's empty", "dog/cut"]
     assert "truncated" in report["bad"][1]["error"]

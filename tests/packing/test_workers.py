@@ -88,8 +88,8 @@ PIPES = {
     "global generator": lambda root: pp.folder(root).map(lambda _: random.random(), field="label"),
     "mapped transform": lambda root: pp.folder(root).map(T.RandomCrop(9), field="image"),
     "uneven fields": lambda root: pp.Pipe(
-        [{"image": textured(3), **({"a": 1} if row % 5 else {}), "b": 2} for row in range(40)]
-    ).transform(T.ElasticTransform()),
+        [{"image": textured(3).float(), **({} if row % 3 else {"a": 1}), "b": 2} for row in range(40)]
+    ).transform(T.Resize(5)),
 }
 
 
