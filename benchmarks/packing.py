@@ -151,7 +151,7 @@ def main():
     parts = ["speed", "memory", "column"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of class folders of JPEG files")
-    parser.add_argument("--count", type=int, default=2000, help="images in a run; the folder's are repeated")
+    parser.add_argument("--count", type=int, default=2500, help="images in a run; the folder's are repeated")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()

@@ -8,7 +8,8 @@ import struct
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from typing import IO
 
 import numpy as np
@@ -28,6 +29,7 @@ _LONGEST_JPEG_SIDE = 65_500
 _APP2, _START_OF_SCAN = 0xE2, 0xDA
 _ICC = b"ICC_PROFILE\0"
 _PNG_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
+_scratch: ContextVar[IO[bytes]] = ContextVar("scratch")
 
 
 def versions() -> list[str | None]:
@@ -77,12 +79,22 @@ def _as_pil(planes: Array, padded: bool) -> Image.Image:
     return Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)
 
 
+@contextmanager
+def without_gil() -> Iterator[None]:
+    """Within it, this thread's JPEGs go through a file. Pillow lets go of the GIL only if it writes to a descriptor."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.callback(_scratch.reset, _scratch.set(stack.enter_context(_unnamed_file())))
+        yield
+
+
 def _jpeg(image: Image.Image, quality: int, profile: bytes | None) -> bytes:
-    """Pillow lets go of the GIL only if it writes to a descriptor. It does not notice a write that falls short."""
-    with suppress(OSError), _unnamed_file() as file:
-        image.save(file, "JPEG", quality=quality, icc_profile=profile)
-        if (data := os.pread(file.fileno(), file.tell(), 0)).endswith(b"\xff\xd9"):
-            return data
+    if (file := _scratch.get(None)) is not None:
+        with suppress(OSError):
+            file.seek(0)
+            image.save(file, "JPEG", quality=quality, icc_profile=profile)
+            if (data := os.pread(file.fileno(), file.tell(), 0)).endswith(b"\xff\xd9"):  # or a write fell short
+                return data
     image.save(memory := io.BytesIO(), "JPEG", quality=quality, icc_profile=profile)
     return memory.getvalue()
 

@@ -13,6 +13,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.failures import UNNAMED, Failure, blames_sample
 from pixelpipe.errors import SampleError
 from pixelpipe.fields import KEY, Schema
+from pixelpipe.image import encoders
 from pixelpipe.packing.files import checked
 from pixelpipe.packing.pieces import Piece
 from pixelpipe.packing.spool import EarlierRun, Entry
@@ -63,6 +64,7 @@ class PieceEncoder:
                 yield Task(piece, first, [], slots)
             first += length
 
+    @encoders.without_gil()
     def encode(self, task: Task) -> list[Outcome]:
         """One for each of the task's samples, good or bad, in order."""
         piece, first, kept, slots = task

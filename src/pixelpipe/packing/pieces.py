@@ -22,7 +22,7 @@ from pixelpipe.cache.serialize import UnpackableError
 from pixelpipe.cache.signature import Signature
 from pixelpipe.cache.value_hash import hash_column
 from pixelpipe.chunks.chunk import Chunk
-from pixelpipe.chunks.columns import Objects
+from pixelpipe.chunks.columns import Arrays, Column, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.fields import KEY
 from pixelpipe.order.indices import span
@@ -188,12 +188,21 @@ class Pieces:
         digest = hashlib.sha256(ascii([self.settings, piece.place, len(piece), failures]).encode())
         digest.update(chunk.keys.tobytes() if self._is_random else b"")
         for field, column in chunk.columns.items() if len(chunk) else ():
-            keys, errors = hash_column(column, ascii(field))
-            digest.update(keys.tobytes() + ascii({row: str(error) for row, error in errors.items()}).encode())
-            if any(isinstance(error, UnpackableError) for error in errors.values()):
-                digest.update(secrets.token_bytes())  # nothing shows that such a value is the same in the next run
+            digest.update(hashlib.sha256(ascii(field).encode() + _content(column)).digest())
         piece.inputs = digest.hexdigest()[:32]
         return piece
+
+
+def _content(column: Column) -> bytes:
+    """Bytes that change whenever a value does. Keys and labels take no Python for each row."""
+    if isinstance(column, Arrays):
+        return ascii([column.array.dtype, column.array.shape[1:]]).encode() + column.array[column.rows].tobytes()
+    if isinstance(column, Objects) and column.types <= {str, int}:
+        return ascii(column.values()).encode()
+    keys, errors = hash_column(column, "")
+    if any(isinstance(error, UnpackableError) for error in errors.values()):
+        return secrets.token_bytes()  # nothing shows that such a value is the same in the next run
+    return keys.tobytes() + ascii({row: str(error) for row, error in errors.items()}).encode()
 
 
 def _joined(pieces: Iterable[Piece], size: int) -> Iterator[Piece]:

@@ -134,6 +134,8 @@ class ShardFile:
         block, self._waiting, self._buffered = b"".join(self._waiting), [], 0
         self._file.write(block)
         self._md5.update(block)
+        with suppress(AttributeError, OSError):  # Linux starts to write it out, so that `finish` has little to wait for
+            os.posix_fadvise(self._file.fileno(), self._file.tell() - len(block), len(block), os.POSIX_FADV_DONTNEED)
 
 
 def write_index(
