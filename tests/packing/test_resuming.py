@@ -82,6 +82,19 @@ def test_no_stale_shard_is_kept(own, tmp_path, encodes, monkeypatch, change):
     assert contents(write(pipe, tmp_path / "out", **options).parent) == fresh(pipe, tmp_path, **options)
 
 
+@pytest.mark.parametrize("step", ["RandomCrop", "CenterCrop"])
+def test_no_shard_of_another_albumentations_pipeline_is_kept(many, tmp_path, encodes, step):
+    A = pytest.importorskip("albumentations")
+
+    def job(side, name):
+        torch.manual_seed(0)
+        pipe = pp.folder(many).transform(A.Compose([getattr(A, step)(side, side)]))
+        return contents(write(pipe, tmp_path / name).parent)
+
+    encodes.interrupt(100, lambda: job(24, "out"))
+    assert job(16, "out") == job(16, "fresh")
+
+
 def test_what_the_users_code_gives_decides_what_is_kept(many, tmp_path, encodes, monkeypatch):
     pipe = pp.folder(many).map(lambda label: label + OFFSET["label"] * (label == 1), "label").transform(T.Resize(24))
     encodes.interrupt(100, lambda: write(pipe, tmp_path / "out"))

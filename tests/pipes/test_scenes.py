@@ -231,3 +231,23 @@ def test_the_surveys_judge_scenes_by_a_sample(tmp_path, monkeypatch):
     masks = {"paired": {"segmentation": tmp_path / "masks"}, "categories": ["land", "water"], "bits": None}
     with pytest.raises(ValueError, match=r"palette=\[0, 255\]"):
         epoch(pp.folder(tmp_path / "images", **masks).transform(CROP), on_error="skip")
+
+
+def test_a_scene_over_the_pixel_limit_goes_into_a_shard_unless_it_is_cut_off(scenes, tmp_path):
+    pipe = pp.folder(scenes / "images", paired={"segmentation": scenes / "masks"})
+    sample = pp.webdataset(pp.write_shards(pipe, tmp_path / "part-%d.tar")).transform(CROP)[0]
+    assert np.array_equal(classes_of(sample["image"]), sample["segmentation"])
+    (tmp_path / "cut").mkdir()
+    (tmp_path / "cut/a.tif").write_bytes((scenes / "images/a.tif").read_bytes()[:-99])
+    with pytest.raises(pp.DecodeError, match="truncated"):
+        pp.write_shards(pp.folder(tmp_path / "cut"), tmp_path / "cut-%d.tar")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_albumentations_gives_its_own_result_on_a_tiff_of_any_type(tmp_path, dtype):
+    A = pytest.importorskip("albumentations")
+    pixels = noise(3, dtype, 37, 53).transpose(1, 2, 0)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", tile=(16, 16))
+    steps = A.Compose([A.CenterCrop(21, 30), A.HorizontalFlip(p=1), A.Resize(9, 14, interpolation=0)])
+    (batch,) = pp.Loader(pp.folder(tmp_path, bits=None).transform(steps))
+    assert np.array_equal(batch["image"][0].numpy().transpose(1, 2, 0), steps(image=pixels)["image"])

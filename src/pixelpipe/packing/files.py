@@ -10,6 +10,7 @@ from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.decoder import ARRAY, decode_tensor
 from pixelpipe.image.encoders import JPEG
 from pixelpipe.image.errors import DecodeError, name_of, raise_first
+from pixelpipe.image.layout_cache import layout_of
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.storage.streams import MemoryStream, read_all
 
@@ -43,6 +44,8 @@ def checked(value: object) -> object:
         if data.startswith(JPEG) and _core.is_whole_jpeg(data):
             raise_first(ImageBatch([file.source], DecodeOptions(exif=exif)).errors)
             return file
+        if (layout := layout_of(data, name_of(file.source))) is not None and layout.is_scene:
+            return file  # it may be too large to decode, and its layout shows that it is not cut off
         try:
             decode_tensor(file.source, DecodeOptions(None, exif))
         except DecodeError:

@@ -27,6 +27,7 @@ from pixelpipe.stages.rename import Rename
 from pixelpipe.stages.select import Select
 from pixelpipe.stages.transform import TransformStage
 from pixelpipe.storage.streams import FileSlice, MemoryStream, read_all
+from pixelpipe.transforms.adapters.albumentations.pipeline import Pipeline
 
 
 def start_of_tail(nodes: Sequence[Node]) -> int:
@@ -49,6 +50,9 @@ def calls_user(stage: Stage) -> bool:
         return not module.startswith(("pixelpipe.datasets.", "pixelpipe.readers."))
     if isinstance(stage, ResultCache):
         return stage.has_foreign_code
+    parts = stage.chain.modules() if isinstance(stage, TransformStage) else ()
+    if any(isinstance(part, Pipeline) and part.description() is None for part in parts):
+        return True  # its signature does not show its settings
     return isinstance(stage, TransformStage | Decode) and bool(Signature(stage).foreign)
 
 
