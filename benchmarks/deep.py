@@ -87,14 +87,16 @@ def with_albumentations(folder, read, bands):
     return epoch
 
 
-def with_rasterio(path):
-    """The file stays open. GDAL's cache of blocks is as large as a crop needs: it would otherwise grow by gigabytes."""
+def with_rasterio(path, cached):
+    """The file stays open. GDAL's cache holds all of it decoded, or as for a set larger than memory, a crop's tiles."""
     import rasterio
     from rasterio.windows import Window
 
     warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-    os.environ["GDAL_CACHEMAX"] = "16"
+    rasterio.env.set_gdal_config("GDAL_CACHEMAX", (1024 if cached else 16) << 20)
     scene, rng = rasterio.open(path), np.random.default_rng(0)
+    for _, window in scene.block_windows() if cached else ():
+        scene.read(window=window)
     batch = np.empty((BATCH, SCENE_BANDS, CROP, CROP), np.float32)
 
     def epoch():
@@ -119,14 +121,14 @@ def peak_memory(folder):
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def compare(title, bar, *contenders):
+def compare(title, *contenders):
     times = [[] for _ in contenders]
     for _, (epoch, own) in itertools.product(range(ROUNDS + 1), zip(contenders, times, strict=True)):
         started = time.process_time()
         count = epoch()
         own.append((time.process_time() - started) / count * 1000)
     mine, theirs = (statistics.median(own[1:]) for own in times)
-    print(f"| {title} | {mine:.2f} | {theirs:.2f} | {theirs / mine:.2f} | {bar} |", flush=True)
+    print(f"| {title} | {mine:.2f} | {theirs:.2f} | {theirs / mine:.2f} |", flush=True)
 
 
 def main():
@@ -139,14 +141,16 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         write(root, folder)
-        print("| job | ms an image | the other's | times as fast | bar |\n|---|---|---|---|---|")
+        print("| job | ms an image | the other's | times as fast |\n|---|---|---|---|")
         peer = with_albumentations(root / "xrays", lambda path: cv2.imread(path, cv2.IMREAD_UNCHANGED), 1)
-        compare("16-bit grey PNG of 1024², against OpenCV", 2.5, ours(root / "xrays", recipe, 1), peer)
+        compare("16-bit grey PNG of 1024², against OpenCV", ours(root / "xrays", recipe, 1), peer)
         peer = with_albumentations(root / "patches", tifffile.imread, 13)
-        compare("TIFF of 13 bands and 264², against tifffile", 2, ours(root / "patches", recipe, 13), peer)
-        compare("512² crops of 8192², against 1024²", 0.5, crops(root / "large"), crops(root / "small"))
+        compare("TIFF of 13 bands and 264², against tifffile", ours(root / "patches", recipe, 13), peer)
+        compare("512² crops of 8192², against 1024²", crops(root / "large"), crops(root / "small"))
         if importlib.util.find_spec("rasterio"):
-            compare("the same, against rasterio", 1, crops(root / "large"), with_rasterio(root / "large/scene.tif"))
+            for title, cached in [("rasterio", False), ("rasterio with the scene in GDAL's cache", True)]:
+                peer = with_rasterio(root / "large/scene.tif", cached)
+                compare(f"the same, against {title}", crops(root / "large"), peer)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
             large, small = pool.map(peak_memory, [root / "large", root / "small"])
         print(f"\nPeak memory: {large:.0f} MB for crops of 8192², and {small:.0f} MB for crops of 1024²")
