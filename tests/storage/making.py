@@ -58,4 +58,7 @@ def files_in(folder):
 
 
 def size_of(folder):
-    return sum(path.stat().st_size for path in files_in(folder))
+    try:
+        return sum(path.stat().st_size for path in files_in(folder))
+    except FileNotFoundError:  # another thread has renamed or evicted a file
+        return size_of(folder)
