@@ -112,7 +112,7 @@ def _profile(original: bytes, channels: int) -> bytes | None:
         parts = (original[start + 4 : end] for marker, start, end in jpeg_segments(original) if marker == _APP2)
         numbered = sorted(part[len(_ICC) :] for part in parts if part.startswith(_ICC))
         profile = b"".join(part[2:] for part in numbered)  # after its number, and the count of them
-    else:
+    elif channels <= 4:  # of more, Pillow would log an error
         with suppress(DecodeError):  # a TIFF that only tifffile reads
             profile = PillowImage(original, "", None, False).image.info.get("icc_profile")
     if isinstance(profile, bytes) and profile[16:20] == (b"RGB " if channels > 2 else b"GRAY"):
