@@ -133,6 +133,7 @@ void to_grey(Image& image, Grey method, int channels, Workspace& workspace) {
 
 void saturate(Image& image, double factor, Workspace& workspace) {
   if (image.planes == 1) return;
+  factor = std::min(factor, 256.0);  // which takes all but grey to an end; with far more, floats would lose the grey
   settle(image, workspace);
   uint8_t* const grey = workspace.temporary<uint8_t>(image.area());
   write_grey<Grey::kWeighted>(image, grey);

@@ -10,6 +10,9 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
 from pixelpipe import transforms as T
+from pixelpipe.image.batch import ImageBatch
+from pixelpipe.image.options import DecodeOptions
+from pixelpipe.image.program import Program
 from pixelpipe.order.keys import fold, unit
 from tests.image.support import encoded, gap, pillow, run, textured
 
@@ -178,3 +181,12 @@ def test_noise_is_the_stated_function_of_its_key(key):
     expected[:, 3:83, 7:108] = np.sqrt(-2 * np.log(1 - draws[..., 0])) * np.cos(2 * np.pi * draws[..., 1])
     build = steps(step("to_float", 1.0), step("erase", 3, 7, 80, 101, None, np.array([key])))
     assert gap(run(image, build), expected).max() < 5e-6
+
+
+def test_grey_stays_as_it_is_under_any_opencv_saturation():
+    grey = np.arange(255, dtype=np.uint8).reshape(1, 15, 17).repeat(3, 0)
+    batch, out = ImageBatch([grey], DecodeOptions()), np.empty_like(grey)
+    program = Program(batch.heights, batch.widths, 3)
+    program.add("opencv_saturation", 1e9)
+    batch.run([(program, [out])])
+    assert np.array_equal(out, grey)
