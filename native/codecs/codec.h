@@ -53,10 +53,13 @@ inline int pixel_bytes(Content content) { return content == Content::kSamples ? 
 // The length of a side when decoded at 1/shrink.
 inline int shrunk(int side, int shrink) { return (side + shrink - 1) / shrink; }
 
+class SeekTable;
+
 struct Request {
   Rect region;     // in shrunk pixels; not empty, and inside the image
   int shrink = 1;  // 1, 2, 4 or 8, up to Header::largest_shrink
   Content content = Content::kColour;
+  SeekTable* seek_table = nullptr;  // changes no result
 };
 
 // Whether the request is valid for this image, and each of its planes has the region's size.

@@ -14,6 +14,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const jpeg::Status checked = decoder.check(data, size);
   const char* violation = testing::find_inconsistency(decoder, {data, data + size}, random, status);
   if (!violation && status == jpeg::Status::kOk && checked != status) violation = "it decodes, but fails the check";
+  if (!violation && testing::seek_points_change_a_result(decoder, {data, data + size}, random, 4)) {
+    violation = "seek points change a result";
+  }
   if (violation) {
     std::fprintf(stderr, "%s\n", violation);
     std::abort();

@@ -100,7 +100,7 @@ TEST(most_tokens_of_a_photograph_come_from_lanes_that_started_at_a_guess) {
   CHECK(jpeg::Parser(file.data(), file.size(), frame).read_start() == Status::kOk);
   CHECK(stream.load(file.data(), file.size(), frame, jpeg::Lanes::kMaxOverrun) == Status::kOk);
   const auto scanner = std::make_unique<jpeg::Scanner>();
-  scanner->start(frame, stream, 0);
+  scanner->start(frame, stream, {{}, 0, frame.mcus(), 0, stream.size() * 8, false, nullptr}, false);
   int guessed = 0, known = 0;
   for (bool ended = false; !ended;) {
     const jpeg::Piece piece = scanner->next(1, 1);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codecs/seek_table.h"
 #include "common/cpu.h"
 
 namespace pixelpipe::testing {
@@ -34,14 +35,15 @@ Picture Picture::crop(const Rect& region) const {
   return part;
 }
 
-Picture decode(codecs::Codec& codec, const Bytes& file, const Rect& region, int shrink, Content content) {
+Picture decode(codecs::Codec& codec, const Bytes& file, const Rect& region, int shrink, Content content,
+               codecs::SeekTable* seek_table) {
   const Bytes exact = file;  // has no spare capacity to hide a read past the end
   Picture picture = {Status::kOk, region.width, region.height, {}};
   const int row_bytes = region.width * pixel_bytes(content);
   picture.planes.assign(header_of(codec, exact).planes(content), Bytes(row_bytes * region.height));
   std::vector<Plane> planes;
   for (Bytes& plane : picture.planes) planes.push_back({plane.data(), row_bytes, row_bytes, region.height});
-  const Status status = codec.decode(exact.data(), exact.size(), {region, shrink, content}, planes.data());
+  const Status status = codec.decode(exact.data(), exact.size(), {region, shrink, content, seek_table}, planes.data());
   picture.status = status == Status::kDim ? Status::kOk : status;
   if (picture.status != Status::kOk) picture.planes.clear();
   return picture;
@@ -81,6 +83,21 @@ const char* find_inconsistency(codecs::Codec& codec, const Bytes& file, Random& 
     if (!(decode(codec, file, region, shrink, content) == part)) return "the levels differ on a region";
   }
   return nullptr;
+}
+
+bool seek_points_change_a_result(codecs::Codec& codec, const Bytes& file, Random& random, int regions) {
+  const codecs::Header header = header_of(codec, file);
+  codecs::SeekTable table(8 << random.between(4, 12));
+  const std::vector<Level> levels = supported_levels();
+  for (int i = 0; i < regions; ++i) {
+    set_cpu_level(levels[random.between(0, static_cast<int>(levels.size()) - 1)]);
+    const int shrink = std::min(1 << std::max(0, random.between(-4, 3)), header.largest_shrink);
+    const auto side = [&](int full) { return codecs::shrunk(std::clamp(full, 1, kMaxSide), shrink); };
+    const Rect region = random_region(side(header.width), side(header.height), random);
+    if (!(decode(codec, file, region, shrink, Content::kColour, &table) == decode(codec, file, region, shrink)))
+      return true;
+  }
+  return false;
 }
 
 }  // namespace pixelpipe::testing

@@ -21,7 +21,7 @@ struct Picture {
 };
 
 Picture decode(codecs::Codec& codec, const Bytes& file, const Rect& region, int shrink = 1,
-               codecs::Content content = codecs::Content::kColour);
+               codecs::Content content = codecs::Content::kColour, codecs::SeekTable* seek_table = nullptr);
 Picture decode_whole(codecs::Codec& codec, const Bytes& file, int shrink = 1,
                      codecs::Content content = codecs::Content::kColour);
 
@@ -30,5 +30,8 @@ Rect random_region(int width, int height, Random& random);
 // For any bytes at all: every level gives the same status and pixels, and a region of an image that decodes is that
 // part of the whole. Returns what was violated, or null. `status` is that of the whole image.
 const char* find_inconsistency(codecs::Codec& codec, const Bytes& file, Random& random, codecs::Status& status);
+
+// Decodes so many regions in turn, with a table of a random size and without, at random levels.
+bool seek_points_change_a_result(codecs::Codec& codec, const Bytes& file, Random& random, int regions);
 
 }  // namespace pixelpipe::testing

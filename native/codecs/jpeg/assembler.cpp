@@ -33,17 +33,18 @@ auto accumulator_for(const Frame& frame) {
 
 }  // namespace
 
-int Assembler::start(const Frame& frame, Painter& painter) {
+void Assembler::start(const Frame& frame, const Span& span, Painter& painter, SeekPoints& points) {
   frame_ = &frame;
   painter_ = &painter;
-  const Rect& mcus = painter.mcus();
-  interval_mcus_ = frame.restart_interval ? frame.restart_interval : frame.mcus();
-  interval_ = (mcus.top * frame.mcus_across + mcus.left) / interval_mcus_;
-  predicted_ = interval_ * interval_mcus_;
+  points_ = &points;
+  span_ = span;
+  interval_mcus_ = span.is_excerpt ? span.mcus.width : frame.interval_mcus();
+  interval_ = span.first / interval_mcus_;
+  predicted_ = span.first;
+  predictors_ = span.predictors[0];
   started_ = predicted_ * frame.blocks_per_mcu;
-  end_ = ((mcus.bottom() - 1) * frame.mcus_across + mcus.right()) * frame.blocks_per_mcu;
-  begin_batch(mcus.top, mcus.left);
-  return interval_;
+  end_ = number_of(span.mcus.bottom() - 1, painter.mcus().right()) * frame.blocks_per_mcu;
+  begin_batch(span.mcus.top, painter.mcus().left);
 }
 
 void Assembler::begin_batch(int row, int column) {
@@ -52,11 +53,12 @@ void Assembler::begin_batch(int row, int column) {
   batch_tokens_ = 0;
   // The widest IDCT takes two blocks at a time.
   batch_mcus_ = std::min(Painter::kMaxBlocks / frame_->blocks_per_mcu / 2 * 2, painter_->mcus().right() - column);
-  if (painter_->needs_ac()) std::fill_n(blocks_ + kBlockSize, batch_mcus_ * frame_->blocks_per_mcu * kBlockSize, 0);
+  if (painter_->needs_ac() && !done())
+    std::fill_n(blocks_ + kBlockSize, batch_mcus_ * frame_->blocks_per_mcu * kBlockSize, 0);
 }
 
 bool Assembler::finish_batch() {
-  const int mcu = batch_row_ * frame_->mcus_across + batch_column_;
+  const int mcu = number_of(batch_row_, batch_column_);
   if (!predict(mcu, nullptr) || !predict(mcu + batch_mcus_, blocks_ + kBlockSize)) return false;
   const bool mostly_flat = batch_tokens_ < 2 * batch_mcus_ * frame_->blocks_per_mcu;
   if (!painter_->add_blocks(blocks_ + kBlockSize, batch_row_, batch_column_, batch_mcus_, mostly_flat)) return false;
@@ -73,10 +75,13 @@ bool Assembler::predict(int mcu, int16_t* blocks) {
   const auto accumulate = blocks ? accumulator_for<true>(*frame_) : accumulator_for<false>(*frame_);
   while (predicted_ < mcu) {
     const int into_interval = predicted_ % interval_mcus_;
-    if (into_interval == 0) std::fill_n(predictors_, kMaxComponents, 0);
-    const int count = std::min(mcu - predicted_, interval_mcus_ - into_interval);
-    accumulate(*frame_, next_difference_, count, predictors_, blocks);
+    if (into_interval == 0) {
+      predictors_ = span_.is_excerpt ? span_.predictors[predicted_ / interval_mcus_ - span_.mcus.top] : Predictors{};
+    }
+    const int count = std::min(std::min(mcu, points_->next_unpredicted()) - predicted_, interval_mcus_ - into_interval);
+    accumulate(*frame_, next_difference_, count, predictors_.data(), blocks);
     predicted_ += count;
+    if (predicted_ == points_->next_unpredicted()) points_->note_predictors(predictors_);
     next_difference_ += count * frame_->blocks_per_mcu;
     if (blocks) blocks += count * frame_->blocks_per_mcu * kBlockSize;
     // Far beyond any picture's, and far enough from overflow for another piece.
@@ -89,7 +94,9 @@ bool Assembler::predict(int mcu, int16_t* blocks) {
 
 // Each interval's fence must come just after its last MCU, and nothing else may happen in the blocks that are read.
 bool Assembler::check_events(const Piece& piece, int first_block) {
-  const auto next_fence = [&] { return int64_t{interval_ + 1} * interval_mcus_ * frame_->blocks_per_mcu; };
+  const auto next_fence = [&] {
+    return (span_.is_excerpt ? span_.last : int64_t{interval_ + 1} * interval_mcus_) * frame_->blocks_per_mcu;
+  };
   const uint16_t* const starts = starts_;
   const uint16_t* const starts_end = starts + (started_ - first_block);
   for (const Event* event = piece.events; event != piece.events_end; ++event) {
@@ -105,17 +112,26 @@ bool Assembler::check_events(const Piece& piece, int first_block) {
   return std::min(started_, end_) <= next_fence();
 }
 
+void Assembler::note_positions(const Piece& piece, int first_block) {
+  while (true) {
+    const int64_t block = int64_t{points_->next_unplaced()} * frame_->blocks_per_mcu;
+    if (block >= started_ || block > end_) return;
+    points_->note_position(piece.position_before(starts_[block - first_block]));
+  }
+}
+
 bool Assembler::add(const Piece& piece) {
   const int per_mcu = frame_->blocks_per_mcu, first = started_;
   started_ += kernels().find_blocks(piece.tokens, starts_, differences_ + (first - predicted_ * per_mcu));
   next_difference_ = differences_;
   if (!check_events(piece, first)) return false;
+  note_positions(piece, first);
 
   const auto token_of = [&](int block) {
     return block < first ? 0 : block < started_ ? starts_[block - first] : piece.tokens.count;
   };
   while (!done()) {
-    const int mcu = batch_row_ * frame_->mcus_across + batch_column_;
+    const int mcu = number_of(batch_row_, batch_column_);
     const int begin = mcu * per_mcu, end = begin + batch_mcus_ * per_mcu;
     if (painter_->needs_ac()) {
       // The piece may take up a batch, and even a block, that the last one began.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
+#include "common/simd.h"
 
 namespace pixelpipe::jpeg {
 
@@ -29,6 +30,33 @@ Status Bitstream::load(const uint8_t* file, size_t size, const Frame& frame, siz
   }
   std::fill_n(out, slack, 0);
   return fences_.size() >= intervals ? Status::kOk : Status::kCorrupt;
+}
+
+void Bitstream::begin_excerpt(const Bitstream& whole, size_t slack) {
+  bytes_.reserve(whole.size() + kFenceBytes + slack)[0] = 0;
+  appended_ = 0;
+}
+
+// Whole bytes are written, from the one that is partly filled on. Both streams' slack takes the excess.
+void Bitstream::append(const Bitstream& whole, uint64_t from, uint64_t to) {
+  using Words = uint64_t __attribute__((vector_size(16)));
+  const unsigned filled = appended_ % 8, shift = (from - filled) % 8;
+  const uint8_t* const in = whole.data() + (from - filled) / 8;
+  uint8_t* const out = bytes_.data() + appended_ / 8;
+  const uint8_t kept = out[0] & ~(0xFF >> filled);
+  const uint64_t high = 0x0101010101010101 * uint64_t{static_cast<uint8_t>(0xFF << shift)};
+  for (size_t i = 0; i <= (filled + to - from) / 8; i += sizeof(Words)) {
+    store(out + i, (pixelpipe::load<Words>(in + i) << shift & high) |
+                       (pixelpipe::load<Words>(in + i + 1) >> (8 - shift) & ~high));
+  }
+  out[0] = kept | (out[0] & 0xFF >> filled);
+  appended_ += to - from;
+}
+
+void Bitstream::end_excerpt(size_t slack) {
+  fences_.assign(1, (appended_ + 7) / 8);
+  bytes_.data()[appended_ / 8] |= 0xFF >> appended_ % 8;
+  std::fill_n(std::fill_n(bytes_.data() + size(), kFenceBytes, 0xFF), slack, 0);
 }
 
 }  // namespace pixelpipe::jpeg

@@ -26,6 +26,11 @@ class Bitstream {
   // Checks that every marker up to the end of the image is there and in order. `slack` zeros follow the last fence.
   Status load(const uint8_t* file, size_t size, const Frame& frame, size_t slack);
 
+  // Or it is made of runs of another's bits, in rising order, as one interval.
+  void begin_excerpt(const Bitstream& whole, size_t slack);
+  void append(const Bitstream& whole, uint64_t from, uint64_t to);
+  void end_excerpt(size_t slack);
+
   const uint8_t* data() const { return bytes_.data(); }
   size_t size() const { return fences_.back(); }
   // Where the fence after each interval starts.
@@ -37,6 +42,7 @@ class Bitstream {
  private:
   Scratch<uint8_t> bytes_;
   std::vector<size_t> fences_;
+  uint64_t appended_ = 0;  // in bits
 };
 
 }  // namespace pixelpipe::jpeg

@@ -27,10 +27,16 @@ class Decoder::Impl {
     if (Status status = stream.load(data, size, frame, Lanes::kMaxOverrun); status != Status::kOk) return status;
 
     painter_.start(frame, request.region, request.shrink, planes);
-    scanner_.start(frame, stream, assembler_.start(frame, painter_));
-    while (!assembler_.done()) {
-      if (!assembler_.add(scanner_.next(assembler_.blocks_wanted(), assembler_.blocks_left()))) return Status::kCorrupt;
+    Rect wanted = painter_.mcus();
+    points_.start(request.seek_table, data, size, frame, stream, wanted);
+    if (const std::optional<Span> known = points_.cut(wanted, Lanes::kMaxOverrun, excerpt_)) {
+      if (!paint(frame, excerpt_, *known)) return Status::kCorrupt;
+      wanted.top += known->mcus.height;
+      wanted.height -= known->mcus.height;
     }
+    if (wanted.height == 0) return Status::kOk;
+    if (!paint(frame, stream, points_.seek(wanted))) return Status::kCorrupt;
+    points_.keep_noted();
     return Status::kOk;
   }
 
@@ -52,7 +58,17 @@ class Decoder::Impl {
   }
 
  private:
-  Bitstream stream_;
+  bool paint(const Frame& frame, const Bitstream& stream, const Span& span) {
+    assembler_.start(frame, span, painter_, points_);
+    scanner_.start(frame, stream, span, points_.next_unplaced() <= span.last);
+    while (!assembler_.done()) {
+      if (!assembler_.add(scanner_.next(assembler_.blocks_wanted(), assembler_.blocks_left()))) return false;
+    }
+    return true;
+  }
+
+  Bitstream stream_, excerpt_;
+  SeekPoints points_;
   Scanner scanner_;
   Assembler assembler_;
   Scans scans_;

@@ -31,9 +31,10 @@ PP_INLINE uint32_t advance(const HuffmanTables& tables, uint32_t& state, uint64_
 
 }  // namespace
 
-void Lanes::prepare(const Frame& frame, const Bitstream& stream) {
+void Lanes::prepare(const Frame& frame, const Bitstream& stream, bool locates) {
   tables_.build(frame);
   stream_ = &stream;
+  locates_ = locates;
 }
 
 void Lanes::start(int lane, const Cursor& cursor) {
@@ -47,6 +48,19 @@ void Lanes::start(int lane, const Cursor& cursor) {
 Cursor Lanes::end(int lane) const {
   const uint32_t state = states_[lane][kLead + lengths_[lane] - 1];
   return {static_cast<uint64_t>(bytes_[lane] - stream_->data()) * 8 + (state & kConsumedMask), state};
+}
+
+uint64_t Lanes::position_before(int lane, int token) const {
+  if (token == 0) return origins_[lane];
+  const uint32_t* const states = states_[lane] + kLead;
+  const int group = (token - 1) / kGroup * kGroup;
+  const uint64_t origin = origins_[lane] / 8;
+  const uint16_t advanced = addresses_[lane][group] - reinterpret_cast<uintptr_t>(stream_->data() + origin);
+  const uint64_t loaded = (origin + advanced) * 8;
+  if ((states[group] & kConsumedMask) != kCareful) return loaded + (states[token - 1] & kConsumedMask);
+  Cursor cursor = {loaded + states[group - 1] % 8, states[group - 1]};
+  for (int passed = group; passed < token; ++passed) step(cursor, passed, nullptr);
+  return cursor.position;
 }
 
 // Decodes one token of any kind, and returns the last bits consumed.
@@ -83,6 +97,7 @@ uint16_t Lanes::step(Cursor& cursor, int token, std::vector<Event>* events) cons
 __attribute__((noinline)) void Lanes::run_carefully(int lane, int from, int to) {
   uint32_t* const states = states_[lane] + kLead;
   Cursor cursor = {static_cast<uint64_t>(bytes_[lane] - stream_->data()) * 8 + states[from - 1] % 8, states[from - 1]};
+  if (locates_) addresses_[lane][from] = reinterpret_cast<uintptr_t>(bytes_[lane]);
   for (int token = from; token < to; ++token) {
     bits_[lane][token] = step(cursor, token, &events_[lane]);
     states[token] = cursor.state | kCareful;
@@ -91,7 +106,7 @@ __attribute__((noinline)) void Lanes::run_carefully(int lane, int from, int to) 
   bytes_[lane] = stream_->data() + cursor.position / 8;
 }
 
-template <int kLanes, bool kBmi>
+template <int kLanes, bool kLocates, bool kBmi>
 PP_INLINE void Lanes::run(int first_lane, int count) {
   if (kLanes == kCount) first_lane = 0;  // as it must be; saying so frees a register
   size_t token = lengths_[first_lane];
@@ -108,6 +123,7 @@ PP_INLINE void Lanes::run(int first_lane, int count) {
 #pragma GCC unroll 8
       for (int i = 0; i < kLanes; ++i) {
         const uint8_t* const bytes = bytes_[first_lane + i] += (state[i] & kWholeBytes) / 8;
+        if (kLocates) addresses_[first_lane + i][token] = reinterpret_cast<uintptr_t>(bytes);
         state[i] &= ~kWholeBytes;
         pin(state[i]);
         bits[i] = load_bits(bytes) << (state[i] & 63);
@@ -135,9 +151,9 @@ PP_INLINE void Lanes::run(int first_lane, int count) {
   std::fill_n(lengths_ + first_lane, kLanes, end);
 }
 
-template <int kLanes>
+template <int kLanes, bool kLocates>
 void Lanes::run_portable(int first_lane, int count) {
-  if (cpu_level() > Level::kPlain) return run<kLanes, false>(first_lane, count);
+  if (cpu_level() > Level::kPlain) return run<kLanes, kLocates, false>(first_lane, count);
   for (int lane = first_lane; lane < first_lane + kLanes; ++lane) {
     for (int &token = lengths_[lane], end = token + count; token < end; token += kGroup) {
       run_carefully(lane, token, token + kGroup);
@@ -146,22 +162,22 @@ void Lanes::run_portable(int first_lane, int count) {
 }
 
 #if PP_X86
-template <int kLanes>
+template <int kLanes, bool kLocates>
 PP_TARGET_AVX2 void Lanes::run_bmi(int first_lane, int count) {
-  run<kLanes, true>(first_lane, count);
+  run<kLanes, kLocates, true>(first_lane, count);
 }
 #endif
 
-template <int kLanes>
+template <int kLanes, bool kLocates>
 void Lanes::dispatch(int first_lane, int count) {
 #if PP_X86
-  if (cpu_level() >= Level::kAvx2) return run_bmi<kLanes>(first_lane, count);
+  if (cpu_level() >= Level::kAvx2) return run_bmi<kLanes, kLocates>(first_lane, count);
 #endif
-  run_portable<kLanes>(first_lane, count);
+  run_portable<kLanes, kLocates>(first_lane, count);
 }
 
-void Lanes::run_all(int count) { dispatch<kCount>(0, count); }
-void Lanes::run_one(int lane, int count) { dispatch<1>(lane, count); }
+void Lanes::run_all(int count) { locates_ ? dispatch<kCount, true>(0, count) : dispatch<kCount, false>(0, count); }
+void Lanes::run_one(int lane, int count) { dispatch<1, true>(lane, count); }
 
 int Lanes::find(int lane, const Cursor& target, Search& search) const {
   const uint32_t* const states = states_[lane] + kLead;

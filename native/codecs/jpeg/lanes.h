@@ -36,7 +36,8 @@ class Lanes {
   // How far a lane that starts inside the stream can read past its last fence.
   static constexpr size_t kMaxOverrun = 4 * kCapacity + 64;
 
-  void prepare(const Frame& frame, const Bitstream& stream);
+  // With `locates`, it runs a little slower, and `position_before` works.
+  void prepare(const Frame& frame, const Bitstream& stream, bool locates);
   uint32_t initial_state() const { return tables_.initial_state(); }
 
   void start(int lane, const Cursor& cursor);
@@ -48,6 +49,8 @@ class Lanes {
   Tokens tokens(int lane) const { return {states_[lane] + kLead, bits_[lane], lengths_[lane]}; }
   const std::vector<Event>& events(int lane) const { return events_[lane]; }
   Cursor end(int lane) const;
+  // Where the token before this one ended. The lane must have covered less than 64 KiB.
+  uint64_t position_before(int lane, int token) const;
 
   // Remembers how far `find` has looked.
   struct Search {
@@ -65,14 +68,14 @@ class Lanes {
   // No token that starts a group consumes this much, so it marks the groups whose counts of bits are not to be used.
   static constexpr uint32_t kCareful = kConsumedMask;
 
-  template <int kLanes>
+  template <int kLanes, bool kLocates>
   void dispatch(int first_lane, int count);
-  template <int kLanes, bool kBmi>
+  template <int kLanes, bool kLocates, bool kBmi>
   void run(int first_lane, int count);
-  template <int kLanes>
+  template <int kLanes, bool kLocates>
   void run_portable(int first_lane, int count);
 #if PP_X86
-  template <int kLanes>
+  template <int kLanes, bool kLocates>
   PP_TARGET_AVX2 void run_bmi(int first_lane, int count);
 #endif
   void run_carefully(int lane, int from, int to);
@@ -82,7 +85,10 @@ class Lanes {
   HuffmanTables tables_;
   alignas(64) uint32_t states_[kCount][kLead + kPitch] = {};
   alignas(64) uint16_t bits_[kCount][kPitch] = {};
+  // At the first token of each group, the low bits of the address that it loaded from.
+  alignas(64) uint16_t addresses_[kCount][kPitch] = {};
   const Bitstream* stream_ = nullptr;
+  bool locates_ = false;
   uint64_t origins_[kCount];
   int lengths_[kCount];
   std::vector<Event> events_[kCount];

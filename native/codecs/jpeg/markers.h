@@ -67,7 +67,8 @@ struct Frame : Header {
   size_t scan_offset = 0;
 
   int mcus() const { return mcus_across * mcus_down; }
-  int intervals() const { return restart_interval ? (mcus() + restart_interval - 1) / restart_interval : 1; }
+  int interval_mcus() const { return restart_interval ? restart_interval : mcus(); }
+  int intervals() const { return shrunk(mcus(), interval_mcus()); }
 };
 
 // A scan holds bits of the coefficients `first` to `last`, in zigzag order, of some components.

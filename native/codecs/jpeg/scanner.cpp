@@ -14,12 +14,13 @@ static_assert(Lanes::kCapacity % kBurst == 0);
 
 }  // namespace
 
-void Scanner::start(const Frame& frame, const Bitstream& stream, int interval) {
-  lanes_.prepare(frame, stream);
-  stream_size_ = stream.size();
-  cursor_ = {uint64_t{stream.start_of(interval)} * 8, lanes_.initial_state()};
+void Scanner::start(const Frame& frame, const Bitstream& stream, const Span& span, bool locates) {
+  lanes_.prepare(frame, stream, locates);
+  span_end_ = span.to / 8;
+  cursor_ = {span.from, lanes_.initial_state()};
   // A first guess, which each round corrects.
-  const double bits_per_block = 8.0 * stream_size_ / frame.mcus() / frame.blocks_per_mcu;
+  const double bits_per_block =
+      static_cast<double>(span.to - span.from) / (span.last - span.first) / frame.blocks_per_mcu;
   bits_per_token_ = std::min(8.0, 2 + bits_per_block / 4);
   active_ = lane_ = 0;
 }
@@ -27,7 +28,7 @@ void Scanner::start(const Frame& frame, const Bitstream& stream, int interval) {
 void Scanner::run_round(int blocks_wanted, int blocks_left) {
   // The bytes that are probably still wanted are shared evenly among rounds, and a round's among its lanes.
   const size_t first = cursor_.position / 8;
-  const size_t left = stream_size_ - std::min(first, stream_size_);
+  const size_t left = span_end_ - std::min(first, span_end_);
   const double wanted = static_cast<double>(left) * blocks_wanted / std::max(blocks_left, 1);
   const double rounds = 1 + static_cast<int>(wanted / (Lanes::kCount * kTokensPerLane * bits_per_token_ / 8));
   const size_t span = std::min(std::max<size_t>(wanted / rounds / Lanes::kCount, kMinLaneBytes), left / Lanes::kCount);
@@ -77,7 +78,11 @@ Piece Scanner::next(int blocks_wanted, int blocks_left) {
   const Event* const events = lanes_.events(lane).data();
   const Event* const end = events + lanes_.events(lane).size();
   return {lanes_.tokens(lane).slice(first, lanes_.length(lane)),
-          std::partition_point(events, end, [&](const Event& event) { return event.token < first; }), end, first};
+          std::partition_point(events, end, [&](const Event& event) { return event.token < first; }),
+          end,
+          first,
+          &lanes_,
+          lane};
 }
 
 }  // namespace pixelpipe::jpeg

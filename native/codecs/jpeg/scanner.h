@@ -7,6 +7,7 @@
 #pragma once
 
 #include "codecs/jpeg/lanes.h"
+#include "codecs/jpeg/seek_points.h"
 
 namespace pixelpipe::jpeg {
 
@@ -16,13 +17,18 @@ struct Piece {
   const Event* events;
   const Event* events_end;
   int first_token;  // what the events call tokens[0]
+  const Lanes* lanes;
+  int lane;
+
+  uint64_t position_before(int token) const { return lanes->position_before(lane, first_token + token); }
 };
 
 class Scanner {
  public:
-  void start(const Frame& frame, const Bitstream& stream, int interval);
+  // `locates` says whether pieces will be asked for positions.
+  void start(const Frame& frame, const Bitstream& stream, const Span& span, bool locates);
 
-  // The next tokens, valid until the next call. The counts of blocks, still wanted and left in the image, only guide
+  // The next tokens, valid until the next call. The counts of blocks, still wanted and left in the span, only guide
   // how far it reads ahead. Must not be called again after a piece with the stream's last fence.
   Piece next(int blocks_wanted, int blocks_left);
 
@@ -32,8 +38,8 @@ class Scanner {
   void hand_over();
 
   Lanes lanes_;
-  size_t stream_size_ = 0;
-  Cursor cursor_ = {};  // where the next round starts
+  size_t span_end_ = 0;  // in bytes
+  Cursor cursor_ = {};   // where the next round starts
   double bits_per_token_ = 0;
   int active_ = 0;  // lanes in this round
   int lane_ = 0;    // the next piece is this lane's, from this token on

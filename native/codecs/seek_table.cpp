@@ -1,0 +1,93 @@
+#include "codecs/seek_table.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <new>
+#include <random>
+
+#include "common/simd.h"
+#include "common/vectorized.h"
+
+namespace pixelpipe::codecs {
+namespace {
+
+static_assert(SeekTable::Word::is_always_lock_free);
+
+// An entry is its key; its count of words over the place of the next entry in its bucket; and its words.
+constexpr size_t kLink = 2, kHeaderWords = 3;
+constexpr size_t kWordsPerBucket = 256;
+constexpr size_t kMaxWords = size_t{1} << 32;
+constexpr int kMaxShare = 1 << 14;
+
+PP_INLINE uint64_t stir(uint64_t value) { return (value ^ value >> 32) * 0x9e3779b97f4a7c15; }
+
+}  // namespace
+
+SeekTable::SeekTable(size_t limit)
+    : capacity_(std::clamp<size_t>(limit / sizeof(Word), 2, kMaxWords)), buckets_(1 + capacity_ / kWordsPerBucket) {
+  std::random_device device;
+  std::seed_seq seed{device(), device(), device(), device()};
+  seed.generate(std::begin(secret_), std::end(secret_));
+  constexpr int kFlags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* const memory = ::mmap(nullptr, capacity_ * sizeof(Word), PROT_READ | PROT_WRITE, kFlags, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  words_ = static_cast<Word*>(memory);
+  words_[0] = 1 + buckets_;
+  expect(1);
+}
+
+SeekTable::~SeekTable() { ::munmap(words_, capacity_ * sizeof(Word)); }
+
+void SeekTable::expect(uint64_t files) {
+  const uint64_t each = (capacity_ - 1 - buckets_) / std::max<uint64_t>(files, 1);
+  share_ = static_cast<int>(std::clamp<uint64_t>(each, kHeaderWords, kMaxShare) - kHeaderWords);
+}
+
+size_t SeekTable::bytes_used() const { return (words_[0] - 1 - buckets_) * sizeof(Word); }
+
+// The universal hash NH of each block, twice. A changed block keeps both sums with a chance of 2⁻⁶⁴.
+SeekTable::Key SeekTable::hash(const uint8_t* data, size_t size) const {
+  constexpr size_t kHalf = kHashBlock / 8;  // in words of 32 bits
+  uint8_t tail[kHashBlock] = {};
+  std::copy_n(data + size - size % kHashBlock, size % kHashBlock, tail);
+  Key key = {size, ~size};
+  vectorized([&key, &tail, data, size, secret = secret_] {
+    for (size_t start = 0; start <= size; start += kHashBlock) {
+      const uint8_t* const block = size - start < kHashBlock ? tail : data + start;
+      uint64_t first = 0, second = 0;
+      for (size_t i = 0; i < kHalf; ++i) {
+        const uint32_t a = load<uint32_t>(block + 4 * i), b = load<uint32_t>(block + 4 * (kHalf + i));
+        first += uint64_t{a + secret[i]} * (b + secret[kHalf + i]);
+        second += uint64_t{a + secret[2 * kHalf + i]} * (b + secret[3 * kHalf + i]);
+      }
+      key = {stir(key[0] + first), stir(key[1] + second)};
+    }
+  });
+  return key;
+}
+
+SeekTable::Notes SeekTable::find(const uint8_t* data, size_t size, int count) {
+  const Key key = hash(data, size);
+  Word& bucket = words_[1 + (key[0] >> 32) % buckets_];
+  uint64_t first = bucket;
+  for (uint32_t at = first; at; at = words_[at + kLink]) {
+    Word* const entry = words_ + at;
+    if (entry[0] == key[0] && entry[1] == key[1]) return {entry + kHeaderWords, static_cast<int>(entry[kLink] >> 32)};
+  }
+
+  uint64_t at = words_[0];
+  do {
+    if (at + kHeaderWords + count > capacity_) return {};
+  } while (!words_[0].compare_exchange_weak(at, at + kHeaderWords + count));
+  Word* const entry = words_ + at;
+  entry[0] = key[0];
+  entry[1] = key[1];
+  // Two threads that add one file at once make two entries, of which the later is found.
+  do {
+    entry[kLink] = static_cast<uint64_t>(count) << 32 | first;
+  } while (!bucket.compare_exchange_weak(first, at));
+  return {entry + kHeaderWords, count};
+}
+
+}  // namespace pixelpipe::codecs
