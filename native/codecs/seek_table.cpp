@@ -18,33 +18,30 @@ static_assert(SeekTable::Word::is_always_lock_free);
 constexpr size_t kLink = 2, kHeaderWords = 3;
 constexpr size_t kWordsPerBucket = 256;
 constexpr size_t kMaxWords = size_t{1} << 32;
-constexpr int kMaxShare = 1 << 14;
+constexpr size_t kMaxShare = 1 << 14;
 
 PP_INLINE uint64_t stir(uint64_t value) { return (value ^ value >> 32) * 0x9e3779b97f4a7c15; }
 
 }  // namespace
 
-SeekTable::SeekTable(size_t limit)
-    : capacity_(std::clamp<size_t>(limit / sizeof(Word), 2, kMaxWords)), buckets_(1 + capacity_ / kWordsPerBucket) {
-  std::random_device device;
-  std::seed_seq seed{device(), device(), device(), device()};
-  seed.generate(std::begin(secret_), std::end(secret_));
-  constexpr int kFlags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
-  void* const memory = ::mmap(nullptr, capacity_ * sizeof(Word), PROT_READ | PROT_WRITE, kFlags, -1, 0);
+SeekTable::SeekTable(size_t limit, const Seed& seed, int descriptor)
+    : capacity_(std::min(limit / sizeof(Word), kMaxWords)), buckets_(1 + capacity_ / kWordsPerBucket) {
+  if (capacity_ <= 1 + buckets_) throw std::bad_alloc();
+  std::seed_seq(seed.begin(), seed.end()).generate(std::begin(secret_), std::end(secret_));
+  const int flags = MAP_SHARED | MAP_NORESERVE | (descriptor < 0 ? MAP_ANONYMOUS : 0);
+  void* const memory = ::mmap(nullptr, capacity_ * sizeof(Word), PROT_READ | PROT_WRITE, flags, descriptor, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   words_ = static_cast<Word*>(memory);
-  words_[0] = 1 + buckets_;
-  expect(1);
 }
 
 SeekTable::~SeekTable() { ::munmap(words_, capacity_ * sizeof(Word)); }
 
-void SeekTable::expect(uint64_t files) {
-  const uint64_t each = (capacity_ - 1 - buckets_) / std::max<uint64_t>(files, 1);
-  share_ = static_cast<int>(std::clamp<uint64_t>(each, kHeaderWords, kMaxShare) - kHeaderWords);
+int SeekTable::share_of(size_t wanted) const {
+  const double free = 1 - static_cast<double>(words_[0]) / room();
+  return static_cast<int>(std::min(wanted, kMaxShare) * free * free);
 }
 
-size_t SeekTable::bytes_used() const { return (words_[0] - 1 - buckets_) * sizeof(Word); }
+size_t SeekTable::bytes_used() const { return words_[0] * sizeof(Word); }
 
 // The universal hash NH of each block, twice. A changed block keeps both sums with a chance of 2⁻⁶⁴.
 SeekTable::Key SeekTable::hash(const uint8_t* data, size_t size) const {
@@ -76,10 +73,11 @@ SeekTable::Notes SeekTable::find(const uint8_t* data, size_t size, int count) {
     if (entry[0] == key[0] && entry[1] == key[1]) return {entry + kHeaderWords, static_cast<int>(entry[kLink] >> 32)};
   }
 
-  uint64_t at = words_[0];
+  uint64_t used = words_[0];
   do {
-    if (at + kHeaderWords + count > capacity_) return {};
-  } while (!words_[0].compare_exchange_weak(at, at + kHeaderWords + count));
+    if (count == 0 || used + kHeaderWords + count > room()) return {};
+  } while (!words_[0].compare_exchange_weak(used, used + kHeaderWords + count));
+  const uint64_t at = 1 + buckets_ + used;
   Word* const entry = words_ + at;
   entry[0] = key[0];
   entry[1] = key[1];

@@ -13,6 +13,11 @@ int main(int argc, char** argv) {
   for (int i = 0; i < 200; ++i) {
     // Most are small, to run quickly; some are long enough for all the lanes.
     JpegSpec spec = random_spec(i % 5 ? 40 : 160, random);
+    if (kind == "jpeg" && i % 10 == 5) {  // and some wide enough for seek points, with restart markers that allow them
+      spec.width = 256;
+      spec.height = 64;
+      spec.restart_interval = i % 20 == 5 ? 0 : 32;
+    }
     spec.progressive = kind == "progressive";
     if (spec.sampling.size() == 4 && i % 2) spec.segments = segment(0xEE, std::string("Adobe\0d\0\0\0\0\2", 12));
     const Bytes file = kind == "runner" ? random_batch(random)

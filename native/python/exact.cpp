@@ -8,6 +8,7 @@
 #include "exact/arrays.h"
 #include "python/buffers.h"
 #include "python/gil.h"
+#include "python/seek_table.h"
 #include "run/batch.h"
 
 namespace pixelpipe::python {
@@ -35,11 +36,14 @@ bool holds_floats(const Buffer& buffer) {
 
 // One image, with a program of its own.
 struct Task {
-  int channels;
+  run::Options options;
   run::Source source;
   std::vector<run::Job> jobs;
 
-  Task(const nb::tuple& fields, bool bypass, Buffers& held) : channels(nb::cast<int>(fields[1])) {
+  Task(const nb::tuple& fields, bool bypass, Buffers& held) {
+    const int channels = nb::cast<int>(fields[1]);
+    options = {channels, false, false, kMaxPixels};
+    options.seek_table = current_seek_table();
     if (channels != run::Options::kIds && channels != 1 && channels != 3 && channels != 4) {
       throw std::invalid_argument("channels must be -1, 1, 3 or 4");
     }
@@ -65,7 +69,7 @@ struct Task {
   }
 
   bool run() {
-    run::Batch batch({channels, false, false, kMaxPixels});
+    run::Batch batch(options);
     batch.sources.push_back(std::move(source));
     batch.open();
     return batch.sources[0].state != run::Source::State::kForeign && batch.run(jobs).empty() && batch.failures.empty();

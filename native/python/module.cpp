@@ -15,6 +15,7 @@
 #include "python/patches.h"
 #include "python/programs.h"
 #include "python/reading.h"
+#include "python/seek_table.h"
 #include "python/segments.h"
 #include "python/sources.h"
 #include "python/store.h"
@@ -34,7 +35,8 @@ struct CancelFlag {
 class Batch {
  public:
   Batch(int channels, bool exif, bool draft, int64_t max_pixels, CancelFlag* cancel, bool clip, bool keeps_depth)
-      : batch_({channels, exif, draft, max_pixels, cancel ? &cancel->raised : nullptr, false, clip, keeps_depth}),
+      : batch_({channels, exif, draft, max_pixels, cancel ? &cancel->raised : nullptr, false, clip, keeps_depth,
+                current_seek_table()}),
         is_masks_(channels == run::Options::kIds) {
     if (channels < run::Options::kIds || channels == 2 || channels > 4)
       throw std::invalid_argument("channels must be -1, 0, 1, 3 or 4");
@@ -248,6 +250,7 @@ NB_MODULE(_core, module) {
   define_patches(module);
   define_programs(module);
   define_reading(module);
+  define_seek_table(module);
   define_segments(module);
   define_store(module);
 }

@@ -145,7 +145,8 @@ class Worker {
     Image image;
     const Status status = options.channels == Options::kIds
                               ? decode_ids(decoder_, data, size, header, region, canvas_, image)
-                              : decode_image(decoder_, data, size, header, region, shrink, channels, canvas_, image);
+                              : decode_image(decoder_, data, size, header, region, shrink, channels, canvas_, image,
+                                             options.seek_table.get());
     if (status != Status::kOk && !(status == Status::kDim && options.keep_dim)) return false;
     finish(image, region);
     return true;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,7 @@ struct Options {
   bool keep_dim = false;         // whether an image of Status::kDim is used, or given back as foreign to be warned of
   bool deep_is_foreign = false;  // for 16-bit grey, whose top bytes are what the codecs give
   bool keeps_depth = false;      // whether 16-bit samples stay so
+  std::shared_ptr<codecs::SeekTable> seek_table = nullptr;
 };
 
 struct Source {

@@ -18,11 +18,12 @@ Status decode(codecs::Codec& codec, const uint8_t* data, size_t size, const code
 }  // namespace
 
 Status decode_image(codecs::Codec& codec, const uint8_t* data, size_t size, const codecs::Header& header,
-                    const Rect& region, int shrink, int channels, pixels::Canvas& canvas, pixels::Image& image) {
+                    const Rect& region, int shrink, int channels, pixels::Canvas& canvas, pixels::Image& image,
+                    codecs::SeekTable* seek_table) {
   const Content content = channels % 2 ? Content::kColour : Content::kColourAndAlpha;
   const bool to_grey = channels == 1 && header.colours == 3;
   const Status status =
-      decode(codec, data, size, {region, shrink, content}, header.planes(content) + to_grey, canvas, image);
+      decode(codec, data, size, {region, shrink, content, seek_table}, header.planes(content) + to_grey, canvas, image);
   if (status != Status::kOk && status != Status::kDim) return status;
   image.channels = channels;
   if (to_grey) {

@@ -9,7 +9,8 @@ namespace pixelpipe::run {
 // `header` is the file's. `channels` is 1 (grey), 3 (RGB), 4 (RGBA) or header.channels, converted as Pillow does it.
 // Draws on `canvas`, and sets `image` after kOk or kDim.
 codecs::Status decode_image(codecs::Codec& codec, const uint8_t* data, size_t size, const codecs::Header& header,
-                            const Rect& region, int shrink, int channels, pixels::Canvas& canvas, pixels::Image& image);
+                            const Rect& region, int shrink, int channels, pixels::Canvas& canvas, pixels::Image& image,
+                            codecs::SeekTable* seek_table = nullptr);
 
 // The class ids of a mask, as header.id_bytes channels: one for each byte, the highest first.
 codecs::Status decode_ids(codecs::Codec& codec, const uint8_t* data, size_t size, const codecs::Header& header,

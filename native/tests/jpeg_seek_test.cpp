@@ -65,12 +65,12 @@ TEST(a_file_that_was_passed_once_is_read_only_around_the_region) {
   CHECK(share_read(table, file) < 0.2);
 }
 
-TEST(a_small_share_of_the_table_still_skips_rows) {
+TEST(a_table_that_is_half_full_gives_fewer_points_which_still_skip_rows) {
   const Bytes file = photo(1).file;
   SeekTable table(kAmple);
-  table.expect(kAmple / 128);
+  const size_t half = table.find(file.data(), 1, kAmple / 16).count * sizeof(SeekTable::Word);
   decode_with(table, file, kLastPixel);
-  CHECK(table.bytes_used() <= 128 && share_read(table, file) < 0.4);
+  CHECK(table.bytes_used() - half < file.size() / 150 && share_read(table, file) < 0.4);
 }
 
 TEST(regions_of_random_files_decode_as_they_do_without_points) {

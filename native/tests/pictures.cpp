@@ -87,7 +87,8 @@ const char* find_inconsistency(codecs::Codec& codec, const Bytes& file, Random& 
 
 bool seek_points_change_a_result(codecs::Codec& codec, const Bytes& file, Random& random, int regions) {
   const codecs::Header header = header_of(codec, file);
-  codecs::SeekTable table(8 << random.between(4, 12));
+  codecs::SeekTable table(1 << 16);
+  table.find(file.data(), 0, random.between(0, 1) * random.between(0, 6000));  // a fuller table gives fewer points
   const std::vector<Level> levels = supported_levels();
   for (int i = 0; i < regions; ++i) {
     set_cpu_level(levels[random.between(0, static_cast<int>(levels.size()) - 1)]);

@@ -31,7 +31,7 @@ Rect random_region(int width, int height, Random& random);
 // part of the whole. Returns what was violated, or null. `status` is that of the whole image.
 const char* find_inconsistency(codecs::Codec& codec, const Bytes& file, Random& random, codecs::Status& status);
 
-// Decodes so many regions in turn, with a table of a random size and without, at random levels.
+// Decodes so many regions in turn, with a table of seek points and without, at random levels.
 bool seek_points_change_a_result(codecs::Codec& codec, const Bytes& file, Random& random, int regions);
 
 }  // namespace pixelpipe::testing

@@ -7,8 +7,9 @@ import pytest
 import torch.distributed as dist
 
 import pixelpipe as pp
-from pixelpipe.loader import cores, node_discovery, stream_end, topology
+from pixelpipe.loader import node_discovery, stream_end, topology
 from pixelpipe.loader.rank_store import RankStore
+from pixelpipe.storage import control_groups
 from tests.loader.test_epochs import numbers
 
 SRUN = {"SLURM_PROCID": 5, "SLURM_NTASKS": 8, "SLURM_STEP_ID": 0, "SLURM_NNODES": 2}
@@ -29,7 +30,7 @@ def machine(monkeypatch, tmp_path):
         for name, text in dict(files).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        monkeypatch.setattr(cores, "_ROOT", tmp_path)
+        monkeypatch.setattr(control_groups, "_ROOT", tmp_path)
         monkeypatch.setattr(os, "cpu_count", lambda: 64)
         monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(parents if pid else ours), raising=False)
 

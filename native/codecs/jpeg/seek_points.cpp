@@ -50,9 +50,9 @@ void SeekPoints::start(codecs::SeekTable* table, const uint8_t* file, size_t siz
       frame.restart_interval % frame.mcus_across || wanted.width * wanted.height > kMaxShareWanted * frame.mcus()) {
     return;
   }
-  const int most = static_cast<int>(std::min<size_t>(stream.size() / kBytesPerPoint, table->share()));
-  if (most < kMinPoints) return;
-  lay_out(most);
+  const size_t points = stream.size() / kBytesPerPoint;
+  if (points < kMinPoints) return;
+  if (const int most = table->share_of(points); most >= kMinPoints) lay_out(most);
   notes_ = table->find(file, size, count_);
   count_ = 0;
   if (notes_.words) lay_out(notes_.count);

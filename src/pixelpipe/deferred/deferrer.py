@@ -12,6 +12,7 @@ from pixelpipe.deferred.nodes import Reuse
 from pixelpipe.deferred.report import Report
 from pixelpipe.deferred.session import Session
 from pixelpipe.deferred.shared_memory import SharedBlocks
+from pixelpipe.image.seek_table import SeekTable, shared_table
 
 T = TypeVar("T")
 
@@ -23,6 +24,7 @@ _LONGEST_PAUSE = 1000
 class Deferrer:
     """Runs a loader's fetches on deferred images. What it keeps from one to the next decides only how fast they are."""
 
+    seek_table: SeekTable | None = field(default_factory=shared_table)
     reuse: Reuse = field(default_factory=Reuse)
     pool: BufferPool = field(default_factory=BufferPool)
     shared: SharedBlocks = field(default_factory=SharedBlocks)
@@ -31,7 +33,7 @@ class Deferrer:
     unwatched: int = 0  # of those, how many are still to come
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Deferrer, ()
+        return Deferrer, (self.seek_table,)
 
     def run(self, function: Callable[..., T], *arguments: object, report: Report | None = None) -> T:
         if self.unwatched:

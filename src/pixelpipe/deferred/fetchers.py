@@ -57,7 +57,7 @@ class MarkedCollate:
         return repr(self.__wrapped__)
 
     def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
-        return MarkedCollate, (self.__wrapped__, None, self._explains)
+        return MarkedCollate, (self.__wrapped__, self._deferrer, self._explains)
 
 
 class _DeferringFetcher(fetch._BaseDatasetFetcher):

@@ -101,6 +101,12 @@ class Reader:
 def storage_is_slow() -> bool:
     """Whether this process's recent opens and reads had to wait."""
 
+class SeekTable:
+    """While the latest one lives, the JPEG decoder uses its seek points. It maps the descriptor, unless it is -1."""
+
+    def __init__(self, descriptor: int, size: int, seed: tuple[int, ...], /) -> None: ...
+    def bytes_used(self) -> int: ...
+
 class Store:
     """The decoded cache's entries in one folder: uint8 arrays with 1 to 3 axes, under keys that are rows of N×2."""
 

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
 from pixelpipe.chunks.padding import Padding
+from pixelpipe.image.seek_table import shared_table
 from pixelpipe.loader.assembly import Assembler, Batches, Collate
 from pixelpipe.loader.dataset_batches import DatasetAssembler
 from pixelpipe.loader.device import DeviceOptions, DeviceTransfer
@@ -30,7 +31,7 @@ from pixelpipe.stages.select import Select
 
 
 class Engine:
-    """Runs any kind of epoch plan. What it keeps between iterations (buffers and processes) only saves time.
+    """Runs any kind of epoch plan. What it keeps between iterations only saves time.
 
     `dataset` is the torch Dataset that the node reads, if the Loader was given one.
     """
@@ -54,6 +55,7 @@ class Engine:
         self._on_error, self._max_errors = on_error, optional_number("max_errors", max_errors, 0)
         self._pool: BufferPool | None = None
         self._processes: Processes | None = None
+        self._seek_table = shared_table()
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_pool": None, "_processes": None}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pixelpipe.image.seek_table import SeekTable, shared_table
 from pixelpipe.loader.assembly import Collate
 from pixelpipe.loader.dataset_batches import DatasetBatches
 from pixelpipe.loader.datasets import sources_in
@@ -20,6 +21,7 @@ class Work(NamedTuple):
     batches: DatasetBatches | None
     dataset: object
     needs_processes: bool
+    seek_table: SeekTable | None
 
     @property
     def follows_plan(self) -> bool:
@@ -41,7 +43,8 @@ def choose_work(plan: Plan, dataset: object, workers: WorkerOptions, collate_fn:
     else:
         batches = DatasetBatches(dataset, None, collate_fn, on_error)
         needed = collate_fn is not None or runs_user_code(dataset)
-    return Work(plan, batches, dataset, needed if workers.processes is None else bool(workers.processes))
+    needs_processes = needed if workers.processes is None else bool(workers.processes)
+    return Work(plan, batches, dataset, needs_processes, shared_table())
 
 
 def _user_dataset(plan: Plan) -> object:
