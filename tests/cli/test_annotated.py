@@ -4,14 +4,24 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
 import pixelpipe as pp
+from pixelpipe.image import layout
 from tests.datasets.making import encode, noise, picture, under, write_tree, zipped
 
 COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 0, 255)], np.uint8)
 IDS = np.arange(11 * 17).reshape(11, 17).astype(np.uint8) % 3
+
+
+def damage(path):
+    with tifffile.TiffFile(path) as file:
+        last = file.pages[0].dataoffsets[-1]
+    with open(path, "r+b") as file:
+        file.seek(last + 9)
+        file.write(b"damage")
 
 
 def png(values):
@@ -116,3 +126,30 @@ def test_check_lists_the_files_that_lose_depth_or_bands(run, tmp_path):
     assert [loss["key"] for loss in losses] == ["a.png", "b.tif"]
     assert "0 to 15" in losses[0]["loss"] and "4 bands" in losses[1]["loss"]
     assert "b.tif: it has 4 bands" in run("check", ".").out
+
+
+@pytest.mark.parametrize(("order", "shape"), [("separate", (13, 40, 50)), ("contig", (40, 50, 13))])
+def test_check_tells_many_bands_from_damage(run, tmp_path, order, shape):
+    for name in ("a.tif", "b.tif"):
+        bands = noise(*shape) * np.uint16(16)
+        tifffile.imwrite(tmp_path / name, bands, planarconfig=order, photometric="minisblack", compression="zlib")
+    damage(tmp_path / "b.tif")
+    report = run("check", ".", "--json", status=1).json
+    assert [bad["key"] for bad in report["bad"]] == ["b.tif"] and report["width"]["max"] == 50
+    assert [(loss["key"], "bits=None" in loss["loss"]) for loss in report["losses"]] == [("a.tif", True)]
+
+
+@pytest.mark.parametrize("palette", [(), ("--palette", "0,255")])
+def test_check_reads_scenes_over_the_pixel_limit_in_parts(run, tmp_path, monkeypatch, palette):
+    monkeypatch.setattr(layout, "SCENE_PIXELS", 1000)
+    image = noise(70, 100, 3)
+    for folder, values in (("images", image), ("masks", (image[..., 0] > 99) * np.uint8(255))):
+        (tmp_path / folder).mkdir()
+        tifffile.imwrite(tmp_path / folder / "a.tif", values, tile=(16, 16), compression="zlib")
+    command = "check", "images", "--paired", "masks", *palette, "--json"
+    whole = run(*command).json
+    monkeypatch.setenv("PIXELPIPE_MAX_PIXELS", "5000")
+    in_parts = run(*command).json
+    assert in_parts | {"formats": 0} == whole | {"formats": 0} and whole["masks"] and whole["mean"]
+    damage(tmp_path / "images/a.tif")
+    assert "damaged" in run(*command, status=1).json["bad"][0]["error"]

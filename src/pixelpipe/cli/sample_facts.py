@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,13 +11,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
+from pixelpipe.chunks.lazy import Call, UnreadFile, resolve, settle
+from pixelpipe.chunks.scene_masks import by_region, is_mask_call
+from pixelpipe.cli.scene_parts import is_over_limit, parts_of, scene_of, size_of
 from pixelpipe.errors import PipelineError, SampleError
-from pixelpipe.fields import IMAGE, KEY, LABEL, Sample, Schema
-from pixelpipe.image.errors import name_of
-from pixelpipe.image.options import BANDS, DEPTH
+from pixelpipe.fields import IMAGE, KEY, LABEL, PICTURE_KINDS, Sample, Schema
+from pixelpipe.image import mask_ids
+from pixelpipe.image.errors import DecodeError, name_of, undecodable
+from pixelpipe.image.options import BANDS, DEPTH, DecodeOptions
 from pixelpipe.image.pillow import PillowImage
-from pixelpipe.storage.streams import read_all
+from pixelpipe.image.scenes import Scene
+from pixelpipe.storage.streams import FileSlice, read_all
 from pixelpipe.types import Array
 
 Classes = tuple[int | str, ...]
@@ -49,6 +54,10 @@ def examine(sample: Sample, schema: Schema) -> SampleFacts:
             other = _of_image(value)
             facts.losses += (f"its {name}: {loss}" for loss in other.losses)
             facts.misfits += _other_size(name, other.size, facts.size, multiples=True)
+        elif kind in PICTURE_KINDS and name != IMAGE and (large := _large_plane(value, kind)):
+            facts.misfits += _other_size(name, large[0], facts.size, multiples=False)
+            if kind == "segmentation":
+                facts.masks[name] = large[1]
         elif name != IMAGE:
             try:
                 values[name] = resolve(value)
@@ -63,12 +72,56 @@ def examine(sample: Sample, schema: Schema) -> SampleFacts:
 
 
 def _of_image(value: object) -> SampleFacts:
-    """Pillow reads the whole file, so it also finds damage that lies outside a crop."""
     value = settle(value)
-    if not isinstance(value, UnreadFile) or value.image_decoder is None or value.image_decoder.options.bits is None:
+    if not isinstance(value, UnreadFile) or value.image_decoder is None:
         return _of_pixels(resolve(value))
+    options = value.image_decoder.options
+    try:
+        if is_over_limit(value) and (scene := scene_of(value, options)):
+            return _of_scene(scene)
+        facts = _of_pixels(resolve(value)) if options.bits is None else _in_8_bits(value, options.exif)
+    except DecodeError as error:
+        if "bits=None" not in str(error) or (scene := scene_of(value)) is None:
+            raise
+        return _of_scene(scene, str(error).removeprefix(str(undecodable(scene.name, ""))))
+    if facts.losses and (scene := scene_of(value)):
+        _of_scene(scene)  # for damage in the bands that Pillow has left out
+    return facts
+
+
+def _of_scene(scene: Scene, *losses: str) -> SampleFacts:
+    digest, histogram = hashlib.sha256(), np.zeros((1, 256), np.int64)
+    for region in parts_of(scene.layout):
+        digest.update((part := _of_pixels(scene.planes(region))).digest)
+        if not losses:
+            histogram = histogram + part.histogram
+    return SampleFacts(digest.digest()[:16], part.kind, size_of(scene.layout), histogram, losses=list(losses))
+
+
+def _large_plane(value: object, kind: str) -> tuple[tuple[int, int], dict[int, int]] | None:
+    """The size of a mask or a map that is over the pixel limit, and the pixels of each class of a mask."""
+    file = value
+    if isinstance(value, Call) and is_mask_call(value) and isinstance(value.value, FileSlice):
+        file = UnreadFile(value.value, "img")
+    if not isinstance(file, UnreadFile) or not is_over_limit(file):
+        return None
+    is_mask = kind == "segmentation"
+    converted = by_region(value) if is_mask else None
+    scene = scene_of(file, DecodeOptions(), masks=True) if is_mask and not converted else scene_of(file)
+    if scene is None:
+        return None
+    classes: Counter[int] = Counter()
+    for region in parts_of(scene.layout):
+        values = converted.planes().read(region) if converted else scene.planes(region)
+        if is_mask:
+            classes.update(_pixels_by_class(values if converted else mask_ids.joined(values)))
+    return size_of(scene.layout), classes
+
+
+def _in_8_bits(value: UnreadFile, exif: bool) -> SampleFacts:
+    """Pillow reads the whole file, so it also finds damage that lies outside a crop."""
     data = read_all(value.source)
-    opened = PillowImage(data, name_of(value.source), "RGB", value.image_decoder.options.exif, (DEPTH, BANDS))
+    opened = PillowImage(data, name_of(value.source), "RGB", exif, (DEPTH, BANDS))
     kind = f"{opened.image.format} {opened.image.mode}"
     levels, lost = opened.in_8_bits()
     histogram, losses = np.reshape(levels.convert("RGB").histogram(), (3, 256)), [lost] if lost else []
@@ -77,7 +130,7 @@ def _of_image(value: object) -> SampleFacts:
     )
 
 
-def _of_pixels(image: torch.Tensor) -> SampleFacts:
+def _of_pixels(image: torch.Tensor | Array) -> SampleFacts:
     pixels = np.ascontiguousarray(np.asarray(image))
     kind = "array " + {1: "L", 3: "RGB"}.get(len(pixels), str(len(pixels)))
     histogram = np.zeros((1, 256), np.int64)
