@@ -7,6 +7,7 @@ import tarfile
 import tracemalloc
 import zipfile
 import zlib
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -237,6 +238,16 @@ def test_a_large_index_is_mapped(tmp_path, monkeypatch, scans):
     monkeypatch.setattr(table, "_MAP_FROM", 1)
     index_archive(path := saved(tmp_path, tar_of(FILES)))
     assert (dict(listed(index_archive(path))), len(scans)) == (FILES, 1)
+
+
+def test_a_large_index_is_summed_once_until_it_is_written_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_MAP_FROM", 1)
+    monkeypatch.setattr(table, "_crc", crc := Mock(wraps=table._crc))
+    path, stored = saved(tmp_path, tar_of(FILES)), tmp_path / ".pixelpipe" / "archive.index"
+    for sums in (1, 2):
+        assert all(dict(listed(index_archive(path))) == FILES for _ in range(3))
+        assert crc.call_count == sums
+        stored.write_bytes(stored.read_bytes())
 
 
 def test_the_stored_format_is_pinned():
