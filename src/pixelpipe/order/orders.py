@@ -66,7 +66,7 @@ class Lanes:
         self._rows = rows
         shards = np.flatnonzero(sizes)
         if key is not None:
-            shards = shards[np.argsort(fold(derive(key, "shards"), shards), kind="stable")]
+            shards = shards[np.argsort(fold(derive(key, "shards"), shards))]  # one key's children never tie
         self.sizes = sizes[shards]  # along the line
         self._firsts = (np.cumsum(sizes) - sizes)[shards]  # each shard's first index in the source
         self._edges = np.concatenate([[0], np.cumsum(self.sizes)])  # (shards + 1), on the line
