@@ -252,6 +252,7 @@ NB_MODULE(_core, module) {
   define_reading(module);
   define_seek_table(module);
   define_segments(module);
+  define_sources(module);
   define_store(module);
 }
 

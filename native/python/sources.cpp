@@ -3,24 +3,44 @@
 #include <cstring>
 #include <optional>
 #include <stdexcept>
+#include <string_view>
 #include <unordered_map>
 
 namespace pixelpipe::python {
 namespace {
 
+// Name `row` of those that lie in `text`, each from its start up to a zero byte.
+std::string_view name_in(const Buffer& text, const Integers& starts, int64_t row) {
+  if (row < 0 || static_cast<size_t>(row) >= starts.size() || starts[row] < 0 || starts[row] >= text.len) {
+    throw std::out_of_range("there is no path number " + std::to_string(row));
+  }
+  const char* name = static_cast<const char*>(text.buf) + starts[row];
+  return {name, strnlen(name, text.len - starts[row])};
+}
+
+nb::list names(nb::handle text_bytes, nb::handle start_array, nb::handle row_array) {
+  const Buffer text(text_bytes, PyBUF_SIMPLE);
+  const Integers starts(start_array, "starts"), rows(row_array, "rows");
+  // Shuffled names lie far apart. With nothing else between them, the waits for their memory overlap.
+  std::vector<std::string_view> found(rows.size());
+  for (size_t i = 0; i < found.size(); ++i) found[i] = name_in(text, starts, rows[i]);
+  nb::list texts;
+  for (const std::string_view name : found) {
+    const nb::object decoded = nb::steal(PyUnicode_DecodeUTF8(name.data(), name.size(), "surrogateescape"));
+    if (!decoded.is_valid()) throw nb::python_error();
+    texts.append(decoded);
+  }
+  return texts;
+}
+
 void find_in_paths(nb::handle paths, const Integers& owners, std::vector<run::Source>& sources) {
   const Buffer prefix(paths.attr("prefix"), PyBUF_SIMPLE), text(paths.attr("text"), PyBUF_SIMPLE);
   const Integers starts(paths.attr("starts"), "starts");
   for (size_t row = 0; row < sources.size(); ++row) {
-    const int64_t owner = owners[row];
-    if (owner < 0 || static_cast<size_t>(owner) >= starts.size() || starts[owner] < 0 || starts[owner] >= text.len) {
-      throw std::out_of_range("there is no path number " + std::to_string(owner));
-    }
-    const char* name = static_cast<const char*>(text.buf) + starts[owner];
-    const size_t length = strnlen(name, text.len - starts[owner]);
+    const std::string_view name = name_in(text, starts, owners[row]);
     std::string& path = sources[row].file.path;
-    path.reserve(prefix.len + length);
-    path.append(static_cast<const char*>(prefix.buf), prefix.len).append(name, length);
+    path.reserve(prefix.len + name.size());
+    path.append(static_cast<const char*>(prefix.buf), prefix.len).append(name);
   }
 }
 
@@ -101,5 +121,7 @@ std::vector<run::FileSlice> slices_in(nb::handle ranges, nb::list& kept) {
   for (run::Source& source : sources_in(ranges, kept, held)) slices.push_back(std::move(source.file));
   return slices;
 }
+
+void define_sources(nb::module_& module) { module.def("names", &names); }
 
 }  // namespace pixelpipe::python

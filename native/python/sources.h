@@ -18,4 +18,6 @@ std::vector<run::Source> sources_in(nb::handle ranges, nb::list& kept, Buffers& 
 // The same rows as files. One that lies in memory has neither a path nor a descriptor.
 std::vector<run::FileSlice> slices_in(nb::handle ranges, nb::list& kept);
 
+void define_sources(nb::module_& module);
+
 }  // namespace pixelpipe::python

@@ -2,6 +2,7 @@ import os
 import pickle
 
 import numpy as np
+import pytest
 
 from pixelpipe.datasets.files import directory_members
 from pixelpipe.sources.files.names import Names
@@ -31,3 +32,6 @@ def test_names_come_back_as_they_went_in():
     assert Names(names)[rows] == [names[row] for row in rows]
     assert Names(names)[rows[:0]] == []
     assert len(Names([])) == 0
+    for row in (-1, 40_000):
+        with pytest.raises(IndexError):
+            Names(names)[np.array([row])]

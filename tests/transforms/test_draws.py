@@ -11,6 +11,7 @@ from scipy import stats
 from pixelpipe import transforms as T
 from pixelpipe.order.keys import fold, unit
 from pixelpipe.transforms import columns, draws
+from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.fused.rasters import one_image
@@ -63,8 +64,22 @@ def test_mixing_shares_follow_the_beta_distribution(alpha):
 
 @pytest.mark.parametrize("count", [3, 12])
 def test_ranks_sort_their_draws(count):
-    drawn = draws.uniforms(np.arange(50), count)
-    assert np.array_equal(draws.ranks(drawn), stats.rankdata(drawn, axis=0) - 1)
+    drawn = draws.uniforms(np.arange(50), count, 2)
+    assert np.array_equal(draws.ranks(np.arange(50), count, 2), stats.rankdata(drawn, axis=0) - 1)
+
+
+def test_a_chance_compares_its_draw():
+    keys = np.arange(200)
+    assert np.array_equal(draws.chance(keys, 0.3, 4), draws.uniform(keys, 4) < 0.3)
+
+
+@pytest.mark.parametrize(("scale", "ratio"), [([0.08, 1.0], [3 / 4, 4 / 3]), ([0.9, 1.0], [0.4, 2.5])])
+def test_native_crops_are_the_scripted_ones(scale, ratio):
+    """Thin and tiny images are among them, which no rectangle fits."""
+    keys, (rows, columns) = np.arange(3000), np.random.default_rng(0).geometric(0.02, (2, 3000))
+    sizes = torch.from_numpy(rows).double(), torch.from_numpy(columns).double()
+    scripted = torch.jit.script(draws.crop)(torch.from_numpy(keys), scale, ratio, *sizes)
+    assert np.array_equal(draws.crop(keys, scale, ratio, rows, columns), torch.stack(scripted))
 
 
 def test_only_random_transforms_use_the_global_generator():
@@ -103,6 +118,8 @@ class Recorder:
 
     def adjust(self, name, values):
         self.__getattr__(name)(*([values[:3]] if name in ("blur", "permute") else values))
+
+    adjust_where = Canvas.adjust_where
 
     def __getattr__(self, name):
         answers = {"reject": None, "channels": 3, "white": 255.0, "check": None, "end": None}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 import weakref
 from collections import deque
 
@@ -11,11 +12,16 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
+from pixelpipe.order.indices import counts_up
 from pixelpipe.types import Array, Ints
 
 _WORTH_REUSING = 1 << 17  # bytes; the allocator recycles smaller blocks itself
 _ALIGNMENT = 64
 _SPARE_BLOCKS, _SPARE_BYTES = 4, 1 << 28  # of each size, whichever is more
+# A worker that has just handed over a batch may ask for the next one's memory before the consumer has had the core or
+# the GIL, to let go of the batch before. A short wait then saves a whole batch of memory.
+_WORTH_WAITING = 1 << 24  # bytes, whose page faults take longer than the wait
+_NAPS, _NAP_SECONDS = 10, 1e-4
 
 
 class _Watch(weakref.ref):  # type: ignore[type-arg]
@@ -43,7 +49,12 @@ class BufferPool:
         if size < _WORTH_REUSING:
             return np.empty(shape, dtype)
         size = 1 << (size - 1).bit_length()  # pages that are never written cost nothing
-        idle = self._idle.setdefault(size, deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
+        if (idle := self._idle.get(size)) is None:
+            idle = self._idle.setdefault(size, deque(maxlen=max(_SPARE_BLOCKS, _SPARE_BYTES // size)))
+        for _ in range(_NAPS if size >= _WORTH_WAITING and self._lent else 0):
+            if idle:
+                break
+            time.sleep(_NAP_SECONDS)
         try:
             block = idle.pop().block
         except IndexError:
@@ -107,7 +118,7 @@ class Destination:
 
     def within(self, items: Ints) -> Destination:
         """The same, for a smaller read whose item i is item `items[i]` of this one."""
-        if not self.rows:
+        if not self.rows or counts_up(items):
             return self
         inner = Destination(self.pool, self.rows, self.multiple, self.pinned)
         inner._places, inner._arrays, inner._lock = self._rows_of(items), self._arrays, self._lock
@@ -128,7 +139,7 @@ class Destination:
         self, field: str, channels: int, heights: Ints, widths: Ints, dtype: DTypeLike, slots: Ints
     ) -> list[Array] | None:
         """Each image's corner of a padded batch. Its size is known only to a chunk that holds all of the batch."""
-        if not self.multiple or len(slots) != self.rows:
+        if len(slots) != self.rows:
             return None
         shape = (channels, *(rounded_up(int(sides.max()), self.multiple) for sides in (heights, widths)))
         if (found := self.batch(field, shape, dtype, slots)) is None:

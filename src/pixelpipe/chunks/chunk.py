@@ -15,7 +15,7 @@ from pixelpipe.chunks.failures import UNNAMED, Failure, blames_sample
 from pixelpipe.chunks.lazy import resolve
 from pixelpipe.fields import KEY
 from pixelpipe.image.read_ahead import take_turn
-from pixelpipe.order.indices import joined, span
+from pixelpipe.order.indices import counts_up, joined, span
 from pixelpipe.order.keys import derive
 from pixelpipe.types import Ints
 
@@ -83,6 +83,8 @@ class Chunk:
 
     def renumber(self, slots: Ints) -> Chunk:
         """Say that what was asked for as item i is item `slots[i]` of a larger request."""
+        if counts_up(slots):
+            return self
         self.slots = slots[self.slots]
         if self.failures:
             self.failures = [failure.moved(int(slots[failure.slot])) for failure in self.failures]

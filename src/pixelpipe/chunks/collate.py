@@ -23,8 +23,10 @@ def collate(chunk: Chunk, schema: Schema, destination: Destination) -> Any:
     schema = schema.declaring(_typed_objects(chunk, schema)) if schema.opaque and len(chunk) else schema
     if isinstance(whole := chunk.columns.get(WHOLE), Tuples):  # any other column only names the samples
         return _field(WHOLE, whole, chunk, schema, destination)
-    batch = {field: _field(field, column, chunk, schema, destination) for field, column in chunk.columns.items()}
-    batch = {field: values for field, values in batch.items() if values is not MISSING}
+    batch = {}
+    for field, column in chunk.columns.items():
+        if (values := _field(field, column, chunk, schema, destination)) is not MISSING:
+            batch[field] = values
     return batch.get(WHOLE, batch)
 
 

@@ -11,7 +11,7 @@ import torch
 
 from pixelpipe.chunks.lazy import Lazy
 from pixelpipe.image.half_floats import as_tensor
-from pixelpipe.order.indices import joined, span
+from pixelpipe.order.indices import counts_up, joined, span
 from pixelpipe.types import Array, Ints
 
 C = TypeVar("C", bound="Column")
@@ -113,6 +113,10 @@ class Texts(Objects):
     def types(self) -> set[type]:
         return {str}
 
+    @property
+    def lazy(self) -> bool:
+        return False
+
     def take(self, rows: Ints) -> Texts:
         return Texts(super().take(rows).items)
 
@@ -160,7 +164,7 @@ class Arrays(Column):
 
     def stacked(self) -> Array:
         """The rows as one contiguous array that nothing else will write to."""
-        if self.owned and self.rows.tobytes() == span(0, len(self.rows)).tobytes():
+        if self.owned and counts_up(self.rows):
             return self.array[: len(self.rows)]
         return np.ascontiguousarray(self.array[self.rows])
 

@@ -44,8 +44,7 @@ def _recipe(steps: list[Transform], options: DecodeOptions) -> str | None:
     channels, formulas = CHANNELS[options.color], FormulaList()
     specs = one_image(channels)
     plan = FusedTransform(Compose([Identity(), *steps])).plan_for(specs)
-    canvas = BatchCanvas.blank(specs, NO_ROWS, NO_ROWS)
-    canvas.program.heights, canvas.program.widths = formulas.sides()
+    canvas = BatchCanvas.blank(specs, *formulas.sides())
     try:
         if list(plan.draw(canvas, NO_ROWS)) != [None]:  # T.Views makes several images
             return None

@@ -18,7 +18,7 @@ from pixelpipe.image.batch import ImageBatch
 from pixelpipe.image.options import max_pixels
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Program
-from pixelpipe.order.indices import common, span
+from pixelpipe.order.indices import span
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.eager.annotations import count_message, has_entries
 from pixelpipe.transforms.eager.rasters import size_message
@@ -47,9 +47,14 @@ class Draws:
         self._records = fusion.record and TO_ORIGINAL not in points
         if self._records:
             self._kinds, points = self._kinds | {TO_ORIGINAL: "value"}, points | {TO_ORIGINAL: [_IDENTITY] * len(keys)}
-        tracks = [self._track(name, batch, batch is first) for name, batch in fields.rasters.items()]
-        others = [FieldSpec(name, kind) for name, kind in self._kinds.items() if kind not in RASTER_KINDS]
-        self.plan = fusion.plan_for((*[track.spec for track in tracks], *others))
+        tracks, specs = [], []
+        for name, batch in fields.rasters.items():
+            tracks.append(self._track(name, batch, batch is first))
+            specs.append(tracks[-1].spec)
+        for name, kind in self._kinds.items():
+            if kind not in RASTER_KINDS:
+                specs.append(FieldSpec(name, kind))
+        self.plan = fusion.plan_for(tuple(specs))
         for track in tracks[1:] if self.plan.moves else ():
             self._check_size(track)
         if self.errors:
@@ -97,7 +102,7 @@ class Draws:
     def _track(self, name: str, batch: ImageBatch | PlaneBatch, is_first: bool) -> FieldProgram:
         kind, heights, widths = self._kinds[name], batch.heights, batch.widths
         if isinstance(batch, ImageBatch):
-            channels = int(batch.channels[0])
+            channels = batch.channels.item(0)
             dtype = torch.int32 if kind == "segmentation" and channels > 1 else _TORCH_DTYPES[batch.dtype]
         else:
             channels, dtype = 1, _TORCH_DTYPES[batch.dtype]
@@ -118,9 +123,9 @@ class Draws:
             self.errors[row] = TransformError(size_message(name, kind, shape, size))
 
     def _check_area(self, program: Program) -> None:
-        heights, widths = program.heights, program.widths
-        if (common(heights) or int(heights.max())) * (common(widths) or int(widths.max())) > layout.most_pixels():
-            for row, (height, width) in enumerate(zip(heights.tolist(), widths.tolist(), strict=True)):
+        largest = program.common_size() or (int(program.heights.max()), int(program.widths.max()))
+        if largest[0] * largest[1] > layout.most_pixels():
+            for row, (height, width) in enumerate(zip(program.heights.tolist(), program.widths.tolist(), strict=True)):
                 if height * width > max(layout.most_pixels(), self._heights[row] * self._widths[row]):
                     self.errors.setdefault(row, TransformError(layout.area_message(height, width)))
                 elif height * width > max_pixels():  # nearly all of a scene, for which there may be no memory

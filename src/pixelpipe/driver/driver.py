@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -13,7 +13,7 @@ from pixelpipe.chunks.lazy import resolve
 from pixelpipe.driver.albumentations import Pipelines
 from pixelpipe.driver.draw import Draws
 from pixelpipe.driver.execute import execute
-from pixelpipe.driver.group import Form, FusedForm, Unfused, group_rows, prepare
+from pixelpipe.driver.group import Form, FusedForm, Group, Unfused, group_rows, prepare
 from pixelpipe.driver.open import OpenFields
 from pixelpipe.driver.patches import Patching
 from pixelpipe.errors import SampleTypeError, refusals_typed
@@ -76,8 +76,8 @@ class Driver:
         finish = finish or self._finish
         groups = self._groups(chunk)
         if len(groups) > 1:
-            return self._run_apart(chunk, groups.values(), context, finish)
-        for form in groups:
+            return self._run_apart(chunk, [rows for _, rows in groups], context, finish)
+        for form, _ in groups:
             if isinstance(form, Unfused):
                 finish(chunk, Route(form))
             else:
@@ -109,14 +109,14 @@ class Driver:
             chunk.fail(errors)
         finish(chunk, Route(form, drawn.plan, fields.decoded_by_pillow()))
 
-    def _groups(self, chunk: Chunk) -> dict[Form, list[int]]:
+    def _groups(self, chunk: Chunk) -> list[Group]:
         kinds = self.kinds(chunk)
         if self.fuses:
             prepare(chunk, kinds)
         if not len(chunk):
-            return {}
+            return []
         if not self.fuses:
-            return {Unfused(str(self.fusion.reason)): list(range(len(chunk)))}
+            return [(Unfused(str(self.fusion.reason)), range(len(chunk)))]
         return group_rows(chunk, kinds, self.fusion.declared, self._opaque)
 
     def _run_without(self, errors: dict[int, Exception], chunk: Chunk, context: Context, finish: Finish) -> None:
@@ -125,7 +125,7 @@ class Driver:
         errors.clear()
         self.run(chunk, context, finish)
 
-    def _run_apart(self, chunk: Chunk, groups: Iterable[list[int]], context: Context, finish: Finish) -> None:
+    def _run_apart(self, chunk: Chunk, groups: Iterable[Sequence[int]], context: Context, finish: Finish) -> None:
         inner = context.within(chunk.slots)
         chunk.in_parts(groups, lambda _, part: self.run(part, inner, finish))
 

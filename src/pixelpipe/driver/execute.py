@@ -15,7 +15,7 @@ from pixelpipe.image.batch import ImageBatch, Out
 from pixelpipe.image.half_floats import HALVES, as_tensor
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.image.program import Program
-from pixelpipe.order.indices import common
+from pixelpipe.image.read_ahead import take_turn
 from pixelpipe.types import Array, Ints
 
 _FLOAT, _WIDE_ID = np.dtype(np.float32), np.dtype(np.int32)
@@ -37,9 +37,13 @@ def execute(outputs: Sequence[Output], destination: Destination, slots: Ints) ->
 
     A row that fails is in its batch's `errors`, and its results mean nothing.
     """
-    targets = [_Target(output, destination, slots) for output in outputs]
-    for batch in dict.fromkeys(output.batch for output in outputs):
-        own = [target for target in targets if target.output.batch is batch]
+    take_turn()  # first, so that a worker that has to wait holds no memory meanwhile
+    targets = []
+    by_batch: dict[ImageBatch | PlaneBatch, list[_Target]] = {}
+    for output in outputs:
+        targets.append(_Target(output, destination, slots))
+        by_batch.setdefault(output.batch, []).append(targets[-1])
+    for batch, own in by_batch.items():
         if isinstance(batch, ImageBatch):
             batch.run([(target.output.program, target.written) for target in own])
         else:
@@ -93,10 +97,9 @@ class _Target:
 
 def _shapes(output: Output) -> list[tuple[int, ...]]:
     batch, kind, program = output.batch, output.kind, output.program
-    heights, widths = program.heights, program.widths
-    if isinstance(batch, ImageBatch) and (height := common(heights)) and (width := common(widths)):
-        return [(*leading_shape(batch, kind, program, 0), height, width)] * len(heights)
-    sizes = zip(heights.tolist(), widths.tolist(), strict=True)
+    if isinstance(batch, ImageBatch) and (size := program.common_size()):
+        return [(*leading_shape(batch, kind, program, 0), *size)] * len(batch.heights)
+    sizes = zip(program.heights.tolist(), program.widths.tolist(), strict=True)
     shapes = [(*leading_shape(batch, kind, program, row), *size) for row, size in enumerate(sizes)]
     for row, pick in enumerate(output.picks or ()):
         if pick is not None:
@@ -110,7 +113,7 @@ def _allocate(
     """Corners of a padded batch, or else rows of the batch, or else an array for each row."""
     name, program, shape = output.name, output.program, shapes[0]
     found: Out | None = None
-    if output.kind == "image":
+    if output.kind == "image" and destination.multiple:
         found = destination.padded(name, shape[0], program.heights, program.widths, dtype, slots)
     if not found and output.kind != "masks" and shapes.count(shape) == len(shapes) and 0 not in shape:
         found = destination.batch(name, shape, dtype, slots)

@@ -54,18 +54,26 @@ class Unfused:
 
 FusedForm: TypeAlias = tuple[FieldForm, ...]  # of a sample, with its first image first
 Form: TypeAlias = FusedForm | Unfused
+Group: TypeAlias = tuple[Form, Sequence[int]]  # and the rows that have it
 _Found: TypeAlias = FieldForm | Unfused | None  # None for a field that the sample lacks
 
 
-def group_rows(chunk: Chunk, kinds: dict[str, str], declared: dict[str, str], opaque: bool) -> dict[Form, list[int]]:
-    """The rows of each form, in a `prepare`d chunk. `kinds` are the fields that move, apart from `tv_tensors`, which
+def group_rows(chunk: Chunk, kinds: dict[str, str], declared: dict[str, str], opaque: bool) -> list[Group]:
+    """Each form with its rows, in a `prepare`d chunk. `kinds` are the fields that move, apart from `tv_tensors`, which
     only `opaque` samples may hold."""
     count = len(chunk)
-    found = {name: _column_forms(name, kind, chunk.columns[name]) for name, kind in kinds.items()}
-    points = [name for name, kind in kinds.items() if kind in ("boxes", "keypoints")]
+    found: dict[str, Sequence[_Found]] = {}
+    shared: list[_Found] = []  # the forms of the fields that have one for all rows
+    points = []
+    for name, kind in kinds.items():
+        forms = found[name] = _column_forms(name, kind, chunk.columns[name])
+        if len(forms) == 1:
+            shared += forms
+        if kind in ("boxes", "keypoints"):
+            points.append(name)
     typed = opaque and any(_may_be_typed(column) for name, column in chunk.columns.items() if name not in kinds)
-    if not typed and len(points) < 2 and all(len(forms) == 1 for forms in found.values()):
-        return {_sample_form([forms[0] for forms in found.values()]): list(range(count))}
+    if not typed and len(points) < 2 and len(shared) == len(found):
+        return [(_sample_form(shared), range(count))]
 
     values = {name: stored_rows(column) for name, column in chunk.columns.items() if typed or name in points}
     groups: dict[Form, list[int]] = {}
@@ -76,7 +84,7 @@ def group_rows(chunk: Chunk, kinds: dict[str, str], declared: dict[str, str], op
         if not isinstance(form, Unfused) and len(_object_counts(sample, form)) > 1:
             form = Unfused("its boxes and keypoints differ in number")
         groups.setdefault(form, []).append(row)
-    return groups
+    return list(groups.items())
 
 
 def prepare(chunk: Chunk, kinds: Mapping[str, str]) -> None:

@@ -14,7 +14,7 @@ from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.planes import PlaneBatch
 from pixelpipe.order.indices import common
 from pixelpipe.storage.cancel import Cancellation
-from pixelpipe.types import Array
+from pixelpipe.types import Array, Ints
 
 _AS_THEY_ARE = DecodeOptions(color=None)
 
@@ -52,8 +52,10 @@ class OpenFields:
 
     def by_channels(self) -> list[list[int]] | None:
         """Groups of rows, if their files turn out to differ in channels or type, which one program cannot serve."""
-        batches = [batch for batch in self.rasters.values() if type(batch) is ImageBatch]
-        channels = [column for batch in batches for column in (batch.channels, batch.types)]
+        channels: list[Ints] = []
+        for batch in self.rasters.values():
+            if type(batch) is ImageBatch:
+                channels += batch.channels, batch.types
         if None not in map(common, channels):
             return None
         groups: dict[tuple[int, ...], list[int]] = {}
@@ -63,8 +65,11 @@ class OpenFields:
 
     def decoded_by_pillow(self) -> list[str]:
         """The format of each file that the core has had to hand to Pillow."""
-        batches = [batch for batch in self.rasters.values() if type(batch) is ImageBatch]
-        return [kind for batch in batches for kind in batch.through_pillow.values()]
+        formats: list[str] = []
+        for batch in self.rasters.values():
+            if type(batch) is ImageBatch:
+                formats += batch.through_pillow.values()
+        return formats
 
 
 def _open_raster(field: FieldForm, column: Column, cancel: Cancellation | None) -> ImageBatch | PlaneBatch:

@@ -140,10 +140,24 @@ def fold(keys: NDArray[np.int64], counter: int, /) -> NDArray[np.int64]:
 def uniforms(keys: NDArray[np.int64], first: int, count: int, /) -> NDArray[np.float64]:
     """count×N: row j is `unit(fold(keys, first + j))`."""
 
+def chances(keys: NDArray[np.int64], index: int, probability: float, /) -> NDArray[np.bool_]:
+    """`transforms.draws.chance`."""
+
+def ranks(keys: NDArray[np.int64], first: int, count: int, /) -> NDArray[np.int64]:
+    """count×N: `transforms.draws.ranks`."""
+
 def rectangles(
-    keys: NDArray[np.int64], areas: Any, least: float, most: float, low: float, high: float, first: Any, second: Any, /
-) -> NDArray[np.float64]:
-    """2×N: `transforms.draws.rectangle`, with the logarithm of the ratio between `low` and `high`."""
+    keys: NDArray[np.int64], areas: Any, scale: list[float], ratio: list[float], first: Any, second: Any, /
+) -> tuple[Any, Any]:
+    """`transforms.draws.rectangle`, as float64 arrays."""
+
+def crops(
+    keys: NDArray[np.int64], scale: list[float], ratio: list[float], heights: Any, widths: Any, /
+) -> tuple[Any, Any, Any, Any]:
+    """`transforms.draws.crop`, as float64 arrays."""
+
+def names(text: bytes, starts: NDArray[np.int64], rows: NDArray[np.int64], /) -> list[str]:
+    """For each row, what lies in `text` from its start up to a zero byte. Bytes that are not UTF-8 are escaped."""
 
 def numerals(numbers: NDArray[np.int64], /) -> list[str]:
     """`list(map(str, numbers))`, which would be a tenth of the cost of a batch of small images."""

@@ -93,7 +93,7 @@ class ImageBatch:
     @property
     def dtype(self) -> np.dtype[np.generic]:
         """Of the first image."""
-        return _TYPES[self.types[0]]
+        return _TYPES[self.types.item(0)]
 
     @property
     def has_scenes(self) -> bool:

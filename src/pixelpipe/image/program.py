@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pixelpipe.image import _core
 from pixelpipe.image.half_floats import HALVES
+from pixelpipe.order.indices import common
 from pixelpipe.types import Array, Ints, Mask
 
 Argument: TypeAlias = float | Array
@@ -33,6 +34,15 @@ def _raise(why: str) -> None:
     raise ValueError(f"the step {why}")
 
 
+def _merged(old: Ints, new: Argument, mask: Mask | None) -> Ints:
+    merged = old.copy()
+    if mask is None:
+        merged[:] = new
+    else:
+        np.copyto(merged, new, casting="unsafe", where=mask)
+    return merged
+
+
 class Program:
     """Steps with the meaning that `torchvision.transforms.v2.functional` gives them on tensors of `dtype`.
 
@@ -45,22 +55,24 @@ class Program:
     """
 
     __slots__ = (
+        "_heights",
+        "_new_size",
+        "_widths",
         "channels",
         "dtype",
         "half",
-        "heights",
         "is_deep",
         "is_float",
         "mask",
         "refuse",
         "source_channels",
         "steps",
-        "widths",
     )
 
     def __init__(self, heights: Ints, widths: Ints, channels: int, dtype: torch.dtype = torch.uint8) -> None:
-        self.heights = np.asanyarray(heights, np.int64)
-        self.widths = np.asanyarray(widths, np.int64)
+        self._heights: Ints = np.asanyarray(heights, np.int64)
+        self._widths: Ints = np.asanyarray(widths, np.int64)
+        self._new_size: tuple[Argument, Argument] | None = None  # of all rows; few are ever needed as arrays
         self.channels = self.source_channels = int(channels)
         self.dtype = dtype
         self.is_deep = dtype != torch.uint8 or channels > 4
@@ -72,10 +84,25 @@ class Program:
 
     def copy(self) -> Program:
         """A fork: steps added to either leave the other alone."""
-        fork = Program(self.heights, self.widths, self.source_channels, self.dtype)
+        fork = Program(self._heights, self._widths, self.source_channels, self.dtype)
         fork.channels, fork.is_float, fork.steps, fork.mask = self.channels, self.is_float, self.steps.copy(), self.mask
-        fork.half, fork.refuse = self.half, self.refuse
+        fork.half, fork.refuse, fork._new_size = self.half, self.refuse, self._new_size
         return fork
+
+    @property
+    def heights(self) -> Ints:
+        return self._sizes()[0]
+
+    @property
+    def widths(self) -> Ints:
+        return self._sizes()[1]
+
+    def common_size(self) -> tuple[int, int] | None:
+        """The height and width, if all rows have the same."""
+        height, width = self._new_size or (None, None)
+        if type(height) is not int or type(width) is not int:
+            height, width = map(common, self._sizes())
+        return (height, width) if height and width else None
 
     def add(self, name: str, *arguments: Argument, constants: tuple[float, ...] = ()) -> None:
         if name not in OPERATIONS:
@@ -207,15 +234,17 @@ class Program:
             self.refuse("follows erasing or the conversion to 16-bit floats: move it earlier")
 
     def _set_size(self, height: Argument, width: Argument) -> None:
-        self.heights, self.widths = self._merged(self.heights, height), self._merged(self.widths, width)
-
-    def _merged(self, old: Ints, new: Argument) -> Ints:
-        merged = old.copy()
         if self.mask is None:
-            merged[:] = new
+            self._new_size = height, width
         else:
-            np.copyto(merged, new, casting="unsafe", where=self.mask)
-        return merged
+            heights, widths = self._sizes()
+            self._heights, self._widths = _merged(heights, height, self.mask), _merged(widths, width, self.mask)
+
+    def _sizes(self) -> tuple[Ints, Ints]:
+        if self._new_size is not None:
+            (height, width), self._new_size = self._new_size, None
+            self._heights, self._widths = _merged(self._heights, height, None), _merged(self._widths, width, None)
+        return self._heights, self._widths
 
     def _require_all_rows(self) -> None:
         if self.mask is not None:

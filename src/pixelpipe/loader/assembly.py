@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,10 @@ from pixelpipe.chunks.failures import Failure
 from pixelpipe.chunks.padding import Padding
 from pixelpipe.image.read_ahead import take_turn
 from pixelpipe.loader.device import DeviceTransfer
+from pixelpipe.loader.outcome import Outcome
 from pixelpipe.loader.state import Progress
 from pixelpipe.loader.stats import Stats
-from pixelpipe.loader.threads import Threads, settle
+from pixelpipe.loader.threads import Threads
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import derive
 from pixelpipe.order.passes import split_offsets
@@ -40,8 +41,7 @@ Substitutes = Callable[["Job", int], Iterator[tuple[Source, int]]]
 Batches = Generator["LoadedBatch", None, None]
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """One rank's batch, before it is made."""
 
     source: Source
@@ -120,11 +120,11 @@ class Assembler:
     def _padding(self) -> Padding | None:
         return Padding.of(self.collate_fn)
 
-    def _start_each(self, jobs: Generator[Job, None, None]) -> Generator[Future[LoadedBatch], None, None]:
+    def _start_each(self, jobs: Generator[Job, None, None]) -> Generator[Outcome[LoadedBatch], None, None]:
         with closing(jobs):
             yield from map(self._start, jobs)
 
-    def _start(self, job: Job) -> Future[LoadedBatch]:
+    def _start(self, job: Job) -> Outcome[LoadedBatch]:
         """The batch is finished by whichever worker completes its last piece, so no worker waits for another."""
         size = len(job.indices)
         count = -(-size // self.piece_size)
@@ -132,20 +132,21 @@ class Assembler:
         rows = size if self.collate_fn is None or padding else 0
         destination = Destination(self.pool, rows, padding.multiple if padding else 0, self.transfer.new_blocks())
         context = Context(destination, self.threads.cancel)
-        batch: Future[LoadedBatch] = Future()
+        batch: Outcome[LoadedBatch] = Outcome()
         pieces: list[Any] = [None] * count  # each a chunk, or the error that it raised
         finished = itertools.count(1)
 
         def work(number: int) -> None:
-            slots = span(size * number // count, size * (number + 1) // count)
+            start, stop = size * number // count, size * (number + 1) // count
+            indices, keys = job.indices[start:stop], job.keys[start:stop]
             try:
-                pieces[number] = self.make_piece(job.source, job.indices[slots], job.keys[slots], slots, context)
+                pieces[number] = self.make_piece(job.source, indices, keys, span(start, stop), context)
             except KeyboardInterrupt:  # with no workers, this is the main thread
                 raise
             except BaseException as error:
                 pieces[number] = error
             if next(finished) == count:
-                settle(batch, self._finish, job, pieces, context)
+                batch.settle(self._finish, job, pieces, context)
 
         for number in range(count):
             self.threads.post(partial(work, number))
@@ -158,7 +159,7 @@ class Assembler:
             if isinstance(piece, BaseException):
                 raise piece
         chunk, unfilled, on_error = Chunk.merge(pieces), False, self.stats.on_error
-        if not isinstance(job.source, AlreadyRead):
+        if chunk.failures and not isinstance(job.source, AlreadyRead):
             chunk.failures = [failure.named(job.place(failure.slot)[1]) for failure in chunk.failures]
         if chunk.failures and self.replaces and (on_error == "replace" or not chunk):
             # A substitute that fails too is reported when its own turn comes, so not here.

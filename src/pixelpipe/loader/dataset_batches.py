@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from pixelpipe.chunks.failures import Failure, blames_sample
 from pixelpipe.deferred.deferrer import Deferrer
 from pixelpipe.integrations.torch_workers import alone
 from pixelpipe.loader.assembly import Assembler, Collate, Job, LoadedBatch
-from pixelpipe.loader.threads import settle
+from pixelpipe.loader.outcome import Outcome
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import derive
 from pixelpipe.pipes.plan import Plan
@@ -98,9 +98,9 @@ class DatasetAssembler(Assembler):
 
     make_batch: Callable[[Ints, Ints], Collated]
 
-    def _start(self, job: Job) -> Future[LoadedBatch]:
-        batch: Future[LoadedBatch] = Future()
-        self.threads.post(partial(settle, batch, self._load, job))
+    def _start(self, job: Job) -> Outcome[LoadedBatch]:
+        batch: Outcome[LoadedBatch] = Outcome()
+        self.threads.post(partial(batch.settle, self._load, job))
         return batch
 
     def _load(self, job: Job) -> LoadedBatch:

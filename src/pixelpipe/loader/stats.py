@@ -45,7 +45,7 @@ class Stats:
         """Raises the first failure or logs them, as `on_error` says."""
         with self._lock:
             self._costs.add(costs)
-            for failure in sorted(failures, key=lambda failure: failure.slot):
+            for failure in sorted(failures, key=lambda failure: failure.slot) if failures else ():
                 self.failures += 1
                 self._latest = failure
                 if self.on_error == "raise":

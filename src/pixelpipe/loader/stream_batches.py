@@ -12,7 +12,6 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, wait
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -23,8 +22,8 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context
 from pixelpipe.loader.assembly import Assembler
+from pixelpipe.loader.outcome import Outcome
 from pixelpipe.loader.state import Cursor
-from pixelpipe.loader.threads import settle
 from pixelpipe.order.indices import span
 from pixelpipe.order.keys import derive
 from pixelpipe.order.permutation import permuted
@@ -62,10 +61,10 @@ class StreamWorkers:
         self.stats = assembler.stats
         self.in_flight = assembler.threads.count + 1  # pieces
 
-    def submit(self, request: Request) -> Future[Chunk]:
+    def submit(self, request: Request) -> Outcome[Chunk]:
         """Has a worker read and filter a piece."""
-        piece: Future[Chunk] = Future()
-        self.assembler.threads.post(partial(settle, piece, self._read, request))
+        piece: Outcome[Chunk] = Outcome()
+        self.assembler.threads.post(partial(piece.settle, self._read, request))
         return piece
 
     def first_samples(self, order: StreamOrder) -> list[Chunk]:
@@ -90,7 +89,7 @@ class StreamBatcher:
         self.cursor = start  # after the last batch that was taken
         self.coming: deque[tuple[Chunk, Cursor]] = deque()
         self._requests = _requests(workers.assembler.plan, order, start)
-        self._pending: deque[tuple[Cursor, Future[Chunk] | None]] = deque()
+        self._pending: deque[tuple[Cursor, Outcome[Chunk] | None]] = deque()
         self._rest = self._batches(start)
 
     def take(self, ahead: int) -> Chunk | None:
@@ -103,7 +102,9 @@ class StreamBatcher:
 
     def pause(self) -> None:
         """Lets the workers finish what they have begun."""
-        wait([future for _, future in self._pending if future is not None])
+        for _, outcome in self._pending:
+            if outcome is not None:
+                outcome.wait()
 
     def close(self) -> None:
         self._rest.close()
@@ -140,8 +141,8 @@ class StreamBatcher:
                 pending.append((origin, None if request is None else workers.submit(request)))
             if not pending:
                 return
-            origin, future = pending.popleft()
-            piece = None if future is None else future.result()
+            origin, outcome = pending.popleft()
+            piece = None if outcome is None else outcome.result()
             if piece is not None:
                 workers.stats.add(piece.failures, piece.costs)
             elif share.endless and not lap_has_samples:

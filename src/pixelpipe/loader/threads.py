@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
@@ -16,10 +16,11 @@ from typing import TypeVar
 
 from pixelpipe.image.read_ahead import Turns, storage_is_slow
 from pixelpipe.integrations.torch_workers import use_one_core
+from pixelpipe.loader.outcome import Outcome
 from pixelpipe.storage.cancel import Cancellation
 
 T = TypeVar("T")
-Futures = Generator[Future[T], None, None]
+Outcomes = Generator[Outcome[T], None, None]
 
 _PATIENCE = 2.0  # seconds to wait for a thread that is stuck in the user's code or on the network
 _PATIENCE_FOR_TASKS = 30.0  # seconds to wait for the batches that are under way
@@ -70,17 +71,19 @@ class Threads:
         if self.stopped:  # the workers may have ended, and nobody must wait for this
             raise CancelledError
 
-    def results(self, futures: Futures[T], depth: int, may_block: bool) -> Generator[T, None, None]:
-        """Each future's result, after which the workers stop. When one is asked for, `depth` are under way, so at most
-        one more batch than that is in memory. If getting a future may block, the planner thread does that."""
+    def results(self, outcomes: Outcomes[T], depth: int, may_block: bool) -> Generator[T, None, None]:
+        """Each outcome's result, after which the workers stop. When one is asked for, `depth` are under way, so at most
+        one more batch than that is in memory. If getting an outcome may block, the planner thread does that."""
         if self.count and may_block:
-            futures, depth = self._from_planner(futures, depth), 1
-        pending: deque[Future[T]] = deque()
+            outcomes, depth = self._from_planner(outcomes, depth), 1
+        pending: deque[Outcome[T]] = deque()
         try:
-            with closing(futures):
+            with closing(outcomes):
                 while not self._orphaned:
-                    under_way = depth * (self.count + self._spares) // (self.count + 1) if self._spares else depth
-                    pending.extend(islice(futures, (under_way if self.count else 1) - len(pending)))
+                    under_way = depth if self.count else 1
+                    if self._spares and storage_is_slow():  # a busy machine may make it seem so, for a moment
+                        under_way = depth * (self.count + self._spares) // (self.count + 1)
+                    pending.extend(islice(outcomes, max(0, under_way - len(pending))))
                     if not pending:
                         return
                     yield self._finished(pending.popleft()).result()
@@ -91,23 +94,23 @@ class Threads:
             "start a new one with iter(loader)"
         )
 
-    def _finished(self, future: Future[T]) -> Future[T]:
-        if self._timeout is not None and not wait([future], self._timeout).done:
+    def _finished(self, outcome: Outcome[T]) -> Outcome[T]:
+        if not outcome.wait(self._timeout):
             raise self._timed_out()
-        return future
+        return outcome
 
     def _timed_out(self) -> RuntimeError:
         return RuntimeError(f"the Loader timed out: no batch came within timeout={self._timeout} seconds")
 
-    def _from_planner(self, futures: Futures[T], depth: int) -> Futures[T]:
-        started: SimpleQueue[Future[T] | BaseException | None] = SimpleQueue()
+    def _from_planner(self, outcomes: Outcomes[T], depth: int) -> Outcomes[T]:
+        started: SimpleQueue[Outcome[T] | BaseException | None] = SimpleQueue()
 
         def plan() -> None:
             try:
-                with closing(futures):
-                    while self._permits.get() and not self.stopped and (future := next(futures, None)):
-                        started.put(future)
-                        del future
+                with closing(outcomes):
+                    while self._permits.get() and not self.stopped and (outcome := next(outcomes, None)):
+                        started.put(outcome)
+                        del outcome
                 started.put(None)
             except BaseException as error:
                 started.put(error)
@@ -124,7 +127,7 @@ class Threads:
                 return
             if isinstance(item, BaseException):
                 raise item
-            self._finished(item).exception()  # waits, so that only a finished batch makes room for another
+            self._finished(item)  # waits, so that only a finished batch makes room for another
             self._permits.put(True)
             yield item
             del item
@@ -158,32 +161,22 @@ class Threads:
                 self._start_worker(self.count + number).result()
                 self._spares += 1
 
-    def _start_worker(self, number: int) -> Future[None]:
+    def _start_worker(self, number: int) -> Outcome[None]:
         """Starts a worker. The result says whether it got as far as taking tasks."""
-        started: Future[None] = Future()
+        started: Outcome[None] = Outcome()
 
         def enter() -> None:
             self._prepare()
             use_one_core()
 
         def work() -> None:
-            settle(started, enter)
+            started.settle(enter)
             while task := self._tasks.get():
                 self._turns.run(task)
                 del task
 
         self._start(f"worker-{number}", work)
         return started
-
-
-def settle(future: Future[T], fn: Callable[..., T], *arguments: object) -> None:
-    """Calls the function, and gives the future its result or its error."""
-    try:
-        result = fn(*arguments)
-    except BaseException as error:
-        future.set_exception(error)
-    else:
-        future.set_result(result)
 
 
 @contextmanager

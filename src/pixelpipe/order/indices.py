@@ -8,11 +8,21 @@ import numpy as np
 
 from pixelpipe.types import Ints
 
-_COUNTING = np.arange(500)
+_COUNTING_BYTES = np.arange(500, dtype=np.int64).tobytes()
+_COUNTING = np.frombuffer(_COUNTING_BYTES, np.int64)
 
 
 def span(start: int, stop: int) -> Ints:
+    """It must not be written to."""
+    if 0 <= start <= stop <= len(_COUNTING):
+        return _COUNTING[start:stop]
     return _COUNTING[: stop - start] + start if 0 <= stop - start <= len(_COUNTING) else np.arange(start, stop)
+
+
+def counts_up(values: Ints) -> bool:
+    """Whether they are 0, 1, 2 and so on."""
+    counting = _COUNTING_BYTES if len(values) <= len(_COUNTING) else np.arange(len(values), dtype=np.int64).tobytes()
+    return values.itemsize == 8 and counting.startswith(values.tobytes())
 
 
 def joined(parts: Iterable[Ints]) -> Ints:
@@ -21,7 +31,5 @@ def joined(parts: Iterable[Ints]) -> Ints:
 
 def common(values: Ints) -> int | None:
     """The value that all of them have, if there is one."""
-    if len(values) == 1:
-        return int(values.item())
     data = values.tobytes()
-    return int(values[0]) if data and data == data[: values.itemsize] * len(values) else None
+    return values.item(0) if data and data == data[: values.itemsize] * len(values) else None

@@ -33,6 +33,8 @@ class Node(Source):
 
     def on(self, source: Source | Stream) -> Node:
         """The same stages, after another source."""
+        if source is self.source:
+            return self
         node = Node(source, self.stages, self.wanted)
         node.run = self.run
         return node

@@ -145,8 +145,9 @@ def _name(chunk: Chunk | str, row: int) -> str:
 
 
 def _is_final(column: Column) -> bool:
-    values = [column] if isinstance(column, Files) else column.items if isinstance(column, Objects) else []
-    return any(type(value) in (Files, UnreadFile) and value.decoder and value.decoder.is_final for value in values)
+    if not isinstance(column, Objects):
+        return isinstance(column, Files) and column.decoder is not None and column.decoder.is_final
+    return any(type(value) is UnreadFile and value.decoder and value.decoder.is_final for value in column.items)
 
 
 def _is_pair(item: object) -> bool:

@@ -121,7 +121,8 @@ class TransformStage(Stage):
         if self.fusion.moves:
             if not (self.fusion.sees_all_fields or self.record):
                 self._check_coordinates(chunk, context)
-            if new := [name for name in chunk.columns.keys() - self._checked if context.wants(name)]:
+            unchecked = chunk.columns.keys() - self._checked
+            if unchecked and (new := [name for name in unchecked if context.wants(name)]):
                 self._check_declarations(chunk, new)
         self.driver.run(chunk, context)
 

@@ -29,7 +29,7 @@ class Paths:
         return os.fsdecode(self.prefix + bytes(self.text[self.starts[row] : self.starts[row + 1] - 1]))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but a frozen one is slow to make
 class Ranges:
     """Row i is `sizes[i]` bytes from `offsets[i]` of `containers[owners[i]]`. A size of -1 means all the rest.
 

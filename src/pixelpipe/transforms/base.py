@@ -168,7 +168,7 @@ class Sometimes(RandomTransform):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         canvas.check()
-        if canvas.begin(draws.uniform(keys) < self.p):
+        if canvas.begin(draws.chance(keys, self.p)):
             self._change(canvas, keys)
             canvas.end()
 

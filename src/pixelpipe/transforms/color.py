@@ -38,9 +38,7 @@ class RandomGrayscale(Sometimes):
 
 
 def _adjust(canvas: Canvas, which: int, amount: Column, mask: Column) -> None:
-    if canvas.begin(mask):
-        canvas.adjust(["brightness", "contrast", "saturation", "hue"][which], [amount])
-        canvas.end()
+    canvas.adjust_where(mask, ["brightness", "contrast", "saturation", "hue"][which], amount)
 
 
 def _jitter(name: str, value: Floats | None) -> list[float] | None:
@@ -88,7 +86,7 @@ class ColorJitter(_Jitter):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         canvas.check()
-        amounts, places = self._amounts(keys), draws.ranks(draws.uniforms(keys, 4, 4))
+        amounts, places = self._amounts(keys), draws.ranks(keys, 4, 4)
         for turn in range(4):
             for which, amount in amounts.items():
                 _adjust(canvas, which, amount, places[which] == turn)
@@ -118,7 +116,7 @@ class RandomPhotometricDistort(_Jitter):
                     mask = mask & (chances[4] < 0.5 if turn == 1 else chances[4] >= 0.5)
                 _adjust(canvas, which, amounts[which], mask)
         if canvas.begin(chances[5] < self.p):
-            canvas.adjust("permute", draws.ranks(draws.uniforms(keys, canvas.channels(), 10)))
+            canvas.adjust("permute", draws.ranks(keys, canvas.channels(), 10))
             canvas.end()
 
 
@@ -126,7 +124,7 @@ class RandomChannelPermutation(RandomTransform):
     """Shuffles the channels."""
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.adjust("permute", draws.ranks(draws.uniforms(keys, canvas.channels())))
+        canvas.adjust("permute", draws.ranks(keys, canvas.channels()))
 
 
 class RandomInvert(Sometimes):

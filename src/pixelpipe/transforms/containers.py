@@ -129,7 +129,7 @@ class RandomApply(RandomTransform, _Container):
         self.p = arguments.probability(p)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        if canvas.begin(draws.uniform(keys, len(self.transforms)) < self.p):
+        if canvas.begin(draws.chance(keys, self.p, len(self.transforms))):
             self._run_in_order(canvas, keys)
             canvas.end()
 
@@ -159,7 +159,7 @@ class RandomOrder(RandomTransform, _Container):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         count = len(self.transforms)
-        places = draws.ranks(draws.uniforms(keys, count, count))
+        places = draws.ranks(keys, count, count)
         for turn in range(len(places)):
             for index, transform in enumerate(self.transforms):
                 if canvas.begin(places[index] == turn):

@@ -102,26 +102,20 @@ def below(draw: Column, count: Value) -> Column:
     return C.floor(draw * C.column(count))
 
 
-def ranks(draws: list[Column]) -> list[Column]:
-    """The place of each draw in sorted order, which makes a uniform permutation."""
+def chance(keys: Column, probability: float, index: int = 0) -> Column:
+    """A mask of the samples whose draw `index` is below `probability`."""
+    return uniform(keys, index) < probability if is_scripting() else _core.chances(_array(keys), index, probability)
+
+
+def ranks(keys: Column, count: int, first: int = 0) -> list[Column]:
+    """The place of each of these `uniforms` in sorted order, which makes a uniform permutation."""
     if is_scripting():
-        return list(torch.stack(draws).argsort(0).argsort(0))
-    if len(draws) > 8:  # sorting lets go of the GIL, so few draws are compared instead
-        return list(np.argsort(np.argsort(draws, 0), 0))
-    places = [np.full(np.shape(draw), i) for i, draw in enumerate(draws)]
-    for i in range(len(draws)):
-        for j in range(i):
-            swapped = draws[i] < draws[j]
-            places[i] -= swapped
-            places[j] += swapped
-    return places
+        return list(block(keys, first, count).argsort(0).argsort(0))
+    return list(_core.ranks(_array(keys), first, count))
 
 
-def _rectangles(keys: Column, sizes: list[Column], bounds: list[float]) -> tuple[Column, Column]:
-    """`rectangle` in one native call, since NumPy would take thirty."""
-    areas, first, second = (size if isinstance(size, np.ndarray) else np.array([size], np.float64) for size in sizes)
-    sides = _core.rectangles(keys, areas, bounds[0], bounds[1], bounds[2], bounds[3], first, second)
-    return sides[0], sides[1]
+def _sizes(size: Column) -> Column:
+    return size if isinstance(size, np.ndarray) else np.array([size], np.float64)
 
 
 def rectangle(
@@ -131,14 +125,33 @@ def rectangle(
 
     The share of the area is uniform in `scale`, and the second side over the first is log-uniform in `ratio`.
     """
+    if not is_scripting():  # in one native call, since NumPy would take thirty
+        return _core.rectangles(_array(keys), _sizes(areas), scale, ratio, _sizes(max_first), _sizes(max_second))
     log_ratio = [math.log(ratio[0]), math.log(ratio[1])]
-    if not is_scripting():
-        return _rectangles(_array(keys), [areas, max_first, max_second], scale + log_ratio)
     area, aspect = areas * between(block(keys, 2, 10), scale), C.exp(between(block(keys, 12, 10), log_ratio))
     first, second = C.rounded(C.sqrt(area / aspect)), C.rounded(C.sqrt(area * aspect))
     fits = (first <= max_first) & (second <= max_second) & (first * second > 0)
     is_first_fit = fits & (fits.cumsum(0) == 1)
     return (first * is_first_fit).sum(0), (second * is_first_fit).sum(0)
+
+
+def crop(
+    keys: Column, scale: list[float], ratio: list[float], rows: Column, columns: Column
+) -> tuple[Column, Column, Column, Column]:
+    """The top, left, height and width of a `rectangle` anywhere in an image. Uses draws 0 to 21.
+
+    If none fits, it is the largest centred one that `ratio` allows.
+    """
+    if not is_scripting():
+        return _core.crops(_array(keys), scale, ratio, _sizes(rows), _sizes(columns))
+    height, width = rectangle(keys, rows * columns, scale, ratio, rows, columns)
+    y, x = uniforms(keys, 2)
+    missed = height == 0
+    height = C.where(missed, C.minimum(C.maximum(C.rounded(columns / ratio[0]), 1), rows), height)
+    width = C.where(missed, C.minimum(C.maximum(C.rounded(rows * ratio[1]), 1), columns), width)
+    top = C.where(missed, (rows - height) // 2, below(y, rows - height + 1))
+    left = C.where(missed, (columns - width) // 2, below(x, columns - width + 1))
+    return top, left, height, width
 
 
 def uniform_field(key: Column, count: int, device: torch.device) -> Tensor:

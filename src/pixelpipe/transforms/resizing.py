@@ -65,14 +65,7 @@ class RandomResizedCrop(RandomTransform, Resizing):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         rows, columns = canvas.size()
-        height, width = draws.rectangle(keys, rows * columns, self.scale, self.ratio, rows, columns)
-        y, x = draws.uniforms(keys, 2)
-        top, left = draws.below(y, rows - height + 1), draws.below(x, columns - width + 1)
-        missed = height == 0
-        if C.any_of(missed):
-            height = C.where(missed, C.minimum(C.maximum(C.rounded(columns / self.ratio[0]), 1), rows), height)
-            width = C.where(missed, C.minimum(C.maximum(C.rounded(rows * self.ratio[1]), 1), columns), width)
-            top, left = C.where(missed, (rows - height) // 2, top), C.where(missed, (columns - width) // 2, left)
+        top, left, height, width = draws.crop(keys, self.scale, self.ratio, rows, columns)
         canvas.crop(top, left, height, width)
         canvas.resize(self.size[0], self.size[1], self.interpolation, self.antialias)
 

@@ -96,7 +96,7 @@ class RandomPerspective(Warping):
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
         height, width = canvas.size()
-        if canvas.begin((draws.uniform(keys) < self.p) & (C.minimum(height, width) > 1)):
+        if canvas.begin(draws.chance(keys, self.p) & (C.minimum(height, width) > 1)):
             sides = [width * 1.0, height * 1.0]
             corners: list[Column] = []
             for i, draw in enumerate(draws.uniforms(keys, 8, 1)):

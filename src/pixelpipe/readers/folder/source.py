@@ -96,7 +96,7 @@ class FolderSource(Source):
             if context.wants(name):
                 columns[name] = column.take(indices) if isinstance(column, Column) else Arrays(column, indices)
         chunk = Chunk(columns, keys)
-        if faults := [causes for name, causes in self.faults.items() if causes and context.wants(name)]:
+        if self.faults and (faults := [one for name, one in self.faults.items() if one and context.wants(name)]):
             read = list(enumerate(indices.tolist()))
             chunk.fail({row: SampleError(causes[index]) for causes in faults for row, index in read if index in causes})
         return chunk

@@ -9,12 +9,12 @@ from itertools import chain, islice
 
 import numpy as np
 
+from pixelpipe.image import _core
 from pixelpipe.sources.base import digest
 from pixelpipe.storage.ranges import Paths, Ranges
 from pixelpipe.types import Ints
 
 BLOCK = 16384  # names that are Python's strings at one time
-_MANY = 2048  # names, above which NumPy gathers them faster than slices do
 
 
 class Names:
@@ -29,18 +29,13 @@ class Names:
             size += len(text)
         self._text = b"".join(blocks)
         self._starts = np.concatenate(ends)
+        self._paths: dict[str, Paths] = {}  # by root
 
     def __len__(self) -> int:
         return len(self._starts) - 1
 
     def __getitem__(self, rows: Ints) -> list[str]:
-        starts, ends = self._starts[rows], self._starts[rows + 1]
-        if len(rows) > _MANY:
-            lengths = ends - starts
-            places = np.repeat(ends - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-            return _split(np.frombuffer(self._text, np.uint8)[places].tobytes())
-        text, spans = self._text, zip(starts.tolist(), ends.tolist(), strict=True)
-        return _split(b"".join([text[start:end] for start, end in spans]))
+        return _core.names(self._text, self._starts, np.asarray(rows, np.int64))
 
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(self.blocks())
@@ -64,10 +59,12 @@ class Names:
 
     def ranges(self, root: str, rows: Ints) -> Ranges:
         """The files that have these names under `root`."""
-        prefix = os.path.join(root, "")
         if sys.getfilesystemencoding() != "utf-8":
+            prefix = os.path.join(root, "")
             return Ranges.whole([prefix + name for name in self[rows]], np.arange(len(rows)))
-        return Ranges.whole(Paths(os.fsencode(prefix), self._text, self._starts), rows)
+        if root not in self._paths:
+            self._paths[root] = Paths(os.fsencode(os.path.join(root, "")), self._text, self._starts)
+        return Ranges.whole(self._paths[root], rows)
 
 
 def _split(text: bytes) -> list[str]:

@@ -141,6 +141,11 @@ class Canvas:
         for name in self.images():
             self.fields[name] = adjusted(operation, self.fields[name], C.to_floats(values))
 
+    def adjust_where(self, mask: Column, operation: str, amount: Column) -> None:
+        """`adjust`, for the samples that `mask` picks."""
+        if C.any_of(mask):
+            self.adjust(operation, [amount])
+
     def grayscale(self, channels: int) -> None:
         """With 0, each image keeps its number of channels."""
         for name in self.images():

@@ -1,6 +1,5 @@
 """The boxes and keypoints of a whole chunk, joined into NumPy columns. The base class has the geometry."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,8 +43,8 @@ class BatchAnnotations(SampleAnnotations):
         super().__init__({name: _columns(name, values) for name, values in arrays.items()}, declared)
 
     def copy(self) -> "BatchAnnotations":
-        fork = copy.copy(self)
-        fork.fields = dict(self.fields)
+        fork = object.__new__(type(self))  # `copy.copy` takes many times as long
+        vars(fork).update(vars(self), fields=dict(self.fields))
         return fork
 
     @property

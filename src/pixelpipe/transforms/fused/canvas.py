@@ -94,6 +94,13 @@ class BatchCanvas(Canvas):
             elif track.program.channels > 1:
                 track.program.permute(np.array(values).T)
 
+    def adjust_where(self, mask: Mask, operation: str, amount: Column) -> None:
+        outer = self.program.mask
+        for track in self._images():
+            track.program.mask = mask if outer is None else mask & outer
+            track.program.add(operation, amount)
+            track.program.mask = outer
+
     def grayscale(self, channels: int) -> None:
         for track in self._images():
             track.program.grayscale(channels or track.program.channels)

@@ -1,6 +1,5 @@
 """The fields that hold pixels, for a batch that is not decoded yet. Each has a program, and all get the same moves."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -49,6 +48,11 @@ class FieldProgram:
         self.scale = scale
         self.cast = spec.dtype
 
+    def copy(self) -> "FieldProgram":
+        fork = FieldProgram(self.spec, self.program.copy(), self.scale)
+        fork.cast = self.cast
+        return fork
+
     def scaled(self, *lengths: Value) -> Sequence[Value]:
         return [length * self.scale for length in lengths] if self.spec.scaled else lengths
 
@@ -81,10 +85,7 @@ class BatchRasters(Rasters):
         self.moved = False
 
     def copy(self) -> "BatchRasters":
-        fork = BatchRasters([copy.copy(track) for track in self.tracks])
-        for track in fork.tracks:
-            track.program = track.program.copy()
-        return fork
+        return BatchRasters([track.copy() for track in self.tracks])
 
     def crop(self, top: Value, left: Value, height: Value, width: Value) -> None:
         self.moved = True

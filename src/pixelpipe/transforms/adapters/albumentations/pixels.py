@@ -81,7 +81,7 @@ class ColorJitter(Step):
     def run(self, scene: Scene, keys: Ints) -> None:
         count = len(self.ranges)
         values = list(map(draws.between, draws.uniforms(keys, count), self.ranges.values()))
-        places = draws.ranks(draws.uniforms(keys, count, count))
+        places = draws.ranks(keys, count, count)
         for turn in range(count):
             for name, value, place in zip(self.ranges, values, places, strict=True):
                 if scene.canvas.begin(place == turn):

@@ -127,7 +127,7 @@ def _picks(node: Container, keys: Ints) -> Iterator[tuple[Leaf | Container, Mask
         for pick in np.sort(picks, 0) if node.kind == "SomeOf" else picks:
             yield from ((member, pick == place) for place, member in enumerate(members))
     else:
-        places = draws.ranks(draws.uniforms(keys, len(members)))
+        places = draws.ranks(keys, len(members))
         if node.kind == "SomeOf":
             yield from ((member, place < node.picked) for member, place in zip(members, places, strict=True))
         for turn in range(node.picked if node.kind == "RandomOrder" else 0):
