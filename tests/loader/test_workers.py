@@ -21,7 +21,9 @@ from tests.samples import assert_same_batches, recipe
 
 
 def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("pixelpipe-")]
+    """Without those of `pp.read`, which last."""
+    ours = [thread for thread in threading.enumerate() if thread.name.startswith("pixelpipe-")]
+    return [thread for thread in ours if not thread.name.startswith("pixelpipe-read_")]
 
 
 @pytest.mark.parametrize(
