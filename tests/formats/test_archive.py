@@ -250,6 +250,15 @@ def test_a_large_index_is_summed_once_until_it_is_written_to(tmp_path, monkeypat
         stored.write_bytes(stored.read_bytes())
 
 
+def test_a_large_index_whose_end_is_lost_is_not_taken_for_a_marked_one(tmp_path, monkeypatch, scans):
+    monkeypatch.setattr(table, "_MAP_FROM", 1)
+    path, stored = saved(tmp_path, tar_of(FILES)), tmp_path / ".pixelpipe" / "archive.index"
+    index_archive(path)
+    stored.write_bytes(stored.read_bytes()[:-20] + bytes(20))
+    os.utime(stored, (10**9, 10**9))
+    assert (dict(listed(index_archive(path))), len(scans)) == (FILES, 2)
+
+
 def test_the_stored_format_is_pinned():
     file = io.BytesIO()
     table.write(file, [1], {"n": np.array([7], "<i8")})

@@ -68,9 +68,10 @@ def load(path: Path, stamp: object) -> Table | None:
 def _is_intact(file: IO[bytes], crc: bytes) -> bool:
     """Summing a large file takes fifty times as long as mapping it, so that is done once, until it is written to.
 
-    One that passes gets a mark that any write destroys: the microseconds of its mtime are set from its CRC.
+    One that passes gets a mark that any write destroys: the microseconds of its mtime are set from its CRC. They are
+    never 0, which a copy or a disk with coarse times would give to any file.
     """
-    status, mark = os.fstat(file.fileno()), int.from_bytes(crc, "little") % 10**6 * 1000
+    status, mark = os.fstat(file.fileno()), (int.from_bytes(crc, "little") % 999_999 + 1) * 1000
     seconds, fraction = divmod(status.st_mtime_ns, 10**9)
     is_large = status.st_size >= _MAP_FROM
     if is_large and fraction == mark:
@@ -79,6 +80,7 @@ def _is_intact(file: IO[bytes], crc: bytes) -> bool:
         return False
     if is_large:
         with suppress(OSError):  # it is somebody else's, or on a read-only disk
+            os.fsync(file.fileno())  # or a power cut could keep the mark and lose the data
             os.utime(file.fileno(), ns=(status.st_atime_ns, seconds * 10**9 + mark))
     return True
 
