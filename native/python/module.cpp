@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "codecs/png/inflate.h"
+#include "common/cpu.h"
 #include "python/buffers.h"
 #include "python/exact.h"
 #include "python/gil.h"
@@ -238,6 +239,9 @@ NB_MODULE(_core, module) {
       .def("shapes", &Batch::shapes)
       .def("run", &Batch::run)
       .def("run_decoded", &Batch::run_decoded);
+
+  module.def("cpu_level", [] { return level_name(cpu_level()); });
+  module.def("set_cpu_level", [](const char* name) { set_cpu_level(level_up_to(name)); });
 
   module.def("use_isal", [](const nb::bytes& path) {
     const png::Library* const isal = png::open_isal(path.c_str());

@@ -10,6 +10,7 @@ from pixelpipe import datasets
 from pixelpipe.cli import recipes
 from pixelpipe.datasets import registry
 from pixelpipe.datasets.utils import Dataset, DatasetInfo, HttpResource
+from pixelpipe.image import _core
 from tests.cli.conftest import PETS
 from tests.image.test_depth import deep, npy, png16, tiff
 from tests.pipes.trees import make_tree, pixels
@@ -93,7 +94,9 @@ def test_bench_reports_the_rate_the_plan_and_the_slowest_stage(run, pets):
     assert result["images_per_second"] == pytest.approx(result["images"] / result["seconds"])
     stages = result["stage_ms_per_image"]
     assert result["slowest_stage"] == max(stages, key=stages.get)
-    assert all(word in run("bench", pets, "--seconds", 0).out for word in ("images/s", "fused", "slowest"))
+    assert result["instructions"] == _core.cpu_level()
+    printed = run("bench", pets, "--seconds", 0).out
+    assert all(words in printed for words in ("images/s", "fused", "slowest", f"instructions: {_core.cpu_level()}"))
 
 
 def test_packed_shards_hold_the_original_bytes_in_a_mixed_order(run, pets):

@@ -11,6 +11,7 @@ import pixelpipe as pp
 from pixelpipe.cli import recipes
 from pixelpipe.cli.output import AsJson, print_json, print_rows
 from pixelpipe.cli.sources import SourceArguments, reads_source
+from pixelpipe.image import _core
 from pixelpipe.storage.progress import progress
 from pixelpipe.storage.terminal import printable
 from pixelpipe.types import Json
@@ -26,7 +27,7 @@ def bench(
     seconds: Annotated[float, typer.Option(min=0, max=86_400, help="How long to measure for.")] = 5,
     as_json: AsJson = False,
 ) -> None:
-    """Measure images/s on this machine, and print the plan and the slowest stage.
+    """Measure images/s on this machine, and print the plan, the CPU instructions in use and the slowest stage.
 
     Batches are shuffled, and end as normalised float32. Without --recipe, one is chosen to suit the images.
     """
@@ -41,11 +42,13 @@ def bench(
     loader = pp.Loader(
         pipe, batch_size, shuffle=True, num_workers=workers, steps_per_epoch=endless, rank=0, world_size=1
     )
-    result = {"recipe": recipe, "batch_size": batch_size, **_measure(loader, seconds), "plan": loader.explain()}
+    setup = {"recipe": recipe, "batch_size": batch_size, "instructions": _core.cpu_level()}
+    result = {**setup, **_measure(loader, seconds), "plan": loader.explain()}
     if as_json:
         return print_json(result)
     print(*map(printable, result["plan"].splitlines()), "", sep="\n")
-    print(f"{result['images_per_second']:,.0f} images/s with the recipe {recipe!r}, in batches of {batch_size}\n")
+    print(f"{result['images_per_second']:,.0f} images/s with the recipe {recipe!r}, in batches of {batch_size}")
+    print(f"CPU instructions: {result['instructions']} (PIXELPIPE_CPU sets the highest)\n")
     stages = result["stage_ms_per_image"]
     print_rows(
         (stage, f"{spent:.3f} ms an image", f"{spent / sum(stages.values()):4.0%}", "slowest" * (place == 0))

@@ -85,6 +85,12 @@ class Segments:
     ) -> bool:
         """Fills C×H×W from bytes, or a range of a file. False if that has changed, or a segment is irregular."""
 
+def cpu_level() -> str:
+    """The instructions in use: "plain", "vector", "avx2" or "avx512". Raises if PIXELPIPE_CPU names none of them."""
+
+def set_cpu_level(name: str, /) -> None:
+    """Chooses the instructions as if PIXELPIPE_CPU had this value, so that tests can compare them in one process."""
+
 def use_isal(path: bytes, /) -> bool:
     """Has PNGs inflated by the ISA-L in this shared object. If it holds none, the system's zlib is used."""
 
