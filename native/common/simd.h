@@ -15,6 +15,8 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif PP_NEON
+#include <arm_neon.h>
 #endif
 
 namespace pixelpipe {
@@ -25,6 +27,7 @@ using I16x8 = int16_t __attribute__((vector_size(16)));
 using U16x8 = uint16_t __attribute__((vector_size(16)));
 using I32x4 = int32_t __attribute__((vector_size(16)));
 using U32x4 = uint32_t __attribute__((vector_size(16)));
+using U64x2 = uint64_t __attribute__((vector_size(16)));
 
 template <typename Vector>
 PP_INLINE Vector load(const void* from) {
@@ -52,11 +55,6 @@ PP_INLINE Vector shuffle(Vector left, Vector right) {
 template <typename Vector>
 PP_INLINE I16x8 narrow(Vector left, Vector right) {
   return shuffle<0, 2, 4, 6, 8, 10, 12, 14>(I16x8(left), I16x8(right));
-}
-
-PP_INLINE I16x8 clamp_to_byte(I16x8 value) {
-  value = value < 0 ? I16x8{} : value;
-  return value > 255 ? I16x8{} + 255 : value;
 }
 
 // Two 16-bit numbers as one element, for the instructions that multiply and add pairs.

@@ -83,6 +83,28 @@ TEST(every_idct_gives_and_refuses_the_same_up_to_the_largest_coefficients) {
   CHECK(refused > 1000 && refused < 5000);
 }
 
+TEST(every_idct_keeps_flat_and_other_blocks_of_a_row_apart) {
+  constexpr uint16_t kNumbers[] = {4, 0, 3, 1, 2};
+  constexpr int kStride = 8 * 5 + kRowSlack;
+  Random random(4);
+  for (int i = 0; i < 400; ++i) {
+    alignas(64) int16_t blocks[5][kBlockSize] = {};
+    for (int16_t* block : blocks) block[0] = random.between(-1100, 1100);
+    for (int16_t* block : blocks) {
+      if (random.between(0, 2) == 0) block[random.between(1, 63)] = 90;
+    }
+    const Block steps;
+    const BlockRow row = {blocks[0], kNumbers, 1 + i % 5, steps.quant, i % 4 > 0};
+    uint8_t expected[8][kStride];
+    CHECK(idct_plain(row, expected[0], kStride));
+    for_each_level([&] {
+      uint8_t samples[8][kStride] = {};
+      CHECK(kernels().idct(row, samples[0], kStride));
+      for (int y = 0; y < 8; ++y) CHECK(std::equal(samples[y], samples[y] + 8 * row.count, expected[y]));
+    });
+  }
+}
+
 TEST(flat_blocks_are_refused_from_the_same_value_on) {
   for (int dc : {-32768, -4096, -4095, 4095, 4096, 32767}) {
     Block block;

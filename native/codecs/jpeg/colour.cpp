@@ -3,21 +3,15 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "common/simd.h"
+#include "common/simd128.h"
 
 namespace pixelpipe::jpeg {
 namespace {
 
 constexpr int kOne = 1 << 16;
 
-constexpr int16_t high_byte(int factor) { return (factor + 128) >> 8; }
-constexpr int16_t low_byte(int factor) { return factor - high_byte(factor) * 256; }
-
-// (a * kA + b * kB) / 65536, rounded, with each factor split into two bytes.
-template <int kA, int kB = 0>
-PP_INLINE I16x8 scale(I16x8 a, I16x8 b = I16x8{}) {
-  return (a * high_byte(kA) + b * high_byte(kB) + ((a * low_byte(kA) + b * low_byte(kB)) >> 8) + 128) >> 8;
-}
+// The factors of doubled chroma, over 2^15. They lose their last two bits, which changes no result.
+[[maybe_unused]] constexpr int16_t kRed = kRedFromCr / 4, kBlue = (kBlueFromCb + 2) / 4;
 
 }  // namespace
 
@@ -38,33 +32,35 @@ void remove_inks(uint8_t* __restrict ink, bool is_inverted, const uint8_t* __res
   }
 }
 
-void colour_vector(const uint8_t* const in[3], uint8_t* const out[3], int count) {
+#if PP_VECTOR
+PP_TARGET_VECTOR void colour_vector(const uint8_t* const in[3], uint8_t* const out[3], int count) {
   if (count < 16) return colour_plain(in, out, count);
   const uint8_t* const from[3] = {in[0], in[1], in[2]};
   uint8_t* const to[3] = {out[0], out[1], out[2]};
-  for (int next = 0; next < count; next += 16) {
-    const int x = std::min(next, count - 16);
-    U16x8 rgb[3] = {};
-    // The even pixels, then the odd ones.
+  for (ptrdiff_t next = 0; next < count; next += 16) {
+    const ptrdiff_t x = std::min<ptrdiff_t>(next, count - 16);
+    const U8x16 luma = load<U8x16>(from[0] + x), blue = load<U8x16>(from[1] + x) ^ 128,
+                red = load<U8x16>(from[2] + x) ^ 128;
+    I16x8 rgb[3][2];
 #pragma GCC unroll 2
-    for (int shift = 0; shift <= 8; shift += 8) {
-      const auto read = [&](int c) { return I16x8(load<U16x8>(from[c] + x) >> shift & 255); };
-      const I16x8 y = read(0), cb = read(1) - 128, cr = read(2) - 128;
-      rgb[0] |= U16x8(clamp_to_byte(y + cr + scale<kRedFromCr - kOne>(cr))) << shift;
-      rgb[1] |= U16x8(clamp_to_byte(y - cr + scale<kGreenFromCb, kGreenFromCr + kOne>(cb, cr))) << shift;
-      rgb[2] |= U16x8(clamp_to_byte(y + cb + cb + scale<kBlueFromCb - 2 * kOne>(cb))) << shift;
+    for (int half = 0; half < 2; ++half) {
+      const I16x8 y = widened(luma, half), cb = doubled(blue, half), cr = doubled(red, half);
+      rgb[0][half] = y + scaled(cr, kRed);
+      rgb[1][half] = y + weighted(cb, kGreenFromCb / 2, cr, kGreenFromCr / 2);
+      rgb[2][half] = y + scaled(cb, kBlue);
     }
-    for (int c = 0; c < 3; ++c) store(to[c] + x, rgb[c]);
+    for (int c = 0; c < 3; ++c) store(to[c] + x, pack_bytes(rgb[c][0], rgb[c][1]));
   }
 }
+#endif
 
 #if PP_X86
 PP_TARGET_AVX2 void colour_avx2(const uint8_t* const in[3], uint8_t* const out[3], int count) {
   if (count < 32) return colour_vector(in, out, count);
   const uint8_t* const from[3] = {in[0], in[1], in[2]};
   uint8_t* const to[3] = {out[0], out[1], out[2]};
-  // Red's and blue's factors lose their last two bits, which changes no result. Green's are split at the ninth bit.
-  const __m256i red = _mm256_set1_epi16(kRedFromCr / 4), blue = _mm256_set1_epi16((kBlueFromCb + 2) / 4);
+  const __m256i red = _mm256_set1_epi16(kRed), blue = _mm256_set1_epi16(kBlue);
+  // Green's factors are split at the ninth bit.
   const __m256i green_high = byte_pairs(-kGreenFromCb / 512, -kGreenFromCr / 512);
   const __m256i green_low = byte_pairs(-kGreenFromCb % 512, -kGreenFromCr % 512);
   const __m256i centre = _mm256_set1_epi8(-128), zero = {};

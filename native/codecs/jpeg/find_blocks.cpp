@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "common/simd.h"
+#include "common/simd128.h"
 
 namespace pixelpipe::jpeg {
 
@@ -15,22 +15,21 @@ int find_blocks_plain(Tokens tokens, uint16_t* starts, int16_t* differences) {
   return count;
 }
 
-int find_blocks_vector(Tokens tokens, uint16_t* starts, int16_t* differences) {
+#if PP_VECTOR
+PP_TARGET_VECTOR int find_blocks_vector(Tokens tokens, uint16_t* starts, int16_t* differences) {
   int count = 0;
   for (int from = 0; from < tokens.count; from += 64) {
-    uint64_t found = 0;
-    for (int i = 0; i < 64; i += 8) {
-      const uint32_t* before = tokens.states + from + i - 1;
-      const I16x8 ends = narrow(load<U32x4>(before), load<U32x4>(before + 4)) >> kEndOfBlockBit & 1;
-      // The product gathers the lowest bit of each byte in its top byte.
-      found |= uint64_t(__builtin_convertvector(ends, U8x8)) * 0x0102040810204080 >> 56 << i;
-    }
+    U8x16 ends[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) ends[i] = test_bit<kEndOfBlockBit>(tokens.states + from + 16 * i - 1);
+    uint64_t found = bit_mask(ends);
     found &= ~uint64_t{0} >> std::max(0, from + 64 - tokens.count);
     for (; found; found &= found - 1) starts[count++] = from + __builtin_ctzll(found);
   }
   for (int i = 0; i < count; ++i) differences[i] = Token(tokens, starts[i]).dc_difference();
   return count;
 }
+#endif
 
 #if PP_X86
 namespace {

@@ -59,6 +59,10 @@ PP_INLINE bool reduce(const BlockRow& row, int side, uint8_t* out, ptrdiff_t str
 }
 
 #if PP_X86
+PP_TARGET_VECTOR bool reduce_sse4(const BlockRow& row, int side, uint8_t* out, ptrdiff_t stride) {
+  return reduce(row, side, out, stride);
+}
+
 PP_TARGET_AVX2 bool reduce_avx2(const BlockRow& row, int side, uint8_t* out, ptrdiff_t stride) {
   return reduce(row, side, out, stride);
 }
@@ -69,6 +73,7 @@ PP_TARGET_AVX2 bool reduce_avx2(const BlockRow& row, int side, uint8_t* out, ptr
 bool idct_reduced(const BlockRow& row, int side, uint8_t* out, ptrdiff_t stride) {
 #if PP_X86
   if (cpu_level() >= Level::kAvx2) return reduce_avx2(row, side, out, stride);
+  if (cpu_level() >= Level::kVector) return reduce_sse4(row, side, out, stride);
 #endif
   return reduce(row, side, out, stride);
 }

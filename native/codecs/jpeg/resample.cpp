@@ -56,18 +56,19 @@ PP_INLINE void blend(const uint8_t* near, const uint8_t* far, uint16_t bias, uin
 
 }  // namespace
 
-void halve_vector(const uint8_t* upper, const uint8_t* lower, int bias, uint8_t* out, int count) {
+PP_TARGET_VECTOR void halve_vector(const uint8_t* upper, const uint8_t* lower, int bias, uint8_t* out, int count) {
   for (int x = 0; x < count; x += 8) {
     const Split<U16x8> a(upper + 2 * x), b(lower + 2 * x);
     store(out + x, __builtin_convertvector((a.even + a.odd + b.even + b.odd + static_cast<uint16_t>(bias)) >> 2, U8x8));
   }
 }
 
-void blend_vector(const uint8_t* near, const uint8_t* far, int bias, uint8_t* out, int count) {
+PP_TARGET_VECTOR void blend_vector(const uint8_t* near, const uint8_t* far, int bias, uint8_t* out, int count) {
   blend<U16x8>(near, far, bias, out, count);
 }
 
-void widen_vector(const uint8_t* near, const uint8_t* far, int left_bias, int right_bias, uint8_t* out, int count) {
+PP_TARGET_VECTOR void widen_vector(const uint8_t* near, const uint8_t* far, int left_bias, int right_bias, uint8_t* out,
+                                   int count) {
   for (int x = 0; x < count; x += 16) {
     const Split<U16x8> before(near + x - 1, far + x - 1), after(near + x + 1, far + x + 1);
     const auto two_bytes = [&](U16x8 left, U16x8 centre, U16x8 right) {

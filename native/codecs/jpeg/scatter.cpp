@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "codecs/jpeg/kernels.h"
-#include "common/simd.h"
+#include "common/simd128.h"
 
 namespace pixelpipe::jpeg {
 namespace {
@@ -11,15 +11,31 @@ constexpr int kChunk = 256;
 
 // Two for each token. A coefficient that is absent goes to place 0.
 struct Stores {
-  alignas(64) uint16_t places[2][kChunk];
+  // Stores follow this many tokens behind the vectors, so that the CPU works at both and waits for neither.
+  static constexpr int kLag = 32;
+
+  alignas(64) uint16_t places[2][kChunk + 16];
   alignas(64) int16_t values[2][kChunk];
 
-  PP_INLINE void apply(int count, int16_t* blocks) const {
-#pragma GCC unroll 8
-    for (int i = 0; i < count; ++i) {
-      blocks[places[0][i]] = values[0][i];
-      blocks[places[1][i]] = values[1][i];
+  // Makes those of 8 tokens. Loads are scarcer than shifts, so each serves two.
+  PP_INLINE void apply(ptrdiff_t from, int16_t* blocks) const {
+    for (int side = 0; side < 2; ++side) {
+      uint32_t where[4], what[4];
+      for (int i = 0; i < 4; ++i) {
+        where[i] = load<uint32_t>(places[side] + from + 2 * i);
+        what[i] = load<uint32_t>(values[side] + from + 2 * i);
+      }
+      for (int i = 0; i < 4; ++i) {
+        blocks[where[i] & 0xFFFF] = static_cast<int16_t>(what[i]);
+        blocks[where[i] >> 16] = static_cast<int16_t>(what[i] >> 16);
+      }
     }
+  }
+
+  // Makes those that lag, once vectors of `step` tokens have passed `count`.
+  PP_INLINE void finish(int count, int step, int16_t* blocks) {
+    for (uint16_t* side : places) store(side + count, U16x8{});
+    for (int i = std::max((count + step - 1) / step * step - kLag, 0); i < count; i += 8) apply(i, blocks);
   }
 };
 
@@ -34,47 +50,47 @@ void scatter_plain(Tokens tokens, int block, int16_t* blocks) {
   }
 }
 
-void scatter_vector(Tokens tokens, int block, int16_t* blocks) {
-  // The low bits of a place are still a zigzag index here, as vector extensions have no wide table look-up.
+#if PP_VECTOR
+PP_TARGET_VECTOR void scatter_vector(Tokens tokens, int block, int16_t* blocks) {
   Stores stores;
   const I16x8 zero = {};
   I16x8 base = zero + static_cast<int16_t>(block * kBlockSize);
-  for (int from = 0; from < tokens.count; from += kChunk) {
-    const int count = std::min(kChunk, tokens.count - from);
-    for (int i = 0; i < count; i += 8) {
-      const uint32_t* states = tokens.states + from + i;
-      const U32x4 left = load<U32x4>(states), right = load<U32x4>(states + 4);
-      const U16x8 sums = U16x8(narrow(left >> 16, right >> 16));
-      const U16x8 before = U16x8(narrow(load<U32x4>(states - 1) >> 16, load<U32x4>(states + 3) >> 16));
-      const I16x8 entry = I16x8(sums - (before & 0xFFFE));
+  U16x8 previous = U16x8{} + static_cast<uint16_t>(tokens.states[-1] >> 16);
+  for (ptrdiff_t from = 0; from < tokens.count; from += kChunk) {
+    const int count = std::min<int>(kChunk, tokens.count - from);
+    for (ptrdiff_t i = 0; i < count; i += 8) {
+      const U16x8 left = load<U16x8>(tokens.states + from + i), right = load<U16x8>(tokens.states + from + i + 4);
+      const U16x8 sums = shuffle<1, 3, 5, 7, 9, 11, 13, 15>(left, right);
+      const U16x8 entry = sums - (shuffle<7, 8, 9, 10, 11, 12, 13, 14>(previous, sums) & 0xFFFE);
+      previous = sums;
       const I16x8 index = narrow(left, right) >> kIndexShift & 127;
 
-      const I16x8 mask = I16x8(((U16x8{} + 1) << U16x8(entry >> (kSizeShift - 16) & 15)) - 1);
+      const I16x8 mask = low_bits(I16x8(entry >> (kSizeShift - 16) & 15));
       const I16x8 magnitude = load<I16x8>(tokens.bits + from + i) & mask;
-      const I16x8 last = magnitude - (mask & (magnitude <= mask >> 1));
-      const I16x8 first = entry >> (kFirstShift - 16);
+      const I16x8 last = magnitude - (mask & ~(magnitude > mask >> 1));
+      const I16x8 first = I16x8(entry) >> (kFirstShift - 16);
 
       const I16x8 ends = index & 64;
-      I16x8 passed = ends + shuffle<7, 8, 9, 10, 11, 12, 13, 14>(zero, ends);
-      passed += shuffle<6, 7, 8, 9, 10, 11, 12, 13>(zero, passed);
-      passed += shuffle<4, 5, 6, 7, 8, 9, 10, 11>(zero, passed);
-      passed += base;
-      base = shuffle<7, 7, 7, 7, 7, 7, 7, 7>(passed, passed);
-      const I16x8 start = passed - ends;
+      U16x8 passed = U16x8(ends + shuffle<7, 8, 9, 10, 11, 12, 13, 14>(zero, ends));
+      passed += shuffle<6, 7, 8, 9, 10, 11, 12, 13>(U16x8{}, passed);
+      passed += shuffle<4, 5, 6, 7, 8, 9, 10, 11>(U16x8{}, passed);
+      passed += U16x8(base);
+      base = I16x8(shuffle<7, 7, 7, 7, 7, 7, 7, 7>(passed, passed));
+      const I16x8 start = I16x8(passed - U16x8(ends));
 
-      store(stores.places[0] + i, (start + ((index - 1 - (entry >> (kGapShift - 16) & 15)) & 63)) & (first != 0));
-      store(stores.places[1] + i, (start + (index < 64 ? index : zero + 64) - 1) & (last != 0));
+      const I16x8 behind = index - 1, gap = I16x8(entry >> (kGapShift - 16) & 15);
+      const I16x8 indices = ((behind - gap) & 63) | I16x8(U16x8(behind < 63 ? behind : zero + 63) << 8);
+      const U16x8 slots = U16x8(look_up64(kSlots.data(), U8x16(indices)));
+      store(stores.places[0] + i, (start | I16x8(slots & 255)) & (first != 0));
+      store(stores.places[1] + i, (start | I16x8(slots >> 8)) & (last != 0));
       store(stores.values[0] + i, first);
       store(stores.values[1] + i, last);
+      if (i >= Stores::kLag) stores.apply(i - Stores::kLag, blocks);
     }
-    for (int i = 0; i < count; ++i) {
-      for (int side = 0; side < 2; ++side) {
-        const size_t place = stores.places[side][i];
-        blocks[place - place % kBlockSize + kSlots[place % kBlockSize]] = stores.values[side][i];
-      }
-    }
+    stores.finish(count, 8, blocks);
   }
 }
+#endif
 
 #if PP_X86
 namespace {
@@ -134,7 +150,7 @@ PP_TARGET_AVX2 void scatter_avx2(Tokens tokens, int block, int16_t* blocks) {
   __m256i previous = _mm256_set1_epi16(tokens.states[-1] >> 16);
   for (int from = 0; from < tokens.count; from += kChunk) {
     const int count = std::min(kChunk, tokens.count - from);
-    for (int i = 0; i < count; i += 16) {
+    for (ptrdiff_t i = 0; i < count; i += 16) {
       __m256i sums, bottom;
       split_states(tokens.states + from + i, sums, bottom);
       const __m256i before = _mm256_alignr_epi8(sums, _mm256_permute2x128_si256(previous, sums, 0x21), 14);
@@ -169,8 +185,9 @@ PP_TARGET_AVX2 void scatter_avx2(Tokens tokens, int block, int16_t* blocks) {
                _mm256_andnot_si256(_mm256_cmpeq_epi16(last, zero), start | _mm256_srli_epi16(slots, 8)));
       store256(stores.values[0] + i, first);
       store256(stores.values[1] + i, last);
+      if (i >= Stores::kLag) stores.apply(i - Stores::kLag, blocks), stores.apply(i + 8 - Stores::kLag, blocks);
     }
-    stores.apply(count, blocks);
+    stores.finish(count, 16, blocks);
   }
 }
 
