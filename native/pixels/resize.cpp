@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pixels/resize_avx512.h"
+#include "common/cpu.h"
+#include "pixels/resize_rows.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -23,13 +24,23 @@ void prepare(const Image& image, const Axis& x, const Axis& y, const Rect& windo
   const bool bilinear = x.antialias && x.interpolation == Interpolation::kBilinear;
   // OpenCV does not round between the passes, and a doubt of a quarter keeps the nearest half level.
   const double doubt = x.opencv ? 0.25 : bilinear ? std::min(across.error + down.error, 0.25) : 0;
-  const bool overshoots = x.interpolation == Interpolation::kBicubic || x.interpolation == Interpolation::kLanczos;
-  across.headroom = down.headroom = x.opencv && overshoots ? 128 : 0;
+  across.headroom = down.headroom = x.opencv && across.overshoots ? 128 : 0;
   across.doubt = static_cast<int>(std::ceil(std::ldexp(doubt, across.precision)));
 }
 
+ResizeByRows* resize_by_rows() {
+#if PP_X86
+  if (cpu_level() >= Level::kAvx512) return resize_by_rows_avx512;
+  if (cpu_level() >= Level::kAvx2) return resize_by_rows_avx2;
+#endif
+#if PP_VECTOR
+  if (cpu_level() >= Level::kVector) return resize_by_rows_vector;
+#endif
+  return nullptr;
+}
+
 void resize_planes(const Image& in, const Image& out, Workspace& workspace, FloatWriter* writer = nullptr) {
-  if (resize_by_rows(in, out, workspace, writer)) return;
+  if (ResizeByRows* const by_rows = resize_by_rows(); by_rows && by_rows(in, out, workspace, writer)) return;
   workspace.lanes.compute(workspace.across);
   const std::ptrdiff_t stride = (out.width + 31) / 32 * 32;
   const PlaneOf<int16_t> middle{workspace.temporary<int16_t>(stride * in.height), stride, out.width, in.height};

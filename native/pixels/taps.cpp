@@ -247,6 +247,7 @@ void Taps::compute(const Axis& axis, Span window) {
   const Span sources = axis.sources(window);
   const int skipped = window.first - weighed.first;
   outputs = window.size;
+  overshoots = axis.interpolation == Interpolation::kBicubic || axis.interpolation == Interpolation::kLanczos;
   width = 0;
   for (int i = 0; i < outputs; ++i) width = std::max(width, spans_[skipped + i].size);
   first.resize(outputs);

@@ -46,6 +46,7 @@ struct Taps {
   double error = 0;  // in levels, the most by which rounding the weights moves a sum, here and in Pillow together
   int doubt = 0;     // the first pass leaves a sum that is this close to halfway between two levels at halfway
   int headroom = 0;  // the first pass keeps this many levels beyond black and white, by adding as many to each sum
+  bool overshoots = false;  // whether a sum can lie beyond black or white, as some weights are negative
   std::vector<int> first;
   std::vector<int16_t> weights;
 

@@ -1,4 +1,4 @@
-// The operations that kernels_vector.cpp defines, in NEON.
+// The operations of sse4.h, in NEON.
 
 PP_INLINE Ints load_levels(const uint8_t* from) {
   return Ints(vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(from)))))));
@@ -7,6 +7,8 @@ PP_INLINE void store_levels(uint8_t* to, Ints v) {
   const uint16x4_t shorts = vmovn_u32(uint32x4_t(v));
   store<uint32_t>(to, vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(shorts, shorts))), 0));
 }
+PP_INLINE void store_bypassing(float* to, Floats v) { store(to, v); }
+inline void finish_writes() {}
 PP_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   return Floats(vfmaq_f32(float32x4_t(c), float32x4_t(a), float32x4_t(b)));
 }
@@ -26,7 +28,6 @@ PP_INLINE void add_weighted(Ints* sums, Shorts a, Shorts b, int16_t weight_a, in
 }
 PP_INLINE Shorts narrow_halves(Ints low, Ints high) { return Shorts(vuzp1q_s16(int16x8_t(low), int16x8_t(high))); }
 
-PP_INLINE Bytes reversed(Bytes v) { return pick(v, Bytes{15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0}); }
 PP_INLINE Ints dot_pairs(Shorts a, Shorts b) {
   const int32x4_t low = vmull_s16(vget_low_s16(int16x8_t(a)), vget_low_s16(int16x8_t(b)));
   return Ints(vpaddq_s32(low, vmull_high_s16(int16x8_t(a), int16x8_t(b))));
