@@ -42,8 +42,7 @@ std::string normalized(std::string_view name) {
 // Python can show a message only if it is valid UTF-8.
 std::string printable(std::string_view name) {
   std::string shown(name.substr(0, 40));
-  std::replace_if(
-      shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+  std::replace_if(shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
   return shown;
 }
 

@@ -7,6 +7,11 @@ namespace pixelpipe {
 
 #if PP_X86
 template <typename Loop>
+PP_TARGET_VECTOR __attribute__((flatten)) void with_sse4(Loop loop) {
+  loop();
+}
+
+template <typename Loop>
 PP_TARGET_AVX2 __attribute__((flatten)) void with_avx2(Loop loop) {
   loop();
 }
@@ -17,6 +22,7 @@ template <typename Loop>
 void vectorized(Loop loop) {
 #if PP_X86
   if (cpu_level() >= Level::kAvx2) return with_avx2(loop);
+  if (cpu_level() >= Level::kVector) return with_sse4(loop);
 #endif
   loop();
 }

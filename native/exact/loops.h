@@ -18,6 +18,11 @@ template <auto kLoop, typename... Arguments>
 PP_TARGET_AVX2 void run_avx2(Arguments... arguments) {
   kLoop(arguments...);
 }
+
+template <auto kLoop, typename... Arguments>
+PP_TARGET_VECTOR void run_sse4(Arguments... arguments) {
+  kLoop(arguments...);
+}
 #endif
 
 // Calls a PP_INLINE function with the instructions of the CPU level in use.
@@ -26,6 +31,7 @@ void run_loop(Arguments... arguments) {
 #if PP_X86
   if (cpu_level() >= Level::kAvx512) return run_avx512<kLoop>(arguments...);
   if (cpu_level() >= Level::kAvx2) return run_avx2<kLoop>(arguments...);
+  if (cpu_level() >= Level::kVector) return run_sse4<kLoop>(arguments...);
 #endif
   kLoop(arguments...);
 }

@@ -127,6 +127,8 @@ PP_INLINE void unfilter_any(const Band& band) {
   }
 }
 
+PP_TARGET_VECTOR void unfilter_vector(const Band& band) { unfilter_any(band); }
+
 #if PP_X86
 PP_TARGET_AVX2 void unfilter_avx2(const Band& band) { unfilter_any(band); }
 #endif
@@ -137,7 +139,7 @@ void unfilter(const Band& band) {
 #if PP_X86
   if (cpu_level() >= Level::kAvx2) return unfilter_avx2(band);
 #endif
-  cpu_level() == Level::kPlain ? unfilter_plain(band) : unfilter_any(band);
+  cpu_level() == Level::kPlain ? unfilter_plain(band) : unfilter_vector(band);
 }
 
 }  // namespace pixelpipe::png
