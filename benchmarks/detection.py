@@ -1,8 +1,8 @@
 """Two detection recipes on one core, against the same steps in OpenCV and in torchvision, with batches of 16.
 
-YOLO's: labels in its format, mosaic, affine, HSV and flip to 640×640, as uint8. DETR's: flip, a random resize with or
-without a crop, and normalised floats in a padded batch with its mask. Each contender runs in the caller's thread, which
-on one core is the peers' fastest way, and they take turns.
+YOLO's: labels in its format, mosaic, affine, HSV and flip to 640×640, as uint8; upright, and turned by up to 10°.
+DETR's: flip, a random resize with or without a crop, and normalised floats in a padded batch with its mask. Each
+contender runs in the caller's thread, which on one core is the peers' fastest way, and they take turns.
 """
 
 from __future__ import annotations
@@ -58,9 +58,9 @@ def endless(pipe, **options):
     return iter(pp.Loader(pipe, BATCH, shuffle=True, num_workers=0, steps_per_epoch=10**6, **options))
 
 
-def yolo_ours(root):
+def yolo_ours(root, degrees):
     steps = [
-        T.RandomAffine(0, (0.1, 0.1), (0.5, 1.5), interpolation="bilinear", fill=GREY),
+        T.RandomAffine(degrees, (0.1, 0.1), (0.5, 1.5), interpolation="bilinear", fill=GREY),
         T.ColorJitter(brightness=0.4, saturation=0.7, hue=0.015),
         T.RandomHorizontalFlip(),
         T.SanitizeBoundingBoxes(min_size=2),
@@ -69,7 +69,7 @@ def yolo_ours(root):
     return endless(pipe.mosaic(SIDE).transform(T.Compose(steps)))
 
 
-def yolo_opencv(objects):
+def yolo_opencv(objects, degrees):
     def mosaic():
         canvas, found = np.full((SIDE, SIDE, 3), GREY, np.uint8), []
         meeting = np.array([random.randrange(SIDE // 4, 3 * SIDE // 4) for _ in "xy"])
@@ -89,10 +89,12 @@ def yolo_opencv(objects):
     def sample():
         image, boxes, labels = mosaic()
         scale, shift = random.uniform(0.5, 1.5), np.random.uniform(-0.1, 0.1, 2) * SIDE
-        shift += (1 - scale) * SIDE / 2
-        matrix = np.array([[scale, 0, shift[0]], [0, scale, shift[1]]])
+        matrix = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), random.uniform(-degrees, degrees), scale)
+        matrix[:, 2] += shift
         image = cv2.warpAffine(image, matrix, (SIDE, SIDE), borderValue=(GREY,) * 3)
-        boxes = np.clip(boxes * scale + np.tile(shift, 2), 0, SIDE)
+        middles = (boxes[:, :2] + boxes[:, 2:]) / 2 @ matrix[:, :2].T + matrix[:, 2]
+        reach = (boxes[:, 2:] - boxes[:, :2]) / 2 @ abs(matrix[:, :2].T)
+        boxes = np.clip(np.hstack([middles - reach, middles + reach]), 0, SIDE)
         levels = np.arange(256) * (1 + np.random.uniform(-1, 1, 3) * [0.015, 0.7, 0.4])[:, None]
         table = np.stack([levels[0] % 180, *levels[1:].clip(0, 255)], -1).astype(np.uint8)[None]
         image = cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table), cv2.COLOR_HSV2RGB)
@@ -175,8 +177,10 @@ def main():
     options = on_one_core("detection", __doc__)
     objects = objects_in(options.coco.resolve())
     with tempfile.TemporaryDirectory() as scratch:
-        contenders = {"pixelpipe": yolo_ours(write_yolo(objects, Path(scratch))), "OpenCV": yolo_opencv(objects)}
-        race("YOLO's recipe", contenders, options.seconds, options.rounds)
+        root = write_yolo(objects, Path(scratch))
+        for title, degrees in {"YOLO's recipe": 0, "YOLO's recipe with 10° of rotation": 10}.items():
+            contenders = {"pixelpipe": yolo_ours(root, degrees), "OpenCV": yolo_opencv(objects, degrees)}
+            race(title, contenders, options.seconds, options.rounds)
     contenders = {
         "pixelpipe": detr_ours(options.coco),
         "torchvision on tensors": detr_torchvision(objects, lambda p: tv_tensors.Image(io.decode_image(p, "RGB"))),

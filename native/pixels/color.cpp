@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "pixels/picking_avx512.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -39,6 +38,43 @@ void map_levels(Image& image, Workspace& workspace, Function function) {
   map_planes(image, workspace, [&](const uint8_t*, size_t) { return table; });
 }
 
+// `slope` is from 0 to 16.
+Ramp ramp_of(double slope, double offset) {
+  Ramp ramp;
+  double fractions[16];
+  for (int low = 0; low < 16; ++low) {
+    ramp.steps[low] = static_cast<uint8_t>(low * slope);
+    fractions[low] = low * slope - ramp.steps[low];
+  }
+  const auto count = [&](auto holds) { return static_cast<uint8_t>(std::count_if(fractions, fractions + 16, holds)); };
+  for (int i = 0; i < 16; ++i) {
+    ramp.ranks[i] = count([&](double fraction) { return fraction <= fractions[i]; });
+    const double start = std::clamp(16 * i * slope + offset, -255.0, 255.0);
+    const int whole = static_cast<int>(start + 256) - 256;
+    ramp.last_ranks[i] = count([&](double fraction) { return fraction < 1 - (start - whole); });
+    ramp.least[i] = static_cast<uint8_t>(std::max(-whole, 0));
+    ramp.most[i] = static_cast<uint8_t>(std::min(255 - whole, 255));
+    ramp.starts[i] = static_cast<uint8_t>(whole);
+  }
+  return ramp;
+}
+
+// For a function that is level * slope + offset but for its roundings. A ramp is quicker than a table, and is used if
+// it gives the same for every level.
+template <typename Function>
+void map_line(Image& image, float slope, double offset, Workspace& workspace, Function function) {
+  const auto follow = kernels().follow_ramp;
+  if (!follow || slope > 16) return map_levels(image, workspace, function);
+  const Ramp ramp = ramp_of(slope, offset);
+  Table followed;
+  follow(tabulate([](int level) { return level; }).data(), ramp, followed.data(), followed.size());
+  if (followed != tabulate(function)) return map_levels(image, workspace, function);
+  settle(image, workspace);
+  const Image out = workspace.next(image);
+  for (int c = 0; c < image.planes; ++c) follow(image.data[c], ramp, out.data[c], image.area());
+  image = out;
+}
+
 void settle_as_rgb(Image& image, Workspace& workspace) {
   settle(image, workspace);
   image.separate();
@@ -54,28 +90,23 @@ uint64_t total(const uint8_t* levels, size_t count) {
 }  // namespace
 
 void look_up_levels(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count) {
-  if (!look_up_at_once(in, table, out, count)) kernels().look_up(in, table, out, count);
+  kernels().look_up(in, table, out, count);
 }
 
 void brightness(Image& image, double factor, Workspace& workspace) {
-  map_levels(image, workspace, [&](int level) { return truncated(level * static_cast<float>(factor)); });
+  const auto slope = static_cast<float>(factor);
+  map_line(image, slope, 0, workspace, [&](int level) { return truncated(level * slope); });
 }
 
 void contrast(Image& image, double factor, Workspace& workspace) {
   settle(image, workspace);
-  const uint8_t* grey = image.data[0];
-  if (image.channels == 3) {
-    Image rgb = image;
-    rgb.separate();
-    uint8_t* mixed = workspace.temporary<uint8_t>(image.area());
-    kernels().grey(rgb.data, mixed, image.area());
-    grey = mixed;
-  }
-  const float mean = static_cast<float>(total(grey, image.area())) / static_cast<float>(image.area());
+  Image rgb = image;
+  rgb.separate();
+  const uint64_t sum = image.channels == 3 ? kernels().sum_grey(rgb.data, image.area()) : total(image.data[0], image.area());
+  const float mean = static_cast<float>(sum) / static_cast<float>(image.area()), slope = static_cast<float>(factor);
   // Exact in a double, so that the sum is rounded as torch's fused multiply-add rounds it.
   const double pull = static_cast<double>(mean) * static_cast<float>(1 - factor);
-  map_levels(image, workspace,
-             [&](int level) { return truncated(static_cast<float>(pull + level * static_cast<float>(factor))); });
+  map_line(image, slope, pull, workspace, [&](int level) { return truncated(static_cast<float>(pull + level * slope)); });
 }
 
 void saturation(Image& image, double factor, Workspace& workspace) {

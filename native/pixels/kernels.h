@@ -38,6 +38,17 @@ struct WarpRow {
   bool perspective;
 };
 
+// level * slope + offset, rounded down and clamped to a level, in tables that are small enough for a byte shuffle.
+// Each half of a level's bits gives a part of the sum. Whether their fractions carry is decided by rank, so exactly.
+struct Ramp {
+  // By the low half: the whole part, and how many of the 16 fractions are at most this one.
+  uint8_t steps[16], ranks[16];
+  // By the high half: the highest rank that does not carry; the limits of a step with its carry; the whole part.
+  uint8_t last_ranks[16], least[16], most[16], starts[16];
+};
+
+struct AffineKernels;
+
 struct Kernels {
   // Copies `in`, right to left if `mirror`, to (left, top) of the contiguous `out`, and fills the rest.
   void (*place)(ConstPlane in, bool mirror, Plane out, int left, int top, uint8_t fill);
@@ -52,14 +63,19 @@ struct Kernels {
   void (*weigh_rows)(ConstPlane in, const int32_t* weights, uint8_t* out);
 
   void (*look_up)(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count);
+  // Null at a level whose look_up is as fast.
+  void (*follow_ramp)(const uint8_t* in, const Ramp& ramp, uint8_t* out, size_t count);
   void (*pillow_grey)(const uint8_t* const* rgb, uint8_t* out, size_t count);
   void (*grey)(const uint8_t* const* rgb, uint8_t* out, size_t count);
+  uint64_t (*sum_grey)(const uint8_t* const* rgb, size_t count);
   void (*saturate)(const uint8_t* const* rgb, float factor, float rest, uint8_t* const* out, size_t count);
   void (*turn_hue)(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count);
 
   void (*sharpen_row)(const uint8_t* in, std::ptrdiff_t stride, float softness, uint8_t* out, int count);
+  // These three may read and write kSlack floats after a row.
+  void (*widen)(const uint8_t* in, float* out, int count);
   // weights[k] is for the two taps k away from the middle one, which is rows[0] or in[0].
-  void (*blur_down)(const uint8_t* const* rows, const float* weights, int radius, float* out, int count);
+  void (*blur_down)(const float* const* rows, const float* weights, int radius, float* out, int count);
   void (*blur_across)(const float* in, const float* weights, int radius, uint8_t* out, int count);
   // Exact. Weighs taps[-radius] to taps[radius] by `inner`, and the tap beyond each end by `outer`, out of 2^24.
   // The radius is at most 127.
@@ -83,6 +99,8 @@ struct Kernels {
   // These two write exactly. The second rounds after each step but the last, as arithmetic in that type does.
   void (*to_halves)(const float* in, Half type, uint16_t* out, size_t count);
   void (*normalize_halves)(float* values, Half type, float mean, float deviation, size_t count);
+
+  const AffineKernels* affine = nullptr;  // at the levels that have them
 };
 
 // The kernels of the CPU level in use.

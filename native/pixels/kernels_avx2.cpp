@@ -1,4 +1,5 @@
 // The kernels for AVX2 with FMA.
+#include "pixels/affine.h"
 #include "pixels/kernels/prelude.h"
 
 #if PP_X86
@@ -15,7 +16,7 @@ namespace {
 constexpr int kBytes = 32;
 #include "pixels/kernels/vectors.h"
 
-// kernels_vector.cpp says what each of these does.
+// The 16-byte level says what each of these does.
 using Raw = __m256i;
 
 PP_INLINE Ints load_levels(const uint8_t* from) {
@@ -65,13 +66,38 @@ PP_INLINE Bytes narrow(Shorts a, Shorts b) {
   return Bytes(_mm256_permute4x64_epi64(_mm256_packus_epi16(Raw(a), Raw(b)), 0xd8));
 }
 
+// In place of those in derived.h.
+PP_INLINE Ints to_nearest(Floats v) { return Ints(_mm256_cvtps_epi32(v)); }
+PP_INLINE bool any_bit(Words v) { return !_mm256_testz_si256(Raw(v), Raw(v)); }
+PP_INLINE void store_saturated(uint8_t* to, const Ints (&run)[4]) {
+  const Raw lanes = _mm256_packus_epi16(Raw(narrow_halves(run[0], run[1])), Raw(narrow_halves(run[2], run[3])));
+  store(to, _mm256_permutevar8x32_epi32(lanes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
+// For affine.h. An index is under kWindow, or has its top bit set and gives zero.
+constexpr int kWindow = 16;
+PP_INLINE Bytes pick_in_window(const uint8_t* window, Bytes indices) { return pick(repeat_lane(window), indices); }
+// Within each lane, that half of `a` and then of `b`.
+PP_INLINE Bytes low_halves(Bytes a, Bytes b) { return Bytes(_mm256_unpacklo_epi64(Raw(a), Raw(b))); }
+PP_INLINE Bytes high_halves(Bytes a, Bytes b) { return Bytes(_mm256_unpackhi_epi64(Raw(a), Raw(b))); }
+#include "pixels/kernels/pairs.h"
+// Lane i gets the pixels at offsets 4i and 4i + 1, each with the one after it.
+PP_INLINE Bytes load_pairs(const uint32_t* pixels, const int32_t* offsets) { return Bytes(four_pairs(pixels, offsets)); }
+
 #include "pixels/kernels/bytes.h"
 #include "pixels/kernels/resize.h"
 #include "pixels/kernels/table.h"
+// It builds on the table's kernels.
+#include "pixels/kernels/affine.h"
+
+constexpr Kernels with_affine(Kernels table) {
+  table.affine = &kAffine;
+  return table;
+}
 
 }  // namespace
 
-extern const Kernels kAvx2Kernels = kTable;
+extern const Kernels kAvx2Kernels = with_affine(kTable);
 
 }  // namespace pixelpipe::pixels
 

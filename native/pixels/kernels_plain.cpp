@@ -12,6 +12,9 @@ Floats to_floats(Ints v) { return static_cast<float>(v); }
 Ints to_ints(Floats v) { return static_cast<int32_t>(v); }
 Ints load_levels(const uint8_t* from) { return *from; }
 void store_levels(uint8_t* to, Ints v) { *to = static_cast<uint8_t>(v); }
+void store_saturated(uint8_t* to, const Ints (&run)[4]) {
+  for (int i = 0; i < 4; ++i) store_levels(to + i, std::clamp(run[i], 0, 255));
+}
 void store_bypassing(float* to, Floats v) { *to = v; }
 void finish_writes() {}
 Floats multiply_add(Floats a, Floats b, Floats c) { return std::fma(a, b, c); }
@@ -38,6 +41,8 @@ void transpose(ConstPlane in, Plane out) {
 void look_up(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count) {
   for (size_t i = 0; i < count; ++i) out[i] = table[in[i]];
 }
+
+constexpr std::nullptr_t follow_ramp = nullptr;
 
 void resize_across(const Taps& taps, const LaneTaps&, ConstPlane in, PlaneOf<int16_t> out) {
   for (int y = 0; y < in.height; ++y) {
@@ -70,6 +75,7 @@ void weigh_rows(ConstPlane in, const int32_t* weights, uint8_t* out) {
   }
 }
 
+#define PP_PLAIN_KERNELS
 #include "pixels/kernels/table.h"
 
 }  // namespace

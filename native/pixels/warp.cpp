@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "pixels/picking_avx512.h"
+#include "pixels/affine.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -110,14 +110,10 @@ WarpRow first_row(const Warp& map, int source_width, int source_height) {
 
 void warp(Image& image, const Warp& map, Workspace& workspace) {
   WarpRow row = first_row(map, image.width, image.height);
+  if (warp_affine(image, map, row, workspace)) return;
   const float top = row.row;
   add_border(image, map, workspace);
   const Image out = workspace.next(image, map.width, map.height);
-  const bool upright = map.sampling == Sampling::kBilinear && !row.perspective && row.x[1] == 0 && row.y[0] == 0;
-  if (upright && warp_upright(image, row, map.fill, out, workspace)) {
-    image = out;
-    return;
-  }
   ConstPlane in[kMaxChannels];
   describe(image, map, in, workspace);
   for (int y = 0; y < map.height; ++y) {

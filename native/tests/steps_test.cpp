@@ -1,4 +1,5 @@
 // Programs on arrays, at every CPU level. tests/image/ checks the same steps against torchvision.
+#include <algorithm>
 #include <cmath>
 #include <exception>
 #include <limits>
@@ -154,6 +155,32 @@ struct Case {
     }
   }
 
+  // A nearest or bilinear warp that keeps the source in view, on any scale and at any angle.
+  void add_warp(int largest) {
+    constexpr double kScales[] = {1, 1, 0.5, 2, 0.01, 0.7, 1.3, 2.1, 4.2, 4.3, -1, -0.8, 0, 300, 1e19};
+    constexpr float kFills[] = {0, 255, 114, 0.5f, 113.5f, 77.3f, 254.5f, -3, 300, 1e30f};
+    const int choices = random.between(0, 4) ? 8 : static_cast<int>(std::size(kScales));
+    const double across = kScales[random.between(0, choices - 1)], down = kScales[random.between(0, choices - 1)];
+    const double lean = random.between(0, 2) ? real(-1, 1) : 0, tilt = random.between(0, 3) ? -lean : 0;
+    const int rows = random.between(1, largest), columns = random.between(1, largest);
+    // Halves put positions on ties, and on the edges.
+    const double x = whole(-20, 2 * width + 20) / 2, y = whole(-20, 2 * height + 20) / 2;
+    const double left = std::clamp(x - (across * columns + lean * rows) / 2, -1e20, 1e20);
+    const double top = std::clamp(y - (tilt * columns + down * rows) / 2, -1e20, 1e20);
+    height = rows, width = columns;
+    const int fills = random.between(0, 3) ? channels : 0;
+    add("affine", {1.0 * rows, 1.0 * columns, whole(0, 2) ? 1.0 : 0.0, across, lean, left, tilt, down, top}, fills);
+    for (float& fill : constants.back()) fill = kFills[random.between(0, random.between(0, 9) ? 6 : 9)];
+  }
+
+  // Leaves the image with gaps between its rows, stored backwards, or with one plane for all channels.
+  void add_awkward_layout() {
+    if (random.between(0, 3) == 0) add("hflip", {});
+    if (random.between(0, 3) == 0) add("vflip", {});
+    if (random.between(0, 7) == 0 && channels == 3) add("grayscale", {3});
+    if (random.between(0, 3) == 0 && height > 2 && width > 2) add("crop", {1, 1, 1.0 * (height -= 2), 1.0 * (width -= 2)});
+  }
+
   void add_floats() {
     is_float = true;
     add("to_float", {1.0 / 255});
@@ -217,6 +244,70 @@ TEST(resizes_by_any_ratio_give_the_same_bytes_at_every_level) {
     chain.add_resize(seed % 2 ? 20 : 120);
     if (chain.random.between(0, 1)) chain.add("hflip", {});
     chain.check_levels_agree();
+  }
+}
+
+TEST(affine_warps_give_the_same_bytes_at_every_level) {
+  for (int seed = 0; seed < 600; ++seed) {
+    Case chain(seed, seed % 4 ? 20 : 200, seed % 3 ? 200 : 20);
+    chain.add_awkward_layout();
+    chain.add_warp(seed % 2 ? 70 : 150);
+    chain.check_levels_agree();
+  }
+}
+
+TEST(warps_of_very_long_images_give_the_same_bytes_at_every_level) {
+  for (int seed = 0; seed < 12; ++seed) {
+    Case chain(seed, seed % 2 ? 3 : 45000, seed % 2 ? 45000 : 3);
+    chain.add_warp(70);
+    chain.check_levels_agree();
+  }
+}
+
+TEST(blurs_of_any_reach_give_the_same_bytes_at_every_level) {
+  for (int seed = 0; seed < 100; ++seed) {
+    Case chain(seed, seed % 2 ? 5 : 40, 300);
+    chain.add_awkward_layout();
+    chain.add("blur", {2 * chain.whole(0, 20) + 1, 2 * chain.whole(0, 20) + 1, chain.real(0.1, 5), chain.real(0.1, 5)});
+    chain.check_levels_agree();
+  }
+}
+
+TEST(colour_factors_give_the_same_bytes_at_every_level) {
+  // Round factors put many products next to a whole level, and the large ones overflow the integers.
+  constexpr double kFactors[] = {0, 1e-9, 0.1, 0.7, 1, 1.1, 1.27, 2.345, 15.99, 16, 99.9, 129, 1e7, 1e30};
+  int seed = 0;
+  for (const Kind kind : {"brightness", "contrast", "saturation"}) {
+    for (size_t i = 0; i < 4 * std::size(kFactors); ++i) {
+      Case chain(++seed, i == 4 ? 900 : 20, i == 4 ? 900 : 90);
+      if (chain.channels % 2 == 0) continue;
+      if (i % 3 == 0) std::fill(chain.levels.begin() + 1, chain.levels.end(), static_cast<uint8_t>(seed));
+      chain.add_awkward_layout();
+      chain.add(kind, {kFactors[i % std::size(kFactors)]});
+      chain.check_levels_agree();
+    }
+  }
+}
+
+// About one pixel in a thousand is too close for integers to decide, so this takes many.
+TEST(turned_hues_have_the_same_bytes_at_every_level) {
+  constexpr size_t kCount = 20011, kPitch = kCount + pixels::kSlack;
+  constexpr float kTurns[] = {0, 1e-9f, -1e-9f, 1.f / 6, -1.f / 6, 1.f / 3, -1.f / 3, 0.5f, -0.5f, 0.25f, 0.1f, 0.015f};
+  Random random(0);
+  std::vector<uint8_t> in(3 * kPitch), out(3 * kPitch), plain;
+  const uint8_t* const from[] = {&in[0], &in[kPitch], &in[2 * kPitch]};
+  uint8_t* const to[] = {&out[0], &out[kPitch], &out[2 * kPitch]};
+  for (size_t i = 0; i < 3 * std::size(kTurns); ++i) {
+    const float turn = i < std::size(kTurns) ? kTurns[i] : static_cast<float>(random.between(-50000, 50000)) / 1e5f;
+    testing::context = "turn " + std::to_string(turn);
+    for (uint8_t& level : in) level = static_cast<uint8_t>(random.between(0, 3) ? random.next() : random.between(-3, 2));
+    testing::for_each_level([&] {
+      pixels::kernels().turn_hue(from, turn, to, kCount);
+      for (uint8_t* plane : to) std::fill_n(plane + kCount, pixels::kSlack, 0);
+      if (cpu_level() == Level::kPlain) plain = out;
+      CHECK(out == plain);
+    });
+    testing::digest(plain.data(), plain.size());
   }
 }
 

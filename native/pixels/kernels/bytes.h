@@ -68,3 +68,15 @@ void look_up(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count
     store(out + i + kBytes, found_b);
   }
 }
+
+void follow_ramp(const uint8_t* in, const Ramp& ramp, uint8_t* out, size_t count) {
+  typedef int8_t Signed __attribute__((vector_size(kBytes)));  // which x86 compares in one instruction
+  const Bytes steps = repeat_lane(ramp.steps), ranks = repeat_lane(ramp.ranks), starts = repeat_lane(ramp.starts);
+  const Bytes last_ranks = repeat_lane(ramp.last_ranks), least = repeat_lane(ramp.least), most = repeat_lane(ramp.most);
+#pragma GCC unroll 2
+  for (size_t i = 0; i < count; i += kBytes) {
+    const Bytes levels = load<Bytes>(in + i), low = levels & 15, high = Bytes(Words(levels) >> 4) & 15;
+    const Bytes step = pick(steps, low) - Bytes(Signed(pick(ranks, low)) > Signed(pick(last_ranks, high)));
+    store(out + i, lesser(greater(step, pick(least, high)), pick(most, high)) + pick(starts, high));
+  }
+}

@@ -12,37 +12,6 @@ void sharpen_row(const uint8_t* in, std::ptrdiff_t stride, float softness, uint8
   }
 }
 
-// Several sums at once, to hide the latency of each.
-constexpr int kBlurVectors = 4;
-
-void blur_down(const uint8_t* const* rows, const float* weights, int radius, float* out, int count) {
-  for (int x = 0; x < count; x += kBlurVectors * kFloats) {
-    Floats sums[kBlurVectors];
-    for (int v = 0; v < kBlurVectors; ++v) sums[v] = load_floats(rows[0] + x + v * kFloats) * weights[0];
-    for (int k = 1; k <= radius; ++k) {
-      for (int v = 0; v < kBlurVectors; ++v) {
-        const Ints pair = load_levels(rows[-k] + x + v * kFloats) + load_levels(rows[k] + x + v * kFloats);
-        sums[v] = multiply_add(to_floats(pair), all(weights[k]), sums[v]);
-      }
-    }
-    for (int v = 0; v < kBlurVectors; ++v) store(out + x + v * kFloats, sums[v]);
-  }
-}
-
-void blur_across(const float* in, const float* weights, int radius, uint8_t* out, int count) {
-  for (int x = 0; x < count; x += kBlurVectors * kFloats) {
-    Floats sums[kBlurVectors];
-    for (int v = 0; v < kBlurVectors; ++v) sums[v] = load<Floats>(in + x + v * kFloats) * weights[0];
-    for (int k = 1; k <= radius; ++k) {
-      for (int v = 0; v < kBlurVectors; ++v) {
-        const float* middle = in + x + v * kFloats;
-        sums[v] = multiply_add(load<Floats>(middle - k) + load<Floats>(middle + k), all(weights[k]), sums[v]);
-      }
-    }
-    for (int v = 0; v < kBlurVectors; ++v) store_truncated(out + x + v * kFloats, round_even(sums[v]));
-  }
-}
-
 // A radius of -1 stands for one known only at run time.
 template <int kRadius>
 PP_INLINE void box_run(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* __restrict out,

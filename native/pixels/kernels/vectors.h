@@ -4,6 +4,7 @@ constexpr int kLanes = kBytes / 16;
 constexpr int kFloats = kBytes / 4;
 typedef uint8_t Bytes __attribute__((vector_size(kBytes)));
 typedef int16_t Shorts __attribute__((vector_size(kBytes)));
+typedef uint16_t Words __attribute__((vector_size(kBytes)));
 typedef int32_t Ints __attribute__((vector_size(kBytes)));
 typedef float Floats __attribute__((vector_size(kBytes)));
 

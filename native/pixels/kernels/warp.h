@@ -5,7 +5,6 @@ constexpr int kWarpBlock = 256;
 // Where pixels x onwards of a row lie along a side of the source, counted from the centre of its first pixel.
 // The result is at most `reach` pixels outside.
 PP_INLINE Floats source_position(const WarpRow& row, const float* terms, int x, int side, int reach = 1) {
-  static constexpr int32_t kCounting[] = {0, 1, 2, 3, 4, 5, 6, 7};
   const Floats column = to_floats(load<Ints>(kCounting) + x) + row.first;
   const float half = static_cast<float>(side) / 2;
   Floats grid = column * terms[0] + row.row * terms[1] + terms[2];
@@ -15,9 +14,6 @@ PP_INLINE Floats source_position(const WarpRow& row, const float* terms, int x, 
   }
   return clamped((grid + 1) * half - 0.5f, static_cast<float>(-reach), static_cast<float>(side - 1 + reach));
 }
-
-// Past 2^24 a float cannot hold every side, so the limit is applied again to the integer.
-PP_INLINE Ints index_up_to(Floats whole, int last) { return lesser(to_ints(whole), Ints{} + last); }
 
 template <int kPlanes>
 PP_INLINE void copy_pixels(const ConstPlane* in, const int32_t* offsets, int count, uint8_t* const* out, int start) {
@@ -49,11 +45,6 @@ void warp_nearest(const ConstPlane* in, int planes, const WarpRow& row, uint8_t*
   }
 }
 
-// How much of a blend of two neighbours comes from inside the image.
-PP_INLINE Floats coverage(Floats position, int side) {
-  return lesser(lesser(position + 1, static_cast<float>(side) - position), all(1));
-}
-
 void pair_rows(const uint8_t* in, std::ptrdiff_t stride, uint8_t* __restrict out, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     out[2 * i] = in[i];
@@ -73,7 +64,6 @@ PP_INLINE void gather(const ConstPlane* in, const int32_t* offsets, int count, i
 }
 
 // The weights of a left and a right neighbour, as the two halves of an integer.
-constexpr float kWarpUnit = 1 << 14;
 PP_INLINE Ints paired_weights(Floats share, Floats right) {
   const Floats whole = round_even(share * kWarpUnit), part = round_even(whole * right);
   return to_ints(whole - part) | to_ints(part) << 16;
