@@ -45,7 +45,8 @@ struct Fill {
 
   void cover(const Image& out, const Rect& rect) const {
     for (int c = 0; c < out.planes; ++c) {
-      for (int y = rect.top; y < rect.bottom(); ++y) std::memset(out.plane(c).row(y) + rect.left, levels[c], rect.width);
+      for (int y = rect.top; y < rect.bottom(); ++y)
+        std::memset(out.plane(c).row(y) + rect.left, levels[c], rect.width);
     }
   }
 };
@@ -123,8 +124,7 @@ Span read_by(const Rect& rect, const WarpRow& row, const float* terms, int side)
 // Copies what the tile reads, so that one load gets all channels of two neighbours.
 void hold(const AffineKernels& kernel, const Image& in, uint32_t border, Tile& tile, Workspace& workspace) {
   const Rect& held = tile.held;
-  const int left = held.left < 0, top = held.top < 0, right = held.right() > in.width,
-            bottom = held.bottom() > in.height;
+  const int left = held.left<0, top = held.top<0, right = held.right()> in.width, bottom = held.bottom()> in.height;
   tile.has_border = left || top || right || bottom;
   const int stride = tile.stride = round_up(held.width, 16);
   uint32_t* const pixels = workspace.temporary<uint32_t>(size_t{1} * stride * held.height + kAffineRun);

@@ -102,11 +102,13 @@ void contrast(Image& image, double factor, Workspace& workspace) {
   settle(image, workspace);
   Image rgb = image;
   rgb.separate();
-  const uint64_t sum = image.channels == 3 ? kernels().sum_grey(rgb.data, image.area()) : total(image.data[0], image.area());
+  const uint64_t sum =
+      image.channels == 3 ? kernels().sum_grey(rgb.data, image.area()) : total(image.data[0], image.area());
   const float mean = static_cast<float>(sum) / static_cast<float>(image.area()), slope = static_cast<float>(factor);
   // Exact in a double, so that the sum is rounded as torch's fused multiply-add rounds it.
   const double pull = static_cast<double>(mean) * static_cast<float>(1 - factor);
-  map_line(image, slope, pull, workspace, [&](int level) { return truncated(static_cast<float>(pull + level * slope)); });
+  map_line(image, slope, pull, workspace,
+           [&](int level) { return truncated(static_cast<float>(pull + level * slope)); });
 }
 
 void saturation(Image& image, double factor, Workspace& workspace) {

@@ -91,29 +91,24 @@ void blur(Image& image, int kernel_width, int kernel_height, double sigma_x, dou
   for (int k = 1; k <= reach_x; ++k) {
     for (int x : {-k, width - 1 + k}) margins.insert(margins.end(), {x, continued(x, width, Edge::kReflect)});
   }
-  // The latest rows are kept as floats, in a ring. Two lines follow, so that one is read only after its scattered
-  // writes have reached the cache.
-  const auto whole_lines = [](size_t floats) { return (floats + 15) / 16 * 16; };
-  const size_t ring_rows = std::min(2 * reach_y + 1, height), ring_pitch = whole_lines(width) + 16;
-  const size_t margin = whole_lines(reach_x), pitch = whole_lines(width) + 2 * margin + kSlack;
-  const size_t floats = ring_rows * ring_pitch + 2 * pitch;
-  float *const ring = workspace.temporary<float>(floats), *const lines = ring + ring_rows * ring_pitch + margin;
-  std::memset(ring, 0, floats * sizeof(float));  // leftovers could be denormals, which are slow
-  std::vector<float*> rows(height + 2 * static_cast<size_t>(reach_y));
-  for (int y = -reach_y; y < height + reach_y; ++y) {
-    rows[y + reach_y] = ring + continued(y, height, Edge::kReflect) % static_cast<int>(ring_rows) * ring_pitch;
-  }
+  std::vector<const uint8_t*> rows(height + kBlurRows + 2 * static_cast<size_t>(reach_y));
+  const int margin = (reach_x + 15) / 16 * 16;  // so that each line starts a cache line
+  const std::ptrdiff_t pitch = (width + 2 * std::ptrdiff_t{margin} + kSlack + 15) / 16 * 16;
+  float* const floats = workspace.temporary<float>(kBlurRows * pitch);
+  std::memset(floats, 0, kBlurRows * pitch * sizeof(float));  // leftovers could be denormals, which are slow
   Image out = workspace.next(image);
   const Kernels& kernel = kernels();
   for (int c = 0; c < image.planes; ++c) {
-    for (int y = 0, next = 0; y <= height; ++y) {
-      for (; next <= std::min(y + reach_y, height - 1); ++next) {
-        kernel.widen(image.plane(c).row(next), rows[next + reach_y], width);
+    for (int y = -reach_y; y < height + kBlurRows + reach_y; ++y) {
+      rows[y + reach_y] = image.plane(c).row(continued(y, height, Edge::kReflect));
+    }
+    for (int top = 0; top < height; top += kBlurRows) {
+      const PlaneOf<float> lines{floats + margin, pitch, width, std::min(kBlurRows, height - top)};
+      kernel.blur_down(&rows[top + reach_y], down.data(), reach_y, lines);
+      for (size_t i = 0; i < margins.size(); i += 2) {
+        for (int y = 0; y < kBlurRows; ++y) lines.row(y)[margins[i]] = lines.row(y)[margins[i + 1]];
       }
-      float *line = lines + y % 2 * pitch, *previous = lines + (y + 1) % 2 * pitch;
-      if (y < height) kernel.blur_down(&rows[y + reach_y], down.data(), reach_y, line, width);
-      for (size_t i = 0; i < margins.size(); i += 2) line[margins[i]] = line[margins[i + 1]];
-      if (y > 0) kernel.blur_across(previous, across.data(), reach_x, out.plane(c).row(y - 1), width);
+      kernel.blur_across(lines, across.data(), reach_x, {out.plane(c).row(top), out.stride, width, lines.height});
     }
   }
   out.mirrored = image.mirrored;

@@ -15,6 +15,7 @@ namespace pixelpipe::pixels {
 constexpr int kSlack = 64;
 constexpr int kMaxChannels = 4;
 constexpr int kCubicBorder = 3;
+constexpr int kBlurRows = 8;
 
 enum class Half { kFloat16, kBfloat16 };
 
@@ -72,11 +73,10 @@ struct Kernels {
   void (*turn_hue)(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count);
 
   void (*sharpen_row)(const uint8_t* in, std::ptrdiff_t stride, float softness, uint8_t* out, int count);
-  // These three may read and write kSlack floats after a row.
-  void (*widen)(const uint8_t* in, float* out, int count);
-  // weights[k] is for the two taps k away from the middle one, which is rows[0] or in[0].
-  void (*blur_down)(const float* const* rows, const float* weights, int radius, float* out, int count);
-  void (*blur_across)(const float* in, const float* weights, int radius, uint8_t* out, int count);
+  // weights[k] is for the two taps k away from the middle one. Both may go kSlack floats past the end of a row.
+  // rows[y] is the middle for row y of `out`. There must be taps and room for kBlurRows, even if `out` has fewer.
+  void (*blur_down)(const uint8_t* const* rows, const float* weights, int radius, PlaneOf<float> out);
+  void (*blur_across)(PlaneOf<float> in, const float* weights, int radius, Plane out);
   // Exact. Weighs taps[-radius] to taps[radius] by `inner`, and the tap beyond each end by `outer`, out of 2^24.
   // The radius is at most 127.
   void (*box_row)(const uint8_t* const* taps, int radius, uint32_t inner, uint32_t outer, uint8_t* out, int count);

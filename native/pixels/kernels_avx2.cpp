@@ -82,7 +82,9 @@ PP_INLINE Bytes low_halves(Bytes a, Bytes b) { return Bytes(_mm256_unpacklo_epi6
 PP_INLINE Bytes high_halves(Bytes a, Bytes b) { return Bytes(_mm256_unpackhi_epi64(Raw(a), Raw(b))); }
 #include "pixels/kernels/pairs.h"
 // Lane i gets the pixels at offsets 4i and 4i + 1, each with the one after it.
-PP_INLINE Bytes load_pairs(const uint32_t* pixels, const int32_t* offsets) { return Bytes(four_pairs(pixels, offsets)); }
+PP_INLINE Bytes load_pairs(const uint32_t* pixels, const int32_t* offsets) {
+  return Bytes(four_pairs(pixels, offsets));
+}
 
 #include "pixels/kernels/bytes.h"
 #include "pixels/kernels/resize.h"

@@ -5,7 +5,8 @@
 
 #if PP_X86
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni"))), apply_to = function)
+#pragma clang attribute push( \
+    __attribute__((target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni"))), apply_to = function)
 #else
 #pragma GCC push_options
 #pragma GCC target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni")
@@ -75,7 +76,7 @@ void look_up(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count
 Kernels with_avx512(Kernels table) {
   table.look_up = look_up, table.follow_ramp = nullptr;
   table.grey = grey, table.sum_grey = sum_grey, table.saturate = saturate, table.turn_hue = turn_hue;
-  table.widen = widen, table.blur_down = blur_down, table.blur_across = blur_across;
+  table.blur_down = blur_down, table.blur_across = blur_across;
   table.affine = &kAffine;
   return table;
 }

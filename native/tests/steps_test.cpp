@@ -178,7 +178,8 @@ struct Case {
     if (random.between(0, 3) == 0) add("hflip", {});
     if (random.between(0, 3) == 0) add("vflip", {});
     if (random.between(0, 7) == 0 && channels == 3) add("grayscale", {3});
-    if (random.between(0, 3) == 0 && height > 2 && width > 2) add("crop", {1, 1, 1.0 * (height -= 2), 1.0 * (width -= 2)});
+    if (random.between(0, 3) == 0 && height > 2 && width > 2)
+      add("crop", {1, 1, 1.0 * (height -= 2), 1.0 * (width -= 2)});
   }
 
   void add_floats() {
@@ -300,7 +301,8 @@ TEST(turned_hues_have_the_same_bytes_at_every_level) {
   for (size_t i = 0; i < 3 * std::size(kTurns); ++i) {
     const float turn = i < std::size(kTurns) ? kTurns[i] : static_cast<float>(random.between(-50000, 50000)) / 1e5f;
     testing::context = "turn " + std::to_string(turn);
-    for (uint8_t& level : in) level = static_cast<uint8_t>(random.between(0, 3) ? random.next() : random.between(-3, 2));
+    for (uint8_t& level : in)
+      level = static_cast<uint8_t>(random.between(0, 3) ? random.next() : random.between(-3, 2));
     testing::for_each_level([&] {
       pixels::kernels().turn_hue(from, turn, to, kCount);
       for (uint8_t* plane : to) std::fill_n(plane + kCount, pixels::kSlack, 0);

@@ -23,7 +23,8 @@ PP_INLINE void upright_planes(const UprightColumns columns, const UprightRow row
 #pragma GCC unroll 4
     for (int v = 0; v < kRun; ++v) {
       const size_t x = start + v * kFloats;
-      const Floats right = load<Floats>(columns.shares + x), inside = load<Floats>(columns.coverages + x) * row.coverage;
+      const Floats right = load<Floats>(columns.shares + x),
+                   inside = load<Floats>(columns.coverages + x) * row.coverage;
       const Ints uppers = split_weight(all(row.weights[0]), right), lowers = split_weight(all(row.weights[1]), right);
       const Bytes picks = load<Bytes>(columns.picks + x);
       const std::ptrdiff_t window = columns.windows[x / kFloats];
@@ -100,7 +101,8 @@ void nearest_tile(const Tile& shared, const WarpRow& first_row, const Image& ima
   alignas(kBytes) int32_t offsets[kTileSide];
   for (int y = tile.rect.top; y < tile.rect.bottom(); ++y) {
     for (int i = 0; i < width; i += kFloats) {
-      store(offsets + i, offsets_in(tile, to_nearest(across.position<true>(i, y)), to_nearest(down.position<true>(i, y))));
+      store(offsets + i,
+            offsets_in(tile, to_nearest(across.position<true>(i, y)), to_nearest(down.position<true>(i, y))));
     }
     for (int start = 0; start < width; start += kRunPixels) {
       Ints runs[3][kRun];
@@ -128,7 +130,8 @@ PP_INLINE void add_neighbours(Ints* sums, const uint32_t* pixels, const int32_t*
 }
 
 template <bool kHasBorder>
-PP_INLINE void bilinear_rows(const Tile tile, const WarpRow& first_row, const float* fill, bool fades, const Image out) {
+PP_INLINE void bilinear_rows(const Tile tile, const WarpRow& first_row, const float* fill, bool fades,
+                             const Image out) {
   const TileAxis across(tile, first_row, first_row.x, tile.source_width);
   const TileAxis down(tile, first_row, first_row.y, tile.source_height);
   const int width = (tile.rect.width + kRunPixels - 1) / kRunPixels * kRunPixels;

@@ -1,51 +1,80 @@
-// The two passes of a Gaussian blur.
+// The two passes of a Gaussian blur. Loads limit both, so short radii have forms in which outputs share their loads.
 
-void widen(const uint8_t* in, float* out, int count) {
-#pragma GCC unroll 2
-  for (int x = 0; x < count; x += kFloats) store(out + x, load_floats(in + x));
-}
+// Narrower vectors do without those forms, which would be very long where a multiply-add is emulated.
+constexpr int kLongestUnrolled = kFloats >= 8 ? 8 : 0;
 
-// Several sums at once, to hide the latency of each. `tap(k)` gives the floats that lie k away.
-template <int kVectors, typename Tap>
-PP_INLINE void weigh_taps(Tap tap, const float* weights, int radius, Floats* sums) {
-  for (int v = 0; v < kVectors; ++v) sums[v] = load<Floats>(tap(0) + v * kFloats) * weights[0];
-  for (std::ptrdiff_t k = 1; k <= radius; ++k) {
-    const float *before = tap(-k), *after = tap(k);
-    for (int v = 0; v < kVectors; ++v) {
-      const Floats pair = load<Floats>(before + v * kFloats) + load<Floats>(after + v * kFloats);
-      sums[v] = multiply_add(pair, all(weights[k]), sums[v]);
+template <int kRadius>
+PP_INLINE void unrolled_down(const uint8_t* const* rows, const float* weights, PlaneOf<float> out) {
+  const uint8_t* from[kBlurRows + 2 * kRadius];
+  std::copy_n(rows - kRadius, kBlurRows + 2 * kRadius, from);
+  Floats shares[kRadius + 1];
+  for (int k = 0; k <= kRadius; ++k) shares[k] = all(weights[k]);
+  for (std::ptrdiff_t x = 0; x < out.width; x += kFloats) {
+    Floats taps[kBlurRows + 2 * kRadius];
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * kRadius; ++i) taps[i] = load_floats(from[i] + x);
+#pragma GCC unroll 8
+    for (int y = 0; y < kBlurRows; ++y) {
+      Floats* const middle = taps + kRadius + y;
+      middle[kRadius] = load_floats(from[y + 2 * kRadius] + x);
+      Floats sum = *middle * shares[0];
+#pragma GCC unroll 8
+      for (int k = 1; k <= kRadius; ++k) sum = multiply_add(middle[-k] + middle[k], shares[k], sum);
+      store(out.row(y) + x, sum);
     }
   }
 }
 
-template <int kVectors>
-PP_INLINE void blur_down_at(const float* const* rows, const float* weights, int radius, float* out, int x) {
-  Floats sums[kVectors];
-  weigh_taps<kVectors>([=](std::ptrdiff_t k) { return rows[k] + x; }, weights, radius, sums);
-  for (int v = 0; v < kVectors; ++v) store(out + x + v * kFloats, sums[v]);
-}
-
-template <int kVectors>
-PP_INLINE void blur_across_at(const float* in, const float* weights, int radius, uint8_t* out) {
-  Floats sums[kVectors];
-  weigh_taps<kVectors>([=](std::ptrdiff_t k) { return in + k; }, weights, radius, sums);
-  for (int first = 0; first < kVectors; first += kRun) {
-    Ints run[kRun] = {};
-    for (int v = 0; v < std::min(kRun, kVectors); ++v) run[v] = to_nearest(sums[first + v]);
-    store_saturated(out + first * kFloats, run);
+// Several sums at once, to hide the latency of each.
+void looped_down(const uint8_t* const* rows, const float* weights, int radius, float* out, int count) {
+  for (int x = 0; x < count; x += kRunPixels) {
+    Floats sums[kRun];
+    for (int v = 0; v < kRun; ++v) sums[v] = load_floats(rows[0] + x + v * kFloats) * weights[0];
+    for (int k = 1; k <= radius; ++k) {
+      for (int v = 0; v < kRun; ++v) {
+        const Ints pair = load_levels(rows[-k] + x + v * kFloats) + load_levels(rows[k] + x + v * kFloats);
+        sums[v] = multiply_add(to_floats(pair), all(weights[k]), sums[v]);
+      }
+    }
+    for (int v = 0; v < kRun; ++v) store(out + x + v * kFloats, sums[v]);
   }
 }
 
-void blur_down(const float* const* rows, const float* weights, int radius, float* out, int count) {
-  int x = 0;
-  for (; x + 6 * kFloats < count; x += 8 * kFloats) blur_down_at<8>(rows, weights, radius, out, x);
-  if (x + 2 * kFloats < count) blur_down_at<4>(rows, weights, radius, out, x), x += 4 * kFloats;
-  if (x < count) blur_down_at<2>(rows, weights, radius, out, x);
+template <int kRadius = kLongestUnrolled>
+void blur_down(const uint8_t* const* rows, const float* weights, int radius, PlaneOf<float> out) {
+  if constexpr (kRadius == 0) {
+    for (int y = 0; y < out.height; ++y) looped_down(rows + y, weights, radius, out.row(y), out.width);
+  } else {
+    radius == kRadius ? unrolled_down<kRadius>(rows, weights, out) : blur_down<kRadius - 1>(rows, weights, radius, out);
+  }
 }
 
-void blur_across(const float* in, const float* weights, int radius, uint8_t* out, int count) {
-  int x = 0;
-  for (; x + 6 * kFloats < count; x += 8 * kFloats) blur_across_at<8>(in + x, weights, radius, out + x);
-  if (x + 2 * kFloats < count) blur_across_at<4>(in + x, weights, radius, out + x), x += 4 * kFloats;
-  if (x < count) blur_across_at<2>(in + x, weights, radius, out + x);
+PP_INLINE void add_taps(Floats* sums, const float* middle, std::ptrdiff_t k, float weight) {
+  for (int v = 0; v < kRun; ++v, middle += kFloats) {
+    sums[v] = multiply_add(load<Floats>(middle - k) + load<Floats>(middle + k), all(weight), sums[v]);
+  }
+}
+
+// The radius is known to the compiler, unless `kRadius` is 0.
+template <int kRadius = kLongestUnrolled>
+void blur_across(PlaneOf<float> in, const float* __restrict weights, int radius, Plane out) {
+  if constexpr (kRadius > 0) {
+    if (radius != kRadius) return blur_across<kRadius - 1>(in, weights, radius, out);
+  }
+  for (int y = 0; y < in.height; ++y) {
+    for (std::ptrdiff_t x = 0; x < in.width; x += kRunPixels) {
+      const float* const middle = in.row(y) + x;
+      Floats sums[kRun];
+      for (int v = 0; v < kRun; ++v) sums[v] = load<Floats>(middle + v * kFloats) * weights[0];
+      if constexpr (kRadius > 0) {
+#pragma GCC unroll 8
+        for (int k = 1; k <= kRadius; ++k) add_taps(sums, middle, k, weights[k]);
+      } else {
+        for (int k = 1; k <= radius; ++k) add_taps(sums, middle, k, weights[k]);
+      }
+      Ints run[kRun];
+      for (int v = 0; v < kRun; ++v) run[v] = to_nearest(sums[v]);
+      store_saturated(out.row(y) + x, run);
+    }
+  }
 }

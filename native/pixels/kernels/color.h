@@ -1,7 +1,7 @@
 // Kernels that mix channels in floats. They round as torch does, operation by operation, since the result is then
 // truncated and the last bit can decide a level.
 
-// It is yet to be rounded down.
+// Not yet rounded down.
 PP_INLINE Floats luma(Floats r, Floats g, Floats b) {
   return multiply_add(b, all(0.114f), multiply_add(g, all(0.587f), r * 0.2989f));
 }
@@ -78,19 +78,19 @@ void turn_hue_in_floats(const uint8_t* const* rgb, float turn, uint8_t* const* o
   const Floats whole = round_down(hue), part = s * (hue - whole);
   const Floats sector = whole == 6 ? all(0) : whole;
   const Floats floor = (1 - s) * v, falling = (1 - part) * v, rising = (part + (1 - s)) * v;
-      const Floats mixed[] = {
-          sector == 1                             ? falling
-          : sector == 4                           ? rising
-          : (sector - 2.5f) * (sector - 2.5f) < 1 ? floor
-                                                  : v,
-          sector == 0   ? rising
-          : sector == 3 ? falling
-          : sector > 3  ? floor
-                        : v,
-          sector == 2   ? rising
-          : sector == 5 ? falling
-          : sector < 2  ? floor
-                        : v,
-      };
+  const Floats mixed[] = {
+      sector == 1                             ? falling
+      : sector == 4                           ? rising
+      : (sector - 2.5f) * (sector - 2.5f) < 1 ? floor
+                                              : v,
+      sector == 0   ? rising
+      : sector == 3 ? falling
+      : sector > 3  ? floor
+                    : v,
+      sector == 2   ? rising
+      : sector == 5 ? falling
+      : sector < 2  ? floor
+                    : v,
+  };
   for (int c = 0; c < 3; ++c) store_levels(out[c] + i, to_ints(mixed[c] * 255.999f));
 }

@@ -22,7 +22,8 @@ void turn_hue(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t
 #include "pixels/kernels/hue.h"
 #endif
 
-constexpr Kernels kTable = {place,        transpose,   split,         resize_across, resize_down, weigh_rows,
-                            look_up, follow_ramp,      pillow_grey, grey, sum_grey, saturate,      turn_hue,    sharpen_row,
-                            widen, blur_down,    blur_across, box_row,       warp_nearest,  pair_rows,   warp_bilinear,
-                            warp_bicubic, convert,     finish_writes, noise,         to_halves,   normalize_halves};
+constexpr Kernels kTable = {place,     transpose,       split,        resize_across, resize_down,   weigh_rows,
+                            look_up,   follow_ramp,     pillow_grey,  grey,          sum_grey,      saturate,
+                            turn_hue,  sharpen_row,     blur_down,    blur_across,   box_row,       warp_nearest,
+                            pair_rows, warp_bilinear,   warp_bicubic, convert,       finish_writes, noise,
+                            to_halves, normalize_halves};
