@@ -7,7 +7,7 @@
 namespace pixelpipe::pixels {
 namespace {
 
-// The kernels multiply rows by strides in 16 bits.
+// The tiles' kernels multiply rows by strides in 16 bits.
 constexpr int kLargestSide = 32000;
 // Past this many source pixels for each of a tile's own, copying them costs more than it saves.
 constexpr float kMostHeld = 8;
@@ -141,6 +141,7 @@ bool warp_by_tiles(const AffineKernels& kernel, Image& image, const Warp& map, c
                    Workspace& workspace) {
   const auto reach = [](const double* terms) { return std::max(std::abs(terms[0]) + std::abs(terms[1]), 1.0); };
   if (image.planes != 3 || reach(map.matrix) * reach(map.matrix + 3) > kMostHeld) return false;
+  if (std::max(image.width, image.height) > kLargestSide) return false;
   const bool is_nearest = map.sampling == Sampling::kNearest;
   const uint32_t border = is_nearest ? fill.levels[0] | fill.levels[1] << 8 | fill.levels[2] << 16 : 0;
   const Image out = workspace.next(image, map.width, map.height);
@@ -167,11 +168,8 @@ bool warp_by_tiles(const AffineKernels& kernel, Image& image, const Warp& map, c
 bool warp_affine(Image& image, const Warp& map, const WarpRow& row, Workspace& workspace) {
   const AffineKernels* const kernel = kernels().affine;
   const auto is_level = [](float value) { return value >= 0 && value <= 255; };
-  if (!kernel || row.perspective || map.sampling > Sampling::kBilinear ||
-      std::max(image.width, image.height) > kLargestSide ||
-      (map.fill && !std::all_of(map.fill, map.fill + image.channels, is_level))) {
-    return false;
-  }
+  if (!kernel || row.perspective || map.sampling > Sampling::kBilinear) return false;
+  if (map.fill && !std::all_of(map.fill, map.fill + image.channels, is_level)) return false;
   if (image.mirrored) settle(image, workspace);
   if (map.fill) separate_for(image, map.fill);
   const Fill fill(map.fill, image.planes);

@@ -5,7 +5,7 @@
 
 namespace pixelpipe::pixels {
 
-// Does nothing and returns false for a warp that has no fast form at this CPU level. `row` is its first.
+// Returns false, with the same pixels in `image`, if the warp has no fast form at this CPU level. `row` is its first.
 bool warp_affine(Image& image, const Warp& map, const WarpRow& row, Workspace& workspace);
 
 // What follows is shared with kernels/affine.h.

@@ -99,7 +99,7 @@ constexpr Kernels with_affine(Kernels table) {
 
 }  // namespace
 
-extern const Kernels kAvx2Kernels = with_affine(kTable);
+extern constexpr Kernels kAvx2Kernels = with_affine(kTable);
 
 }  // namespace pixelpipe::pixels
 

@@ -72,15 +72,6 @@ void look_up(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count
 // clang-format on
 
 }  // namespace
-
-Kernels with_avx512(Kernels table) {
-  table.look_up = look_up, table.follow_ramp = nullptr;
-  table.grey = grey, table.sum_grey = sum_grey, table.saturate = saturate, table.turn_hue = turn_hue;
-  table.blur_down = blur_down, table.blur_across = blur_across;
-  table.affine = &kAffine;
-  return table;
-}
-
 }  // namespace pixelpipe::pixels
 
 #ifdef __clang__
@@ -88,4 +79,20 @@ Kernels with_avx512(Kernels table) {
 #else
 #pragma GCC pop_options
 #endif
+
+namespace pixelpipe::pixels {
+
+extern const Kernels kAvx2Kernels;
+
+// Every CPU runs this as the library loads, so it stands outside the target above.
+extern const Kernels kAvx512Kernels = [] {
+  Kernels table = kAvx2Kernels;
+  table.look_up = look_up, table.follow_ramp = nullptr;
+  table.grey = grey, table.sum_grey = sum_grey, table.saturate = saturate, table.turn_hue = turn_hue;
+  table.blur_down = blur_down, table.blur_across = blur_across;
+  table.affine = &kAffine;
+  return table;
+}();
+
+}  // namespace pixelpipe::pixels
 #endif
