@@ -20,7 +20,7 @@ PP_INLINE void upright_planes(const UprightColumns columns, const UprightRow row
   for (int c = 0; c < kPlanes; ++c) fills[c] = all(fill[plane + c]);
   for (std::ptrdiff_t start = 0; start < columns.count; start += kRunPixels) {
     Ints runs[kPlanes][kRun];
-#pragma GCC unroll 4
+    PP_UNROLL(4)
     for (int v = 0; v < kRun; ++v) {
       const size_t x = start + v * kFloats;
       const Floats right = load<Floats>(columns.shares + x),
@@ -106,7 +106,7 @@ void nearest_tile(const Tile& shared, const WarpRow& first_row, const Image& ima
     }
     for (int start = 0; start < width; start += kRunPixels) {
       Ints runs[3][kRun];
-#pragma GCC unroll 4
+      PP_UNROLL(4)
       for (int v = 0; v < kRun; ++v) {
         const int32_t* const own = offsets + start + v * kFloats;
         const Ints pixels = Ints(low_halves(pick(load_pairs(tile.pixels, own), repeat_lane(kFirsts)),
@@ -150,7 +150,7 @@ PP_INLINE void bilinear_rows(const Tile tile, const WarpRow& first_row, const fl
     }
     for (int start = 0; start < width; start += kRunPixels) {
       Ints runs[3][kRun];
-#pragma GCC unroll 4
+      PP_UNROLL(4)
       for (int v = 0; v < kRun; ++v) {
         const int i = start + v * kFloats;
         Ints sums[3] = {};

@@ -11,14 +11,14 @@ PP_INLINE void unrolled_down(const uint8_t* const* rows, const float* weights, P
   for (int k = 0; k <= kRadius; ++k) shares[k] = all(weights[k]);
   for (std::ptrdiff_t x = 0; x < out.width; x += kFloats) {
     Floats taps[kBlurRows + 2 * kRadius];
-#pragma GCC unroll 16
+    PP_UNROLL(16)
     for (int i = 0; i < 2 * kRadius; ++i) taps[i] = load_floats(from[i] + x);
-#pragma GCC unroll 8
+    PP_UNROLL(8)
     for (int y = 0; y < kBlurRows; ++y) {
       Floats* const middle = taps + kRadius + y;
       middle[kRadius] = load_floats(from[y + 2 * kRadius] + x);
       Floats sum = *middle * shares[0];
-#pragma GCC unroll 8
+      PP_UNROLL(8)
       for (int k = 1; k <= kRadius; ++k) sum = multiply_add(middle[-k] + middle[k], shares[k], sum);
       store(out.row(y) + x, sum);
     }
@@ -67,7 +67,7 @@ void blur_across(PlaneOf<float> in, const float* __restrict weights, int radius,
       Floats sums[kRun];
       for (int v = 0; v < kRun; ++v) sums[v] = load<Floats>(middle + v * kFloats) * weights[0];
       if constexpr (kRadius > 0) {
-#pragma GCC unroll 8
+        PP_UNROLL(8)
         for (int k = 1; k <= kRadius; ++k) add_taps(sums, middle, k, weights[k]);
       } else {
         for (int k = 1; k <= radius; ++k) add_taps(sums, middle, k, weights[k]);

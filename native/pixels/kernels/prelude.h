@@ -15,3 +15,14 @@
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
+
+// Unrolls the next loop, but not under Clang's sanitizers, where the long forms would take minutes to compile.
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define PP_UNROLL(count)
+#endif
+#endif
+#ifndef PP_UNROLL
+#define PP_UNROLL_AS(text) _Pragma(#text)
+#define PP_UNROLL(count) PP_UNROLL_AS(GCC unroll count)
+#endif
