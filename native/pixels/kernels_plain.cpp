@@ -75,8 +75,21 @@ void weigh_rows(ConstPlane in, const int32_t* weights, uint8_t* out) {
   }
 }
 
+void turn_hue(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count);
+
 #define PP_PLAIN_KERNELS
 #include "pixels/kernels/table.h"
+
+// A block at a time: as one loop, the chain of dependent operations is too long to overlap.
+void turn_hue(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count) {
+  constexpr size_t kBlock = 256;
+  Hsv block[kBlock];
+  for (size_t start = 0; start < count; start += kBlock) {
+    const size_t size = std::min(kBlock, count - start);
+    for (size_t i = 0; i < size; ++i) block[i] = load_hsv(rgb, start + i);
+    for (size_t i = 0; i < size; ++i) store_turned(out, start + i, block[i], turn);
+  }
+}
 
 }  // namespace
 

@@ -42,7 +42,7 @@ PP_INLINE void saturate_runs(const uint8_t* const* rgb, float factor, float rest
   uint8_t* const to[] = {out[0], out[1], out[2]};
   for (size_t i = 0; i < count; i += kRunPixels) {
     Ints runs[3][kRun];
-#pragma GCC unroll 4
+    PP_UNROLL(4)
     for (int v = 0; v < kRun; ++v) {
       Floats levels[3];
       for (int c = 0; c < 3; ++c) levels[c] = load_floats(from[c] + i + v * kFloats);
@@ -63,8 +63,12 @@ void saturate(const uint8_t* const* rgb, float factor, float rest, uint8_t* cons
 
 PP_INLINE Floats fraction(Floats v) { return v - round_down(v); }
 
-// Takes one vector of pixels, from `i` onwards, into HSV and back.
-void turn_hue_in_floats(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t i) {
+struct Hsv {
+  Floats sixths, s, v;
+};
+
+// One vector of pixels, from `i` onwards.
+PP_INLINE Hsv load_hsv(const uint8_t* const* rgb, size_t i) {
   constexpr float kUnit = 1.0 / 255;
   const Floats r = load_floats(rgb[0] + i) * kUnit, g = load_floats(rgb[1] + i) * kUnit;
   const Floats b = load_floats(rgb[2] + i) * kUnit;
@@ -73,8 +77,12 @@ void turn_hue_in_floats(const uint8_t* const* rgb, float turn, uint8_t* const* o
   // The hue lies between the two other primaries, by how far each falls short of the strongest.
   const Floats ahead = v == r ? b : v == g ? r : g, behind = v == r ? g : v == g ? b : r;
   const Floats primary = v == r ? all(0) : v == g ? all(2) : all(4);
-  const Floats before = (v - ahead) / divisor + primary - (v - behind) / divisor;
-  const Floats hue = fraction(fraction(before * static_cast<float>(1.0 / 6) + 1) + turn) * 6;
+  return {(v - ahead) / divisor + primary - (v - behind) / divisor, s, v};
+}
+
+PP_INLINE void store_turned(uint8_t* const* out, size_t i, const Hsv& hsv, float turn) {
+  const Floats s = hsv.s, v = hsv.v;
+  const Floats hue = fraction(fraction(hsv.sixths * static_cast<float>(1.0 / 6) + 1) + turn) * 6;
   const Floats whole = round_down(hue), part = s * (hue - whole);
   const Floats sector = whole == 6 ? all(0) : whole;
   const Floats floor = (1 - s) * v, falling = (1 - part) * v, rising = (part + (1 - s)) * v;

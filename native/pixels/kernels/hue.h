@@ -1,4 +1,4 @@
-// Turns hues in integers, to the bytes that turn_hue_in_floats gives.
+// Turns hues in integers, to the bytes that load_hsv and store_turned give in floats.
 //
 // A turn keeps a pixel's highest and lowest levels. The middle one rises or falls between them, by their range for each
 // sixth of the circle, and when it reaches either, the channel before it sets out from there. The floats then give that
@@ -41,6 +41,11 @@ struct HueStep {
   }
 };
 
+// Apart from the loop, so that it takes none of its registers.
+__attribute__((noinline)) void turn_in_floats(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t i) {
+  store_turned(out, i, load_hsv(rgb, i), turn);
+}
+
 void turn_hue(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count) {
   const HueStep step(turn);
   const uint8_t* const from[] = {rgb[step.from[0]], rgb[step.from[1]], rgb[step.from[2]]};
@@ -75,7 +80,7 @@ void turn_hue(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t
     for (int v = 0; v < kRun; ++v) {
       uint32_t any = 0;
       for (uint32_t flag : flags[v]) any |= flag;
-      if (any) turn_hue_in_floats(rgb, turn, out, i + v * kFloats);
+      if (any) turn_in_floats(rgb, turn, out, i + v * kFloats);
     }
   }
 }

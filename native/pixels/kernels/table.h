@@ -14,11 +14,8 @@
 #include "pixels/kernels/cubic.h"
 // clang-format on
 
-#ifdef PP_PLAIN_KERNELS
-void turn_hue(const uint8_t* const* rgb, float turn, uint8_t* const* out, size_t count) {
-  for (size_t i = 0; i < count; ++i) turn_hue_in_floats(rgb, turn, out, i);
-}
-#else
+// The plain level, which has no vectors of bytes, defines its own.
+#ifndef PP_PLAIN_KERNELS
 #include "pixels/kernels/hue.h"
 #endif
 
