@@ -3,12 +3,7 @@
 #include "pixels/kernels/prelude.h"
 
 #if PP_X86
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx2,fma")
-#endif
+PP_BEGIN_TARGET("avx2,fma")
 
 namespace pixelpipe::pixels {
 namespace {
@@ -16,7 +11,7 @@ namespace {
 constexpr int kBytes = 32;
 #include "pixels/kernels/vectors.h"
 
-// The 16-byte level says what each of these does.
+// kernels/sse4.h says what each of these does.
 using Raw = __m256i;
 
 PP_INLINE Ints load_levels(const uint8_t* from) {
@@ -103,9 +98,5 @@ extern constexpr Kernels kAvx2Kernels = with_affine(kTable);
 
 }  // namespace pixelpipe::pixels
 
-#ifdef __clang__
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
+PP_END_TARGET
 #endif

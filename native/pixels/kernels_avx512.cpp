@@ -4,13 +4,7 @@
 #include "pixels/kernels/prelude.h"
 
 #if PP_X86
-#ifdef __clang__
-#pragma clang attribute push( \
-    __attribute__((target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni"))), apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni")
-#endif
+PP_BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni")
 
 namespace pixelpipe::pixels {
 namespace {
@@ -74,11 +68,7 @@ void look_up(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count
 }  // namespace
 }  // namespace pixelpipe::pixels
 
-#ifdef __clang__
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
+PP_END_TARGET
 
 namespace pixelpipe::pixels {
 

@@ -23,6 +23,5 @@
 #endif
 #endif
 #ifndef PP_UNROLL
-#define PP_UNROLL_AS(text) _Pragma(#text)
-#define PP_UNROLL(count) PP_UNROLL_AS(GCC unroll count)
+#define PP_UNROLL(count) PP_PRAGMA(GCC unroll count)
 #endif
