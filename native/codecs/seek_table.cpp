@@ -14,7 +14,7 @@ namespace {
 
 static_assert(SeekTable::Word::is_always_lock_free);
 
-// An entry is its key; its count of words over the place of the next entry in its bucket; and its words.
+// An entry is a file's hash and size; a count of words over the place of the next entry in its bucket; and the words.
 constexpr size_t kLink = 2, kHeaderWords = 3;
 constexpr size_t kWordsPerBucket = 256;
 constexpr size_t kMaxWords = size_t{1} << 32;
@@ -43,34 +43,33 @@ int SeekTable::share_of(size_t wanted) const {
 
 size_t SeekTable::bytes_used() const { return words_[0] * sizeof(Word); }
 
-// The universal hash NH of each block, twice. A changed block keeps both sums with a chance of 2⁻⁶⁴.
-SeekTable::Key SeekTable::hash(const uint8_t* data, size_t size) const {
+// The universal hash NH of each block. Whatever changes in one, its sum stays the same with a chance of at most 2⁻³².
+uint64_t SeekTable::hash(const uint8_t* data, size_t size) const {
   constexpr size_t kHalf = kHashBlock / 8;  // in words of 32 bits
   uint8_t tail[kHashBlock] = {};
   std::copy_n(data + size - size % kHashBlock, size % kHashBlock, tail);
-  Key key = {size, ~size};
-  vectorized([&key, &tail, data, size, secret = secret_] {
+  uint64_t result = 0;
+  vectorized([&result, &tail, data, size, secret = secret_] {
     for (size_t start = 0; start <= size; start += kHashBlock) {
       const uint8_t* const block = size - start < kHashBlock ? tail : data + start;
-      uint64_t first = 0, second = 0;
+      uint64_t sum = 0;
       for (size_t i = 0; i < kHalf; ++i) {
         const uint32_t a = load<uint32_t>(block + 4 * i), b = load<uint32_t>(block + 4 * (kHalf + i));
-        first += uint64_t{a + secret[i]} * (b + secret[kHalf + i]);
-        second += uint64_t{a + secret[2 * kHalf + i]} * (b + secret[3 * kHalf + i]);
+        sum += uint64_t{a + secret[i]} * (b + secret[kHalf + i]);
       }
-      key = {stir(key[0] + first), stir(key[1] + second)};
+      result = stir(result + sum);
     }
   });
-  return key;
+  return result;
 }
 
 SeekTable::Notes SeekTable::find(const uint8_t* data, size_t size, int count) {
-  const Key key = hash(data, size);
-  Word& bucket = words_[1 + (key[0] >> 32) % buckets_];
+  const uint64_t key = hash(data, size);
+  Word& bucket = words_[1 + (key >> 32) % buckets_];
   uint64_t first = bucket;
   for (uint32_t at = first; at; at = words_[at + kLink]) {
     Word* const entry = words_ + at;
-    if (entry[0] == key[0] && entry[1] == key[1]) return {entry + kHeaderWords, static_cast<int>(entry[kLink] >> 32)};
+    if (entry[0] == key && entry[1] == size) return {entry + kHeaderWords, static_cast<int>(entry[kLink] >> 32)};
   }
 
   uint64_t used = words_[0];
@@ -79,8 +78,8 @@ SeekTable::Notes SeekTable::find(const uint8_t* data, size_t size, int count) {
   } while (!words_[0].compare_exchange_weak(used, used + kHeaderWords + count));
   const uint64_t at = 1 + buckets_ + used;
   Word* const entry = words_ + at;
-  entry[0] = key[0];
-  entry[1] = key[1];
+  entry[0] = key;
+  entry[1] = size;
   // Two threads that add one file at once make two entries, of which the later is found.
   do {
     entry[kLink] = static_cast<uint64_t>(count) << 32 | first;

@@ -41,10 +41,9 @@ class SeekTable {
   size_t bytes_used() const;
 
  private:
-  using Key = std::array<uint64_t, 2>;
   static constexpr size_t kHashBlock = 2048;
 
-  Key hash(const uint8_t* data, size_t size) const;
+  uint64_t hash(const uint8_t* data, size_t size) const;
 
   size_t room() const { return capacity_ - 1 - buckets_; }
 
@@ -52,7 +51,7 @@ class SeekTable {
   Word* words_;
   size_t capacity_;
   size_t buckets_;
-  uint32_t secret_[kHashBlock / 2];  // random, so that nobody can make two files with one hash
+  uint32_t secret_[kHashBlock / 4];  // random, so that nobody can make two files with one hash
 };
 
 }  // namespace pixelpipe::codecs

@@ -12,8 +12,8 @@ constexpr size_t kMaxBytes = (size_t{1} << (64 - kPredicted * kPredictorBits)) /
 
 // Closer points would cost more to note than they save.
 constexpr size_t kBytesPerPoint = 384;
-constexpr int kMaxPerRow = 16;
-constexpr int kMinColumnStep = 4;
+constexpr int kMaxPerRow = 32;
+constexpr int kMinColumnStep = 2;
 constexpr int kMinPoints = 8;
 constexpr int kMinColumns = 8;  // which also keeps restart markers as rare as Lanes::position_before needs
 constexpr double kMaxShareWanted = 0.95;
