@@ -36,6 +36,7 @@ def parse():
     add("--rounds", type=int, default=3, help="turns for each contender (default: 3)")
     add("--only", nargs="+", choices=CONTENDERS, metavar="NAME", help=", ".join(CONTENDERS))
     add("--release", type=Path, metavar="TREE", help="also run the built pixelpipe in TREE or TREE/src, as `release`")
+    add("--first-epoch", action="store_true", help="have pixelpipe forget its seek points before the files repeat")
     add("--scratch", type=Path, metavar="FOLDER", help="keep the files that are made from these images, for later runs")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     options = parser.parse_args()
@@ -102,6 +103,7 @@ def main():
                 (options.coco if name == "coco" else options.folder).resolve(),
                 scratch,
                 options.release,
+                options.first_epoch,
             )
             for name in options.recipe
             for cores in options.cores

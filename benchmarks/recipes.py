@@ -67,6 +67,7 @@ class Case:
     folder: Path
     scratch: Path
     release: Path | None = None  # the folder that holds another version's package
+    first_epoch: bool = False
 
     @property
     def recipe(self):

@@ -1,5 +1,8 @@
 """pixelpipe, with its defaults."""
 
+import itertools
+import sys
+
 import numpy as np
 import torch
 
@@ -53,10 +56,19 @@ def unchanged_batches(case, workers):
 def batches(case, workers, samples=50_000):
     if case.recipe.unchanged:
         yield from unchanged_batches(case, workers)
-    loader = pp.Loader(
-        pipe(case, samples), case.batch_size, shuffle=case.recipe.shuffle, drop_last=True, num_workers=workers
-    )
+    shuffle = case.recipe.shuffle and not case.first_epoch  # which would bring a file back too soon
+    loader = pp.Loader(pipe(case, samples), case.batch_size, shuffle=shuffle, drop_last=True, num_workers=workers)
     views = ("view1", "view2") if case.recipe.views == 2 else ("image",)
+    tables = new_seek_tables(case) if case.first_epoch else itertools.repeat(None)
     while True:
-        for batch in loader:
+        for batch, _ in zip(loader, tables, strict=False):
             yield *(batch[view] for view in views), next((batch[name] for name in _TARGETS if name in batch), None)
+
+
+def new_seek_tables(case):
+    """For each batch, a table of seek points that has not met its files. An older release has none."""
+    tables, period = sys.modules.get("pixelpipe.image.seek_table"), max(len(pipe(case, 1)) // case.batch_size, 1)
+    while True:
+        if tables:
+            tables.SeekTable._current = None
+        yield from itertools.repeat(tables and tables.shared_table(), period)
