@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for a newer version
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or torch's idle threads spin, on the cores that other tests need
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
