@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "codecs/jpeg/lanes.h"
@@ -89,6 +90,18 @@ TEST(damage_counts_as_it_does_without_points) {
     jpeg.file[random.between(jpeg.scan_offset, jpeg.file.size() - 3)] ^= 1 << random.between(0, 7);
     CHECK(!seek_points_change_a_result(decoder, jpeg.file, random, 8));
   }
+}
+
+TEST(bytes_before_a_restart_marker_count_though_a_region_once_ended_there) {
+  Random random(7);
+  JpegSpec spec = photo(7).spec;
+  spec.restart_interval = spec.width / 16;
+  Bytes file = encode(spec, random).file;
+  const uint8_t after_third_row[] = {0xFF, 0xD2};
+  file.insert(std::search(file.begin(), file.end(), after_third_row, after_third_row + 2), 40, 0);
+  SeekTable table(kAmple);
+  for (const int y : {40, 56}) CHECK(decode_with(table, file, {kLastPixel.left, y, 1, 1}).status == jpeg::Status::kOk);
+  CHECK(decode_with(table, file, {150, 40, 20, 17}).status == jpeg::Status::kCorrupt);
 }
 
 TEST(a_file_that_changes_by_one_bit_finds_no_points) {

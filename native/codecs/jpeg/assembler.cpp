@@ -116,6 +116,9 @@ void Assembler::note_positions(const Piece& piece, int first_block) {
   while (true) {
     const int64_t block = int64_t{points_->next_unplaced()} * frame_->blocks_per_mcu;
     if (block >= started_ || block > end_) return;
+    // A restart marker just after the last block has not been checked, and a point there would vouch for it.
+    if (const int mcu = points_->next_unplaced(); block == end_ && mcu % interval_mcus_ == 0 && mcu < frame_->mcus())
+      return;
     points_->note_position(piece.position_before(starts_[block - first_block]));
   }
 }
