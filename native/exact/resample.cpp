@@ -1,3 +1,4 @@
+#include "exact/resample_avx2.h"
 #include "exact/resample_avx512.h"
 #include "exact/steps.h"
 #include "pixels/steps.h"
@@ -26,7 +27,7 @@ void resample(Image& image, const Pass& pass, pixels::Span window, Workspace& wo
   static thread_local Weights weights;
   weights.compute(pass, window);
   if (pass.down) return resample_down(image, weights, workspace);
-  if (resample_across_avx512(image, weights, workspace)) return;
+  if (resample_across_avx512(image, weights, workspace) || resample_across_avx2(image, weights, workspace)) return;
   // The taps of a column lie alike in every row, so only a pass that goes down suits vectors that cannot pick bytes.
   pixels::transpose(image, workspace);
   resample_down(image, weights, workspace);

@@ -248,6 +248,18 @@ TEST(resizes_by_any_ratio_give_the_same_bytes_at_every_level) {
   }
 }
 
+TEST(exact_resizes_across_give_the_same_bytes_at_every_level) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Case chain(seed, seed % 10 ? 4 : 70, seed % 3 ? 300 : 40);
+    chain.add_awkward_layout();
+    const double inputs = chain.width;
+    chain.width = std::max(1, static_cast<int>(inputs / chain.real(0.5, seed % 2 ? 2 : 16)));
+    constexpr double kFilters[] = {2, 3, 4, 7};
+    chain.add("resample", {0, 1.0 * chain.width, kFilters[seed / 2 % 4], 0, inputs});
+    chain.check_levels_agree();
+  }
+}
+
 TEST(affine_warps_give_the_same_bytes_at_every_level) {
   for (int seed = 0; seed < 600; ++seed) {
     Case chain(seed, seed % 4 ? 20 : 200, seed % 3 ? 200 : 20);
