@@ -1,40 +1,12 @@
-// Plain loops, which the compiler turns into vector code once for each CPU level.
+// What the loops for `run_loop` share.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "common/cpu.h"
+#include "common/vectorized.h"
 
 namespace pixelpipe::exact {
-
-#if PP_X86
-template <auto kLoop, typename... Arguments>
-PP_TARGET_AVX512 void run_avx512(Arguments... arguments) {
-  kLoop(arguments...);
-}
-
-template <auto kLoop, typename... Arguments>
-PP_TARGET_AVX2 void run_avx2(Arguments... arguments) {
-  kLoop(arguments...);
-}
-
-template <auto kLoop, typename... Arguments>
-PP_TARGET_VECTOR void run_sse4(Arguments... arguments) {
-  kLoop(arguments...);
-}
-#endif
-
-// Calls a PP_INLINE function with the instructions of the CPU level in use.
-template <auto kLoop, typename... Arguments>
-void run_loop(Arguments... arguments) {
-#if PP_X86
-  if (cpu_level() >= Level::kAvx512) return run_avx512<kLoop>(arguments...);
-  if (cpu_level() >= Level::kAvx2) return run_avx2<kLoop>(arguments...);
-  if (cpu_level() >= Level::kVector) return run_sse4<kLoop>(arguments...);
-#endif
-  kLoop(arguments...);
-}
 
 using Levels = const uint8_t* __restrict;
 using LevelsOut = uint8_t* __restrict;

@@ -10,7 +10,6 @@ namespace {
 
 using exact::Levels;
 using exact::LevelsOut;
-using exact::run_loop;
 
 template <typename Function>
 void map_levels(Image& image, Workspace& workspace, Function function) {

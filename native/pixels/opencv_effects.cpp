@@ -11,7 +11,6 @@ namespace {
 
 using exact::Levels;
 using exact::LevelsOut;
-using exact::run_loop;
 
 constexpr int kBlock = 512;
 

@@ -13,7 +13,6 @@ namespace {
 
 using exact::Levels;
 using exact::LevelsOut;
-using exact::run_loop;
 
 constexpr int kBlock = 128;
 constexpr int kLanes = 16;   // loops run to a multiple of this, so that they have no scalar tail
