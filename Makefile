@@ -4,13 +4,18 @@ BIN := $(VENV)/bin
 
 CORE := pyproject.toml CMakeLists.txt $(shell find native -type f -not -path "native/torch/*")
 
-.PHONY: demo test cpp lint bench clean
+.PHONY: demo test test-slow cpp lint bench dist clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/demo.py $(if $(value DATA),"$$DATA")
 
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
 test: $(VENV)/.test $(VENV)/.package
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.test $(VENV)/.package
+	$(PYTEST) -m slow
 
 # The C++ library and its example, against the libtorch in Python's torch. `make test` tests them once they are built.
 cpp: $(VENV)/.test
@@ -28,8 +33,15 @@ lint: $(VENV)/.lint $(VENV)/.package
 bench: $(VENV)/.bench $(VENV)/.package
 	$(BIN)/python -m benchmarks $(if $(value DATA),"$$DATA")
 
+# A source archive, and a wheel that is built from it. auditwheel gives the wheel the oldest manylinux tag that it earns.
+dist: $(VENV)/.dist
+	rm -rf dist build/dist
+	$(BIN)/python -m build --outdir build/dist
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist/
+
 clean:
-	rm -rf $(VENV) build demo-output
+	rm -rf $(VENV) build dist demo-output
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
@@ -40,7 +52,7 @@ $(VENV)/.package: $(CORE) | $(VENV)/.pip
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/.pip
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.dist: $(VENV)/.%: pyproject.toml | $(VENV)/.pip
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
