@@ -248,6 +248,8 @@ void Batch::skip(size_t row) {
 bool Batch::describe(Source& source, const uint8_t* data, size_t size, const codecs::Header& header) const {
   if (int64_t{header.width} * header.height > options_.max_pixels) return false;
   if (options_.deep_is_foreign && header.id_bytes > 1) return false;
+  // Of a 16-bit mask in colour, the codecs give only the high bytes.
+  if (options_.channels == Options::kIds && header.deep_channels > 1) return false;
   const char type = type_of(header, options_);
   const int channels = channels_of(header, options_);
   if (pixels::Array bands{nullptr, header.deep_channels}; type == 'H' && !select_channels(bands, channels))

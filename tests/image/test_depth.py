@@ -10,9 +10,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from pixelpipe.image.decoder import DecodeOptions, decode_pil, decode_tensor
+from pixelpipe.image.decoder import DecodeOptions, decode_mask, decode_pil, decode_tensor
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.options import decode_options
+from pixelpipe.image.palette import Palette
 from pixelpipe.storage.streams import MemoryStream
 from tests.image.support import encoded, exif_of, pillow, png_chunk, textured, to_pil, with_chunk
 
@@ -128,6 +129,29 @@ def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative(options):
     levels = deep(1, np.uint8, 255)
     for planes in (levels, levels.astype(np.uint16) * 257, levels.astype(np.float32) / 255):
         assert_stored(tiff(planes, photometric="miniswhite", **options), (255 - levels).repeat(3, 0), DEFAULT)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda ids: png16(ids.repeat(3, 0)),
+        lambda ids: png16(np.concatenate([ids, np.full_like(ids, 65535)])),
+        lambda ids: tiff(ids.repeat(3, 0), photometric="rgb"),
+    ],
+    ids=["RGB PNG", "PNG with alpha", "RGB TIFF"],
+)
+@pytest.mark.parametrize("decode", [decode_mask, Palette(range(21))], ids=["ids", "palette"])
+def test_a_16_bit_mask_in_colour_never_loses_its_low_bytes(store, decode):
+    ids = deep(1, top=21)
+    assert np.array_equal(decode(store(ids * 257)), ids[0])
+    with pytest.raises(DecodeError, match="only from one grey channel"):
+        decode(store(ids))
+
+
+def test_a_cmyk_mask_is_not_taken_for_grey():
+    black_ink = np.concatenate([np.zeros((3, 11, 17), np.uint8), deep(1, np.uint8, 21)])
+    with pytest.raises(DecodeError, match="its mode is CMYK"):
+        decode_mask(tiff(black_ink, photometric="separated"))
 
 
 def test_a_png_that_lacks_its_palette_is_named():

@@ -40,9 +40,9 @@ def in_8_bits(data: bytes, image: Image.Image) -> tuple[Image.Image, bool]:
     bits = tiff.declared_bits(tags) if is_tiff else png.declared_bits(data) if image.format == "PNG" else 16
     if image.mode in DEEP_MODES:
         values = np.asarray(image)
-    elif bits < 16 and image.mode.startswith("RGB"):  # of deep colour, Pillow has kept only the high bytes
-        stored = tiff.upright_samples(data).transpose(1, 2, 0) if is_tiff else png.deep_samples(data)
-        values = stored[..., :3] if stored.shape[2] > 2 else stored[..., 0]
+    elif bits < 16 and image.mode.startswith("RGB"):
+        stored = deep_colours(data)
+        values = stored if stored.shape[2] == 3 else stored[..., 0]
     else:
         return image, False
     if bits < 16 and not (values.max() < 1 << bits and (is_tiff or png.is_unscaled(values, bits))):
@@ -105,8 +105,7 @@ def is_dim(data: bytes, image: Image.Image, levels: Image.Image) -> bool:
 
 
 def _extremes(levels: Image.Image) -> tuple[int, int]:
-    values = np.atleast_3d(np.asarray(levels))
-    colours = values[..., : 3 if values.shape[2] > 2 else 1]
+    colours = _without_alpha(np.atleast_3d(np.asarray(levels)))
     return int(colours.min()), int(colours.max())
 
 
@@ -114,7 +113,17 @@ def is_blank(data: bytes, image: Image.Image) -> bool:
     """Whether a deep image's values are all 0, in their low bits too."""
     if image.mode in DEEP_MODES:
         return not np.asarray(image).any()
-    if _extremes(image)[1] or image.format not in ("PNG", "TIFF"):
-        return not _extremes(image)[1]
-    values = png.deep_samples(data) if image.format == "PNG" else tiff.samples(data)[0].transpose(1, 2, 0)
-    return not values[..., : 3 if values.shape[2] > 2 else 1].any()
+    if _extremes(image)[1]:
+        return False
+    return image.format not in ("PNG", "TIFF") or not deep_colours(data).any()
+
+
+def deep_colours(data: bytes) -> Array:
+    """H×W×1 or H×W×3: the samples of a deep PNG or TIFF in colour or with alpha, of which Pillow keeps one byte."""
+    return _without_alpha(
+        tiff.upright_samples(data).transpose(1, 2, 0) if tiff.is_tiff(data) else png.deep_samples(data)
+    )
+
+
+def _without_alpha(values: Array) -> Array:
+    return values[..., : 3 if values.shape[2] > 2 else 1]

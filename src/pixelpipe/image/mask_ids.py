@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixelpipe.image.errors import UnclearImageError, unclear
+from pixelpipe.image import depth_loss, png
+from pixelpipe.image.errors import UnclearImageError, blaming, unclear
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.types import Array
 
@@ -25,6 +26,7 @@ class OpenedMask(PillowImage):
         image = self.load()
         if is_lossy(image, self.data):
             raise lossy_error(self.name, str(image.format))
+        check_depth(image, self.data, self.name)
         return stored_ids(image, self.name)
 
 
@@ -48,7 +50,7 @@ def is_lossy(image: Image.Image, data: bytes) -> bool:
 def stored_ids(image: Image.Image, name: str) -> Array:
     """The H×W integers in a loaded image: a palette's indices, never its colours."""
     values = np.asarray(image)
-    if image.mode in ("LA", "PA") or (values.ndim == 3 and (values[..., 1:3] == values[..., :1]).all()):
+    if image.mode in ("LA", "PA") or (image.mode.startswith("RGB") and (values[..., 1:3] == values[..., :1]).all()):
         if image.mode.endswith("A"):
             check_alpha(values[..., 0], values[..., -1], name)
         values = values[..., 0]
@@ -59,6 +61,15 @@ def stored_ids(image: Image.Image, name: str) -> Array:
             "palette=",
         )
     return (values != 0).view(np.uint8) if image.mode == "1" else values  # Pillow's booleans hold 255
+
+
+def check_depth(image: Image.Image, data: bytes, name: str) -> None:
+    """Refuses a 16-bit mask in colour or with alpha whose ids need their low bytes, which Pillow drops."""
+    if image.format not in ("PNG", "TIFF") or not image.mode.startswith("RGB"):
+        return
+    with blaming(name):
+        if depth_loss.stored_bits(data, image) > 8 and png.is_unscaled(depth_loss.deep_colours(data), 8):
+            raise unclear(name, "a mask's 16-bit ids can be read only from one grey channel; save it in that way")
 
 
 def check_alpha(values: Array, alpha: Array, name: str) -> None:

@@ -123,6 +123,8 @@ class Palette:
         if png.is_opaque(data) and not self._has_alpha:  # the core is faster
             return (decode_mask(file)[None] if self._grey else decode_tensor(file, _AS_STORED)).numpy(), False
         image = PillowImage(data, name, None, False).load()
+        if self._grey:
+            mask_ids.check_depth(image, data, name)
         return self._of_image(image, mask_ids.is_lossy(image, data), name)
 
     @property
