@@ -11,7 +11,7 @@ namespace pixelpipe::codecs {
 // Anything but kOk means that the file is Pillow's to decode, or to refuse.
 enum class Status {
   kOk,
-  kDim,  // decoded, but 16-bit samples that all fit in 14 bits have come out dark, which deserves a warning
+  kDim,  // decoded, but 16-bit samples that all fit in 14 bits have come out dark, which the caller may refuse
   kOtherFormat,
   kUnsupported,  // valid, perhaps, but of a kind that is not decoded here
   kTruncated,    // the file ends before its end marker

@@ -50,15 +50,6 @@ PP_INLINE void hsv_to_rgb(Levels hues, Levels saturations, Levels values, Levels
   }
 }
 
-PP_INLINE void add_up(Levels levels, size_t count, uint64_t* total) {
-  constexpr size_t kRun = 1 << 16;  // compilers vectorise a 32-bit sum of bytes
-  for (size_t start = 0; start < count; start += kRun) {
-    int sum = 0;
-    for (size_t i = start; i < std::min(start + kRun, count); ++i) sum += levels[i];
-    *total += sum;
-  }
-}
-
 template <auto kLoop>
 void convert(Image& image, Workspace& workspace) {
   pixels::settle(image, workspace);
@@ -102,8 +93,7 @@ void contrast(Image& image, float share, Workspace& workspace) {
     pixels::kernels().pillow_grey(image.data, mixed, image.area());
     grey = mixed;
   }
-  uint64_t total = 0;
-  run_loop<add_up>(grey, image.area(), &total);
+  const uint64_t total = pixels::sum_levels(grey, image.area());
   const int mean = static_cast<int>(static_cast<double>(total) / static_cast<double>(image.area()) + 0.5);
   blend_with_level(image, mean, share, workspace);
 }

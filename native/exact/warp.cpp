@@ -121,12 +121,13 @@ void warp(Image& image, const Warp& map, const Rect& window, Workspace& workspac
   image.crop({kBorder, kBorder, whole.width, whole.height});
   pixels::separate_for(image, map.fill);
   const Image in = image, out = image = workspace.next(in, window.width, window.height);
-  const bool counts = map.filter == Filter::kNearest && !map.perspective;
-  if (counts && map.matrix[1] == 0 && map.matrix[3] == 0) return pick_upright(in, map, window, out, workspace);
+  const bool is_nearest_affine = map.filter == Filter::kNearest && !map.perspective;
+  if (is_nearest_affine && map.matrix[1] == 0 && map.matrix[3] == 0)
+    return pick_upright(in, map, window, out, workspace);
 
   const Source source = {in.width, in.height, static_cast<int>(in.stride)};
   using Place = void (*)(const Warp*, Source, int, int, int, Places*);
-  const Place find = counts            ? Place(run_loop<place_in_fixed_point>)
+  const Place find = is_nearest_affine ? Place(run_loop<place_in_fixed_point>)
                      : map.perspective ? Place(run_loop<place<true>>)
                                        : Place(run_loop<place<false>>);
   using Sample = void (*)(ConstPlane, const Places*, int, int, uint8_t*);

@@ -122,9 +122,11 @@ Span read_by(const Rect& rect, const WarpRow& row, const float* terms, int side)
 }
 
 // Copies what the tile reads, so that one load gets all channels of two neighbours.
-void hold(const AffineKernels& kernel, const Image& in, uint32_t border, Tile& tile, Workspace& workspace) {
+void copy_sources(const AffineKernels& kernel, const Image& in, uint32_t border, Tile& tile, Workspace& workspace) {
   const Rect& held = tile.held;
-  const int left = held.left<0, top = held.top<0, right = held.right()> in.width, bottom = held.bottom()> in.height;
+  // The width of the border at each edge: 0 or 1.
+  const int left = held.left < 0, top = held.top < 0;
+  const int right = held.right() > in.width, bottom = held.bottom() > in.height;
   tile.has_border = left || top || right || bottom;
   const int stride = tile.stride = round_up(held.width, 16);
   uint32_t* const pixels = workspace.temporary<uint32_t>(size_t{1} * stride * held.height + kAffineRun);
@@ -155,7 +157,7 @@ bool warp_by_tiles(const AffineKernels& kernel, Image& image, const Warp& map, c
         continue;
       }
       Tile tile{rect, {x.first, y.first, x.size, y.size}, nullptr, 0, image.width, image.height, false};
-      hold(kernel, image, border, tile, workspace);
+      copy_sources(kernel, image, border, tile, workspace);
       is_nearest ? kernel.nearest_tile(tile, row, out) : kernel.bilinear_tile(tile, row, fill.values, fill.fades, out);
     }
   }

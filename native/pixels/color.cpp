@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
+#include "common/vectorized.h"
 #include "pixels/steps.h"
 
 namespace pixelpipe::pixels {
@@ -80,17 +80,25 @@ void settle_as_rgb(Image& image, Workspace& workspace) {
   image.separate();
 }
 
-uint64_t total(const uint8_t* levels, size_t count) {
+PP_INLINE void add_up(const uint8_t* __restrict levels, size_t count, uint64_t* total) {
   constexpr size_t kRun = 1 << 16;  // compilers vectorise a 32-bit sum of bytes
-  uint64_t sum = 0;
-  for (size_t i = 0; i < count; i += kRun) sum += std::accumulate(levels + i, levels + std::min(i + kRun, count), 0);
-  return sum;
+  for (size_t start = 0; start < count; start += kRun) {
+    int sum = 0;
+    for (size_t i = start; i < std::min(start + kRun, count); ++i) sum += levels[i];
+    *total += sum;
+  }
 }
 
 }  // namespace
 
 void look_up_levels(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count) {
   kernels().look_up(in, table, out, count);
+}
+
+uint64_t sum_levels(const uint8_t* levels, size_t count) {
+  uint64_t total = 0;
+  run_loop<add_up>(levels, count, &total);
+  return total;
 }
 
 void brightness(Image& image, double factor, Workspace& workspace) {
@@ -103,7 +111,7 @@ void contrast(Image& image, double factor, Workspace& workspace) {
   Image rgb = image;
   rgb.separate();
   const uint64_t sum =
-      image.channels == 3 ? kernels().sum_grey(rgb.data, image.area()) : total(image.data[0], image.area());
+      image.channels == 3 ? kernels().sum_grey(rgb.data, image.area()) : sum_levels(image.data[0], image.area());
   const float mean = static_cast<float>(sum) / static_cast<float>(image.area()), slope = static_cast<float>(factor);
   // Exact in a double, so that the sum is rounded as torch's fused multiply-add rounds it.
   const double pull = static_cast<double>(mean) * static_cast<float>(1 - factor);

@@ -45,12 +45,6 @@ PP_INLINE void blend_with_grey(Levels levels, Levels grey, float share, float re
   for (size_t i = 0; i < count; ++i) out[i] = nearest_level(levels[i] * share + grey[i] * rest);
 }
 
-PP_INLINE void add_up(Levels levels, int count, uint64_t* total) {
-  uint32_t sum = 0;
-  for (int i = 0; i < count; ++i) sum += levels[i];
-  *total += sum;
-}
-
 struct Shifts {
   float hue, saturation, value;
 };
@@ -105,9 +99,7 @@ double mean_level(Image& image, bool of_grey, Workspace& workspace) {
     write_grey<Grey::kWeighted>(image, summed.data[0] = workspace.temporary<uint8_t>(image.area()));
   }
   uint64_t total = 0;
-  for (int c = 0; c < summed.planes; ++c) {
-    for (int y = 0; y < summed.height; ++y) run_loop<add_up>(summed.plane(c).row(y), summed.width, &total);
-  }
+  for (int c = 0; c < summed.planes; ++c) total += sum_levels(summed.data[c], summed.area());
   return static_cast<double>(total) / static_cast<double>(summed.area() * summed.planes);
 }
 

@@ -64,6 +64,7 @@ void warp(Image& image, const Warp& map, Workspace& workspace);
 // color.cpp
 
 void look_up_levels(const uint8_t* in, const uint8_t* table, uint8_t* out, size_t count);
+uint64_t sum_levels(const uint8_t* levels, size_t count);
 void brightness(Image& image, double factor, Workspace& workspace);
 void contrast(Image& image, double factor, Workspace& workspace);
 void saturation(Image& image, double factor, Workspace& workspace);

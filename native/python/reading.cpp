@@ -21,7 +21,7 @@ class Reader {
     Scratch<uint8_t> scratch;
     run::Content content;
     without_gil([&] {
-      if (!reader_.is_scene(row)) content = reader_.whole(row, scratch);
+      if (!reader_.is_segmented(row)) content = reader_.whole(row, scratch);
       if (content.data == scratch.data()) reader_.release(row);
     });
     nb::object bytes = bytes_of(content);

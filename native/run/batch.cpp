@@ -18,8 +18,6 @@ using State = Source::State;
 
 constexpr size_t kFirstLook = 4 << 10;
 constexpr uint8_t kJpegStart = 0xff;
-// Between batches, a thread keeps each buffer that is no larger than this.
-constexpr size_t kKeptBytes = 8 << 20;
 
 Rect hull(const Rect& a, const Rect& b) {
   if (a.width == 0) return b;

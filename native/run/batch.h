@@ -28,7 +28,7 @@ struct Options {
   bool draft = false;
   int64_t max_pixels = 0;
   const std::atomic<bool>* cancelled = nullptr;
-  bool keep_dim = false;         // whether an image of Status::kDim is used, or given back as foreign to be warned of
+  bool keep_dim = false;         // whether an image of Status::kDim is used, or given back as foreign to be judged
   bool deep_is_foreign = false;  // for 16-bit grey, whose top bytes are what the codecs give
   bool keeps_depth = false;      // whether 16-bit samples stay so
   std::shared_ptr<codecs::SeekTable> seek_table = nullptr;

@@ -4,14 +4,12 @@
 #include <cmath>
 
 #include "run/arguments.h"
+#include "run/execute.h"
 #include "run/lookup.h"
 #include "run/smooth.h"
 
 namespace pixelpipe::run {
 namespace {
-
-// Between images, a thread keeps each buffer that is no larger than this.
-constexpr size_t kKeptBytes = 8 << 20;
 
 // All that the kernels have to know of a sample's type.
 template <typename Real>
@@ -61,7 +59,8 @@ Format<double> bits_format_of() {
 
 bool only_moves(const Action& action) { return action.kind != Kind::kToFloat && is_nearest(action); }
 
-bool shows_all(const Action& action) {
+// Whether a crop or a pad adds no pixel to what is wanted, so that tracing has done all its work.
+bool adds_nothing(const Action& action) {
   const Rect &wanted = action.wanted, &needed = action.needed;
   return needed.left == action.rect.left + wanted.left && needed.top == action.rect.top + wanted.top &&
          needed.width == wanted.width && needed.height == wanted.height;
@@ -121,7 +120,8 @@ class Runner {
     switch (action.kind) {
       case Kind::kCrop:
       case Kind::kPad:
-        if (!shows_all(action)) pick(action, format_.fill(action.kind == Kind::kPad ? action.constants[channel] : 0));
+        if (!adds_nothing(action))
+          pick(action, format_.fill(action.kind == Kind::kPad ? action.constants[channel] : 0));
         return;
       case Kind::kResize:
         if (is_nearest(action)) return pick(action, 0);
@@ -207,8 +207,8 @@ class Runner {
 }  // namespace
 
 void write_deep(const Plan& plan, const pixels::Array& in, const Output& out) {
-  const Action *const first = plan.actions.data() + *plan.first_deep, *const end =
-                                                                          plan.actions.data() + plan.actions.size();
+  const Action* const first = plan.actions.data() + *plan.first_deep;
+  const Action* const end = plan.actions.data() + plan.actions.size();
   with_type(plan.type, [&](auto sample) {
     using T = decltype(sample);
     using Real = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, float, double>;

@@ -121,7 +121,7 @@ void write_levels(Image& image, const Output& output, Workspace& workspace) {
   }
 }
 
-void write_entries(Image& image, const Output& output, Workspace& workspace) {
+void write_through_tables(Image& image, const Output& output, Workspace& workspace) {
   settle(image, workspace);
   image.separate();
   for (size_t c = 0; c < static_cast<size_t>(image.channels); ++c) {
@@ -150,7 +150,7 @@ void copy_floats(const Plan& plan, const float* planes, const Output& output) {
 }
 
 // For a plan whose floats are resized, warped, cropped or padded.
-void execute_both(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
+void execute_levels_then_floats(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
   const Action* const end = plan.actions.data() + *plan.first_deep;
   for (const Action* action = plan.actions.data(); action != end; ++action) {
     apply(*action, end, image, workspace, nullptr);
@@ -174,7 +174,7 @@ void execute_deep(const Plan& plan, const pixels::Array& samples, const Output& 
 }
 
 void execute(const Plan& plan, Image image, const Output& output, Workspace& workspace) {
-  if (plan.first_deep) return execute_both(plan, image, output, workspace);
+  if (plan.first_deep) return execute_levels_then_floats(plan, image, output, workspace);
   const size_t area = static_cast<size_t>(output.width) * output.height, count = output.channels * area;
   const bool direct = !plan.half && (!output.row_step || plan.float_actions.empty());
   float* const planes =
@@ -186,7 +186,7 @@ void execute(const Plan& plan, Image image, const Output& output, Workspace& wor
     // An action that cannot work on a part has made all of its output.
     if (image.width != action.wanted.width || image.height != action.wanted.height) image.crop(action.wanted);
   }
-  if (output.tables) return write_entries(image, output, workspace);
+  if (output.tables) return write_through_tables(image, output, workspace);
   if (!output.is_float) return write_levels(image, output, workspace);
 
   settle(image, workspace);

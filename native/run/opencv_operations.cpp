@@ -35,7 +35,7 @@ void read_warp(Arguments& arguments, Action& action) {
   }
   action.out = arguments.size(1);
   action.integers[0] = arguments.integer("filter", 0, 3);
-  const int border = arguments.integer("border", 0, 9);  // and 5 more if it is coarse
+  const int border = arguments.integer("border", 0, 9);  // a Border, plus 5 for OpenCV 4's coarser positions
   action.integers[1] = border % 5, action.integers[2] = border / 5;
   action.integers[3] = arguments.left() > 7;  // only a perspective has the last two
   for (int k = 0; k < 8; ++k) {
@@ -61,7 +61,9 @@ void warp(const Action& action, Image& image, Workspace& workspace) {
 
 Rect warp_needs(const Action& action) { return opencv::sources(warp_of(action), action.wanted); }
 
-void unwarp(const Action& action, int* xs, int* ys, int count) { opencv::find_nearest(warp_of(action), xs, ys, count); }
+void trace_warp_back(const Action& action, int* xs, int* ys, int count) {
+  opencv::find_nearest(warp_of(action), xs, ys, count);
+}
 
 struct Holes {
   static constexpr size_t kFirst = 3;  // the argument with which their tops, lefts, heights and widths begin
@@ -94,12 +96,12 @@ Rect needs_wanted(const Action& action) { return action.wanted; }
 // It is called for every few pixels, so it takes the arguments as they were checked, and passes over most holes.
 void find_holes(const Action& action, int* xs, int* ys, int count) {
   const std::vector<Column>& arguments = action.step->arguments;
-  int highest = ys[0], lowest = ys[0];
-  for (int i = 0; i < count; ++i) highest = std::min(highest, ys[i]), lowest = std::max(lowest, ys[i]);
+  int first_row = ys[0], last_row = ys[0];
+  for (int i = 0; i < count; ++i) first_row = std::min(first_row, ys[i]), last_row = std::max(last_row, ys[i]);
   for (size_t at = Holes::kFirst; at + 4 <= arguments.size(); at += 4) {
     const auto term = [&](int k) { return static_cast<int>(arguments[at + k][action.row]); };
     const int top = term(0), bottom = top + term(2);
-    if (top > lowest || bottom <= highest) continue;
+    if (top > last_row || bottom <= first_row) continue;
     const int left = term(1), right = left + term(3);
     for (int i = 0; i < count; ++i) {
       const bool inside = (xs[i] >= left) & (xs[i] < right) & (ys[i] >= top) & (ys[i] < bottom);
@@ -108,7 +110,7 @@ void find_holes(const Action& action, int* xs, int* ys, int count) {
   }
 }
 
-void read_line(Arguments& arguments, Action& action) {
+void read_factor_and_offset(Arguments& arguments, Action& action) {
   action.values[0] = arguments.number("factor", -1e9, 1e9);
   action.values[1] = arguments.number("offset", -1e9, 1e9);
 }
@@ -182,10 +184,10 @@ void add_noise(const Action& action, Image& image, Workspace& workspace) {
 std::vector<Operation> with_opencv_operations(std::vector<Operation> table) {
   const Operation rows[] = {
       {"opencv_resize", Kind::kResize, 0, read_resize},
-      {"opencv_warp", Kind::kAffine, 0, read_warp, warp, warp_needs, unwarp},
+      {"opencv_warp", Kind::kAffine, 0, read_warp, warp, warp_needs, trace_warp_back},
       {"holes", Kind::kAffine, 0, read_holes, fill_holes, needs_wanted, find_holes},
-      {"scale_levels", Kind::kPixels, kPointwise, read_line, scale_levels},
-      {"scale_with_mean", Kind::kPixels, 0, read_line, scale_with_mean},
+      {"scale_levels", Kind::kPixels, kPointwise, read_factor_and_offset, scale_levels},
+      {"scale_with_mean", Kind::kPixels, 0, read_factor_and_offset, scale_with_mean},
       {"gamma", Kind::kPixels, kPointwise, read_factor, with_factor<opencv::gamma>},
       {"opencv_contrast", Kind::kPixels, kGreyOrRgb, read_factor, contrast},
       {"opencv_saturation", Kind::kPixels, kPointwise | kGreyOrRgb, read_factor, with_factor<opencv::saturate>},

@@ -60,10 +60,9 @@ void Plan::build(const Program& program, size_t row, const Shape& shape, const O
     }
     first_deep ? add_deep(step, row) : is_float_ ? add_on_floats(step, row) : add(step, row);
   }
+  const char result_type = half ? 'e' : is_float_ ? 'f' : type;
   const bool has_type =
-      is_deep ? sample_bytes(output.type) == sample_bytes(half        ? 'e'
-                                                          : is_float_ ? 'f'
-                                                                      : type)
+      is_deep ? sample_bytes(output.type) == sample_bytes(result_type)
               : output.is_float == is_float_ && output.is_half == half.has_value() && (is_float_ || output.type == 'B');
   if (!has_type || output.channels != channels_ || output.height != size_.height || output.width != size_.width) {
     refuse("the result is %s %d×%d×%d, but its place in the batch is %s %lld×%lld×%lld",

@@ -53,17 +53,18 @@ struct Entry {
   Scratch<uint8_t> memory;
   size_t charged = 0;
   bool is_released = false;
-  std::optional<bool> is_scene;
+  std::optional<bool> is_segmented;
 
   bool is_whole() const { return content.data && content.size == content.total; }
   bool is_wanted() const {
-    return !is_released && !is_whole() && is_scene != true && (slice.descriptor >= 0 || !slice.path.empty());
+    return !is_released && !is_whole() && is_segmented != true && (slice.descriptor >= 0 || !slice.path.empty());
   }
 
-  bool holds_scene(const OpenFile& file) {
+  bool check_segmented(const OpenFile& file) {
     uint8_t start[4];
-    if (!is_scene) is_scene = file.size_of(slice) > kFirstBytes && file.read(slice, start, 4) && has_segments(start, 4);
-    return *is_scene;
+    if (!is_segmented)
+      is_segmented = file.size_of(slice) > kFirstBytes && file.read(slice, start, 4) && has_segments(start, 4);
+    return *is_segmented;
   }
 
   std::shared_ptr<OpenFile> open() {
@@ -129,9 +130,9 @@ struct Reader::Shared {
     const std::shared_ptr<OpenFile> file = entry.open();
     const size_t total = file->size_of(entry.slice);
     entry.content = {nullptr, 0, total};
-    const size_t count = !entry.holds_scene(*file) && charge(entry) ? total
-                         : was_seen                                 ? 0
-                                                                    : std::min(total, kHeadBytes);
+    const size_t count = !entry.check_segmented(*file) && charge(entry) ? total
+                         : was_seen                                     ? 0
+                                                                        : std::min(total, kHeadBytes);
     if (count > 0) entry.keep(*file, entry.memory.reserve(count), count);
   } catch (const std::exception&) {
   }
@@ -194,11 +195,11 @@ Content Reader::whole(size_t row, Scratch<uint8_t>& scratch) {
   return read(row, std::numeric_limits<size_t>::max(), false, scratch);
 }
 
-bool Reader::is_scene(size_t row) {
+bool Reader::is_segmented(size_t row) {
   Entry& entry = shared_->entries.at(row);
   if (is_orphan()) return false;
   if (is_ahead_ || storage_is_slow()) wait_for(row);
-  return entry.is_scene ? *entry.is_scene : !entry.is_whole() && entry.holds_scene(*entry.open());
+  return entry.is_segmented ? *entry.is_segmented : !entry.is_whole() && entry.check_segmented(*entry.open());
 }
 
 const FileSlice& Reader::slice(size_t row) const { return shared_->entries.at(row).slice; }
@@ -219,7 +220,7 @@ Content Reader::read(size_t row, size_t count, bool keep, Scratch<uint8_t>& scra
     first_bytes_ += total;
     return entry.content;
   }
-  if (keep && !file->may_stay_open() && !entry.holds_scene(*file) && shared_->charge(entry)) {
+  if (keep && !file->may_stay_open() && !entry.check_segmented(*file) && shared_->charge(entry)) {
     entry.keep(*file, entry.memory.reserve(total), total);
     return entry.content;
   }

@@ -45,7 +45,7 @@ class Reader {
   Content whole(size_t row, Scratch<uint8_t>& scratch);
 
   // Whether a file is large, and of a format that is read by region. Only the start of such a file is read ahead.
-  bool is_scene(size_t row);
+  bool is_segmented(size_t row);
 
   const FileSlice& slice(size_t row) const;
 

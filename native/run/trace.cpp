@@ -57,11 +57,11 @@ Rect needed_by(const Action& action) {
   }
 }
 
-// The 8-bit kernels are several times as fast for each pixel, but they take all of a scene.
+// The 8-bit kernels are several times as fast for each pixel, but they need all of the input in memory.
 bool is_small_part_of_scene(const Action& warp) {
   const auto area = [](auto size) { return int64_t{size.width} * size.height; };
-  const bool is_torchs = warp.integers[0] <= static_cast<int>(pixels::Sampling::kBicubic);
-  return is_torchs && area(warp.in) > 1 << 22 && 8 * area(warp.wanted) <= area(warp.out);
+  const bool has_torch_sampling = warp.integers[0] <= static_cast<int>(pixels::Sampling::kBicubic);
+  return has_torch_sampling && area(warp.in) > 1 << 22 && 8 * area(warp.wanted) <= area(warp.out);
 }
 
 bool only_rearranges(const Action& action) {
