@@ -87,7 +87,6 @@ def test_of_several_frames_the_first_is_taken(kind):
     assert not gap(decoded(data), pillow(data)).any()
 
 
-@pytest.mark.filterwarnings("ignore:.*use little of their range")
 def test_real_files_of_every_kind_give_pillows_pixels(real_data):
     paths = [path for path in real_data.glob("formats/*/*") if path.suffix]
     assert len(paths) > 100

@@ -13,8 +13,6 @@ from tests.image.pngs import KINDS, SAMPLES, chunk, noise, png
 from tests.image.regions import assert_regions_match
 from tests.image.support import encoded, exif_of, gap, pillow, run, run_batch, textured
 
-# A few dark pixels of 16 bits are left to the Pillow path, which may warn of them.
-pytestmark = pytest.mark.filterwarnings("ignore:.*use little of their range")
 COLORS = ["RGB", "L", "RGBA", None]
 
 

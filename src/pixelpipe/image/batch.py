@@ -75,7 +75,7 @@ class ImageBatch:
 
     @classmethod
     def for_sizes(cls, sources: Ranges | Sequence[Readable], exif: bool) -> ImageBatch:
-        """Not to be run. It also opens files that have no 8-bit form."""
+        """Opens files only for their sizes, even those that have no 8-bit form. The batch must not be run."""
         return cls(sources, DecodeOptions(exif=exif), sizes_only=True)
 
     @classmethod
@@ -92,7 +92,7 @@ class ImageBatch:
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
-        """Of the first image."""
+        """The type of the first image's samples."""
         return _TYPES[self.types.item(0)]
 
     @property
@@ -181,7 +181,7 @@ class ImageBatch:
             return None
 
     def _describe_scene(self, row: int, items: Ranges | Sequence[object], options: DecodeOptions | None) -> bool:
-        """Whether it is a file that is read by region."""
+        """Describes a file that can be read by region to the core. Returns False for any other."""
         if (version := self._native.version(row)) is None:
             return False
         self._check_cancelled()

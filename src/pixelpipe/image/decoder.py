@@ -78,17 +78,19 @@ class ImageDecoder:
         return decoder
 
     def may_misread(self, kind: str) -> bool:
-        """Whether it takes for granted something that a set of files of this kind may belie."""
+        """Whether files of this kind need a survey: masks that may not hold ids, or images that may not fit 8 bits."""
         if callable(self.output) or (self.refusal is not None and self.refusal[0] == kind):
             return False
         return self.palette is None if kind == "segmentation" else kind == "image" and DEPTH in self.options.keeps
 
     def refusing(self, kind: str, why: str) -> ImageDecoder:
+        """A copy that raises `why` for any file of this kind."""
         other = copy(self)
         other.refusal, other.fuses = (kind, why), self.fuses and kind != "image"
         return other
 
     def taking_dark_images(self) -> ImageDecoder:
+        """A copy that accepts deep images whose values use little of their range."""
         other = copy(self)
         other.options = replace(self.options, keeps=self.options.keeps - {DEPTH})
         return other

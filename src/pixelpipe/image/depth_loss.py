@@ -48,7 +48,7 @@ def in_8_bits(data: bytes, image: Image.Image) -> tuple[Image.Image, bool]:
     if bits < 16 and not (values.max() < 1 << bits and (is_tiff or png.is_unscaled(values, bits))):
         bits = 16
     levels = top_bits(values, bits)
-    reduced = Image.fromarray(255 - levels if tiff.is_negative(tags) else levels)
+    reduced = Image.fromarray(255 - levels if tiff.is_white_at_zero(tags) else levels)
     if image.mode.endswith("A"):
         reduced = reduced.convert(image.mode)
         reduced.putalpha(image.getchannel("A"))
@@ -56,7 +56,7 @@ def in_8_bits(data: bytes, image: Image.Image) -> tuple[Image.Image, bool]:
 
 
 def top_bits(values: Array, bits: int = 16) -> Array:
-    """As Pillow does for 16-bit colour; its `convert` would clip deep grey. Floats run from 0 to 1."""
+    """Reduces samples to 8 bits, as Pillow does 16-bit colour; it would clip deep grey. Floats run from 0 to 1."""
     is_float = values.dtype.kind == "f"
     top = 1 if is_float else 65535
     if not (values.min() >= 0 and values.max() <= top):
@@ -69,7 +69,7 @@ def top_bits(values: Array, bits: int = 16) -> Array:
 
 
 def find_loss(data: bytes, image: Image.Image, levels: Image.Image, mode: str, kinds: Container[str]) -> str | None:
-    """A loss of one of these kinds, and what settles it. `levels` is `image` in 8 bits, and is to become `mode`."""
+    """Describes any loss of these kinds, and its remedy. `levels` is `image` in 8 bits, and is to become `mode`."""
     if BANDS in kinds and (bands := _lost_bands(data, image, mode)):
         return f'{bands}; {_KEEP}, or color="RGB" to leave the rest out'
     if DEPTH in kinds and (bits := stored_bits(data, image)) > 8 and is_dim(data, image, levels):
@@ -99,8 +99,8 @@ def _lost_bands(data: bytes, image: Image.Image, mode: str) -> str | None:
 def is_dim(data: bytes, image: Image.Image, levels: Image.Image) -> bool:
     """Whether the values of a deep image are all small, and not all 0."""
     low, high = _extremes(levels)
-    is_negative = isinstance(image, TiffImagePlugin.TiffImageFile) and tiff.is_negative(image.tag_v2)
-    top = 255 - low if is_negative else high
+    is_inverted = isinstance(image, TiffImagePlugin.TiffImageFile) and tiff.is_white_at_zero(image.tag_v2)
+    top = 255 - low if is_inverted else high
     return top < _DIM and not (top == 0 and is_blank(data, image))
 
 

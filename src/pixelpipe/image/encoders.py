@@ -33,7 +33,7 @@ _scratch: ContextVar[IO[bytes]] = ContextVar("scratch")
 
 
 def versions() -> list[str | None]:
-    """Those of the libraries that decide an encoded image's bytes."""
+    """The versions of the libraries that decide an encoded image's bytes."""
     return [*map(features.version, ("pil", "jpg", "libjpeg_turbo", "zlib", "zlib_ng")), zlib.ZLIB_RUNTIME_VERSION]
 
 
@@ -69,7 +69,7 @@ def encode_like(planes: Array, original: bytes, quality: int | None) -> bytes:
 
 
 def _as_pil(planes: Array, padded: bool) -> Image.Image:
-    """Pillow holds colour in four bytes, so it takes `padded` RGB with no copy, which would hold the GIL."""
+    """C×H×W as a PIL image. `padded` makes RGB into RGBX, which Pillow takes without copying it under the GIL."""
     channels, height, width = planes.shape
     if not padded:
         return Image.fromarray(planes[0] if channels == 1 else planes.transpose(1, 2, 0))
@@ -131,14 +131,14 @@ def jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def _is_photo(tiff_file: bytes, channels: int) -> bool:
-    """Whether its bands are grey or colour. Three that it calls grey are measurements, and so may a fourth be."""
+    """Whether its bands are grey or colour. Three bands that are tagged as grey, or four, may be measurements."""
     with suppress(DecodeError):
         return channels == 1 or (channels == 3 and PillowImage(tiff_file, "", None, False).mode == "RGB")
     return False
 
 
 def _deep_png(planes: Array, bits: int, profile: bytes | None) -> bytes:
-    """Pillow writes 16 bits only in grey. `bits` is how many of them are in use."""
+    """Encodes a 16-bit PNG, which Pillow does only for grey. `bits` is how many of them are in use."""
     channels, height, width = planes.shape
     rows = planes.transpose(1, 2, 0).astype(">u2", order="C").view(np.uint8).reshape(height, -1)
     filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, 2, axis=1)  # filter 2: less the row above
@@ -151,7 +151,7 @@ def _deep_png(planes: Array, bits: int, profile: bytes | None) -> bytes:
 
 
 def _tiff(planes: Array, original: bytes, profile: bytes | None) -> bytes:
-    """It says of its bands what the original does, so that the two are reduced to 8-bit colour in the same way."""
+    """Encodes a TIFF with the original's tags for its bands, so that both are reduced to 8-bit colour alike."""
     tifffile = need("tifffile", "tiff", "writing an image of this depth, or with these bands,")
     photometric, extras, top = "MINISBLACK" if len(planes) < 3 else "RGB", [], None
     if tiff.is_tiff(original):

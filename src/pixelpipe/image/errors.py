@@ -41,7 +41,7 @@ def raise_first(errors: dict[int, Exception]) -> None:
 
 
 def raise_unless_sample_fault(error: Exception) -> None:
-    """Of the errors of reading a file, raises those that no error policy may skip."""
+    """Raises an error from reading a file again, if no error policy may skip it."""
     if is_machine_fault(error) or isinstance(error, FetchError):
         raise error
 

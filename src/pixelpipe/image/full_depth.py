@@ -142,7 +142,7 @@ def _with_pillow(data: bytes, name: str, options: DecodeOptions) -> _Header:
 
 
 def _deep_png(opened: PillowImage, clear: object) -> Array:
-    """With alpha, if a colour is to be `clear`."""
+    """A 16-bit PNG's samples as H×W×C, with alpha added if a colour is to be `clear`."""
     if not ImageFile.LOAD_TRUNCATED_IMAGES:
         png.check_stream(opened.data, opened.height * opened.width)
     values = png.deep_samples(opened.data)
@@ -178,7 +178,7 @@ def finished(planes: Array, color: str | None) -> Array:
 
 
 def in_color(planes: Array, color: str) -> Array:
-    """Of up to four bands."""
+    """Converts C×H×W of up to four bands to "L", "RGB" or "RGBA", in its own type."""
     levels, alpha = np.split(planes, [3 if len(planes) > 2 else 1])
     if color == "L":
         grey = levels if len(levels) == 1 else np.tensordot(_GREY_WEIGHTS, levels, 1)[None]

@@ -23,7 +23,7 @@ Shape: TypeAlias = tuple[int, int, int]  # bands, height, width
 Version: TypeAlias = tuple[int, ...]  # a file's device, inode, size, and times of modification and change
 
 CHANGED = "the file changed while it was being read"
-# An image of this many pixels is a scene: it is judged by a sample of its pixels, and never by all of them.
+# An image of this many pixels is a scene: checks look at a few windows of it, and never at all of it.
 SCENE_PIXELS = 1 << 23
 
 
@@ -57,7 +57,7 @@ class OpenFile(NamedTuple):
 
 @contextmanager
 def opened(source: FileSlice | bytes, name: str) -> Iterator[OpenFile]:
-    """What goes wrong inside is a DecodeError, and so is a change of the file meanwhile."""
+    """Opens a source. What goes wrong inside is a DecodeError, and so is a change of the file meanwhile."""
     if isinstance(source, bytes):
         with blaming(name):
             yield OpenFile(source, 0, len(source), name)
@@ -79,7 +79,7 @@ def opened(source: FileSlice | bytes, name: str) -> Iterator[OpenFile]:
 
 
 def _version(file: IO[bytes]) -> Version:
-    """As the native core gives it, in signed integers."""
+    """A file's version in signed integers, as the native core gives it."""
     status = os.fstat(file.fileno())
     numbers = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return tuple((number + 2**63) % 2**64 - 2**63 for number in numbers)
@@ -95,7 +95,7 @@ class Colours(NamedTuple):
     extras: tuple[int, ...]
     colormap: bytes  # uint16 3×N, for a palette
     is_lossy: bool
-    has_twin: bool  # whether a grey page is followed by another like it
+    is_stack: bool  # whether a grey page is followed by another like it
 
 
 @dataclass(eq=False)
@@ -118,7 +118,7 @@ class Layout:
     decode: Callable[[bytes, int], Array] | None = None
     colours: Colours | None = None  # None for an array
     axes: int = 3  # of an array
-    notes: dict[Hashable, object] = field(default_factory=dict)  # what has been found out about the file
+    conversions: dict[Hashable, object] = field(default_factory=dict)  # `Scene` keeps one here for each way of decoding
 
     @property
     def is_scene(self) -> bool:

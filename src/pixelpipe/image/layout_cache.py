@@ -44,7 +44,7 @@ class _Cache:
 
 
 def _memory_of(layout: Layout | None) -> int:
-    """At most. A decoder holds tifffile's objects, with Python's integers for each segment."""
+    """An upper bound, in bytes. A decoder holds tifffile's objects, with Python's integers for each segment."""
     if layout is None:
         return 512
     return 3072 + 32 * len(layout.offsets) + (0 if layout.decode is None else 16384 + 96 * len(layout.offsets))
@@ -54,7 +54,7 @@ _cache = _Cache()
 
 
 def layout_of(source: FileSlice | bytes, name: str, version: Version = ()) -> Layout | None:
-    """None unless it is a TIFF or `.npy` file that can be read by region. Given its `version`, it may need no call."""
+    """None unless it is a TIFF or `.npy` file that can be read by region. A known `version` saves opening it."""
     if isinstance(source, FileSlice):
         try:
             return _cache.get((version, source.offset))

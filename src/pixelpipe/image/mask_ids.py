@@ -13,7 +13,7 @@ from pixelpipe.types import Array
 
 
 class OpenedMask(PillowImage):
-    """A mask in Pillow's hands. The native codecs leave it every file whose values may not be class ids."""
+    """A mask that Pillow decodes and checks: any file whose values the native codecs cannot take for class ids."""
 
     def __init__(self, data: bytes, name: str, exif: bool) -> None:
         super().__init__(data, name, None, exif)
@@ -39,7 +39,7 @@ def lossy_error(name: str, kind: str) -> UnclearImageError:
 
 
 def is_lossy(image: Image.Image, data: bytes) -> bool:
-    if image.format == "WEBP":
+    if image.format == "WEBP":  # the kind of its first chunk of pixels says
         at = 12
         while (kind := data[at : at + 4]) not in (b"VP8 ", b"VP8L", b""):
             at += 8 + (int.from_bytes(data[at + 4 : at + 8], "little") + 1 & ~1)

@@ -13,7 +13,7 @@ _TRANSPOSED = 5  # as an orientation
 
 
 def parse(file: OpenFile) -> Layout:
-    """Raises a ValueError unless it holds an image."""
+    """Reads the header. Raises a ValueError unless the array is an image."""
     stream = file.stream()
     sides, by_columns, dtype = read_header(stream, file.length)
     full_depth.check_type(dtype)

@@ -23,6 +23,7 @@ PAD_MODES = {
     Border.REFLECT: "symmetric",
     Border.REFLECT_101: "reflect",
 }
+# The core's numbers: `Filter` in native/pixels/opencv.h, and `Interpolation` in native/pixels/taps.h.
 WARP_FILTERS = {NEAREST: 0, LINEAR: 1, AREA: 1, CUBIC: 2, LANCZOS: 3}
 _RESIZE_MODES = {NEAREST: 0, NEAREST_EXACT: 1, LINEAR: 3, LINEAR_EXACT: 3, CUBIC: 4, LANCZOS: 5, AREA: 6}
 _PILLOW_NEAREST = 2

@@ -36,7 +36,7 @@ class DecodeOptions:
 
 
 def decode_options(color: str | None, exif: bool, draft: bool, bits: Bits) -> DecodeOptions:
-    """From the user's arguments. "auto" is 8-bit RGB, for as long as that keeps what a file holds."""
+    """Makes options of the user's arguments. "auto" is 8-bit RGB, for as long as that keeps what a file holds."""
     if bits != "auto":
         return DecodeOptions(color if color != "auto" else "RGB" if bits else None, exif, draft, bits)
     keeps = frozenset([DEPTH, BANDS] if color in ("auto", None) else [DEPTH])

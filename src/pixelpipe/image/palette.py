@@ -23,11 +23,11 @@ from pixelpipe.types import Array
 Colour: TypeAlias = tuple[int, ...]
 Colours: TypeAlias = Sequence[Any] | Mapping[Any, Any]
 
-_AS_STORED = DecodeOptions(exif=False)
+_UNTURNED = DecodeOptions(exif=False)
 _MAX_CLASS = 65_534
 _CODES = 1 << 24
 _IGNORED = 255  # the usual class of pixels that have none
-# A patch that is further than this from every colour, and varies by no more than this, is a class that is missing.
+# (distance, spread): a patch that is further from every colour, and varies by no more, is a class that is missing.
 _LOSSY, _SMOOTHED = (32, 24), (8, 0)
 
 
@@ -39,7 +39,7 @@ class LabelMap(dict[str, Colour]):
         self.ids: list[int] = []
 
     def names(self) -> list[str]:
-        """In the order of their numbers. A class of pixels to ignore, such as 255 or -1, is no category."""
+        """The names, in the order of their numbers. A class of pixels to ignore, such as 255 or -1, is no category."""
         named = dict(reversed(list(zip(self.ids, self, strict=True))))
         last = max((label for label in named if label != _IGNORED or _IGNORED - 1 in named), default=-1)
         return [named.get(label, "N/A") for label in range(min(last, _MAX_CLASS) + 1)]
@@ -93,7 +93,7 @@ class Palette:
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
-        """Of the classes that it gives."""
+        """The type of the class numbers that it gives."""
         labels = self._classes.values()
         return np.dtype(np.uint8 if min(labels) >= 0 and max(labels) <= 255 else np.int32)
 
@@ -121,7 +121,7 @@ class Palette:
         if data.startswith(NPY):
             return self._planes(full_depth.read_array(data, name), name)
         if png.is_opaque(data) and not self._has_alpha:  # the core is faster
-            return (decode_mask(file)[None] if self._grey else decode_tensor(file, _AS_STORED)).numpy(), False
+            return (decode_mask(file)[None] if self._grey else decode_tensor(file, _UNTURNED)).numpy(), False
         image = PillowImage(data, name, None, False).load()
         if self._grey:
             mask_ids.check_depth(image, data, name)
@@ -170,7 +170,8 @@ class Palette:
             missing[missing] = _spread(planes, rows[missing], columns[missing], 2) <= flat
         else:
             missing = np.ones(len(rows), bool)
-        for at in np.flatnonzero(missing)[:1].tolist():
+        if missing.any():
+            at = missing.argmax()
             value = f"the value {found[0, at]}" if self._grey else f"the colour {tuple(found[:, at].tolist())}"
             raise undecodable(name, f"it has {value} at x={columns[at]}, y={rows[at]}, which the palette lacks; add it")
         places[rows, columns] = nearest + 1

@@ -48,7 +48,7 @@ class PillowImage:
             if image.mode == "P" and image.palette is None:
                 raise ValueError("it says that it has a palette, but has none")
             if isinstance(image, TiffImagePlugin.TiffImageFile) and not clip:
-                tiff.mend_planes(image)
+                tiff.fix_planar_tiles(image)
             self.mode = color or stored_mode(image)
         self.name, self.data, self._keeps, self._clip = name, data, keeps, clip
         self.image = image
@@ -98,7 +98,7 @@ class PillowImage:
             return image if image.mode == mode else image.convert(mode)
 
     def in_8_bits(self) -> tuple[Image.Image, str | None]:
-        """The pixels, and what they have lost of that which it `keeps`."""
+        """The pixels in 8 bits, and a message if they have lost something that it `keeps`."""
         with blaming(self.name):
             return self._in_8_bits()
 

@@ -84,7 +84,7 @@ class PlaneBatch:
             self.errors.setdefault(row, TransformError(reason))
 
     def _move_unread(self, program: Program, outputs: Sequence[Array], unread: list[tuple[int, Unread]]) -> None:
-        """One at a time, since a region may be much larger than its output."""
+        """Reads and moves one plane's region at a time, since it may be much larger than its output."""
         sizes = np.array([self.heights, self.widths]).T.tolist()
         regions = _core.regions(program.steps, sizes, [out.shape[-2:] for out in outputs])
         for row, plane in unread:

@@ -96,11 +96,11 @@ def orientation_info(data: bytes) -> dict[str, str | bytes]:
 
 
 def is_deep(data: bytes) -> bool:
-    return data[12:16] == b"IHDR" and data[24] == 16
+    return data[12:16] == b"IHDR" and data[24:25] == b"\x10"
 
 
 def deep_channels(data: bytes) -> int:
-    """How many `deep_samples` gives."""
+    """The number of channels that `deep_samples` gives."""
     return {0: 1, 2: 3, 4: 2, 6: 4}[data[25]]
 
 
@@ -115,14 +115,16 @@ def _before_pixels(data: bytes) -> Iterator[tuple[bytes, int, int]]:
 
 
 def declared_bits(data: bytes) -> int:
-    """How many of a deep file's 16 bits it says are significant. With 15, it would not be dim in any case."""
+    """How many of a deep file's 16 bits are significant, by its sBIT chunk. 15 counts as 16, as it is never dim."""
     said = [data[start] for kind, start, end in _before_pixels(data) if kind == b"sBIT" and start < end]
     return said[0] if said and is_deep(data) and 8 <= said[0] <= 14 else 16
 
 
 def is_unscaled(values: NDArray[np.uint16], bits: int) -> bool:
-    """Whether small samples are a camera's own. The format has them scaled up to 16 bits, which leaves their low
-    bits empty or a copy of the top ones, but many cameras do not."""
+    """Whether samples of so many bits were stored without being scaled up to 16, as many cameras do.
+
+    Scaling, which the format asks for, leaves their low bits empty or a copy of the top ones.
+    """
     return bool(((values & (1 << 16 - bits) - 1) > (values >> bits) + 1).any())
 
 

@@ -23,10 +23,10 @@ _BYTE = np.dtype(np.uint8)
 _UNSPECIFIED, _PREMULTIPLIED, _ALPHA = 0, 1, 2  # what a TIFF's further band is
 # Bands, and the channels that the core makes of them: it leaves alpha out, and repeats grey.
 _SELECTIONS = frozenset({(1, 1), (2, 1), (1, 3), (2, 3), (3, 3), (4, 3), (4, 4)})
-_WINDOWS, _WINDOW_SIDE = 32, 256  # of a sample
+_WINDOWS, _WINDOW_SIDE = 32, 256  # of the pixels that checks look at
 
 
-class _Reading(NamedTuple):
+class _Conversion(NamedTuple):
     """`convert` turns a region's samples, and the file's name, into the result. If it `is_native`, so can the core."""
 
     channels: int
@@ -39,9 +39,9 @@ class _Reading(NamedTuple):
 class Scene:
     """A file whose layout is known. Sizes and regions are of the image as it is stored, and not yet upright."""
 
-    def __init__(self, source: FileSlice | bytes, name: str, layout: Layout, reading: _Reading) -> None:
+    def __init__(self, source: FileSlice | bytes, name: str, layout: Layout, conversion: _Conversion) -> None:
         self.name, self.layout = name, layout
-        self.channels, self.dtype, self._convert, is_native, self.by_pillow = reading
+        self.channels, self.dtype, self._convert, is_native, self.by_pillow = conversion
         is_plausible = may_claim(layout.shape[1] * layout.shape[2], layout.length)
         self.segments = layout.native if is_native and is_plausible else None
         self._source = source
@@ -53,14 +53,14 @@ class Scene:
         """None if the file has to be decoded whole. With no `options`, it gives its samples as they are."""
         if (layout := layout_of(source, name, version)) is None:
             return None
-        if (key := (options, masks)) not in layout.notes:
-            layout.notes[key] = _reading(source, name, layout, options, masks)
-        reading = cast("_Reading | None", layout.notes[key])
-        return None if reading is None else Scene(source, name, layout, reading)
+        if (key := (options, masks)) not in layout.conversions:
+            layout.conversions[key] = _conversion(source, name, layout, options, masks)
+        conversion = cast("_Conversion | None", layout.conversions[key])
+        return None if conversion is None else Scene(source, name, layout, conversion)
 
     @staticmethod
     def open_if_large(source: Readable) -> Scene | None:
-        """With its samples as they are. What is wrong with a file is left for its decoding to find."""
+        """Opens a large image, with its samples as they are. None for any other file, or for a damaged one."""
         with suppress(DecodeError):
             scene = Scene.open(source, source.name, (), None, False) if isinstance(source, FileSlice) else None
             return scene if scene is not None and scene.layout.is_scene else None
@@ -88,18 +88,19 @@ def _current(layout: Layout, file: OpenFile) -> Layout:
     return now
 
 
-def _reading(
+def _conversion(
     source: FileSlice | bytes, name: str, layout: Layout, options: DecodeOptions | None, masks: bool
-) -> _Reading | None:
+) -> _Conversion | None:
+    """Chooses how regions become pixels. None if the file has to be decoded whole."""
     colours = layout.colours
     if options is None or (options.bits is None and (colours is None or _has_levels(layout, colours))):
         return _as_stored(layout, name, None if options is None else options.color)
     if colours is None:
-        PillowImage(NPY, name, None, False)  # which says that an array needs bits=None
+        PillowImage(NPY, name, None, False)  # raises, saying that an array needs bits=None
         return None
     direct = _ids(layout, colours) if masks else _levels(layout, colours, options) if options.bits else None
-    has_doubt = not masks and BANDS in options.keeps and (colours.has_twin or colours.samples == 4)
-    if direct is not None and not has_doubt:
+    may_lose_bands = not masks and BANDS in options.keeps and (colours.is_stack or colours.samples == 4)
+    if direct is not None and not may_lose_bands:
         return direct
     # Whether a file's declared bits count depends on all of its values.
     if not layout.is_scene or options.clip or (colours.used_bits < 16 and layout.dtype.kind == "u" and not masks):
@@ -108,38 +109,38 @@ def _reading(
         raise mask_ids.lossy_error(name, "TIFF")
     if options.keeps and not masks:
         with opened(source, name) as file:
-            sample = excerpt(_sample(_current(layout, file), file), colours)
-        judged = PillowImage(sample, name, options.color, False, options.keeps)
-        judged.converted(judged.mode)
+            windows = excerpt(_windows(_current(layout, file), file), colours)
+        judged = PillowImage(windows, name, options.color, False, options.keeps)
+        judged.converted(judged.mode)  # raises if they would lose what the options keep
     return direct or _through_pillow(layout, colours, name, options, masks)
 
 
 def _has_levels(layout: Layout, colours: Colours) -> bool:
     """Whether `bits=None` gives the samples as they are. Pillow changes some files of 8 bits."""
-    is_negative = colours.photometric == WHITE_IS_ZERO and layout.shape[0] == 1
-    is_changed = layout.dtype == _BYTE and (is_negative or _PREMULTIPLIED in colours.extras)
+    is_inverted = colours.photometric == WHITE_IS_ZERO and layout.shape[0] == 1
+    is_changed = layout.dtype == _BYTE and (is_inverted or _PREMULTIPLIED in colours.extras)
     return colours.photometric in (WHITE_IS_ZERO, GREY, RGB) and colours.bits >= 8 and not is_changed
 
 
-def _as_stored(layout: Layout, name: str, color: str | None) -> _Reading:
+def _as_stored(layout: Layout, name: str, color: str | None) -> _Conversion:
     bands = layout.shape[0]
     if color is None:
-        return _Reading(bands, layout.dtype, lambda values, _: values, True)
+        return _Conversion(bands, layout.dtype, lambda values, _: values, True)
     with blaming(name):
         full_depth.check_color(bands, color)
     is_native = (bands, CHANNELS[color]) in _SELECTIONS
-    return _Reading(CHANNELS[color], layout.dtype, lambda values, _: full_depth.in_color(values, color), is_native)
+    return _Conversion(CHANNELS[color], layout.dtype, lambda values, _: full_depth.in_color(values, color), is_native)
 
 
-def _ids(layout: Layout, colours: Colours) -> _Reading | None:
+def _ids(layout: Layout, colours: Colours) -> _Conversion | None:
     is_plain = layout.shape[0] == 1 and colours.photometric in (GREY, PALETTE) and not colours.is_lossy
     if not is_plain or layout.dtype.name not in ("uint8", "uint16", "int32", "uint32"):
         return None
     size = layout.dtype.itemsize
-    return _Reading(size, _BYTE, lambda values, _: mask_ids.split(values[0], size), True)
+    return _Conversion(size, _BYTE, lambda values, _: mask_ids.split(values[0], size), True)
 
 
-def _levels(layout: Layout, colours: Colours, options: DecodeOptions) -> _Reading | None:
+def _levels(layout: Layout, colours: Colours, options: DecodeOptions) -> _Conversion | None:
     """For 8-bit grey and RGB, whose bands are the channels."""
     bands, form = layout.shape[0], (colours.photometric, colours.samples, colours.extras)
     is_plain = form in [(GREY, 1, ()), (RGB, 3, ()), (RGB, 4, (_ALPHA,)), (RGB, 4, (_UNSPECIFIED,))]
@@ -147,10 +148,10 @@ def _levels(layout: Layout, colours: Colours, options: DecodeOptions) -> _Readin
     channels = CHANNELS[options.color] or kept
     if not is_plain or layout.dtype != _BYTE or bands != colours.samples or channels not in (kept, 3):
         return None
-    return _Reading(channels, _BYTE, lambda values, _: values[:channels], True)
+    return _Conversion(channels, _BYTE, lambda values, _: values[:channels], True)
 
 
-def _through_pillow(layout: Layout, colours: Colours, name: str, options: DecodeOptions, masks: bool) -> _Reading:
+def _through_pillow(layout: Layout, colours: Colours, name: str, options: DecodeOptions, masks: bool) -> _Conversion:
     """Each region is handed to Pillow as a small file of its own."""
 
     def open_excerpt(values: Array, name: str) -> PillowImage | full_depth.StoredImage:
@@ -163,10 +164,12 @@ def _through_pillow(layout: Layout, colours: Colours, name: str, options: Decode
 
     with blaming(name):
         one = open_excerpt(np.zeros((layout.shape[0], 1, 1), layout.dtype), name)
-    return _Reading(one.channels, one.dtype, lambda values, name: open_excerpt(values, name).planes(1)[0], False, True)
+    return _Conversion(
+        one.channels, one.dtype, lambda values, name: open_excerpt(values, name).planes(1)[0], False, True
+    )
 
 
-def _sample(layout: Layout, file: OpenFile) -> Array:
+def _windows(layout: Layout, file: OpenFile) -> Array:
     """Windows from all over a scene, one below another. They cost at most an eighth of it, or else one segment."""
     (bands, height, width), (_, segment_height, segment_width) = layout.shape, layout.segment
     steps = (1, 1) if layout.decode is None else (segment_height, segment_width)
@@ -183,15 +186,15 @@ def _sample(layout: Layout, file: OpenFile) -> Array:
 
 
 def read_for_survey(source: Readable, is_mask: bool) -> bytes:
-    """A file's bytes; or if it is a scene, a small file of the same kind with a sample of its pixels."""
+    """A file's bytes; or if it is a scene, a small file of the same kind with some windows of it."""
     stored = source if isinstance(source, FileSlice) else read_all(source)
     with opened(stored, name_of(source)) as file:
         layout = layout_in(file)
         if layout is not None and layout.is_scene:
             if layout.colours is None:
                 return NPY
-            values = _sample(layout, file)
-            if is_mask:  # a sample may hold only the background and this, and miss every class
+            values = _windows(layout, file)
+            if is_mask:  # or windows with only background and missing data would seem to hold wrong ids
                 values[values == layout.fill] = 0
             return excerpt(values, layout.colours, is_mask and layout.colours.is_lossy)
         return file.read(0, file.length)

@@ -17,7 +17,7 @@ _SHARE_OF_MEMORY = 64  # each of a node's ranks has a table
 
 
 class SeekTable:
-    """The core uses it for as long as a loader keeps it. Workers share their parent's, however they are started."""
+    """Shared memory that the core uses while a loader keeps it. Workers share their parent's, however they start."""
 
     _current: weakref.ref[SeekTable] | None = None
 

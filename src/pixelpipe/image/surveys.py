@@ -1,4 +1,4 @@
-"""Judges a field's files together, by a few of them. One file cannot show whether it is odd or the rule."""
+"""Checks a few of a field's files for faults of the whole set, which one file cannot tell from an outlier."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pixelpipe.image import depth_loss, mask_ids, png
+from pixelpipe.image.encoders import JPEG
 from pixelpipe.image.errors import DecodeError, UnclearImageError, blaming, unclear
 from pixelpipe.image.options import DecodeOptions
 from pixelpipe.image.pillow import PillowImage
@@ -62,8 +63,8 @@ class ImageSurvey(Survey):
         self._options = options
 
     def _examine(self, data: bytes, name: str) -> None:
-        is_usual = data.startswith(b"\xff\xd8") or (data.startswith(png.SIGNATURE) and data[24:25] != b"\x10")
-        if is_usual:  # which spares most pipes the loading of Pillow's plugins
+        # Most pipes end here, and so never load Pillow's plugins.
+        if data.startswith(JPEG) or (data.startswith(png.SIGNATURE) and not png.is_deep(data)):
             return None if self._unclear else self._end(None)
         opened = PillowImage(data, name, self._options.color, False, self._options.keeps)
         image = opened.image
@@ -78,7 +79,7 @@ class ImageSurvey(Survey):
             self._end(None)
 
     def _doubt(self) -> str | None:
-        """Dark images may come first, and all but the darkest sets have a bright one somewhere."""
+        # Dark images may come first, so it looks further for one that uses all of its range.
         is_unsettled = not self.fills_its_depth and self._files <= 3 * FILES
         return self._unclear[0] if is_unsettled and 2 * len(self._unclear) > self._files else None
 
@@ -117,8 +118,11 @@ class MaskSurvey(Survey):
                 self._compare_palette(name, colours.reshape(256, 3), used)
 
     def _compare_palette(self, name: str, colours: Array, used: Array) -> None:
-        """An editor gives each file a palette of only its own colours. One with others was not made in that way, and
-        colours that no two files share are not those of classes."""
+        """Refuses the set if this file numbers its colours otherwise than an earlier one.
+
+        An editor gives each file a palette of only its own colours. So a number with two colours counts only in
+        files of that kind that share some colour. A colour that has two numbers always counts.
+        """
         spare = np.delete(np.arange(256), used)
         is_own = bool(((colours[spare] == 0).all(1) | (colours[spare] == spare[:, None]).all(1)).all())
         for other in self._palettes:

@@ -19,7 +19,7 @@ from pixelpipe.types import Array
 if TYPE_CHECKING:
     from tifffile import TiffPage, TiffPageSeries
 
-_MAX_SAMPLE_VALUE = 281
+MAX_SAMPLE_VALUE = 281  # a tag that Pillow has no constant for
 
 
 def is_tiff(data: bytes) -> bool:
@@ -43,18 +43,18 @@ def declared_bits(tags: Mapping[int, Any]) -> int:
     bits, form = max(tags.get(plugin.BITSPERSAMPLE, (1,))), max(tags.get(plugin.SAMPLEFORMAT, (1,)))
     if bits <= 8 or form == 3:
         return 16
-    top = int(np.max(tags.get(_MAX_SAMPLE_VALUE, 0)))
-    # Other writers put the image's own largest value there.
+    top = int(np.max(tags.get(MAX_SAMPLE_VALUE, 0)))
+    # Only 2ⁿ − 1 declares a depth, since some writers put the image's own largest value there.
     return min(top.bit_length() if top >= 255 and not top & top + 1 else 16, int(bits) - (form == 2))
 
 
-def is_negative(tags: Mapping[int, Any]) -> bool:
+def is_white_at_zero(tags: Mapping[int, Any]) -> bool:
     """Whether 0 is white in a deep file. Pillow heeds that only up to 8 bits."""
     return tags.get(plugin.PHOTOMETRIC_INTERPRETATION) == 0 and max(tags.get(plugin.BITSPERSAMPLE, (1,))) > 8
 
 
-def mend_planes(image: plugin.TiffImageFile) -> None:
-    """Where each band is stored by itself and uncompressed, Pillow would take each byte of a deep sample as a pixel."""
+def fix_planar_tiles(image: plugin.TiffImageFile) -> None:
+    """Tells Pillow the depth of raw bands that are stored apart. It would take each byte of a sample for a pixel."""
     tags, tiles = image.tag_v2, image.tile
     if tags.get(plugin.PLANAR_CONFIGURATION) != 2 or bits_of(tags) <= 8 or tiles[0].codec_name != "raw":
         return
@@ -126,7 +126,7 @@ def _is_installed(module: str) -> bool:
 
 @contextmanager
 def _first_image(data: bytes) -> Iterator[tuple[TiffPage | TiffPageSeries, tuple[int, int, int], int]]:
-    """With its shape as C×H×W, and its orientation. Grey pages of one size are its bands."""
+    """Yields the first image, its shape as C×H×W, and its orientation. Grey pages of one size are its bands."""
     tifffile = need("tifffile", "tiff", "reading this TIFF as it is stored")
     with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
         series, page = file.series[0], file.pages.first

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import ImageFile
+from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLEFORMAT
 
 from pixelpipe.image import _core, inflater, tiff
 from pixelpipe.image.layout import Colours, Layout, OpenFile, Shape
@@ -32,7 +33,7 @@ class _Pages(NamedTuple):
 
 
 def parse(file: OpenFile) -> Layout | None:
-    """Of its first image, whose bands may be grey pages. None if that can only be decoded whole."""
+    """The layout of its first image, whose bands may be grey pages. None if that can only be decoded whole."""
     import tifffile
 
     with tifffile.TiffFile(file.stream(), name="image.tif", _multifile=False) as opened:
@@ -82,14 +83,14 @@ def parse(file: OpenFile) -> Layout | None:
 
 
 def _is_whole(end: float, file: OpenFile) -> bool:
-    """Raises for a file that is cut off, unless the user has told Pillow to take those."""
+    """Whether the file reaches `end`. If not it raises, unless the user has told Pillow to take truncated files."""
     if end > file.length and not ImageFile.LOAD_TRUNCATED_IMAGES:
         raise EOFError("it is truncated: its pixels would lie beyond its end")
     return end <= file.length
 
 
 def _has_short_segments(layout: Layout, is_tiled: bool, down: int, across: int) -> bool:
-    """Some writers leave out the part of a raw tile that lies beyond the image."""
+    """Whether a raw segment lacks bytes. Some writers leave out the part of a tile that lies beyond the image."""
     bands, height, width = layout.segment
     rows = np.full(down, height) if is_tiled else np.minimum(height, layout.shape[1] - height * np.arange(down))
     sizes = layout.sizes.reshape(-1, down, across)
@@ -126,7 +127,7 @@ def _is_native(page: TiffPage) -> bool:
 
 
 def _pages(file: TiffFile, page: TiffPage) -> _Pages | None:
-    """None unless the image is its pages, one behind another."""
+    """The pages that hold the first image. None unless it is a plain stack of them."""
     is_raw = page.compression == _RAW and _is_native(page)
     if page.samplesperpixel == 1 or file.pages.is_multipage or page.description:
         series = file.series[0]
@@ -143,11 +144,15 @@ def _pages(file: TiffFile, page: TiffPage) -> _Pages | None:
 
 
 def _colours(file: TiffFile, page: TiffPage) -> Colours:
-    has_twin = False
+    is_stack = False
     if page.samplesperpixel == 1 and file.pages.is_multipage:
         second = file.pages[1].aspage()
-        has_twin = (second.shaped[2:4], second.bitspersample) == (page.shaped[2:4], page.bitspersample)
-    tags = {258: (page.bitspersample,), 339: (page.sampleformat,), 281: page.tags.valueof(281, 0)}
+        is_stack = (second.shaped[2:4], second.bitspersample) == (page.shaped[2:4], page.bitspersample)
+    tags = {
+        BITSPERSAMPLE: (page.bitspersample,),
+        SAMPLEFORMAT: (page.sampleformat,),
+        tiff.MAX_SAMPLE_VALUE: page.tags.valueof(tiff.MAX_SAMPLE_VALUE, 0),
+    }
     return Colours(
         RGB if page.photometric == _YCBCR else int(page.photometric),
         page.samplesperpixel,
@@ -156,7 +161,7 @@ def _colours(file: TiffFile, page: TiffPage) -> Colours:
         tuple(map(int, page.extrasamples)),
         np.asarray(page.colormap, np.uint16).tobytes() if page.photometric == PALETTE else b"",
         page.compression == _JPEG,
-        has_twin,
+        is_stack,
     )
 
 
@@ -180,7 +185,7 @@ def excerpt(values: Array, colours: Colours, as_lossy: bool = False) -> bytes:
     import tifffile
 
     file, pages = io.BytesIO(), values.reshape(-1, colours.samples, *values.shape[1:])
-    used = [(281, "H", 1, (1 << colours.used_bits) - 1, True)] if colours.used_bits < 16 else []
+    used = [(tiff.MAX_SAMPLE_VALUE, "H", 1, (1 << colours.used_bits) - 1, True)] if colours.used_bits < 16 else []
     with tifffile.TiffWriter(file) as writer:
         for page in pages[:2]:  # which is enough to show that there are several
             writer.write(
