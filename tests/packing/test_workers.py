@@ -6,6 +6,7 @@ import json
 import random
 import tarfile
 import threading
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -146,6 +147,17 @@ def test_an_iterable_may_close_its_files_and_refill_its_buffers(photos, tmp_path
     assert [(sample["frame"][0], sample["json"]["seen"]) for sample in found] == [(n, [n]) for n in range(20)]
     for sample, path in zip(found, paths, strict=True):
         assert torch.equal(sample["jpg"], pp.read(path)) and torch.equal(sample["png"], pp.read(path))
+
+
+def test_an_iterable_may_refill_any_container(tmp_path):
+    def samples():
+        counts, row = Counter(), []
+        for number in range(3):
+            counts["seen"], row[:] = number, [number]
+            yield {"counts": counts, "pair": (row, "x")}
+
+    found = pp.webdataset(pp.write_shards(samples, tmp_path / "%d.tar"))
+    assert [(sample["counts"], sample["pair"]) for sample in found] == [({"seen": n}, [[n], "x"]) for n in range(3)]
 
 
 @pytest.mark.parametrize("transforms", [False, True])

@@ -95,9 +95,11 @@ def detached(value: object, copies: bool) -> object:
         return value.copy()
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
-    if type(value) is dict:
+    if isinstance(value, dict):
         return {name: detached(inner, copies) for name, inner in value.items()}
-    return [detached(inner, copies) for inner in value] if type(value) is list else value
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(detached(inner, copies) for inner in value)
+    return value
 
 
 def _is_foreign_stream(value: object) -> bool:
