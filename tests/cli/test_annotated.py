@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import pixelpipe as pp
-from pixelpipe.image import layout
+from pixelpipe.image import layout, scenes
 from tests.datasets.making import encode, noise, picture, under, write_tree, zipped
 
 COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 0, 255)], np.uint8)
@@ -137,6 +137,43 @@ def test_check_tells_many_bands_from_damage(run, tmp_path, order, shape):
     report = run("check", ".", "--json", status=1).json
     assert [bad["key"] for bad in report["bad"]] == ["b.tif"] and report["width"]["max"] == 50
     assert [(loss["key"], "bits=None" in loss["loss"]) for loss in report["losses"]] == [("a.tif", True)]
+
+
+def test_check_reads_a_file_again_only_for_the_planes_that_pillow_skips(run, tmp_path, monkeypatch):
+    def noting(source, name, *arguments, layout_of=scenes.layout_of):
+        opened.add(name.rpartition("/")[2])
+        return layout_of(source, name, *arguments)
+
+    def reading(scene, region, planes=scenes.Scene.planes):
+        read.add(scene.name.rpartition("/")[2])
+        return planes(scene, region)
+
+    opened, read = set(), set()
+    monkeypatch.setattr(scenes, "layout_of", noting)
+    monkeypatch.setattr(scenes.Scene, "planes", reading)
+    (tmp_path / "photo.jpg").write_bytes(picture())
+    tifffile.imwrite(tmp_path / "dim.tif", noise(40, 50) * np.uint16(16))
+    tifffile.imwrite(tmp_path / "infrared.tif", noise(40, 50, 4), photometric="rgb", extrasamples=[0])
+    tifffile.imwrite(tmp_path / "pages.tif", noise(3, 40, 50), photometric="minisblack", compression="zlib")
+    assert [loss["key"] for loss in run("check", ".", "--json").json["losses"]] == [
+        "dim.tif",
+        "infrared.tif",
+        "pages.tif",
+    ]
+    assert read == {"pages.tif"} and "photo.jpg" not in opened
+
+
+@pytest.mark.parametrize(
+    "values",
+    [noise(40, 50) * np.float32(9), noise(40, 50, 2), noise(2, 40, 50) * np.uint16(257)],
+    ids=["unscaled floats", "two bands", "deep planes"],
+)
+def test_check_calls_no_sound_file_bad_for_needing_full_depth(run, tmp_path, values):
+    order = {"planarconfig": "separate" if len(values) == 2 else "contig"} if values.ndim == 3 else {}
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="minisblack", **order)
+    np.save(tmp_path / "b.npy", values)
+    report = run("check", ".", "--extensions", "tif,npy", "--json").json
+    assert [loss["key"] for loss in report["losses"] if "bits=None" in loss["loss"]] == ["a.tif", "b.npy"]
 
 
 @pytest.mark.parametrize("palette", [(), ("--palette", "0,255")])

@@ -17,7 +17,7 @@ from pixelpipe.cli.scene_parts import is_over_limit, parts_of, scene_of, size_of
 from pixelpipe.errors import PipelineError, SampleError
 from pixelpipe.fields import IMAGE, KEY, LABEL, PICTURE_KINDS, Sample, Schema
 from pixelpipe.image import mask_ids
-from pixelpipe.image.errors import DecodeError, name_of, undecodable
+from pixelpipe.image.errors import DecodeError, name_of, needs_full_depth, undecodable
 from pixelpipe.image.options import BANDS, DEPTH, DecodeOptions
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.image.scenes import Scene
@@ -79,17 +79,15 @@ def _of_image(value: object) -> SampleFacts:
     try:
         if is_over_limit(value) and (scene := scene_of(value, options)):
             return _of_scene(scene)
-        facts = _of_pixels(resolve(value)) if options.bits is None else _in_8_bits(value, options.exif)
+        return _of_pixels(resolve(value)) if options.bits is None else _in_8_bits(value, options.exif)
     except DecodeError as error:
-        if "bits=None" not in str(error) or (scene := scene_of(value)) is None:
+        if not needs_full_depth(error) or (scene := scene_of(value)) is None:
             raise
         return _of_scene(scene, str(error).removeprefix(str(undecodable(scene.name, ""))))
-    if facts.losses and (scene := scene_of(value)):
-        _of_scene(scene)  # for damage in the bands that Pillow has left out
-    return facts
 
 
 def _of_scene(scene: Scene, *losses: str) -> SampleFacts:
+    """Reads it a part at a time. With `losses`, its values do not count towards the mean and std."""
     digest, histogram = hashlib.sha256(), np.zeros((1, 256), np.int64)
     for region in parts_of(scene.layout):
         digest.update((part := _of_pixels(scene.planes(region))).digest)
@@ -124,6 +122,10 @@ def _in_8_bits(value: UnreadFile, exif: bool) -> SampleFacts:
     opened = PillowImage(data, name_of(value.source), "RGB", exif, (DEPTH, BANDS))
     kind = f"{opened.image.format} {opened.image.mode}"
     levels, lost = opened.in_8_bits()
+    if lost and (scene := Scene.open(data, opened.name, (), None, False)):
+        bands, in_a_segment = scene.layout.shape[0], scene.layout.segment[0]
+        if bands > max(len(opened.image.getbands()), in_a_segment):
+            _of_scene(scene)  # for damage in the planes that Pillow has not read
     histogram, losses = np.reshape(levels.convert("RGB").histogram(), (3, 256)), [lost] if lost else []
     return SampleFacts(
         hashlib.sha256(data).digest()[:16], kind, (opened.width, opened.height), histogram, losses=losses

@@ -12,17 +12,18 @@ from pixelpipe.image.scenes import Scene
 from pixelpipe.storage.streams import FileSlice, read_all
 
 _PART_SAMPLES = 1 << 24
+_NEVER_SCENES = (".jpg", ".jpeg", ".png", ".webp")  # not worth opening once more
 
 
 def scene_of(file: UnreadFile, options: DecodeOptions | None = None, masks: bool = False) -> Scene | None:
-    """As `Scene.open`."""
+    """Opens a file for reading by region. None if it has to be decoded whole."""
     source = file.source if isinstance(file.source, FileSlice) else read_all(file.source)
     return Scene.open(source, name_of(file.source), (), options, masks)
 
 
 def is_over_limit(file: UnreadFile) -> bool:
-    """Whether it is a scene that a pipe can crop, and not decode whole."""
-    if (scene := Scene.open_if_large(file.source)) is None:
+    """Whether it is a scene over the pixel limit, which a pipe can crop but cannot decode whole."""
+    if name_of(file.source).lower().endswith(_NEVER_SCENES) or (scene := Scene.open_if_large(file.source)) is None:
         return False
     try:
         scene.check_whole()

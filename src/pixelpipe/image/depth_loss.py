@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from pixelpipe.image import png, tiff
+from pixelpipe.image.errors import NeedsFullDepthError
 from pixelpipe.image.identify import AS_STORED
 from pixelpipe.image.options import BANDS, DEPTH
 from pixelpipe.types import Array
@@ -60,7 +61,7 @@ def top_bits(values: Array, bits: int = 16) -> Array:
     is_float = values.dtype.kind == "f"
     top = 1 if is_float else 65535
     if not (values.min() >= 0 and values.max() <= top):
-        raise ValueError(
+        raise NeedsFullDepthError(
             f"its values run from {values.min()} to {values.max()}, outside 0 to {top}, so their scale is not known; "
             + AS_STORED
         )

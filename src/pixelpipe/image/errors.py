@@ -18,6 +18,16 @@ class UnclearImageError(DecodeError):
     """A sound file can be read in two ways. The message names the argument that says which."""
 
 
+class NeedsFullDepthError(ValueError):
+    """The cause of a `DecodeError` for samples that have no 8-bit colour form, and that `bits=None` can read."""
+
+
+def needs_full_depth(error: DecodeError) -> bool:
+    """Whether decoding an image in 8 bits failed for what the file holds, and not for damage."""
+    cause = error.__cause__
+    return isinstance(error, UnclearImageError) or isinstance(cause, NeedsFullDepthError) or "bits=None" in str(cause)
+
+
 def undecodable(name: str, cause: object) -> DecodeError:
     return DecodeError(f"cannot decode {name}: {cause}")
 
