@@ -27,7 +27,7 @@ def normalised_then_changed(image):
 
 
 USUAL = T.Compose([T.RandomResizedCrop(24), T.ToTensor(), T.Normalize(MEAN, STD)])
-ENDINGS = {
+CONVERSIONS = {
     "v1": USUAL,
     "levels": T.Compose([T.Resize((9, 7)), T.PILToTensor()]),
     "converted": T.Compose(
@@ -53,7 +53,7 @@ ENDINGS = {
         ]
     ),
     "functions": lambda image: F.normalize(F.to_tensor(F.resize(image, [9, 7])), MEAN, STD),
-    "v2 functions": lambda image: v2.functional.normalize(ENDINGS["v2"](image), [0.1], [-3]),
+    "v2 functions": lambda image: v2.functional.normalize(CONVERSIONS["v2"](image), [0.1], [-3]),
     "normalised apart": lambda image: F.normalize(USUAL(image), MEAN, torch.tensor(STD)),
     "normalised, then changed": normalised_then_changed,
     "changed, then normalised": lambda image: F.normalize(F.to_tensor(image.resize((9, 7))).add_(1), MEAN, STD),
@@ -61,9 +61,9 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("join", [list, default_collate, torch.stack, torch.cat], ids=lambda join: join.__name__)
-@pytest.mark.parametrize("name", ENDINGS)
-def test_an_ending_gives_the_same_class_strides_and_bits(jpegs, name, join):
-    assert_same(lambda: join([ENDINGS[name](Image.open(path).convert("RGB")) for path in jpegs.paths]))
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_a_conversion_gives_the_same_class_strides_and_bits(jpegs, name, join):
+    assert_same(lambda: join([CONVERSIONS[name](Image.open(path).convert("RGB")) for path in jpegs.paths]))
 
 
 def set_row(tensor):
@@ -119,11 +119,11 @@ def test_any_use_of_a_deferred_tensor_gives_what_a_plain_one_gives(photo, use):
 
 def test_a_change_to_the_image_or_the_mean_counts_from_then_on(photo):
     def run():
-        ending, image = T.Compose([T.ToTensor(), T.Normalize([0.1] * 3, STD)]), Image.open(photo)
-        before = ending(image)
+        convert, image = T.Compose([T.ToTensor(), T.Normalize([0.1] * 3, STD)]), Image.open(photo)
+        before = convert(image)
         image.putpixel((0, 0), (1, 2, 3))
-        ending.transforms[1].mean[0] = 0.9
-        return default_collate([before, ending(image)])
+        convert.transforms[1].mean[0] = 0.9
+        return default_collate([before, convert(image)])
 
     assert_same(run)
 

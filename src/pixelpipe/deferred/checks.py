@@ -38,7 +38,7 @@ def as_image(core: PillowCore) -> Image.Image:
     return Image.Image()._new(core)
 
 
-def sample(mode: str) -> tuple[Node, PillowCore]:
+def probe_image(mode: str) -> tuple[Node, PillowCore]:
     """Noise, with a flat corner, in which a sum that should be whole shows how it was rounded."""
     noise = hashlib.shake_128(mode.encode()).digest(BANDS[mode] * _HEIGHT * _WIDTH)
     planes = np.frombuffer(noise, np.uint8).reshape(-1, _HEIGHT, _WIDTH).copy()
@@ -48,8 +48,8 @@ def sample(mode: str) -> tuple[Node, PillowCore]:
 
 
 @cache
-def sample_files(format: str, mode: str) -> list[bytes]:
-    image = as_image(sample(mode)[1])
+def probe_files(format: str, mode: str) -> list[bytes]:
+    image = as_image(probe_image(mode)[1])
     if mode == "P":
         image.putpalette(hashlib.shake_128(b"palette").digest(768))
     settings: list[dict[str, int]] = [{}]
@@ -62,7 +62,7 @@ def sample_files(format: str, mode: str) -> list[bytes]:
 
 
 def _decoding(mode: str, _: object) -> Trials:
-    for file in sample_files("JPEG", mode):
+    for file in probe_files("JPEG", mode):
         planes = decode(file, BANDS[mode], (_WIDTH, _HEIGHT))
         image = JpegImagePlugin.JpegImageFile(io.BytesIO(file))
         image.load()
@@ -70,7 +70,7 @@ def _decoding(mode: str, _: object) -> Trials:
 
 
 def _resizes(mode: str, resample: int) -> Trials:
-    node, core = sample(mode)
+    node, core = probe_image(mode)
     whole = (0, 0, _WIDTH, _HEIGHT)
     # Pillow 13 goes down first in the second of these, and not in the first.
     for size, box in [((57, 33), whole), ((57, 32), whole), ((90, 71), whole), ((13, 40), (1.3, 2, 60.75, 50.1))]:
@@ -81,7 +81,7 @@ def _resizes(mode: str, resample: int) -> Trials:
 
 
 def _transforms(mode: str, resample: int) -> Trials:
-    node, core = sample(mode)
+    node, core = probe_image(mode)
     turned = [0.8, 0.6, -9.1, -0.6, 0.8, 21.7]
     matrices = [turned, [0.7, 0, -3.3, 0, 1.1, 2.5], [1, 0.3, 0, 0, 1, 0], [*turned, 0.002, -0.001]]
     for matrix in matrices:
@@ -92,13 +92,13 @@ def _transforms(mode: str, resample: int) -> Trials:
 
 
 def _conversions(mode: str, target: str) -> Trials:
-    node, core = sample(mode)
+    node, core = probe_image(mode)
     yield steps.convert(node, target), core.convert(target)
 
 
 def _with_narrow_parts(mode: str) -> Iterator[tuple[Node, PillowCore]]:
-    """Vector code has paths of its own for these."""
-    node, core = sample(mode)
+    """The probe image, and crops of it that are 1 to 3 pixels across, for which vector code has paths of its own."""
+    node, core = probe_image(mode)
     yield node, core
     for box in [(20, 0, 21, 30), (20, 0, 23, 30), (0, 20, 30, 22)]:
         if part := steps.crop(node, box):
@@ -119,7 +119,7 @@ def _convolutions(mode: str, _: object) -> Trials:
 
 
 def _blends(mode: str, _: object) -> Trials:
-    node, core = sample(mode)
+    node, core = probe_image(mode)
     bases = [(Node.of_colour(mode, node.size, (90,) * BANDS[mode]), IMAGING.fill(mode, node.size, (90,) * BANDS[mode]))]
     if mode == "RGB" and (grey := steps.convert(node, "L")) and (base := steps.convert(grey, "RGB")):
         bases.append((base, core.convert("L").convert("RGB")))
@@ -141,7 +141,7 @@ _TRIALS: dict[str, Callable[[str, Any], Trials]] = {
 
 @cache
 def is_exact(operation: str, mode: str, variant: object = None) -> bool:
-    """`variant` is the filter of a resize or a transform, or the mode that a conversion makes."""
+    """Whether our step gives Pillow's bytes. `variant` is a resampling filter, or the mode that `convert` makes."""
     try:
         return all(
             node is not None and np.array_equal(node.render(), planes_of(as_image(core)))

@@ -40,12 +40,13 @@ class DataLoader(dataloader.DataLoader[T_co]):
         fetches the items in a worker.
         """
         options: dict[str, Any] = {"batch_size": None}
+        batches = -(-items // (self.batch_size or 1))
         with _generators_kept():
             if isinstance(self.dataset, IterableDataset):
                 options["batch_size"] = self.batch_size and min(self.batch_size, items)
             else:
                 sampler = copy.deepcopy(self._index_sampler, {id(self.dataset): self.dataset})
-                first = list(itertools.islice(sampler, -(-items // (self.batch_size or 1))))
+                first = list(itertools.islice(sampler, batches))
                 if self.batch_size is not None:
                     first = [batch[:items] for batch in first]
                 options = {"batch_sampler": first} if self._auto_collation else {**options, "sampler": first}
@@ -58,7 +59,7 @@ class DataLoader(dataloader.DataLoader[T_co]):
                 **options,
             )
             fates = []
-            for found in itertools.islice(trial, -(-items // (self.batch_size or 1))):
+            for found in itertools.islice(trial, batches):
                 fates += found
                 if len(fates) >= items:
                     break

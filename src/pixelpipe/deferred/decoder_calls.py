@@ -1,4 +1,4 @@
-"""What the decoders of OpenCV and torchvision do in a fetch: they use our codecs, where those give the same bytes.
+"""Replacements for the decoders of OpenCV and torchvision, which use our codecs where those give the same bytes.
 
 Each kind of file is tried once with each setting, on a small image. Checked on OpenCV 5.1 and torchvision 0.29.
 """
@@ -18,15 +18,15 @@ import torch
 from PIL import Image
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import IMAGING, as_image, sample, sample_files
+from pixelpipe.deferred.checks import IMAGING, as_image, probe_files, probe_image
 from pixelpipe.deferred.nodes import BANDS, Node, Planes, Size, decode, fits, interleaved
 from pixelpipe.deferred.session import Session
-from pixelpipe.image import _core
+from pixelpipe.image import _core, png
+from pixelpipe.image.encoders import JPEG, jpeg_segments
 from pixelpipe.types import Array
 
 Function = Callable[..., Any]
 
-_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 _APP1, _START_OF_SCAN, _FRAMES = 0xE1, 0xDA, (0xC0, 0xC1, 0xC2)
 _PNG_MODES = {0: "L", 2: "RGB", 3: "P", 6: "RGBA"}
 _IMREAD_UNCHANGED, _IMREAD_GRAYSCALE, _IMREAD_COLOR, _IMREAD_IGNORE_ORIENTATION, _IMREAD_COLOR_RGB = -1, 0, 1, 128, 256
@@ -47,23 +47,21 @@ class _File:
     @staticmethod
     def parse(data: bytes) -> _File | None:
         """None for any but a plain JPEG or PNG."""
-        if data.startswith(_PNG) and len(data) > 32:
+        if data.startswith(png.SIGNATURE) and len(data) > 32:
             depth, mode = data[24], _PNG_MODES.get(data[25])
             if mode is None or (depth != 8 and mode != "P") or b"tRNS" in data or b"eXIf" in data:
                 return None
             return _File(data, "PNG", mode, (int.from_bytes(data[16:20], "big"), int.from_bytes(data[20:24], "big")))
         if not _core.is_whole_jpeg(data):
             return None
-        at, frame, metadata = 2, b"", []
-        while (marker := data[at + 1]) != _START_OF_SCAN:
-            if marker == 0xFF:  # padding, which the libraries' readers of EXIF may take otherwise
-                return None
-            end = at + 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+        end, frame, metadata = len(JPEG), b"", []
+        for marker, start, end in jpeg_segments(data):
             if marker == _APP1:
-                metadata.append(data[at:end])
+                metadata.append(data[start:end])
             elif marker in _FRAMES:
-                frame = data[at + 4 : end]
-            at = end
+                frame = data[start + 4 : end]
+        if data[end + 1] != _START_OF_SCAN:  # padding, which the libraries' readers of EXIF may take otherwise
+            return None
         mode = {1: "L", 3: "RGB"}.get(frame[5])
         size = int.from_bytes(frame[3:5], "big"), int.from_bytes(frame[1:3], "big")
         return None if mode is None else _File(data, "JPEG", mode, size, b"".join(metadata))
@@ -112,7 +110,7 @@ class _Decoder:
 
     def _turn(self, metadata: bytes) -> int | None:
         """Asks the library how it turns a tiny image with this metadata, since each reads odd EXIF in its own way."""
-        probe, turns = _probe(self)
+        probe, turns = _orientation_probe(self)
         try:
             return turns.get(_appearance(self.theirs(probe[:2] + metadata + probe[2:])))
         except Exception:  # it will raise that again, of the real file
@@ -126,9 +124,9 @@ def _appearance(image: Array | torch.Tensor) -> tuple[tuple[int, ...], bytes]:
 
 
 @cache
-def _probe(decoder: _Decoder) -> tuple[bytes, dict[tuple[tuple[int, ...], bytes], int]]:
+def _orientation_probe(decoder: _Decoder) -> tuple[bytes, dict[tuple[tuple[int, ...], bytes], int]]:
     file = io.BytesIO()
-    as_image(sample("L")[1]).crop((20, 20, 25, 23)).save(file, "JPEG", quality=95)
+    as_image(probe_image("L")[1]).crop((20, 20, 25, 23)).save(file, "JPEG", quality=95)
     (height, width), levels = _appearance(decoder.theirs(file.getvalue()))
     upright = as_image(IMAGING.new("L", (width, height)))
     upright.frombytes(levels)
@@ -138,7 +136,7 @@ def _probe(decoder: _Decoder) -> tuple[bytes, dict[tuple[tuple[int, ...], bytes]
 
 @cache
 def _agrees(decoder: _Decoder, format: str, mode: str) -> bool:
-    for data in sample_files(format, mode):
+    for data in probe_files(format, mode):
         ours = (file := _File.parse(data)) and decoder.ours(file)
         try:
             theirs = decoder.theirs(data)
@@ -200,7 +198,11 @@ def _content(filename: object) -> bytes | None:
         if not str(os.fspath(filename)).isprintable() or not os.path.isfile(filename):
             return None
         with open(filename, "rb", buffering=0) as file:
-            return file.read() if os.pread(file.fileno(), len(_PNG), 0).startswith((_JPEG, _PNG)) else None
+            return (
+                file.read()
+                if os.pread(file.fileno(), len(png.SIGNATURE), 0).startswith((JPEG, png.SIGNATURE))
+                else None
+            )
     except OSError:
         return None
 

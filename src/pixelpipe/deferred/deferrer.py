@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 1000
 class Deferrer:
     """Runs a loader's fetches on deferred images. What it keeps from one to the next decides only how fast they are."""
 
-    seek_table: SeekTable | None = field(default_factory=shared_table)
+    seek_table: SeekTable | None = field(default_factory=shared_table)  # held so that it lives, and workers share it
     reuse: Reuse = field(default_factory=Reuse)
     pool: BufferPool = field(default_factory=BufferPool)
     shared: SharedBlocks = field(default_factory=SharedBlocks)

@@ -46,10 +46,10 @@ class Hook(NamedTuple):
 
 
 def _stand_in(original: Function, call: Function) -> Function:
-    # The library's own names for its arguments may be others than ours.
-    names = set(list(inspect.signature(call).parameters)[2:])
+    """Calls `call(session, original, ...)` in a fetch, unless the caller uses a keyword that `call` lacks."""
+    parameters = list(inspect.signature(call).parameters)[2:]
+    first, names = parameters[0], set(parameters)
     takes_any = "options" in names
-    first = list(inspect.signature(call).parameters)[2]
 
     @functools.wraps(original, updated=())
     def stand_in(*arguments: object, **options: object) -> object:

@@ -37,6 +37,7 @@ class Reuse:
         return 2 * self.repeated > self.files
 
     def fade(self) -> None:
+        """Halves the counts, so that recent fetches count most."""
         self.files, self.repeated = self.files / 2, self.repeated / 2
 
 
@@ -91,7 +92,7 @@ class Node:
         return self.parent is not None and len(self.steps) == 1 and self.steps[0][0] == operation
 
     def wait(self) -> int:
-        """Says that these pixels will be needed later. Gives the bytes that are held for no other node that waits."""
+        """Registers this node with its root as needed later. Returns the root's bytes if it is the first, or else 0."""
         root = self._root()
         root.views += (weakref.ref(self),)
         return 0 if len(root.views) > 1 else len(root.jpeg or b"") + (0 if root.planes is None else root.planes.size)

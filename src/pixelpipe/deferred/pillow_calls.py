@@ -1,4 +1,4 @@
-"""What Pillow's functions do in a fetch. Each is given the function that it stands for, and calls it for the rest."""
+"""Replacements for Pillow's functions during a fetch. Each calls the original for whatever it does not cover."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import as_image, is_exact, sample
+from pixelpipe.deferred.checks import as_image, is_exact, probe_image
 from pixelpipe.deferred.images import DeferredImage, adopt, defer_file, node_of
 from pixelpipe.deferred.nodes import BANDS, Node, contiguous, fits, planes_of
 from pixelpipe.deferred.pillow_core import DeferredCore
@@ -71,7 +71,7 @@ def start_contrast(session: Session, original: Callable[..., None], self: Any, i
 
 @cache
 def _has_our_mean(constructor: Callable[..., None], mode: str) -> bool:
-    node, core = sample(mode)
+    node, core = probe_image(mode)
     enhancer = SimpleNamespace()
     with outside_the_fetch():
         constructor(enhancer, as_image(core))

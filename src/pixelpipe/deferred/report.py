@@ -18,6 +18,8 @@ _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 
 @dataclass
 class Fate:
+    """What became of one image, and whether it `stayed` deferred."""
+
     text: str = "opened, but no pixels were needed"
     stayed: bool = True
 

@@ -1,4 +1,4 @@
-"""What a thread knows while it fetches a batch on deferred images."""
+"""The state of one fetch on deferred images, which is kept for each thread."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Session:
         self.reuse, self.pool, self.shared, self.report = reuse, pool, shared, report
         self.deferred: list[weakref.ref[object]] = []  # images and tensors
         self.recording = False
-        self.is_used = False
+        self.is_used = False  # whether the fetch has met an image
         self._waiting: list[weakref.ref[Node]] = []
         self._held = 0
 
@@ -56,7 +56,7 @@ os.register_at_fork(after_in_child=lambda: setattr(thread, "session", None))
 
 @contextmanager
 def outside_the_fetch() -> Iterator[None]:
-    """Other libraries work as they always do meanwhile."""
+    """Turns deferring off in this thread."""
     session, thread.session = thread.session, None
     try:
         yield

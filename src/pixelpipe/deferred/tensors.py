@@ -20,7 +20,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.data import get_worker_info
 
-from pixelpipe.deferred.endings import Ending
+from pixelpipe.deferred.conversions import Conversion
 from pixelpipe.deferred.lookalike import Lookalike
 from pixelpipe.deferred.nodes import BANDS, Node, interleaved, write
 from pixelpipe.deferred.session import Session, thread
@@ -43,12 +43,12 @@ class _TensorClass(Lookalike, torch._C._TensorMeta):
 
 
 class DeferredTensor(torch.Tensor, metaclass=_TensorClass):
-    """Has no memory, so a use that passed by both of torch's ways to watch a tensor would fail, and not read
-    garbage."""
+    """A tensor with no memory, so a use that bypassed `__torch_function__` and `__torch_dispatch__` would fail, and not
+    read garbage."""
 
     _ordinary: ClassVar[type[torch.Tensor]] = torch.Tensor
     _node: Node
-    _ending: Ending
+    _conversion: Conversion
 
     @classmethod
     def __torch_function__(
@@ -68,7 +68,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorClass):
                 and _is_pending(args[1])
                 and not isinstance(args[0], DeferredTensor)
             ):
-                return args[0].copy_(_values(args[1]._node, args[1]._ending, planar=True), **kwargs)
+                return args[0].copy_(_values(args[1]._node, args[1]._conversion, planar=True), **kwargs)
             if deferred := [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, DeferredTensor)]:
                 for tensor in deferred:
                     DeferredTensor._settle(tensor)
@@ -87,7 +87,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorClass):
     def _computed(self) -> torch.Tensor:
         state = vars(self)
         if "_values" not in state:
-            state.setdefault("_values", _values(self._node, self._ending))
+            state.setdefault("_values", _values(self._node, self._conversion))
         values: torch.Tensor = state["_values"]
         return values
 
@@ -98,7 +98,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorClass):
                 values = self._computed().detach()
                 torch._C._swap_tensor_impl(self, values)
                 values.__class__, self.__class__ = type(self), self._ordinary  # type: ignore[assignment]
-                for name in ("_node", "_ending", "_values"):
+                for name in ("_node", "_conversion", "_values"):
                     del vars(self)[name]
 
     def as_subclass(self, cls: Any) -> Any:
@@ -115,9 +115,9 @@ def _is_pending(value: object) -> bool:
     return isinstance(value, DeferredTensor) and "_values" not in vars(value)
 
 
-def parts_of(value: object) -> tuple[Node, Ending] | None:
+def parts_of(value: object) -> tuple[Node, Conversion] | None:
     """What a tensor will be made of, if its values have not been computed."""
-    return (value._node, value._ending) if isinstance(value, DeferredTensor) and _is_pending(value) else None
+    return (value._node, value._conversion) if isinstance(value, DeferredTensor) and _is_pending(value) else None
 
 
 @cache
@@ -128,30 +128,30 @@ def _class_for(kind: type[torch.Tensor]) -> type[DeferredTensor]:
     return cast(type[DeferredTensor], made)
 
 
-def tensor_of(node: Node, ending: Ending, session: Session) -> torch.Tensor:
-    """What an ending makes of an image."""
+def tensor_of(node: Node, conversion: Conversion, session: Session) -> torch.Tensor:
+    """A deferred tensor of an image."""
     shape = BANDS[node.mode], node.size[1], node.size[0]
-    kind = type(ending.example)
+    kind = type(conversion.example)
     session.wait_for(node)
-    dtype = torch.uint8 if ending.tables is None else torch.float32
+    dtype = torch.uint8 if conversion.tables is None else torch.float32
     tensor = torch.Tensor._make_wrapper_subclass(
-        _class_for(kind), shape, ending.strides(*shape), dtype=dtype, device=_CPU
+        _class_for(kind), shape, conversion.strides(*shape), dtype=dtype, device=_CPU
     )
-    tensor._node, tensor._ending = node, ending
+    tensor._node, tensor._conversion = node, conversion
     session.deferred.append(weakref.ref(tensor))
     return tensor
 
 
-def _values(node: Node, ending: Ending, planar: bool = False) -> torch.Tensor:
+def _values(node: Node, conversion: Conversion, planar: bool = False) -> torch.Tensor:
     reuse = thread.session.reuse if thread.session else None
-    is_interleaved = ending.is_interleaved and not planar
-    if ending.tables is None and is_interleaved:
+    is_interleaved = conversion.is_interleaved and not planar
+    if conversion.tables is None and is_interleaved:
         return torch.from_numpy(interleaved(node.render(reuse))).permute(2, 0, 1)
     shape = BANDS[node.mode], node.size[1], node.size[0]
-    values = np.empty(shape, np.uint8 if ending.tables is None else np.float32)
-    write([node], [values], ending.tables, reuse, bypass=False)
+    values = np.empty(shape, np.uint8 if conversion.tables is None else np.float32)
+    write([node], [values], conversion.tables, reuse, bypass=False)
     tensor = torch.from_numpy(values)
-    return tensor.new_empty_strided(shape, ending.strides(*shape)).copy_(tensor) if is_interleaved else tensor
+    return tensor.new_empty_strided(shape, conversion.strides(*shape)).copy_(tensor) if is_interleaved else tensor
 
 
 def collate_tensors(
@@ -163,7 +163,7 @@ def collate_tensors(
 
 
 def _stack(tensors: object, dim: object = 0, *, out: object = None, shared: bool = False) -> torch.Tensor | None:
-    """None unless this is the usual stacking of a batch, in a fetch."""
+    """Computes deferred tensors straight into their batch. None unless this is the usual stacking, in a fetch."""
     session = thread.session
     if session is None or dim != 0 or not isinstance(tensors, list | tuple):
         return None
@@ -171,13 +171,13 @@ def _stack(tensors: object, dim: object = 0, *, out: object = None, shared: bool
     others = [(row, tensor) for row, tensor in enumerate(tensors) if not _is_pending(tensor)]
     if not pending:
         return None
-    node, ending = pending[0][1]._node, pending[0][1]._ending
-    shape, dtype = (len(tensors), BANDS[node.mode], *node.size[::-1]), ending.example.dtype
-    if any((tensor._node.size, tensor._ending) != (node.size, ending) for _, tensor in pending):
+    node, conversion = pending[0][1]._node, pending[0][1]._conversion
+    shape, dtype = (len(tensors), BANDS[node.mode], *node.size[::-1]), conversion.example.dtype
+    if any((tensor._node.size, tensor._conversion) != (node.size, conversion) for _, tensor in pending):
         return None
-    if not all(_is_like(tensor, shape[1:], dtype, type(ending.example)) for _, tensor in others):
+    if not all(_is_like(tensor, shape[1:], dtype, type(conversion.example)) for _, tensor in others):
         return None
-    model = torch.stack([ending.example] * 2)
+    model = torch.stack([conversion.example] * 2)
     if type(model) is not torch.Tensor or model.stride() != torch.empty(model.shape, device="meta").stride():
         return None
     if out is None:
@@ -190,7 +190,7 @@ def _stack(tensors: object, dim: object = 0, *, out: object = None, shared: bool
     for row, tensor in others:
         batch[row] = tensor
     nodes, rows = [tensor._node for _, tensor in pending], [array[row] for row, _ in pending]
-    write(nodes, rows, ending.tables, session.reuse, bypass=array.nbytes > _BYPASS_FROM)
+    write(nodes, rows, conversion.tables, session.reuse, bypass=array.nbytes > _BYPASS_FROM)
     return batch
 
 

@@ -1,4 +1,4 @@
-"""What torchvision's functions do in a fetch, where they would take an image out of Pillow or pass over it many times.
+"""Replacements for the functions of torchvision that would take an image out of Pillow, or pass over it many times.
 
 Each is given the function that it stands for. It calls that for whatever it does not cover, and compares itself with it
 once, on a small image. Checked on torchvision 0.29.
@@ -17,8 +17,8 @@ import torch
 from PIL import Image
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import as_image, sample
-from pixelpipe.deferred.endings import KEPT_ENDINGS, Ending, ending_of, starts_an_ending
+from pixelpipe.deferred.checks import as_image, probe_image
+from pixelpipe.deferred.conversions import KEPT_CONVERSIONS, Conversion, conversion_of, starts_conversion
 from pixelpipe.deferred.images import DeferredImage, node_of, note_finish
 from pixelpipe.deferred.nodes import Node, contiguous, fits, planes_of
 from pixelpipe.deferred.pillow_core import DeferredCore
@@ -42,12 +42,12 @@ def compose(session: Session, original: Function, self: Any, *arguments: object,
         return original(self, *arguments, **options)
     value, place = arguments[0], 0
     while place < len(transforms):
-        if starts_an_ending(transforms[place]) and (node := _final_node(value)):
-            ending, count = ending_of(transforms[place:], node.mode)
-            if ending is not None:
+        if starts_conversion(transforms[place]) and (node := _final_node(value)):
+            conversion, count = conversion_of(transforms[place:], node.mode)
+            if conversion is not None:
                 note_finish(node, "a tensor")
                 session.is_used = True
-                value, place = tensor_of(node, ending, session), place + count
+                value, place = tensor_of(node, conversion, session), place + count
                 continue
         value, place = transforms[place](value), place + 1
     return value
@@ -67,7 +67,7 @@ def _final_node(image: object) -> Node | None:
 
 def to_tensor(session: Session, original: Function, pic: object) -> object:
     usable = isinstance(pic, Image.Image) and pic.mode == "RGB" and torch.get_default_dtype() is torch.float32
-    if not usable or not _scales_alike(original) or (node := _final_node(pic)) is None:
+    if not usable or not _matches_to_tensor(original) or (node := _final_node(pic)) is None:
         return original(pic)
     session.is_used = True
     note_finish(node, "a tensor")
@@ -75,16 +75,16 @@ def to_tensor(session: Session, original: Function, pic: object) -> object:
 
 
 @cache
-def _scaling() -> Ending:
+def _scaling() -> Conversion:
     example = _rescaled(np.tile(np.arange(256, dtype=np.uint8), (3, 2, 1)), 1, _ZEROS, _FULL_SCALE)
-    return Ending(example.numpy()[:, 0].copy(), False, example)
+    return Conversion(example.numpy()[:, 0].copy(), False, example)
 
 
 def to_dtype(
     session: Session, original: Function, image: object, dtype: object = torch.float, scale: bool = False
 ) -> object:
     levels = _array_of(image, torch.uint8)
-    if levels is None or dtype is not torch.float32 or not scale or not _converts_alike(original):
+    if levels is None or dtype is not torch.float32 or not scale or not _matches_to_dtype(original):
         return original(image, dtype=dtype, scale=scale)
     session.is_used = True
     return _like(image, _rescaled(levels, 1 / 255, _ZEROS, _ONES))
@@ -94,7 +94,7 @@ def normalize(
     session: Session, original: Function, image: object, mean: object, std: object, inplace: bool = False
 ) -> object:
     means, deviations = _per_channel(mean), _per_channel(std)
-    if means and deviations and min(map(abs, deviations)) > 1e-30 and not inplace and _normalizes_alike(original):
+    if means and deviations and min(map(abs, deviations)) > 1e-30 and not inplace and _matches_normalize(original):
         if (parts := parts_of(image)) and parts[1].tables is not None and len(parts[1].tables) == 3:
             return tensor_of(parts[0], _normalized(parts[1], tuple(means), tuple(deviations)), session)
         if (values := _array_of(image, torch.float32)) is not None:
@@ -103,11 +103,11 @@ def normalize(
     return original(image, mean=mean, std=std, inplace=inplace)
 
 
-@lru_cache(KEPT_ENDINGS)
-def _normalized(ending: Ending, means: tuple[float, ...], deviations: tuple[float, ...]) -> Ending:
-    assert ending.tables is not None
-    tables = _rescaled(ending.tables.reshape(3, 1, 256), 1, list(means), list(deviations))
-    return replace(ending, tables=tables.numpy().reshape(3, 256))
+@lru_cache(KEPT_CONVERSIONS)
+def _normalized(conversion: Conversion, means: tuple[float, ...], deviations: tuple[float, ...]) -> Conversion:
+    assert conversion.tables is not None
+    tables = _rescaled(conversion.tables.reshape(3, 1, 256), 1, list(means), list(deviations))
+    return replace(conversion, tables=tables.numpy().reshape(3, 256))
 
 
 def _rescaled(values: Array, scale: float, means: list[float], deviations: list[float]) -> torch.Tensor:
@@ -159,18 +159,18 @@ def _same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
 
 
 def _both_layouts(dtype: type) -> list[Array]:
-    planes: Array = sample("RGB")[0].render().astype(dtype)
+    planes: Array = probe_image("RGB")[0].render().astype(dtype)
     return [planes, np.ascontiguousarray(planes.transpose(1, 2, 0)).transpose(2, 0, 1)]
 
 
 @cache
-def _scales_alike(original: Function) -> bool:
-    node, core = sample("RGB")
+def _matches_to_tensor(original: Function) -> bool:
+    node, core = probe_image("RGB")
     return _same(_rescaled(node.render(), 1, _ZEROS, _FULL_SCALE), original(as_image(core)))
 
 
 @cache
-def _converts_alike(original: Function) -> bool:
+def _matches_to_dtype(original: Function) -> bool:
     return all(
         _same(
             _rescaled(levels, 1 / 255, _ZEROS, _ONES),
@@ -181,7 +181,7 @@ def _converts_alike(original: Function) -> bool:
 
 
 @cache
-def _normalizes_alike(original: Function) -> bool:
+def _matches_normalize(original: Function) -> bool:
     return all(
         _same(
             _rescaled(values, 1, _MEAN, _STD),
@@ -192,30 +192,30 @@ def _normalizes_alike(original: Function) -> bool:
 
 
 def adjust_hue(session: Session, original: Function, img: Image.Image, hue_factor: float) -> object:
-    is_turn = isinstance(hue_factor, float) and -0.5 <= hue_factor <= 0.5
-    if not is_turn or _rgb_node(img) is None or not _turns_alike(original):
+    is_valid = isinstance(hue_factor, float) and -0.5 <= hue_factor <= 0.5
+    if not is_valid or _rgb_node(img) is None or not _matches_adjust_hue(original):
         return original(img, hue_factor)
-    return _turned(img, hue_factor)
+    return _hue_shifted(img, hue_factor)
 
 
-def _turned(image: Image.Image, turn: float) -> Image.Image:
-    shift = int(turn * 255) % 256
+def _hue_shifted(image: Image.Image, hue_factor: float) -> Image.Image:
+    shift = int(hue_factor * 255) % 256
+    table = _RAMP[shift:] + _RAMP[:shift] + _RAMP + _RAMP
     hsv = image.convert("HSV")
     hsv.info = {}
     if isinstance(hsv, DeferredImage) and (node := node_of(hsv)):
-        tables = bytes(_RAMP[shift:] + _RAMP[:shift] + _RAMP + _RAMP)
-        return hsv._new(DeferredCore(steps.look_up(node, tables, "HSV"))).convert("RGB")
-    return hsv.point(_RAMP[shift:] + _RAMP[:shift] + _RAMP + _RAMP).convert("RGB")
+        return hsv._new(DeferredCore(steps.look_up(node, bytes(table), "HSV"))).convert("RGB")
+    return hsv.point(table).convert("RGB")
 
 
 @cache
-def _turns_alike(original: Function) -> bool:
-    image = as_image(sample("RGB")[1])
-    return all(_turned(image, turn) == original(image, turn) for turn in (-0.41, -0.003, 0.0, 0.127))
+def _matches_adjust_hue(original: Function) -> bool:
+    image = as_image(probe_image("RGB")[1])
+    return all(_hue_shifted(image, factor) == original(image, factor) for factor in (-0.41, -0.003, 0.0, 0.127))
 
 
 def to_grayscale(session: Session, original: Function, img: Image.Image, num_output_channels: int) -> object:
-    if num_output_channels != 3 or _rgb_node(img) is None or not _greys_alike(original):
+    if num_output_channels != 3 or _rgb_node(img) is None or not _matches_to_grayscale(original):
         return original(img, num_output_channels)
     return _grey(img)
 
@@ -227,8 +227,8 @@ def _grey(image: Image.Image) -> Image.Image:
 
 
 @cache
-def _greys_alike(original: Function) -> bool:
-    image = as_image(sample("RGB")[1])
+def _matches_to_grayscale(original: Function) -> bool:
+    image = as_image(probe_image("RGB")[1])
     return bool(_grey(image) == original(image, 3))
 
 
@@ -243,7 +243,7 @@ def pad(
     """Covers the edges that NumPy would continue. A constant one is pasted, and so stays in Pillow."""
     node = _rgb_node(img) if padding_mode in _EDGES and (fill is None or isinstance(fill, int | float)) else None
     padded = node and _padded(node, padding, padding_mode)
-    if padded is None or not isinstance(img, DeferredImage) or not _pads_alike(original, padding_mode):
+    if padded is None or not isinstance(img, DeferredImage) or not _matches_pad(original, padding_mode):
         return original(img, padding, fill=fill, padding_mode=padding_mode)
     image = img._new(DeferredCore(padded))
     image.info = {}
@@ -262,8 +262,8 @@ def _padded(node: Node, padding: object, mode: str) -> Node | None:
 
 
 @cache
-def _pads_alike(original: Function, mode: str) -> bool:
-    node, core = sample("RGB")
+def _matches_pad(original: Function, mode: str) -> bool:
+    node, core = probe_image("RGB")
     padded = _padded(node, (3, 9, 0, 20), mode)
     theirs = original(as_image(core), (3, 9, 0, 20), padding_mode=mode)
     return padded is not None and np.array_equal(padded.render(), planes_of(theirs))

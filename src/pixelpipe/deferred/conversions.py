@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pixelpipe.deferred.checks import as_image, real_core, sample
+from pixelpipe.deferred.checks import as_image, probe_image, real_core
 from pixelpipe.deferred.nodes import BANDS, Node
 from pixelpipe.deferred.session import outside_the_fetch
 
@@ -39,11 +39,13 @@ _CLASSES = {
     f"{_TIMM}.MaybePILToTensor": (True, ()),
 }
 _FUNCTIONS = ("to_tensor", "pil_to_tensor", "convert_image_dtype", "normalize")
-KEPT_ENDINGS = 64
+KEPT_CONVERSIONS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Ending:
+class Conversion:
+    """A run of transforms from an image to a tensor, such as `ToTensor` and `Normalize`."""
+
     tables: NDArray[np.float32] | None  # C×256, or None if the levels stay as they are
     is_interleaved: bool  # in memory
     example: torch.Tensor  # of the result, for its class and type
@@ -57,22 +59,22 @@ def _role(kind: type) -> tuple[bool, tuple[str, ...]] | None:
     return _CLASSES.get(f"{kind.__module__}.{kind.__qualname__}")
 
 
-def starts_an_ending(transform: object) -> bool:
+def starts_conversion(transform: object) -> bool:
     return (role := _role(type(transform))) is not None and role[0]  # type: ignore[arg-type]
 
 
-_endings: dict[Hashable, Ending | None] = {}
+_conversions: dict[Hashable, Conversion | None] = {}
 
 
-def ending_of(transforms: Sequence[Transform], mode: str) -> tuple[Ending | None, int]:
-    """What the first few transforms make of an image of this mode, and how many they are."""
+def conversion_of(transforms: Sequence[Transform], mode: str) -> tuple[Conversion | None, int]:
+    """The conversion that the leading transforms amount to for this mode, and how many of them it replaces."""
     functions = vars(sys.modules["torchvision.transforms.functional"])  # which a script may replace
     key: list[object] = [mode, torch.get_default_dtype(), *map(functions.get, _FUNCTIONS)]
     count = 0
     for transform in transforms:
         role, state = _role(type(transform)), getattr(transform, "__dict__", {})  # type: ignore[arg-type]
-        is_watched = state.get("_forward_hooks") or state.get("_forward_pre_hooks") or "forward" in state
-        if role is None or role[0] != (count == 0) or is_watched:
+        has_hooks = state.get("_forward_hooks") or state.get("_forward_pre_hooks") or "forward" in state
+        if role is None or role[0] != (count == 0) or has_hooks:
             break
         settings = [_frozen(state.get(name)) for name in role[1]]
         if None in settings:
@@ -81,17 +83,17 @@ def ending_of(transforms: Sequence[Transform], mode: str) -> tuple[Ending | None
         count += 1
     known = tuple(key)
     try:
-        return _endings[known], count
+        return _conversions[known], count
     except KeyError:
-        if len(_endings) >= KEPT_ENDINGS:
-            _endings.clear()
+        if len(_conversions) >= KEPT_CONVERSIONS:
+            _conversions.clear()
         with outside_the_fetch():
-            ending = _endings[known] = _tabulate(transforms[:count], mode) if count else None
-        return ending, count
+            conversion = _conversions[known] = _tabulate(transforms[:count], mode) if count else None
+        return conversion, count
 
 
 def _frozen(setting: object) -> Hashable | None:
-    """None unless it is a plain setting, or has a number for each channel."""
+    """A setting as a key. None unless it is a dtype, a number, or a number for each channel."""
     if type(setting) in (torch.Tensor, np.ndarray) and not getattr(setting, "requires_grad", False):
         setting = setting.tolist()  # type: ignore[attr-defined]
     if isinstance(setting, list | tuple):
@@ -99,7 +101,7 @@ def _frozen(setting: object) -> Hashable | None:
     return setting if isinstance(setting, torch.dtype | float | int) else None
 
 
-def _tabulate(transforms: Sequence[Transform], mode: str) -> Ending | None:
+def _tabulate(transforms: Sequence[Transform], mode: str) -> Conversion | None:
     def made_of(node: Node) -> torch.Tensor:
         result = as_image(real_core(node, node.render()))
         for transform in transforms:
@@ -108,7 +110,7 @@ def _tabulate(transforms: Sequence[Transform], mode: str) -> Ending | None:
         return result
 
     ramp = np.broadcast_to(np.arange(256, dtype=np.uint8), (BANDS[mode], 2, 256)).copy()
-    noise = sample(mode)[0]
+    noise = probe_image(mode)[0]
     try:
         example, checked = made_of(Node.of_planes(mode, ramp)), made_of(noise)
     except Exception:  # they will raise it again, of the user's image
@@ -121,5 +123,7 @@ def _tabulate(transforms: Sequence[Transform], mode: str) -> Ending | None:
     is_plain = example.dtype is torch.uint8
     if expected.tobytes() != checked.numpy().tobytes() or (is_plain and not np.array_equal(expected, levels)):
         return None
-    endings = (Ending(None if is_plain else tables, interleaved, example) for interleaved in (False, True))
-    return next((ending for ending in endings if ending.strides(*checked.shape) == checked.stride()), None)
+    conversions = (Conversion(None if is_plain else tables, interleaved, example) for interleaved in (False, True))
+    return next(
+        (conversion for conversion in conversions if conversion.strides(*checked.shape) == checked.stride()), None
+    )
