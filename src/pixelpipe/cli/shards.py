@@ -74,7 +74,7 @@ def pack(
 
 
 def _refuse_as_class(out: Path, source: str, pipe: Pipe) -> None:
-    """An output within the source is there once a job has begun, and would take a label from the later classes."""
+    """Refuses an output folder that the source takes for a class, which would shift the later classes' labels."""
     inside = Path(os.path.relpath(out.resolve(), os.path.realpath(os.path.expanduser(source)))).parts
     if inside and inside[0] in (pipe.categories or ()):
         raise ValueError(

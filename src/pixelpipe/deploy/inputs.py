@@ -31,7 +31,7 @@ class NoFile(str):
 
 
 def files_in(source: Any) -> FileList | None:
-    """None unless it is a list or a column."""
+    """The files of a list or a column. None for anything else."""
     if isinstance(source, list | tuple):
         return streams_of(source)
     pyarrow, pandas = sys.modules.get("pyarrow"), sys.modules.get("pandas")
@@ -46,7 +46,7 @@ def files_in(source: Any) -> FileList | None:
 
 
 def streams_of(files: Sequence[object]) -> list[ImageFile]:
-    """Errors call a file by its path, or else by its place in the list."""
+    """A stream for each file. Errors call it by its path, or else by its place in the list."""
     return [stream_of(file, f"files[{row}]") for row, file in enumerate(files)]
 
 
@@ -76,14 +76,14 @@ def _no_file(place: str, cause: str) -> MemoryStream:
 
 
 def _unwrapped(value: object) -> object:
-    """Hugging Face keeps an image in a table as a record of bytes and a path."""
+    """The bytes, or else the path, of a record in which Hugging Face keeps an image. Any other value as it is."""
     if type(value) is dict and value.keys() & {"bytes", "path"}:
         return value.get("path") if _is_null(value.get("bytes")) else value["bytes"]
     return value
 
 
 def _is_null(value: object) -> bool:
-    """pandas has NaN and NA for it."""
+    """Whether it is None, or pandas' NaN or NA."""
     return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
 
 

@@ -148,7 +148,7 @@ class Reader:
         return _as_batch(chunk) if len(chunk) else self._empty_batch(), errors
 
     def _empty_batch(self) -> Any:
-        """It has the type and shape that a model expects, if a blank image shows them and needs no user's code."""
+        """A batch of no rows. Its type and shape come from a blank image, unless that would run the user's code."""
         if not Signature(self.fusion.transform).foreign:
             chunk = Chunk({IMAGE: Objects([self._value(MemoryStream(_blank_file(), ""))])}, np.zeros(1, np.int64))
             self._driver.run(chunk, Context())
@@ -209,7 +209,7 @@ def _naming(name: str, error: Exception) -> Exception:
 
 
 def _as_decode_error(name: str, error: Exception) -> DecodeError:
-    """A new one, with no traceback, which would keep the whole column in memory."""
+    """The error as a new DecodeError with no traceback, which would keep the whole column in memory."""
     error = _naming(name, error)
     cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error) or repr(error)
     return DecodeError(str(error)) if isinstance(error, DecodeError | TransformError) else undecodable(name, cause)

@@ -96,7 +96,7 @@ class Recipe:
         return program, (self.channels or channels, int(values[self._sides[0]]), int(values[self._sides[1]]))
 
     def make(self, file: FileSlice | MemoryStream, options: DecodeOptions | None = None) -> torch.Tensor:
-        """Decodes and transforms one file. `options` are those that it was written from, of which it holds a part."""
+        """Decodes and transforms one file. `options` replace its own, which lack those of depth."""
         batch = ImageBatch([file], options or self.options)
         raise_first(batch.errors)
         height, width = batch.heights.item(), batch.widths.item()

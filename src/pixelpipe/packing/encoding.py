@@ -39,13 +39,13 @@ class Outcome(NamedTuple):
 
 
 def failure_of(entry: Entry) -> Failure | None:
-    """For an entry that was read from a spool."""
+    """The failure that a spool's entry records, if it is of a bad sample."""
     name = UNNAMED if entry.key is None else repr(entry.key)
     return None if entry.error is None else Failure(0, name, SampleError(entry.error))
 
 
 class PieceEncoder:
-    """Threads may share it. `schema` is that of the samples that the `tail` gives."""
+    """Runs the tail on pieces, and encodes its samples, which have this `schema`. Threads may share it."""
 
     def __init__(self, tail: StageRunner, schema: Schema, quality: int | None) -> None:
         self._tail, self._schema, self._quality = tail, schema, quality
@@ -53,7 +53,7 @@ class PieceEncoder:
         self._task_size = 1
 
     def tasks(self, pieces: Iterable[Piece], earlier: EarlierRun) -> Iterator[Task]:
-        """Each has as many samples as recent ones allow, so that large images do not fill the memory."""
+        """Cuts pieces into tasks, sized by the time and bytes of recent ones so that large images do not fill memory."""
         first = 0
         for piece in pieces:
             kept, length = earlier.take(piece.inputs, len(piece)), len(piece)
@@ -66,7 +66,7 @@ class PieceEncoder:
 
     @encoders.without_gil()
     def encode(self, task: Task) -> list[Outcome]:
-        """One for each of the task's samples, good or bad, in order."""
+        """An outcome for each of the task's samples, good or bad, in order."""
         piece, first, kept, slots = task
         if kept:
             return [Outcome(entry, None, failure_of(entry)) for entry in kept]

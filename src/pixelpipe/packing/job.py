@@ -69,7 +69,7 @@ class Options(NamedTuple):
 
 
 class Job:
-    """It encodes its share into a spool, copies its share of the set's shards, and may publish."""
+    """Encodes this rank's samples into a spool, and then stages its share of the set's shards. Rank 0 publishes."""
 
     def __init__(self, pipe: Pipe, output: Output, options: Options, ranks: Ranks) -> None:
         require_every_epoch(
@@ -113,7 +113,7 @@ class Job:
             self._ranks.gather()  # so that nothing is overwritten before that is known
 
     def _write_spool(self) -> int:
-        """Returns the number of its entries."""
+        """Encodes this rank's samples, and returns how many there were, good or bad."""
         options, positions, ranks = self._options, self._pieces.positions, self._ranks
         every_core = min(len(cores.allowed()), cores.quota()) if ranks.world == 1 else default_workers()
         encoder = PieceEncoder(self._pieces.tail, self._pipe._schema, options.quality)
@@ -145,7 +145,7 @@ class Job:
             raise
 
     def _entries(self) -> Generator[Staged, None, None]:
-        """Those of all ranks. Rank 0 notes what the index needs, and lists the bad ones."""
+        """The entries of all ranks, in order. Rank 0 notes what the index needs, and lists the bad ones."""
         output, is_first = self._output, self._ranks.rank == 0
         with open(output.staged(output.skipped) if is_first else os.devnull, "w") as skipped:
             for staged in in_order([output.spool(rank) for rank in range(self._ranks.world)]):

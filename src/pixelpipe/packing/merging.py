@@ -59,7 +59,7 @@ class MergedShard:
         return stop
 
     def copy_to(self, path: Path) -> tuple[int, str]:
-        """Returns its size and MD5."""
+        """Writes the shard, and returns its size and MD5."""
         shard = ShardFile(path)
         try:
             for part in self._parts:

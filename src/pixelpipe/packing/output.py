@@ -17,7 +17,7 @@ _NUMBERED = re.compile(r"([^%]*)(%\d*d)([^%]*)\.tar")
 
 
 class Output:
-    """All that is not published yet lies in the hidden folder `staging`."""
+    """The paths that a pattern stands for. What is not published yet lies in the hidden folder `staging`."""
 
     def __init__(self, pattern: StrPath) -> None:
         path = local_path(os.fspath(pattern))

@@ -60,7 +60,7 @@ class Piece:
 
     place: tuple[int, int]  # the number of its block, and where it starts in that
     chunk: Chunk
-    inputs: str = ""
+    inputs: str = ""  # a digest of the settings and of these samples
 
     def __len__(self) -> int:
         return len(self.chunk) + len(self.chunk.failures)
@@ -94,7 +94,7 @@ class Pieces:
 
         self._is_iterated = any(isinstance(one.source, Items) for one in nodes)
         self._is_serial = self._is_iterated or any(is_dataset(one.source) for one in nodes)
-        self._is_source_ours = not (
+        self._is_source_ours = not (  # "ours" is what runs none of the user's code
             self._is_serial
             or any(isinstance(one.source, Indexable | ColumnSource) for one in nodes)
             or any(calls_user(stage) for one in nodes[1:] for stage in one.stages)
@@ -123,7 +123,7 @@ class Pieces:
             yield from workers.map(self._digested, _joined(pieces, self._size) if self._is_iterated else pieces)
 
     def _positions(self) -> range | None:
-        """This rank's run of an indexed source. It is of whole shards where they are counted, and enough for all."""
+        """This rank's range of an indexed source. It is whole shards of `max_count`, if there is one for each rank."""
         if not isinstance(source := self._node.source, Source):
             return None
         count, unit = len(source), self._max_count or self._size
@@ -206,7 +206,7 @@ def _content(column: Column) -> bytes:
 
 
 def _joined(pieces: Iterable[Piece], size: int) -> Iterator[Piece]:
-    """An iterable is read an item at a time, which is too little for a worker."""
+    """Joins pieces until they hold `size` samples. An iterable gives one at a time, too little for a worker."""
     waiting: list[Piece] = []
 
     def join() -> Piece:

@@ -98,7 +98,7 @@ class Ranks:
             self.check()
 
     def _watch(self) -> None:
-        """Rank 0 watches the others, and they watch it. Silence is counted in looks, so a pause of all is not one."""
+        """Exchanges heartbeats with rank 0. It counts missed beats and not time, so a pause of all ranks is no death."""
         assert self._store is not None
         heard, silences = dict[int, object](), Counter[int]()
         with suppress(RuntimeError), self._using_store():
@@ -129,7 +129,7 @@ class Ranks:
 
 @contextmanager
 def joined(launch: Launch | None, output: Output) -> Iterator[Ranks]:
-    """This process's place in the job, once the output is the job's alone. Rank 0 is left with it afterwards."""
+    """Meets the other ranks, and watches them while the job runs. Rank 0 leaves only once they all have."""
     if launch is None:
         yield Ranks()
         return
@@ -144,7 +144,10 @@ def joined(launch: Launch | None, output: Output) -> Iterator[Ranks]:
 
 
 def _meet(launch: Launch, staging: Path) -> RankStore:
-    """Rank 0 names the attempt by a new file. Killed jobs have left others, which are told apart by who has joined."""
+    """Waits for all ranks, and returns their store.
+
+    Rank 0 names it by a new file. Killed jobs have left other such files, which are told apart by who has joined.
+    """
     patience, started = _TIMEOUTS_TO_START * timeout(), time.monotonic()
     network: Any = None
     if launch.launcher == "torchrun" and {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():

@@ -112,7 +112,7 @@ def _decoder(color: str | None, exif: bool, bits: int | None) -> ImageDecoder:
 
 
 def _shorter_sides(images: list[object]) -> list[int | None]:
-    """Those of tensors, and of usual files from their headers. A file that cannot be opened counts as small."""
+    """Each image's shorter side, or None if only decoding tells. A file that cannot be opened counts as small."""
     usual = {row: one.data for row, one in enumerate(images) if isinstance(one, _Stored) and one.is_usual}
     headers = ImageBatch(list(usual.values()), DecodeOptions(exif=False))
     sides = dict(zip(usual, map(min, headers.heights.tolist(), headers.widths.tolist()), strict=True))

@@ -52,7 +52,7 @@ class Staged(NamedTuple):
 
 
 def staged_entries(folder: Path) -> Generator[Staged, None, None]:
-    """Those of a spool's shards, as far as they are finished and sound."""
+    """The entries of a spool's shards, as far as they are finished and sound."""
     for number in count():
         if (shard := _finished(path := folder / f"{number}.tar")) is None:
             return

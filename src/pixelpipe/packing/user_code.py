@@ -31,7 +31,7 @@ from pixelpipe.transforms.adapters.albumentations.pipeline import Pipeline
 
 
 def start_of_tail(nodes: Sequence[Node]) -> int:
-    """Of the first node's stages. A decoder of the user's is called by whichever stage first needs the pixels."""
+    """Where the first node's tail begins. With a user's decoder there is none, since a transform would call that."""
     stages = nodes[0].stages
     start = len(stages)
     if any(isinstance(stage, Decode) and calls_user(stage) for node in nodes for stage in node.stages):
@@ -73,7 +73,7 @@ def nodes_in(node: Node) -> Iterator[Node]:
 
 
 def global_generators() -> bytes:
-    """Their states. Code that draws from them would give other results on several threads."""
+    """The states of Python's, NumPy's and torch's generators. Code that draws from them cannot run on threads."""
     return pickle.dumps([random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()])
 
 

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class Workers:
-    """With fewer than two, the caller does the work."""
+    """A pool of `count` threads. With fewer than two, the caller does the work."""
 
     def __init__(self, count: int) -> None:
         self._pool = ThreadPoolExecutor(count, "pixelpipe-pack", use_one_core) if count > 1 else None

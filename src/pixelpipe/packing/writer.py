@@ -51,7 +51,7 @@ def write_shards(
 
 
 def write(open_pipe: Callable[[], Pipe], output: Output, options: Options, launch: Launch | None) -> None:
-    """With a `launch`, all of its ranks must call this. They meet before they open the pipe, which may take long."""
+    """Writes the shards. All ranks of a `launch` must call it, and they meet before the slow opening of the pipe."""
     is_first = launch is None or launch.rank == 0
     pipe = None if launch else open_pipe()  # before the output's folder is made, which may lie within the source's
     with ExitStack() as stack:

@@ -28,8 +28,8 @@ _CAPTIONS = (LABEL, "cls", "txt", "captions", "text", "caption", "prompt")  # th
 _BACKGROUND, _CELL, _TITLE, _KEY_TEXT = "white", "#f0f0f0", "#202020", "#707070"
 
 
-class _Declared(Indexable):
-    """One sample, with all that its pipe declared."""
+class _OneSample(Indexable):
+    """A source of one sample, with all that its pipe declared."""
 
     def __init__(self, sample: Sample, schema: Schema) -> None:
         super().__init__([sample], "Pipe(list)")
@@ -75,7 +75,7 @@ def show(
             sample = _as_dict(_decoded(unread, schema))
             tiles = _tiles(sample, schema, size, categories)
             if transform is not None:
-                after = Pipe(_Declared(sample, schema)).transform(transform)
+                after = Pipe(_OneSample(sample, schema)).transform(transform)
                 tiles += _tiles(after[0], after._schema, size, categories)
             groups.append(tiles)
             captions.append(_caption(sample, categories))
@@ -88,11 +88,12 @@ def show(
 
 
 def _decoded(sample: Any, schema: Schema) -> object:
+    """The sample with its lazy values made. A huge scene is cropped to its middle."""
     image = settle(sample.get(IMAGE)) if type(sample) is dict else None
     scene = Scene.open_if_large(image.source) if type(image) is UnreadFile and image.image_decoder else None
     if scene is None or math.prod(sides := scene.layout.shape[1:]) <= _MOST_PIXELS:
         return resolve_sample(sample)
-    return Pipe(_Declared(sample, schema)).transform(CenterCrop(min(*sides, _WINDOW)))[0]
+    return Pipe(_OneSample(sample, schema)).transform(CenterCrop(min(*sides, _WINDOW)))[0]
 
 
 def _as_dict(sample: Any) -> Any:
