@@ -5,6 +5,6 @@
    fetching thread.
 3. Pillow's Python code still checks arguments and keeps `info`. Only its C object is replaced, by one that holds a
    `Node` (`pillow_core.py`). `steps.py` turns a call into steps, or gives None to leave it to Pillow.
-4. The transforms that make a tensor become a table of 256 values (`conversions.py`). The tensor is computed when its batch
-   is stacked (`tensors.py`), and what several nodes share is computed once.
+4. The transforms that make a tensor become a table of 256 values (`conversions.py`). The tensor is computed when its
+   batch is stacked (`tensors.py`), and what several nodes share is computed once.
 """

@@ -53,7 +53,7 @@ class PieceEncoder:
         self._task_size = 1
 
     def tasks(self, pieces: Iterable[Piece], earlier: EarlierRun) -> Iterator[Task]:
-        """Cuts pieces into tasks, sized by the time and bytes of recent ones so that large images do not fill memory."""
+        """Cuts pieces into tasks, sized by the time and bytes of recent ones so that large images fit in memory."""
         first = 0
         for piece in pieces:
             kept, length = earlier.take(piece.inputs, len(piece)), len(piece)

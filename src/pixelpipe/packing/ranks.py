@@ -98,7 +98,7 @@ class Ranks:
             self.check()
 
     def _watch(self) -> None:
-        """Exchanges heartbeats with rank 0. It counts missed beats and not time, so a pause of all ranks is no death."""
+        """Exchanges heartbeats with rank 0. It counts missed beats, not time, so all ranks may be paused at once."""
         assert self._store is not None
         heard, silences = dict[int, object](), Counter[int]()
         with suppress(RuntimeError), self._using_store():
