@@ -72,12 +72,12 @@ def test_conversions_to_floats(step, channels):
 
 
 def recording(monkeypatch, owner, method):
-    """The arguments of the method's last call, after the scene."""
+    """The arguments of the method's last call, after the canvas."""
     seen, original = [], getattr(owner, method)
 
-    def record(self, scene, *arguments):
+    def record(self, canvas, *arguments):
         seen[:] = arguments
-        return original(self, scene, *arguments)
+        return original(self, canvas, *arguments)
 
     monkeypatch.setattr(owner, method, record)
     return seen
@@ -90,7 +90,7 @@ def recording(monkeypatch, owner, method):
     ids=str,
 )
 def test_a_perspective_with_the_same_corners(settings, monkeypatch):
-    corners = recording(monkeypatch, warps.Perspective, "_show")
+    corners = recording(monkeypatch, warps.Perspective, "_stretch")
     pipeline = composed([A.Perspective(p=1, **settings)], SAMPLE)
     ours = T.convert(pipeline).forward_sample(SAMPLE, 5)
     monkeypatch.setattr(geometry, "generate_perspective_points", lambda *_: np.hstack(corners))

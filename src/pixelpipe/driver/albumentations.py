@@ -17,9 +17,9 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.driver.group import FusedForm
 from pixelpipe.errors import refusals_typed
 from pixelpipe.fields import TO_ORIGINAL
+from pixelpipe.transforms.adapters.albumentations.canvas import FieldCounts
 from pixelpipe.transforms.adapters.albumentations.pipeline import Part, Pipeline, Unfusable
-from pixelpipe.transforms.adapters.albumentations.scene import Fields
-from pixelpipe.transforms.adapters.albumentations.schedule import Call, Schedule
+from pixelpipe.transforms.adapters.albumentations.schedule import LibraryCall, Schedule
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import Identity
 from pixelpipe.transforms.eager.annotations import VISIBLE
@@ -34,11 +34,11 @@ _HELD_TOGETHER = 16  # samples that wait for a call with their whole images in m
 
 
 class Pipelines:
-    """Finds the `Turns` for each form of sample, and finds them anew once the user has changed a pipeline."""
+    """Finds the `TurnRunner` for each form of sample, and finds them anew once the user has changed a pipeline."""
 
     def __init__(self, driver: Driver, pipelines: list[Pipeline]) -> None:
         self._driver, self._pipelines = driver, pipelines
-        self._known: tuple[list[Schedule | None], dict[Fields, Turns]] = [], {}
+        self._known: tuple[list[Schedule | None], dict[FieldCounts, TurnRunner]] = [], {}
 
     @staticmethod
     def find(driver: Driver) -> Pipelines | None:
@@ -49,26 +49,29 @@ class Pipelines:
         return Pipelines, (self._driver, self._pipelines)
 
     def native_part(self, kinds: Mapping[str, str]) -> Driver:
-        return self._turns(kinds).driver(None, True).native_part(kinds)
+        return self._runner(kinds).driver(None, True).native_part(kinds)
 
     def run(self, chunk: Chunk, form: FusedForm, context: Context) -> None:
-        self._turns({field.name: field.kind for field in form}).run(chunk, form, context)
+        self._runner({field.name: field.kind for field in form}).run(chunk, form, context)
 
-    def _turns(self, kinds: Mapping[str, str]) -> Turns:
+    def _runner(self, kinds: Mapping[str, str]) -> TurnRunner:
         schedules, known = [pipeline.schedule() for pipeline in self._pipelines], self._known
         if schedules != known[0]:
             known = self._known = schedules, {}
-        fields = Fields.of(kinds.values(), self._driver.fusion.record or TO_ORIGINAL in kinds)
+        fields = FieldCounts.of(kinds.values(), self._driver.fusion.record or TO_ORIGINAL in kinds)
         if fields not in known[1]:
-            known[1][fields] = Turns(self._driver, dict(zip(self._pipelines, schedules, strict=True)), fields)
+            known[1][fields] = TurnRunner(self._driver, dict(zip(self._pipelines, schedules, strict=True)), fields)
         return known[1][fields]
 
 
-class Turns:
-    """Runs samples with certain fields. Only the first pipeline that makes calls is taken apart here, and only if it
-    stands in no random container. The driver of its last turn sees to the next."""
+class TurnRunner:
+    """Takes samples with certain fields through their turns, and makes the calls in between.
 
-    def __init__(self, whole: Driver, schedules: Mapping[Pipeline, Schedule | None], fields: Fields) -> None:
+    Only the first pipeline that makes calls is taken apart here, and only if it stands in no random container. The
+    driver of its last turn takes the next one apart.
+    """
+
+    def __init__(self, whole: Driver, schedules: Mapping[Pipeline, Schedule | None], fields: FieldCounts) -> None:
         self._whole, self._schedules, self._fields = whole, schedules, fields
         self._steps = flatten(whole.fusion.transform)
         self._drivers: dict[tuple[int | None, bool], Driver] = {}
@@ -87,7 +90,7 @@ class Turns:
         if (turn, is_last) not in self._drivers:
             root = self._whole.fusion.transform
             if self._split is None:
-                root = cast(Transform, replacing(root, {Pipeline: self._fixed}))
+                root = cast(Transform, replacing(root, {Pipeline: self._replacement}))
             else:
                 step, schedule = self._split
                 places = [other.place for other in self._steps]
@@ -98,7 +101,7 @@ class Turns:
             self._drivers[turn, is_last] = self._whole.of(root)
         return self._drivers[turn, is_last]
 
-    def _fixed(self, pipeline: Pipeline) -> Transform:
+    def _replacement(self, pipeline: Pipeline) -> Transform:
         schedule = self._schedules[pipeline]
         if schedule is None or schedule.obstacle(self._fields) or schedule.unconverted(self._fields):
             return Unfusable(pipeline, self._fields)
@@ -111,7 +114,7 @@ class Turns:
         ((_, keys),) = with_keys([step], self._whole.keys(chunk))
         self._take_turn(0, schedule.calls(keys, self._fields), chunk, context)
 
-    def _take_turn(self, turn: int, calls: list[list[Call]], chunk: Chunk, context: Context) -> None:
+    def _take_turn(self, turn: int, calls: list[list[LibraryCall]], chunk: Chunk, context: Context) -> None:
         """`calls` has those of each row. A part's slots are its rows in `chunk`, whichever of them fail."""
         goes_on = np.array([len(own) > turn for own in calls], np.bool_)
         if not np.count_nonzero(goes_on):
@@ -133,7 +136,7 @@ class Turns:
         groups = [np.flatnonzero(~goes_on), *np.array_split(waiting, -(-len(waiting) // _HELD_TOGETHER))]
         chunk.in_parts(filter(len, groups), work)
 
-    def _call(self, sample: UnpackedSample, call: Call) -> UnpackedSample:
+    def _call(self, sample: UnpackedSample, call: LibraryCall) -> UnpackedSample:
         assert self._split is not None
         with refusals_typed():
             self._split[1].make_call(call, sample.canvas)

@@ -15,12 +15,12 @@ def version() -> str:
 
 
 def is_checked() -> bool:
-    """Earlier versions cannot be seeded. Later ones are AlbumentationsX, whose arguments have other names."""
+    """Whether it is in `CHECKED`. Earlier versions cannot be seeded, and AlbumentationsX renames arguments."""
     return (1, 4, 21) <= tuple(map(int, re.findall(r"\d+", version())[:3])) <= (2, 0, 8)
 
 
-def is_converted() -> bool:
-    """Its transforms' parameters and OpenCV's pixels have been compared with ours in these versions alone."""
+def can_convert() -> bool:
+    """Whether it and OpenCV are of the versions whose parameters and pixels have been compared with ours."""
     return version() == "2.0.8" and opencv_major() in (4, 5)
 
 

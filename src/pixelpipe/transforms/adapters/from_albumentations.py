@@ -42,7 +42,7 @@ class Targets(NamedTuple):
     keypoints: int = 0
 
 
-Call = Callable[[Targets, Sample], tuple[Sample, bool]]  # gives the result, and whether it is a mirror image
+_Run = Callable[[Targets, Sample], tuple[Sample, bool]]  # gives the result, and whether it is a mirror image
 
 
 class OtherVersion(Foreign):
@@ -71,13 +71,13 @@ class Albumentations(RandomTransform):
         return vars(self) | {"_idle": {}}
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        def call(targets: Targets, given: Sample) -> tuple[Sample, bool]:
+        def run(targets: Targets, given: Sample) -> tuple[Sample, bool]:
             with borrowed(self._idle, self.pipeline, [self.pipeline], targets) as pipeline:
                 pipeline.set_random_state(*generators(C.to_int(keys)))
                 return call_user_code(pipeline, **given), pipeline.pixelpipe_flips.take()
 
         declare_additional(canvas, self.pipeline)
-        call_on_sample(canvas, call, self.pipeline)
+        call_on_sample(canvas, run, self.pipeline)
 
     def __prepare_scriptable__(self) -> "Albumentations":
         raise cannot_script(self.name, "is Python code, not an nn.Module")
@@ -93,7 +93,7 @@ def additional_kinds(pipeline: Any) -> dict[str, str]:
 
 
 def declare_additional(canvas: Canvas, pipeline: Any) -> None:
-    """Gives those kinds to fields that have none, unless an earlier step has left them behind. A pipe has done so."""
+    """Declares its `additional_kinds` in a direct call, unless an earlier step has moved the image without them."""
     named = additional_kinds(pipeline).items()
     new = {name: kind for name, kind in named if name not in canvas.declared and kind_of(name, {}) == "value"}
     if new and not canvas.rasters.size_before:
@@ -102,16 +102,16 @@ def declare_additional(canvas: Canvas, pipeline: Any) -> None:
 
 
 def generators(key: int) -> tuple[np.random.Generator, random.Random]:
-    """For `set_random_state`. `set_random_seed` would give every step the same numbers."""
+    """Seeds the arguments of `set_random_state`. `set_random_seed` would give every step the same numbers."""
     return np.random.default_rng(key % 2**64), random.Random(key % 2**64)
 
 
 @contextmanager
 def borrowed(idle: dict[Targets, list[Any]], pipeline: Any, members: list[Any], targets: Targets) -> Iterator[Any]:
-    """Transforms hold their generators and last parameters, so each call needs copies for itself.
+    """Lends a `Compose` of copies of `members`, which joins the `idle` ones afterwards.
 
-    They are in a `Compose` that takes our formats, whichever `pipeline` was built for, and keeps its rules for
-    dropping objects. It joins the `idle` ones afterwards.
+    Transforms hold their generators and last parameters, so threads cannot share them. The `Compose` takes our formats,
+    whichever `pipeline` was built for, and keeps its rules for dropping objects.
     """
     try:
         compose = idle.setdefault(targets, []).pop()
@@ -137,16 +137,19 @@ def borrowed(idle: dict[Targets, list[Any]], pipeline: Any, members: list[Any], 
     idle[targets].append(compose)
 
 
-def call_on_images(canvas: Canvas, call: Call) -> None:
-    """For transforms that move no pixel, and are not a pipeline's last. The images keep their results' memory."""
+def call_on_images(canvas: Canvas, run: _Run) -> None:
+    """Gives `run` only the images, and keeps its results uncopied. It must move no pixel, nor end the pipeline."""
     images = _numbered("image", canvas.images())
-    result, _ = call(Targets(len(images)), {target: as_array(canvas.fields[name]) for target, name in images.items()})
+    result, _ = run(Targets(len(images)), {target: as_array(canvas.fields[name]) for target, name in images.items()})
     for target, name in images.items():
         canvas.fields[name] = from_array(result[target], canvas.fields[name], copies=False)
 
 
-def call_on_sample(canvas: Canvas, call: Call, pipeline: Any, is_first: bool = True, is_last: bool = True) -> None:
-    """`call` runs all of `pipeline`, or a part. Between parts, a lost keypoint is NaN, and another may be outside."""
+def call_on_sample(canvas: Canvas, run: _Run, pipeline: Any, is_first: bool = True, is_last: bool = True) -> None:
+    """Moves a sample by `run`, which is all of `pipeline` or a part of it.
+
+    Between parts, a lost keypoint is NaN, and one that is not lost may lie outside the image.
+    """
     fields, images = dict(canvas.fields), _numbered("image", canvas.images())
     rasters = _numbered("mask", [name for name in canvas.rasters.others if name not in images.values()])
     boxes, keypoints = (
@@ -168,7 +171,7 @@ def call_on_sample(canvas: Canvas, call: Call, pipeline: Any, is_first: bool = T
     given |= {target: _numbered_boxes(fields[name], size) for target, name in boxes.items()}
     given |= {target: _numbered_points(fields[name], size, only_inside) for target, name in keypoints.items()}
 
-    result, is_mirrored = call(Targets(len(images), len(rasters), len(boxes), len(keypoints)), given)
+    result, is_mirrored = run(Targets(len(images), len(rasters), len(boxes), len(keypoints)), given)
 
     image = result["image"]
     size = list(image.shape[1:] if isinstance(image, Tensor) else image.shape[:2])

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pixelpipe.transforms import arguments, draws
-from pixelpipe.transforms.adapters.albumentations.scene import Edges, Resampling, Scene
-from pixelpipe.transforms.adapters.albumentations.step import Step, edges_of, resampling_of, span, whole_between
+from pixelpipe.transforms.adapters.albumentations.canvas import AlbumentationsCanvas, Edges, Resampling
+from pixelpipe.transforms.adapters.albumentations.step import Step, edges_of, integer_between, resampling_of, span
 from pixelpipe.transforms.adapters.recognition import NoCounterpart
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Floats, Ints
@@ -34,26 +34,26 @@ def _position(position: str) -> str:
 def _margins_before(position: str, lacking: list[Column], keys: Ints) -> list[Column]:
     """How much of the padding of each axis comes before the image. Uses draws 2 and 3."""
     if position == "random":
-        return [whole_between(draws.uniform(keys, 2 + axis), 0, lacking[axis]) for axis in (0, 1)]
+        return [integer_between(draws.uniform(keys, 2 + axis), 0, lacking[axis]) for axis in (0, 1)]
     return [np.floor(total * share) for total, share in zip(lacking, _POSITIONS[position], strict=True)]
 
 
-def _pad_by(scene: Scene, lacking: list[Column], position: str, edges: Edges, keys: Ints) -> None:
+def _pad_by(canvas: AlbumentationsCanvas, lacking: list[Column], position: str, edges: Edges, keys: Ints) -> None:
     top, left = _margins_before(position, lacking, keys)
-    scene.pad(top, lacking[0] - top, left, lacking[1] - left, edges)
+    canvas.pad(top, lacking[0] - top, left, lacking[1] - left, edges)
 
 
-def _crop_anywhere(scene: Scene, height: Column, width: Column, keys: Ints) -> None:
+def _crop_anywhere(canvas: AlbumentationsCanvas, height: Column, width: Column, keys: Ints) -> None:
     """A crop that is too large is cut down to the image. Uses draws 0 and 1."""
-    rows, columns = scene.size
+    rows, columns = canvas.size
     height, width = np.minimum(height, rows), np.minimum(width, columns)
     y, x = draws.uniforms(keys, 2)
-    scene.crop(whole_between(y, 0, rows - height), whole_between(x, 0, columns - width), height, width)
+    canvas.crop(integer_between(y, 0, rows - height), integer_between(x, 0, columns - width), height, width)
 
 
-def _require_room(scene: Scene, height: int, width: int) -> None:
-    rows, columns = scene.size
-    scene.canvas.reject(
+def _require_room(canvas: AlbumentationsCanvas, height: int, width: int) -> None:
+    rows, columns = canvas.size
+    canvas.batch.reject(
         (rows < height) | (columns < width), f"the crop needs {height}×{width} pixels, but the image is {{}}×{{}}"
     )
 
@@ -65,8 +65,8 @@ class Resize(Step):
     def __init__(self, original: Any) -> None:
         self.size, self.resampling = _size_of(original), resampling_of(original)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        scene.resize(self.size[0], self.size[1], self.resampling)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        canvas.resize(self.size[0], self.size[1], self.resampling)
 
 
 class LongestMaxSize(Step):
@@ -81,14 +81,14 @@ class LongestMaxSize(Step):
             raise NoCounterpart("it has no size")
         self.is_random = len(self.choices) > 1
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         limits: list[Column] = self.limits or [self.choices[0]] * 2
         if self.is_random:
             limits = [np.take(self.choices, draws.below(draws.uniform(keys), len(self.choices)).astype(np.intp))] * 2
-        factors = [limit / side for limit, side in zip(limits, scene.size, strict=True) if limit is not None]
+        factors = [limit / side for limit, side in zip(limits, canvas.size, strict=True) if limit is not None]
         factor = (np.maximum if self._covers else np.minimum)(factors[0], factors[-1])
-        height, width = (np.maximum(np.rint(side * factor), 1) for side in scene.size)
-        scene.resize(height, width, self.resampling, factor)
+        height, width = (np.maximum(np.rint(side * factor), 1) for side in canvas.size)
+        canvas.resize(height, width, self.resampling, factor)
 
 
 class SmallestMaxSize(LongestMaxSize):
@@ -101,10 +101,10 @@ class RandomScale(Step):
     def __init__(self, original: Any) -> None:
         self.change, self.resampling = span("scale_limit", original.scale_limit), resampling_of(original)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         factor = draws.between(draws.uniform(keys), self.change) + 1
-        height, width = (np.floor(side * factor) for side in scene.size)
-        scene.resize(height, width, self.resampling, factor)
+        height, width = (np.floor(side * factor) for side in canvas.size)
+        canvas.resize(height, width, self.resampling, factor)
 
 
 class Pad(Step):
@@ -115,9 +115,9 @@ class Pad(Step):
         self.margins = (arguments.integers("padding", original.padding, (1, 2, 4), 0) * 4)[:4]
         self.edges = edges_of(original)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         left, top, right, bottom = self.margins
-        scene.pad(top, bottom, left, right, self.edges)
+        canvas.pad(top, bottom, left, right, self.edges)
 
 
 class PadIfNeeded(Step):
@@ -129,10 +129,10 @@ class PadIfNeeded(Step):
         self.position, self.edges = _position(original.position), edges_of(original)
         self.is_random = self.position == "random"
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        axes = zip(scene.size, self.least, self.divisors, strict=True)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        axes = zip(canvas.size, self.least, self.divisors, strict=True)
         lacking = [-side % divisor if least is None else np.maximum(least - side, 0) for side, least, divisor in axes]
-        _pad_by(scene, lacking, self.position, self.edges, keys)
+        _pad_by(canvas, lacking, self.position, self.edges, keys)
 
 
 class _PaddingCrop(Step):
@@ -143,25 +143,25 @@ class _PaddingCrop(Step):
         self.edges = edges_of(original) if original.pad_if_needed else None
         self.is_random = self.edges is not None and self.position == "random"
 
-    def _lacking(self, scene: Scene) -> list[Column]:
+    def _lacking(self, canvas: AlbumentationsCanvas) -> list[Column]:
         if self.edges is None:
-            _require_room(scene, *self.size)
-        return [np.maximum(least - side, 0) for least, side in zip(self.size, scene.size, strict=True)]
+            _require_room(canvas, *self.size)
+        return [np.maximum(least - side, 0) for least, side in zip(self.size, canvas.size, strict=True)]
 
 
 class CenterCrop(_PaddingCrop):
     def __init__(self, original: Any) -> None:
         super().__init__(original, _size_of(original))
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        lacking = self._lacking(scene)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        lacking = self._lacking(canvas)
         if self.edges is not None:
-            _pad_by(scene, lacking, self.position, self.edges, keys)
-        self._crop(scene, self.size[0], self.size[1], keys)
+            _pad_by(canvas, lacking, self.position, self.edges, keys)
+        self._crop(canvas, self.size[0], self.size[1], keys)
 
-    def _crop(self, scene: Scene, height: int, width: int, keys: Ints) -> None:
-        rows, columns = scene.size
-        scene.crop((rows - height) // 2, (columns - width) // 2, height, width)
+    def _crop(self, canvas: AlbumentationsCanvas, height: int, width: int, keys: Ints) -> None:
+        rows, columns = canvas.size
+        canvas.crop((rows - height) // 2, (columns - width) // 2, height, width)
 
 
 class RandomCrop(CenterCrop):
@@ -169,8 +169,8 @@ class RandomCrop(CenterCrop):
         super().__init__(original)
         self.is_random = True
 
-    def _crop(self, scene: Scene, height: int, width: int, keys: Ints) -> None:
-        _crop_anywhere(scene, height, width, keys)
+    def _crop(self, canvas: AlbumentationsCanvas, height: int, width: int, keys: Ints) -> None:
+        _crop_anywhere(canvas, height, width, keys)
 
 
 class Crop(_PaddingCrop):
@@ -180,13 +180,13 @@ class Crop(_PaddingCrop):
         if min(end - start for start, end in zip(self.corner, self.size, strict=True)) < 1:
             raise NoCounterpart("it is empty")
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        lacking = self._lacking(scene)
-        if self.edges is not None:  # what its position puts before the image comes on top of all that is lacking
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        lacking = self._lacking(canvas)
+        if self.edges is not None:  # as the original does, it pads all that is lacking after the image, too
             top, left = _margins_before(self.position, lacking, keys)
-            scene.pad(top, lacking[0], left, lacking[1], self.edges)
+            canvas.pad(top, lacking[0], left, lacking[1], self.edges)
         top, left = self.corner
-        scene.crop(top, left, self.size[0] - top, self.size[1] - left)
+        canvas.crop(top, left, self.size[0] - top, self.size[1] - left)
 
 
 class RandomResizedCrop(Step):
@@ -196,18 +196,18 @@ class RandomResizedCrop(Step):
         self.size, self.resampling = arguments.integers("size", original.size, (2,), 1), resampling_of(original)
         self.scale, self.ratio = span("scale", original.scale), arguments.positive_bounds("ratio", original.ratio)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        rows, columns = scene.size
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        rows, columns = canvas.size
         height, width = draws.rectangle(keys, rows * columns, self.scale, self.ratio, rows, columns)
         y, x = draws.uniforms(keys, 2)
-        top, left = whole_between(y, 0, rows - height), whole_between(x, 0, columns - width)
+        top, left = integer_between(y, 0, rows - height), integer_between(x, 0, columns - width)
         if np.count_nonzero(failed := height == 0):  # then the middle, as large as the ratio allows
             shape, (narrowest, widest) = columns / rows, self.ratio
             height = np.where(failed, np.where(shape < narrowest, np.rint(columns / narrowest), rows), height)
             width = np.where(failed, np.where(shape > widest, np.rint(rows * widest), columns), width)
             top, left = np.where(failed, (rows - height) // 2, top), np.where(failed, (columns - width) // 2, left)
-        scene.crop(top, left, height, width)
-        scene.resize(self.size[0], self.size[1], self.resampling)
+        canvas.crop(top, left, height, width)
+        canvas.resize(self.size[0], self.size[1], self.resampling)
 
 
 class RandomSizedCrop(Step):
@@ -218,28 +218,28 @@ class RandomSizedCrop(Step):
         self.heights = arguments.bounds("min_max_height", original.min_max_height, 1)
         self.ratio = arguments.positive("w2h_ratio", original.w2h_ratio)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        height = whole_between(draws.uniform(keys, 2), *self.heights)
-        _crop_anywhere(scene, height, np.floor(height * self.ratio), keys)
-        scene.resize(self.size[0], self.size[1], self.resampling)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        height = integer_between(draws.uniform(keys, 2), *self.heights)
+        _crop_anywhere(canvas, height, np.floor(height * self.ratio), keys)
+        canvas.resize(self.size[0], self.size[1], self.resampling)
 
 
 class RandomCropFromBorders(Step):
     def __init__(self, original: Any) -> None:
         self.shares = [(original.crop_top, original.crop_bottom), (original.crop_left, original.crop_right)]
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         starts, lengths = [], []
-        for axis, (side, (before, after)) in enumerate(zip(scene.size, self.shares, strict=True)):
+        for axis, (side, (before, after)) in enumerate(zip(canvas.size, self.shares, strict=True)):
             first, last = draws.uniforms(keys, 2, 2 * axis)
-            starts.append(start := whole_between(first, 0, np.floor(before * side)))
-            end = whole_between(last, np.maximum(start + 1, np.floor((1 - after) * side)), side)
+            starts.append(start := integer_between(first, 0, np.floor(before * side)))
+            end = integer_between(last, np.maximum(start + 1, np.floor((1 - after) * side)), side)
             lengths.append(np.minimum(end, side) - start)
-        scene.crop(starts[0], starts[1], lengths[0], lengths[1])
+        canvas.crop(starts[0], starts[1], lengths[0], lengths[1])
 
 
-def _boxes_by_sample(scene: Scene) -> list[Floats]:
-    return scene.objects.boxes_by_sample() if scene.objects else [np.zeros((4, 0))] * len(scene.size[0])
+def _boxes_by_sample(canvas: AlbumentationsCanvas) -> list[Floats]:
+    return canvas.objects.boxes_by_sample() if canvas.objects else [np.zeros((4, 0))] * len(canvas.size[0])
 
 
 class BBoxSafeRandomCrop(Step):
@@ -255,22 +255,24 @@ class BBoxSafeRandomCrop(Step):
         across, down = (x2 - x1) * share, (y2 - y1) * share
         return [x1 + across, y1 + down, x2 - across, y2 - down]
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        rows, columns = scene.size
-        x1, y1, x2, y2 = np.reshape([self._kept_part(boxes) for boxes in _boxes_by_sample(scene)], (-1, 4)).T.clip(0, 1)
-        if scene.canvas.begin(np.isnan(x1)):
-            height = whole_between(draws.uniform(keys, 2), np.floor(rows * (1 - self.erosion)), rows)
-            _crop_anywhere(scene, height, np.floor(height * columns / rows), keys)
-            scene.canvas.end()
-        if scene.canvas.begin(~np.isnan(x1)):
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        rows, columns = canvas.size
+        x1, y1, x2, y2 = np.reshape([self._kept_part(boxes) for boxes in _boxes_by_sample(canvas)], (-1, 4)).T.clip(
+            0, 1
+        )
+        if canvas.batch.begin(np.isnan(x1)):
+            height = integer_between(draws.uniform(keys, 2), np.floor(rows * (1 - self.erosion)), rows)
+            _crop_anywhere(canvas, height, np.floor(height * columns / rows), keys)
+            canvas.batch.end()
+        if canvas.batch.begin(~np.isnan(x1)):
             shares = draws.uniforms(keys, 4)
             left, top = np.floor(x1 * shares[0] * columns), np.floor(y1 * shares[1] * rows)
             right, bottom = (
                 np.floor((x2 + (1 - x2) * shares[2]) * columns),
                 np.floor((y2 + (1 - y2) * shares[3]) * rows),
             )
-            scene.crop(top, left, bottom - top, right - left)
-            scene.canvas.end()
+            canvas.crop(top, left, bottom - top, right - left)
+            canvas.batch.end()
 
 
 class RandomSizedBBoxSafeCrop(BBoxSafeRandomCrop):
@@ -280,29 +282,29 @@ class RandomSizedBBoxSafeCrop(BBoxSafeRandomCrop):
         super().__init__(original)
         self.size, self.resampling = _size_of(original), resampling_of(original)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        super().run(scene, keys)
-        scene.resize(self.size[0], self.size[1], self.resampling)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        super().run(canvas, keys)
+        canvas.resize(self.size[0], self.size[1], self.resampling)
 
 
 class AtLeastOneBBoxRandomCrop(Step):
     def __init__(self, original: Any) -> None:
         self.size, self.erosion = _size_of(original), arguments.probability(original.erosion_factor)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        _require_room(scene, *self.size)
-        picks = zip(_boxes_by_sample(scene), draws.uniform(keys, 2).tolist(), strict=True)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        _require_room(canvas, *self.size)
+        picks = zip(_boxes_by_sample(canvas), draws.uniform(keys, 2).tolist(), strict=True)
         chosen = [boxes[:, int(pick * boxes.shape[1])] if boxes.size else [np.nan] * 4 for boxes, pick in picks]
         x1, y1, x2, y2 = np.array(chosen, np.float64).reshape(-1, 4).T
         starts = []
         for low, high, side, length, draw in zip(
-            (y1, x1), (y2, x2), scene.size, self.size, draws.uniforms(keys, 2), strict=True
+            (y1, x1), (y2, x2), canvas.size, self.size, draws.uniforms(keys, 2), strict=True
         ):
             overlap, room = (high - low) * (1 - self.erosion) * side, side - length
             first = np.where(np.isnan(low), 0, np.clip(low * side + overlap - length, 0, room))
             last = np.where(np.isnan(low), room, np.clip(high * side - overlap, 0, room))
             starts.append(np.floor(first + (last - first) * draw))
-        scene.crop(starts[0], starts[1], self.size[0], self.size[1])
+        canvas.crop(starts[0], starts[1], self.size[0], self.size[1])
 
 
 class CropAndPad(Step):
@@ -322,25 +324,25 @@ class CropAndPad(Step):
             raise NoCounterpart("it draws its fill")
         self.edges, self.resampling = edges_of(original), resampling_of(original) if original.keep_size else None
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        rows, columns = scene.size
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        rows, columns = canvas.size
         margins = []
         for place, (bounds, side) in enumerate(zip(self.ranges, [rows, columns] * 2, strict=True)):
             value = (
                 draws.between(draws.uniform(keys, 0 if self.shared else place), bounds) if self.is_random else bounds[0]
             )
             margins.append(np.floor(value) if self.in_pixels else np.trunc(value * side))
-        top, bottom = _leaving_some(np.maximum(-margins[0], 0), np.maximum(-margins[2], 0), rows)
-        right, left = _leaving_some(np.maximum(-margins[1], 0), np.maximum(-margins[3], 0), columns)
-        scene.crop(top, left, rows - top - bottom, columns - left - right)
+        top, bottom = _limited_cuts(np.maximum(-margins[0], 0), np.maximum(-margins[2], 0), rows)
+        right, left = _limited_cuts(np.maximum(-margins[1], 0), np.maximum(-margins[3], 0), columns)
+        canvas.crop(top, left, rows - top - bottom, columns - left - right)
         top, right, bottom, left = (np.maximum(margin, 0) for margin in margins)
-        scene.pad(top, bottom, left, right, self.edges)
+        canvas.pad(top, bottom, left, right, self.edges)
         if self.resampling is not None:
-            scene.resize(rows, columns, self.resampling)
+            canvas.resize(rows, columns, self.resampling)
 
 
-def _leaving_some(first: Column, second: Column, side: Ints) -> tuple[Column, Column]:
-    """Two cuts that would leave nothing give back a side and a pixel between them, as evenly as they can."""
+def _limited_cuts(first: Column, second: Column, side: Ints) -> tuple[Column, Column]:
+    """Shortens cuts from both ends that would leave nothing. Together they lose `side + 1`, as evenly as they can."""
     empty, total = first + second >= side, np.maximum(first + second - (side + 1), 0)
     less = np.minimum(np.maximum(first - (side + 2) // 2, 0), total)
     return np.where(empty, less, first), np.where(empty, total - less, second)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pixelpipe.fields import TO_ORIGINAL
+from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.fused.annotations import BatchAnnotations
 from pixelpipe.transforms.mirroring import mirror_keypoints
@@ -28,8 +29,8 @@ class Rules(NamedTuple):
     points_each_step: bool = True
 
 
-class Objects:
-    """Changes reach the samples of `annotations.mask`, and are in `annotations` after `finish`.
+class TrackedObjects:
+    """Moves and drops the objects of the samples in `annotations.mask`. `finish` writes them to `annotations`.
 
     A size is (heights, widths). Boxes are held as shares of the image, and rounded to float32 where Albumentations
     rounds them, since that decides a box that is right at a limit. A lost keypoint is NaN, and stays so from one part
@@ -46,7 +47,7 @@ class Objects:
         self._points: Floats | None = None  # 2×M×K
         if annotations.boxes:
             edges = np.array(annotations.read(annotations.boxes[0]), np.float64) / self._sides(size)
-            self._boxes = edges = _single(edges.clip(0, 1) if is_first else edges)
+            self._boxes = edges = C.single(edges.clip(0, 1) if is_first else edges)
             self._kept = annotations.kept & (edges[2] > edges[0]) & (edges[3] > edges[1])
         if annotations.keypoints:
             columns = annotations.read(annotations.keypoints[0])
@@ -72,7 +73,7 @@ class Objects:
 
     def crop(self, size: Sequence[Ints], top: Column, left: Column, new_size: Sequence[Column]) -> None:
         if self._boxes is not None:
-            self._put_boxes(_single(self._boxes))
+            self._put_boxes(C.single(self._boxes))
         shift = layout.scale_and_shift(1, -left, 1, -top)
         self.move(size, new_size, shift, shift)
 
@@ -85,7 +86,7 @@ class Objects:
         if (boxes := self._boxes) is not None:
             x1, y1, x2, y2 = boxes
             flipped = np.array([1 - x2, y1, 1 - x1, y2] if horizontal else [x1, 1 - y2, x2, 1 - y1])
-            self._put_boxes(_single(flipped) if self._is_single else flipped)
+            self._put_boxes(C.single(flipped) if self._is_single else flipped)
         edges, joints = (
             layout.scale_and_shift(-1, size[1] - end, 1, 0)
             if horizontal
@@ -220,10 +221,6 @@ class Objects:
     def _lose(self, points: Mask) -> None:
         assert self._points is not None
         self._points = np.where(points & self._per_point(self._chosen_rows()), np.nan, self._points)
-
-
-def _single(values: Floats) -> Floats:
-    return values.astype(np.float32).astype(np.float64)
 
 
 def _around_ellipses(edges: list[Column], matrix: list[Column]) -> list[Column]:

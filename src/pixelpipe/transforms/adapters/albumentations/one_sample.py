@@ -48,7 +48,7 @@ def run_natively(canvas: Canvas, draw: Callable[[BatchCanvas], bool]) -> bool:
     if row.rasters.moved and not canvas.rasters.size_before:
         canvas.rasters.size_before = list(arrays[tracks[0].spec.name].shape[1:])
     for track in tracks:
-        name, result = track.spec.name, _made(track, arrays[track.spec.name])
+        name, result = track.spec.name, _executed(track, arrays[track.spec.name])
         is_image = track.spec.kind == "image" and not to_tensor
         canvas.fields[name] = _in_form_of(canvas.fields[name], result, track) if is_image else torch.from_numpy(result)
     for name in points:
@@ -113,7 +113,7 @@ def _track(canvas: Canvas, name: str, array: Array) -> FieldProgram:
     return FieldProgram(spec, Program(np.array([array.shape[-2]]), np.array([array.shape[-1]]), spec.channels))
 
 
-def _made(track: FieldProgram, array: Array) -> Array:
+def _executed(track: FieldProgram, array: Array) -> Array:
     program = track.program
     size = int(program.heights[0]), int(program.widths[0])
     if size[0] * size[1] > max(layout.most_pixels(), array.shape[-2] * array.shape[-1]):

@@ -11,9 +11,9 @@ import torch
 
 from pixelpipe.fields import TO_ORIGINAL, changed_fields
 from pixelpipe.integrations import albumentations
+from pixelpipe.transforms.adapters.albumentations.canvas import AlbumentationsCanvas, FieldCounts
 from pixelpipe.transforms.adapters.albumentations.one_sample import run_natively
-from pixelpipe.transforms.adapters.albumentations.scene import Fields, Scene
-from pixelpipe.transforms.adapters.albumentations.schedule import Call, Schedule
+from pixelpipe.transforms.adapters.albumentations.schedule import LibraryCall, Schedule
 from pixelpipe.transforms.adapters.albumentations.snapshot import Snapshot
 from pixelpipe.transforms.adapters.from_albumentations import (
     Albumentations,
@@ -32,13 +32,13 @@ from pixelpipe.types import Ints
 
 
 def adapted(pipeline: Any) -> tuple[Transform, list[str]]:
-    """The transform for a pipeline, and the names of what runs as it is on a lone image."""
-    if not albumentations.is_converted():
+    """The transform for a pipeline, and the names of its parts that run in Python even with no field but an image."""
+    if not albumentations.can_convert():
         kind = Albumentations if albumentations.is_checked() else OtherVersion
         return kind(pipeline), [f"{name_of(pipeline)} (only Albumentations 2.0.8 is converted, on OpenCV 4 or 5)"]
     converted = Pipeline(pipeline)
     schedule = converted.schedule()
-    return converted, [name_of(pipeline)] if schedule is None else schedule.unconverted(Fields())
+    return converted, [name_of(pipeline)] if schedule is None else schedule.unconverted(FieldCounts())
 
 
 def additional_targets(transform: Transform) -> dict[str, str]:
@@ -55,9 +55,10 @@ class _Reading(NamedTuple):
 
 
 class Pipeline(Transform):
-    """A pipeline as it is at each call. In a pipe, `driver/albumentations.py` puts `Part`s in its place.
+    """A user's pipeline, which is read again if it has changed.
 
-    `pp.read` compares `settings` with a copy, to tell whether its recipe still holds.
+    In a pipe, `driver/albumentations.py` puts `Part`s in its place. `pp.read` compares `settings` with a copy, to tell
+    whether its recipe still holds.
     """
 
     def __init__(self, pipeline: Any) -> None:
@@ -81,9 +82,9 @@ class Pipeline(Transform):
         return self._reading.schedule
 
     def description(self) -> object:
-        """All that decides its results, for the decoded cache. That refuses a random one, whose `repr` may fail."""
+        """The settings that decide its results, for cache keys. None if it is random, or runs as a whole."""
         schedule = self.schedule()
-        if schedule is None or schedule.is_random:
+        if schedule is None or schedule.is_random:  # the cache refuses it, and its `repr` may fail
             return None
         versions = albumentations.version(), sys.modules["cv2"].__version__
         return [versions, repr(self._pipeline), schedule.tree, schedule.rules]
@@ -91,7 +92,7 @@ class Pipeline(Transform):
     def _read(self) -> _Reading:
         snapshot = Snapshot(self._pipeline)
         try:
-            schedule = Schedule(self._pipeline) if albumentations.is_converted() else None
+            schedule = Schedule(self._pipeline) if albumentations.can_convert() else None
         except (NoCounterpart, AttributeError, IndexError, TypeError):  # as from a container with odd members
             schedule = None
         return _Reading(snapshot, schedule, Albumentations(self._pipeline))
@@ -103,7 +104,7 @@ class Pipeline(Transform):
     def _run(self, canvas: Canvas, keys: Column) -> None:
         schedule = self.schedule()
         if isinstance(canvas, BatchCanvas):
-            return _outline(schedule, canvas, keys)
+            return _draw_for_one_image(schedule, canvas, keys)
         if torch.compiler.is_compiling():
             raise cannot_script("An Albumentations pipeline", "runs in the native core")
         declare_additional(canvas, self._pipeline)
@@ -127,7 +128,7 @@ class Pipeline(Transform):
 class Part(Transform):
     """The native steps of a pipeline in one turn of samples with these fields: see `Schedule.native_slots`."""
 
-    def __init__(self, schedule: Schedule, fields: Fields, turn: int | None, is_last: bool) -> None:
+    def __init__(self, schedule: Schedule, fields: FieldCounts, turn: int | None, is_last: bool) -> None:
         super().__init__()
         self.schedule, self.fields, self.turn, self.is_last = schedule, fields, turn, is_last
         self.name = ", ".join(schedule.native_names(fields)) or "Identity"
@@ -147,7 +148,7 @@ class Part(Transform):
 class Unfusable(RandomTransform):
     """A pipeline that has to run one sample at a time, and says why."""
 
-    def __init__(self, pipeline: Pipeline, fields: Fields) -> None:
+    def __init__(self, pipeline: Pipeline, fields: FieldCounts) -> None:
         super().__init__()
         schedule, self._held = pipeline.schedule(), (pipeline,)  # as a member, a driver would take it apart again
         self.name = pipeline.name
@@ -158,43 +159,47 @@ class Unfusable(RandomTransform):
         self._held[0]._run(canvas, keys)
 
 
-def _fields_of(canvas: Canvas) -> Fields:
-    return Fields.of(changed_fields(canvas.fields, canvas.declared).values(), TO_ORIGINAL in canvas.fields)
+def _fields_of(canvas: Canvas) -> FieldCounts:
+    return FieldCounts.of(changed_fields(canvas.fields, canvas.declared).values(), TO_ORIGINAL in canvas.fields)
 
 
-def _outline(schedule: Schedule | None, canvas: BatchCanvas, keys: Ints) -> None:
-    """For dry runs and for `pp.read`'s recipes, which are of a lone image."""
-    if schedule is not None and not schedule.unconverted(Fields()):
-        _draw(schedule, Fields(), 0, True, keys, canvas)
+def _draw_for_one_image(schedule: Schedule | None, canvas: BatchCanvas, keys: Ints) -> None:
+    """Adds the steps for a sample with no other field than its image, for dry runs and `pp.read`'s recipes."""
+    if schedule is not None and not schedule.unconverted(FieldCounts()):
+        _draw(schedule, FieldCounts(), 0, True, keys, canvas)
     else:
         canvas.program.refuse("runs Python code")
         canvas.rasters.moved = True
 
 
-def _draw(schedule: Schedule, fields: Fields, turn: int | None, is_last: bool, keys: Ints, canvas: BatchCanvas) -> bool:
-    """Adds one turn's steps to the canvas's programs, and says whether they make tensors."""
-    for track in canvas.rasters.tracks:
+def _draw(
+    schedule: Schedule, fields: FieldCounts, turn: int | None, is_last: bool, keys: Ints, batch: BatchCanvas
+) -> bool:
+    """Adds one turn's steps to the batch's programs, and says whether they make tensors."""
+    for track in batch.rasters.tracks:
         is_levels = track.spec.dtype == torch.uint8 and track.spec.channels <= 4 and not track.program.is_float
         if track.spec.scaled or (track.spec.kind == "image" and not is_levels):
             track.program.refuse(f"is native only on uint8 images of one size, unlike {track.spec.name}")
             return False
     with np.errstate(all="ignore"):  # for the rows that a step does not reach, its arithmetic means nothing
-        scene = Scene(canvas, schedule.rules, is_first=not turn)
+        canvas = AlbumentationsCanvas(batch, schedule.rules, is_first=not turn)
         for leaf, chosen, own_keys, is_final in schedule.native_slots(keys, fields, turn, is_last):
-            if not (leaf or scene.objects) or not (chosen is None or canvas.begin(chosen)):
+            if not (leaf or canvas.objects) or not (chosen is None or batch.begin(chosen)):
                 continue
             if leaf and leaf.step:
-                leaf.step.run(scene, own_keys)
-            elif scene.objects:
-                scene.objects.check(scene.size, is_final)
+                leaf.step.run(canvas, own_keys)
+            elif canvas.objects:
+                canvas.objects.check(canvas.size, is_final)
             if chosen is not None:
-                canvas.end()
-        if scene.objects:
-            scene.objects.finish(scene.size, is_last)
-    return scene.to_tensor
+                batch.end()
+        if canvas.objects:
+            canvas.objects.finish(canvas.size, is_last)
+    return canvas.to_tensor
 
 
-def _run_alone(schedule: Schedule, fields: Fields, turn: int | None, is_last: bool, canvas: Canvas, keys: Ints) -> None:
+def _run_alone(
+    schedule: Schedule, fields: FieldCounts, turn: int | None, is_last: bool, canvas: Canvas, keys: Ints
+) -> None:
     """One turn of one sample. If the core cannot take it, the steps' originals run, with draws of their own."""
     if _fields_of(canvas) == fields and run_natively(canvas, partial(_draw, schedule, fields, turn, is_last, keys)):
         return
@@ -203,4 +208,4 @@ def _run_alone(schedule: Schedule, fields: Fields, turn: int | None, is_last: bo
     ]
     if any(slot.leaf or canvas.annotations.any() for slot in slots):
         key = next((int(slot.keys[0]) for slot in slots if slot.leaf), 0)
-        schedule.run_as_they_are(Call(slots, generators(key)), canvas, not turn, is_last)
+        schedule.run_unconverted(LibraryCall(slots, generators(key)), canvas, not turn, is_last)

@@ -7,8 +7,8 @@ import numpy as np
 
 from pixelpipe.transforms import arguments, draws
 from pixelpipe.transforms import columns as C
-from pixelpipe.transforms.adapters.albumentations.scene import Fields, Scene, mask_fill
-from pixelpipe.transforms.adapters.albumentations.step import Step, span, whole_between
+from pixelpipe.transforms.adapters.albumentations.canvas import AlbumentationsCanvas, FieldCounts, mask_fill
+from pixelpipe.transforms.adapters.albumentations.step import Step, integer_between, span
 from pixelpipe.transforms.adapters.recognition import NoCounterpart
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Ints
@@ -19,8 +19,8 @@ _GREYS = ("weighted_average", "desaturation", "average", "max")
 _RANDOM_FILLS = ("random", "random_uniform")
 
 
-def _halves(keys: Ints) -> tuple[Ints, Ints]:
-    """A key for the core, whose arguments are float64."""
+def _key_halves(keys: Ints) -> tuple[Ints, Ints]:
+    """Splits keys into two of 32 bits, since the core's arguments are float64."""
     return keys >> 32, keys & 0xFFFFFFFF
 
 
@@ -32,26 +32,26 @@ class RandomBrightnessContrast(Step):
         if self.by_mean and self.is_safe:
             raise NoCounterpart("it keeps a safe range about the image's mean")
 
-    def obstacle(self, fields: Fields) -> str | None:
+    def obstacle(self, fields: FieldCounts) -> str | None:
         return "it brightens every image by the first one's mean" if self.by_mean and fields.images else None
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         contrast, brightness = draws.uniforms(keys, 2)
         factor, offset = 1 + draws.between(contrast, self.contrast), draws.between(brightness, self.brightness)
         if self.by_mean:
-            return scene.adjust("scale_with_mean", factor, offset)
+            return canvas.adjust("scale_with_mean", factor, offset)
         if self.is_safe:
             offset = np.where(factor > 0, offset.clip(0, 1), np.minimum(offset, 1))
             factor = np.where(factor > 0, np.minimum(factor, 1 - offset), np.maximum(factor, -offset))
-        scene.adjust("scale_levels", factor, offset * 255)
+        canvas.adjust("scale_levels", factor, offset * 255)
 
 
 class RandomGamma(Step):
     def __init__(self, original: Any) -> None:
         self.percents = arguments.floats("gamma_limit", original.gamma_limit, (2,), 0)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        scene.adjust("gamma", draws.between(draws.uniform(keys), self.percents) / 100)
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        canvas.adjust("gamma", draws.between(draws.uniform(keys), self.percents) / 100)
 
 
 class HueSaturationValue(Step):
@@ -60,10 +60,10 @@ class HueSaturationValue(Step):
             span(name, getattr(original, name)) for name in ("hue_shift_limit", "sat_shift_limit", "val_shift_limit")
         ]
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         if any(map(any, self.shifts)):  # the way to HSV and back changes levels by itself
             hue, *others = map(draws.between, draws.uniforms(keys, 3), self.shifts)
-            scene.adjust("shift_hsv", np.floor(hue) % _HUES, *(np.trunc(shift).clip(-255, 255) for shift in others))
+            canvas.adjust("shift_hsv", np.floor(hue) % _HUES, *(np.trunc(shift).clip(-255, 255) for shift in others))
 
 
 class ColorJitter(Step):
@@ -78,20 +78,20 @@ class ColorJitter(Step):
         if any(hue := span("hue", original.hue)):
             self.ranges["hue"] = hue
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         count = len(self.ranges)
         values = list(map(draws.between, draws.uniforms(keys, count), self.ranges.values()))
         places = draws.ranks(keys, count, count)
         for turn in range(count):
             for name, value, place in zip(self.ranges, values, places, strict=True):
-                if scene.canvas.begin(place == turn):
-                    self._adjust(scene, name, value)
-                    scene.canvas.end()
+                if canvas.batch.begin(place == turn):
+                    self._adjust(canvas, name, value)
+                    canvas.batch.end()
 
-    def _adjust(self, scene: Scene, name: str, value: Column) -> None:
+    def _adjust(self, canvas: AlbumentationsCanvas, name: str, value: Column) -> None:
         if name != "hue":
-            return scene.adjust(name, value)
-        for program in scene.images:
+            return canvas.adjust(name, value)
+        for program in canvas.images:
             if program.channels > 1:
                 program.add("shift_hsv", np.floor(value * _HUES) % _HUES, 0, 0)
 
@@ -105,8 +105,8 @@ class ToGray(Step):
         self.method, self.channels = _GREYS.index(original.method), original.num_output_channels
         self.changes_channels = self.channels == 1
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        for program in scene.images:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        for program in canvas.images:
             if program.channels > 1:
                 program.add("opencv_grey", self.method, self.channels)
                 if program.channels == 3 and self.changes_channels:
@@ -120,11 +120,11 @@ class Blur(Step):
         self.radii = [low, max(low, high)]
 
     def _radius(self, keys: Ints) -> Column:
-        return whole_between(draws.uniform(keys), *self.radii)
+        return integer_between(draws.uniform(keys), *self.radii)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         size = 2 * self._radius(keys) + 1
-        scene.adjust("blur", size, size, 1e30, 1e30)  # a Gaussian that wide is a box
+        canvas.adjust("blur", size, size, 1e30, 1e30)  # a Gaussian that wide is a box
 
 
 class MotionBlur(Blur):
@@ -138,12 +138,12 @@ class MotionBlur(Blur):
         )
         self.shifts = [-0.5, 0.5] if original.allow_shifted else [0.0, 0.0]
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         radius, (angle, bias, *shifts) = self._radius(keys), draws.uniforms(keys, 4, 1)
         bias = draws.between(bias, self.bias).clip(-1, 1)
         ends = -radius * (1 - np.maximum(bias, 0)), radius * (1 + np.minimum(bias, 0))
         direction = C.cos_sin(draws.between(angle, self.degrees))
-        scene.adjust(
+        canvas.adjust(
             "motion_blur", 2 * radius + 1, *ends, *direction, *(draws.between(x, self.shifts) * radius for x in shifts)
         )
 
@@ -155,11 +155,11 @@ class GaussianBlur(Step):
         if not any(self.sigmas):
             raise NoCounterpart("its sigma is 0")
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         sigma, size = draws.uniforms(keys, 2)
-        sigma, size = np.maximum(draws.between(sigma, self.sigmas), 1e-9), whole_between(size, *self.sizes)
+        sigma, size = np.maximum(draws.between(sigma, self.sigmas), 1e-9), integer_between(size, *self.sizes)
         size = 2 * np.floor(np.where(size == 0, sigma * 3.5, size / 2)) + 1
-        scene.adjust("blur", size, size, sigma, sigma)
+        canvas.adjust("blur", size, size, sigma, sigma)
 
 
 class GaussNoise(Step):
@@ -169,11 +169,11 @@ class GaussNoise(Step):
         self.means, self.is_shared = span("mean_range", original.mean_range), not original.per_channel
         self.deviations = arguments.floats("std_range", original.std_range, (2,), 0)
 
-    def run(self, scene: Scene, keys: Ints) -> None:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
         mean, deviation = (
             255 * value for value in map(draws.between, draws.uniforms(keys, 2), (self.means, self.deviations))
         )
-        scene.adjust("add_noise", mean, deviation, *_halves(draws.child(keys, 2)), self.is_shared)
+        canvas.adjust("add_noise", mean, deviation, *_key_halves(draws.child(keys, 2)), self.is_shared)
 
 
 class CoarseDropout(Step):
@@ -194,28 +194,30 @@ class CoarseDropout(Step):
         )
         self.takes_floats, self.warps = not self.kind, self.mask_fill is not None
 
-    def _lengths(self, scene: Scene, axis: int, drawn: Column) -> Column:
-        side, (low, high) = scene.size[axis], self.sides[axis]
+    def _lengths(self, canvas: AlbumentationsCanvas, axis: int, drawn: Column) -> Column:
+        side, (low, high) = canvas.size[axis], self.sides[axis]
         if self.in_pixels:
-            lengths = whole_between(drawn, int(low), np.maximum(np.minimum(int(high), side), int(low)))
+            lengths = integer_between(drawn, int(low), np.maximum(np.minimum(int(high), side), int(low)))
         else:
             lengths = np.floor(draws.between(drawn, [low, high]) * side)
-        scene.canvas.reject((lengths > side).any(0), "a hole would be larger than the image, which is {}×{}")
+        canvas.batch.reject((lengths > side).any(0), "a hole would be larger than the image, which is {}×{}")
         return lengths
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        (rows, columns), most = scene.size, self.counts[1]
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        (rows, columns), most = canvas.size, self.counts[1]
         drawn = draws.block(keys, 2, 4 * most).reshape(4, most, len(keys))
-        exists = np.arange(most)[:, None] < whole_between(draws.uniform(keys), *self.counts)
-        heights, widths = (self._lengths(scene, axis, drawn[axis]) * exists for axis in (0, 1))
-        tops, lefts = whole_between(drawn[2], 0, rows - heights), whole_between(drawn[3], 0, columns - widths)
-        self._cut(scene, tops, lefts, heights, widths, draws.child(keys, 1))
+        exists = np.arange(most)[:, None] < integer_between(draws.uniform(keys), *self.counts)
+        heights, widths = (self._lengths(canvas, axis, drawn[axis]) * exists for axis in (0, 1))
+        tops, lefts = integer_between(drawn[2], 0, rows - heights), integer_between(drawn[3], 0, columns - widths)
+        self._cut(canvas, tops, lefts, heights, widths, draws.child(keys, 1))
 
-    def _cut(self, scene: Scene, tops: Column, lefts: Column, heights: Column, widths: Column, keys: Ints) -> None:
+    def _cut(
+        self, canvas: AlbumentationsCanvas, tops: Column, lefts: Column, heights: Column, widths: Column, keys: Ints
+    ) -> None:
         """Each argument but `keys` is holes × rows."""
         holes = list(zip(tops, lefts, heights, widths, strict=True))
-        places = (*_halves(keys), *(term for hole in holes for term in hole))
-        for program in scene.images:
+        places = (*_key_halves(keys), *(term for hole in holes for term in hole))
+        for program in canvas.images:
             if program.is_float:
                 for hole in holes:
                     program.erase(*hole, self.fill)
@@ -224,11 +226,11 @@ class CoarseDropout(Step):
             else:
                 program.add("holes", self.kind, *places, constants=program._per_channel("fill", self.fill))
         if self.mask_fill is not None:
-            for track in scene.masks:
+            for track in canvas.masks:
                 track.program.add("holes", 0, *places, constants=tuple(mask_fill(track, self.mask_fill, math.trunc)))
-        scene.canvas.rasters.moved = True  # so that other fields are checked against the image
-        if scene.objects:
-            scene.objects.cover(scene.size, tops, lefts, tops + heights, lefts + widths)
+        canvas.batch.rasters.moved = True  # so that other fields are checked against the image
+        if canvas.objects:
+            canvas.objects.cover(canvas.size, tops, lefts, tops + heights, lefts + widths)
 
 
 class Normalize(Step):
@@ -240,8 +242,8 @@ class Normalize(Step):
         self.mean = arguments.floats("mean", original.mean_np.tolist())
         self.std = [1 / value for value in arguments.floats("1 / std", original.denominator.tolist())]
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        for program in scene.images:
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        for program in canvas.images:
             # Given too few values, Albumentations takes the first for every channel.
             mean, std = (
                 values[: program.channels if len(values) >= program.channels else 1] for values in (self.mean, self.std)
@@ -261,5 +263,5 @@ class ToFloat(Normalize):
 class ToTensorV2(Step):
     is_random, takes_floats, makes = False, True, "tensors"
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        scene.to_tensor = True
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        canvas.to_tensor = True

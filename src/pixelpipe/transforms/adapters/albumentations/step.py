@@ -8,14 +8,14 @@ import numpy as np
 from pixelpipe.image import opencv
 from pixelpipe.image.opencv import Border
 from pixelpipe.transforms import arguments
-from pixelpipe.transforms.adapters.albumentations.scene import Edges, Fields, Resampling, Scene
+from pixelpipe.transforms.adapters.albumentations.canvas import AlbumentationsCanvas, Edges, FieldCounts, Resampling
 from pixelpipe.transforms.adapters.recognition import NoCounterpart
 from pixelpipe.transforms.scripting import Column
 from pixelpipe.types import Ints
 
 
 class Step:
-    """What one of Albumentations' transforms does once it is drawn. A subclass has the name of its original.
+    """The native form of one of Albumentations' transforms. A subclass has the name of its original.
 
     Its constructor copies the original's settings, and raises NoCounterpart for one that has no native form.
     """
@@ -26,13 +26,13 @@ class Step:
     changes_channels = False
     resampling: Resampling | None = None
     edges: Edges | None = None
-    warps = False
+    warps = False  # whether it needs a kernel that takes masks but not maps
     mirrors_objects = True  # whether a reflected border gets boxes and keypoints of its own
 
     def __init__(self, original: Any) -> None:
         pass
 
-    def obstacle(self, fields: Fields) -> str | None:
+    def obstacle(self, fields: FieldCounts) -> str | None:
         """Why the original has to run on samples with these fields, if it does."""
         border = None if self.edges is None else self.edges.border
         if fields.masks and self.resampling and self.resampling.of_masks not in (opencv.NEAREST, opencv.NEAREST_EXACT):
@@ -48,8 +48,8 @@ class Step:
             and self.edges.border in (Border.REFLECT, Border.REFLECT_101)
         )
 
-    def run(self, scene: Scene, keys: Ints) -> None:
-        """Draws its parameters for every row, and acts on the scene."""
+    def run(self, canvas: AlbumentationsCanvas, keys: Ints) -> None:
+        """Draws its parameters for every row, and acts on the canvas."""
         raise NotImplementedError
 
 
@@ -58,8 +58,8 @@ def span(name: str, values: Sequence[float]) -> list[float]:
     return arguments.floats(name, values, (2,))
 
 
-def whole_between(draw: Column, low: Column, high: Column) -> Column:
-    """A whole number from `low` to `high`, both included."""
+def integer_between(draw: Column, low: Column, high: Column) -> Column:
+    """An integer from `low` to `high`, both included."""
     return np.floor(draw * (high - low + 1)) + low
 
 
@@ -72,7 +72,7 @@ def resampling_of(original: Any, allowed: Collection[int] = opencv.INTERPOLATION
 
 
 def edges_of(original: Any, spreads: bool = True) -> Edges:
-    """Albumentations gives a float to every channel, if it `spreads` one. OpenCV gives a number to the first alone."""
+    """Reads its border and fills. With `spreads`, a float fills every channel. Else, as in OpenCV, only the first."""
     fill = original.fill
     levels = (
         [fill] * 4 if spreads and isinstance(fill, float) else [*arguments.floats("fill", fill, (1, 2, 3, 4)), 0, 0, 0]

@@ -24,9 +24,9 @@ STEPS: dict[str, type[Step]] = {
 
 
 class Leaf(NamedTuple):
-    """A transform, or a container of the user's. With no `step` it runs as it is, for the reason `why` if it has one.
+    """A transform, or a container of the user's. With no `step` it runs in Python, and `why` may give a reason.
 
-    `p` is None if it has a way of its own to decide whether it applies.
+    `p` is None if it decides by its own code whether it applies.
     """
 
     number: int  # its place among the pipeline's leaves
@@ -55,7 +55,7 @@ class Slot(NamedTuple):
     forced: bool = False  # the `force_apply` that the original gets; of a check, whether it is the last
 
 
-def is_plain(original: Any) -> bool:
+def is_unmodified(original: Any) -> bool:
     """Whether it is of one of the library's own types, and none of its methods has been replaced."""
     kind = type(original)
     replaced = any(callable(getattr(kind, name, None)) for name in vars(original))
@@ -63,11 +63,11 @@ def is_plain(original: Any) -> bool:
 
 
 def read(original: Any, leaves: list[Any]) -> Leaf | Container:
-    """Appends the originals of its leaves to `leaves`."""
+    """Builds the tree of a pipeline or a transform, and appends the originals of its leaves to `leaves`."""
     name = type(original).__name__
     if original.replay_mode or getattr(original, "deterministic", False):
         raise NoCounterpart("it records or replays its parameters")
-    if name in CONTAINERS and is_plain(original):
+    if name in CONTAINERS and is_unmodified(original):
         weights = list(getattr(original, "transforms_ps", ()))
         if name == "OneOf" and len(weights) != len(original.transforms):
             raise NoCounterpart("a OneOf has more or fewer weights than transforms")
@@ -77,24 +77,29 @@ def read(original: Any, leaves: list[Any]) -> Leaf | Container:
             name, float(original.p), members, limits, getattr(original, "n", 0), getattr(original, "replace", False)
         )
     step, why = None, ""
-    if name in STEPS and is_plain(original):
+    if name in STEPS and is_unmodified(original):
         try:
             step = STEPS[name](original)
         except (NoCounterpart, AttributeError, KeyError, TypeError, ValueError, ArithmeticError) as error:
             why = str(error)
     owners = {getattr(getattr(original, method, None), "__qualname__", "") for method in ("__call__", "should_apply")}
     p = float(original.p) if owners == {"BasicTransform.__call__", "BasicTransform.should_apply"} else None
-    images_only = is_plain(original) and any(base.__name__ == "ImageOnlyTransform" for base in type(original).__mro__)
+    images_only = is_unmodified(original) and any(
+        base.__name__ == "ImageOnlyTransform" for base in type(original).__mro__
+    )
     leaves.append(original)
     return Leaf(len(leaves) - 1, name, p, step, why, images_only)
 
 
 def slots(node: Leaf | Container, keys: Ints, chosen: Mask | None = None, forced: bool = False) -> Iterator[Slot]:
-    """Gives the same places in the same order, whatever the keys. Draw 0 of a node's key says whether it applies."""
+    """Lists the slots under a node, and draws the rows that each applies to.
+
+    The slots and their order are the same for any keys. Draw 0 of a node's key says whether it applies.
+    """
     if isinstance(node, Leaf):
         if node.p is None:
             yield Slot(node, chosen, draws.child(keys, 1), forced)
-        elif node.p > 0:  # or not even a OneOf can force it
+        elif node.p > 0:  # with a p of 0, not even a OneOf can force it
             yield Slot(node, chosen if forced else _with_chance(chosen, node.p, keys), draws.child(keys, 1), True)
         return
     if node.kind == "OneOrOther":

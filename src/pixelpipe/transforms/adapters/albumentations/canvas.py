@@ -1,4 +1,4 @@
-"""What a converted transform acts on: a chunk's images, masks and objects, moved as Albumentations moves them."""
+"""The canvas of converted transforms: it moves a chunk's images, masks and objects as Albumentations does."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from pixelpipe.image import opencv
 from pixelpipe.image.opencv import Border
 from pixelpipe.image.program import Argument
 from pixelpipe.transforms import layout
-from pixelpipe.transforms.adapters.albumentations.objects import Objects, Rules
+from pixelpipe.transforms.adapters.albumentations.objects import Rules, TrackedObjects
 from pixelpipe.transforms.eager.rasters import fill_message
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.fused.rasters import FieldProgram
@@ -20,8 +20,8 @@ from pixelpipe.types import Ints
 _LONGEST_SIDE = 1 << 24
 
 
-class Fields(NamedTuple):
-    """What samples hold beside their image, as far as it decides which transforms are native."""
+class FieldCounts(NamedTuple):
+    """Counts the fields that samples have beside their first image. They decide which transforms can be native."""
 
     images: int = 0
     masks: int = 0  # with segmentations and maps
@@ -31,14 +31,16 @@ class Fields(NamedTuple):
     to_original: bool = False
 
     @staticmethod
-    def of(kinds: Iterable[str], to_original: bool) -> "Fields":
+    def of(kinds: Iterable[str], to_original: bool) -> "FieldCounts":
         count = list(kinds).count
         masks = count("segmentation") + count("masks") + count("map")
-        return Fields(max(count("image") - 1, 0), masks, count("map"), count("boxes"), count("keypoints"), to_original)
+        return FieldCounts(
+            max(count("image") - 1, 0), masks, count("map"), count("boxes"), count("keypoints"), to_original
+        )
 
 
 class Edges(NamedTuple):
-    """What lies beyond the image. `fill` has a level for each of four channels."""
+    """The border mode and the fills for pixels outside the image. `fill` has a level for each of four channels."""
 
     border: Border
     fill: list[float]
@@ -53,19 +55,24 @@ class Resampling(NamedTuple):
     area_down: bool = False
 
 
-class Scene:
-    """Steps reach the rows that `canvas.begin` has chosen. `to_tensor` says that the images are to become tensors."""
+class AlbumentationsCanvas:
+    """Wraps a `BatchCanvas`, with OpenCV's arithmetic for pixels and Albumentations' rules for objects.
 
-    def __init__(self, canvas: BatchCanvas, rules: Rules, is_first: bool) -> None:
-        self.canvas = canvas
-        self.images = [track.program for track in canvas.rasters.tracks if track.spec.kind == "image"]
-        self.masks = [track for track in canvas.rasters.tracks if track.spec.kind != "image"]
-        self.objects = Objects(canvas.annotations, rules, self.size, is_first) if canvas.annotations.any() else None
+    A call reaches the rows that `batch.begin` has chosen. `to_tensor` says that the images are to become tensors.
+    """
+
+    def __init__(self, batch: BatchCanvas, rules: Rules, is_first: bool) -> None:
+        self.batch = batch
+        self.images = [track.program for track in batch.rasters.tracks if track.spec.kind == "image"]
+        self.masks = [track for track in batch.rasters.tracks if track.spec.kind != "image"]
+        self.objects = (
+            TrackedObjects(batch.annotations, rules, self.size, is_first) if batch.annotations.any() else None
+        )
         self.to_tensor = False
 
     @property
     def size(self) -> tuple[Ints, Ints]:
-        return self.canvas.program.heights, self.canvas.program.widths
+        return self.batch.program.heights, self.batch.program.widths
 
     def adjust(self, operation: str, *arguments: Argument) -> None:
         for program in self.images:
@@ -75,7 +82,7 @@ class Scene:
         self._check_size(height, width)
         if self.objects:
             self.objects.crop(self.size, top, left, (height, width))
-        self.canvas.rasters.crop(top, left, height, width)
+        self.batch.rasters.crop(top, left, height, width)
 
     def resize(self, height: Column, width: Column, how: Resampling, factor: Column | None = None) -> None:
         """`factor` is the one that the new size was rounded from, if any."""
@@ -87,7 +94,7 @@ class Scene:
         if how.area_down:
             shrinks = (rows > height) | (columns > width) if factor is None else factor < 1
             mode = np.where(shrinks, opencv.resize_mode(opencv.AREA), mode)
-        self.canvas.rasters.moved = True
+        self.batch.rasters.moved = True
         for program in self.images:
             opencv.resize(program, height, width, mode)
         for track in self.masks:
@@ -96,12 +103,12 @@ class Scene:
     def flip(self, horizontal: bool) -> None:
         if self.objects:
             self.objects.flip(self.size, horizontal)
-        self.canvas.rasters.flip(horizontal)
+        self.batch.rasters.flip(horizontal)
 
     def transpose(self) -> None:
         if self.objects:
             self.objects.transpose()
-        self.canvas.rasters.transpose()
+        self.batch.rasters.transpose()
 
     def pad(self, top: Column, bottom: Column, left: Column, right: Column, edges: Edges) -> None:
         rows, columns = self.size
@@ -110,7 +117,7 @@ class Scene:
             return self.warp(shift, shift, new_size, Resampling(opencv.NEAREST, opencv.NEAREST), edges)
         if self.objects:
             self.objects.move(self.size, new_size, shift, shift)
-        self.canvas.rasters.moved = True
+        self.batch.rasters.moved = True
         mode = opencv.PAD_MODES[edges.border]
         for program in self.images:
             program.pad(left, top, right, bottom, mode, edges.fill[: program.channels])
@@ -130,7 +137,7 @@ class Scene:
         self._check_size(*size)
         if self.objects:
             self.objects.move(self.size, size, boxes, pixels, as_ellipses)
-        self.canvas.rasters.moved = True
+        self.batch.rasters.moved = True
         back = layout.inverse(pixels)
         for program in self.images:
             opencv.warp(program, back, *size, how.of_images, edges.border, edges.fill[: program.channels])
@@ -141,7 +148,7 @@ class Scene:
     def _check_size(self, height: Column, width: Column) -> None:
         if isinstance(height, np.ndarray):  # a fixed size was checked when it was read
             sound = (np.minimum(height, width) >= 1) & (np.maximum(height, width) <= _LONGEST_SIDE)
-            self.canvas.reject(~sound, "an image of {}×{} would become empty, or too large")
+            self.batch.reject(~sound, "an image of {}×{} would become empty, or too large")
 
 
 def mask_fill(track: FieldProgram, value: float, to_int: Callable[[float], int]) -> list[float]:
