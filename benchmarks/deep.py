@@ -35,7 +35,7 @@ MEAN, STD = 2000.0, 1000.0
 CROP, TILE, SCENE_BANDS = 512, 256, 4
 
 
-def pictures(folder, side, bands, seed):
+def deep_image(folder, side, bands, seed):
     """H×W×C of 12 bits."""
     rng = np.random.default_rng(seed)
     if folder:
@@ -51,10 +51,10 @@ def write(root, folder):
     for name in ("xrays", "patches", "small", "large"):
         (root / name).mkdir()
     for number in range(FILES):
-        cv2.imwrite(str(root / f"xrays/{number}.png"), pictures(folder, 1024, 1, number))
-        patch = pictures(folder, 264, 13, number)
+        cv2.imwrite(str(root / f"xrays/{number}.png"), deep_image(folder, 1024, 1, number))
+        patch = deep_image(folder, 264, 13, number)
         tifffile.imwrite(root / f"patches/{number}.tif", patch, photometric="minisblack", planarconfig="contig")
-    small = pictures(folder, 1024, SCENE_BANDS, 0)
+    small = deep_image(folder, 1024, SCENE_BANDS, 0)
     options = {"photometric": "minisblack", "planarconfig": "contig", "compression": "zlib", "predictor": True}
     tifffile.imwrite(root / "small/scene.tif", small, tile=(TILE, TILE), **options)
     with tifffile.TiffFile(root / "small/scene.tif") as file:  # its tiles, again and again

@@ -50,7 +50,7 @@ def is_spatial(kind: str) -> bool:
 
 
 def is_depth(name: str) -> bool:
-    """Whether a map of this name holds distances. Those have holes, and a blend of two is a place where nothing is."""
+    """Whether a map of this name holds distances. Interpolating those would invent depths at edges and holes."""
     return "depth" in name.lower() or "disparity" in name.lower()
 
 

@@ -70,7 +70,7 @@ def refuse_if_random(names: Iterable[str]) -> None:
 
 
 def require_key(key: str | int | None, foreign: Sequence[object], place: str) -> None:
-    """`foreign` is the user's code in the stage or source `place`."""
+    """Raises if there is no `key`, and the stage or source `place` runs the user's code, which is `foreign`."""
     if foreign and key is None:
         name = getattr(foreign[0], "__name__", type(foreign[0]).__name__)
         what = f"{place}, which runs your own code," if name == "__getitem__" else f"{name} in {place}"

@@ -81,7 +81,7 @@ def after_cache(stages: Sequence[Stage], stage: Stage) -> tuple[Stage, ...]:
 
 
 def _refuse_if_linked(before: TransformStage, after: TransformStage) -> None:
-    """With no cache the two would be one call, in which some steps act on others."""
+    """Refuses a cache between two transforms whose steps depend on each other, and so need to be in one call."""
     steps, declared = [step.transform for step in flatten(before.chain)], after.chain._declared()
     modes = [step for step in before.chain.modules() if isinstance(step, SetClampingMode)]
     names = after.schema.names

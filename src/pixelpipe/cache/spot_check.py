@@ -1,4 +1,4 @@
-"""Holds a few entries against what the user's code makes now. That finds what no key can: code that is random, or that
+"""Compares a few entries with what the user's code makes now. That finds what no key can: code that is random, or that
 reads something which has changed."""
 
 from __future__ import annotations

@@ -58,7 +58,7 @@ class UserState:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around calls of the code, after `digest`. What it changes in itself, such as a counter, is no new setting."""
+        """Ignores what the code changes in itself inside the block, such as a counter. Call `digest` first."""
         with self._lock:
             self._running += 1
         try:

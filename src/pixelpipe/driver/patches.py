@@ -25,6 +25,8 @@ class Patches(Identity):
 
 
 class Patching:
+    """Runs the steps before the patches with the driver `images`, and then cuts their results into patches."""
+
     def __init__(self, images: Driver, patches: MergedPatches) -> None:
         self._images, self._patches = images, patches
 
@@ -46,9 +48,9 @@ class Patching:
             images = chunk.each(self._checked, chunk.columns[name])
             if len({len(image) for image in images}) == 1 and all(image.dtype == torch.uint8 for image in images):
                 levels = [np.ascontiguousarray(image.numpy()) for image in images]
-                chunk.columns[name] = Objects(self._patches.of_levels(levels, context.destination.empty))
+                chunk.columns[name] = Objects(self._patches.patchify_natively(levels, context.destination.empty))
             else:
-                chunk.columns[name] = Objects(list(map(self._patches.of, images)))
+                chunk.columns[name] = Objects(list(map(self._patches.patchify, images)))
 
     def _checked(self, image: torch.Tensor) -> torch.Tensor:
         self._patches.grid(image.shape)

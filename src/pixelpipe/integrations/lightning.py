@@ -24,7 +24,7 @@ def runs_on_one_device() -> bool:
 
 
 def data_parallel_ranks() -> tuple[int, int] | None:
-    """Under the `ModelParallelStrategy` of a Trainer or a Fabric, this rank and their number."""
+    """The data-parallel rank and world size, under the `ModelParallelStrategy` of a Trainer or a Fabric."""
     return ranks_along("data_parallel") if {"lightning", "lightning_fabric"} & sys.modules.keys() else None
 
 

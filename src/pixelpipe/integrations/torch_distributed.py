@@ -14,7 +14,10 @@ def default_store() -> Any:
 
 
 def ranks_along(dimension: str) -> tuple[int, int] | None:
-    """This rank and their number in the latest device mesh with this dimension, unless it spans all ranks."""
+    """The rank and the world size along this dimension of the latest device mesh that has it.
+
+    None if there is no such mesh, or the dimension spans all ranks, since it then has no group of its own.
+    """
     for group in reversed(list(dist.distributed_c10d._world.pg_map)):
         if group.group_desc == f"mesh_{dimension}":
             return group.rank(), group.size()

@@ -15,6 +15,8 @@ from torch.utils import data
 from pixelpipe.order.keys import derive
 
 _TORCH = (data.SequentialSampler, data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
+# These are known neither to change as they are drawn, nor to use a global generator once they have their own.
+_STATELESS = (*_TORCH, list, tuple, range, np.ndarray, torch.Tensor)
 
 
 class _SeenEpoch(int):
@@ -30,16 +32,8 @@ class SamplerInternals:
     def __init__(self, sampler: Any, shares_out: bool) -> None:
         self.sampler = sampler
         self._layers = _layers(sampler)
-        # These are known neither to change as they are drawn, nor to use a global generator once they have their own.
         self._is_distributed = getattr(type(sampler), "__iter__", None) is data.DistributedSampler.__iter__
-        self.stateless = self._is_distributed or type(sampler) in (
-            *_TORCH,
-            list,
-            tuple,
-            range,
-            np.ndarray,
-            torch.Tensor,
-        )
+        self.stateless = self._is_distributed or type(sampler) in _STATELESS
         self.ranks = next(filter(None, map(_ranks_of, self._layers)), None)
         self.shares_out = shares_out
         self._seen: int | None = None
@@ -48,7 +42,7 @@ class SamplerInternals:
 
     @property
     def distributed(self) -> bool:
-        """A `DistributedSampler`'s order is known for all ranks together, so a Loader can share it out unpadded."""
+        """Whether the Loader takes a `DistributedSampler`'s order for all ranks, and shares it out unpadded."""
         return self._is_distributed and self.shares_out
 
     @property

@@ -12,7 +12,7 @@ from pixelpipe.transforms.scripting import Column
 
 
 class _Lookup:
-    """Stands for a call's inputs, and remembers the last name that was looked up on the way to it."""
+    """A stand-in for the argument of a `labels_getter`, which records the last name that it is indexed by."""
 
     __iter__ = None
 
@@ -24,7 +24,10 @@ class _Lookup:
 
 
 def _picked_fields(labels_getter: object) -> str:
-    """The fields that a function picks and that are not per-object by their names, with a line for each."""
+    """Finds the fields that a function picks, less those that have a kind by their names.
+
+    They are the lines of one text, since TorchScript cannot type an empty list.
+    """
     if not callable(labels_getter):
         return ""
     try:

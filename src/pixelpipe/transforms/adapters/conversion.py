@@ -55,8 +55,10 @@ def for_pillow_images(transform: Callable[..., object] | None) -> Transform:
     if any(isinstance(module, Views | FiveCrop | TenCrop) for module in root.modules()):  # these differ in a sample
         return Compose([ToPILImage(), Foreign(transform)])
     steps = list(_in_order(root))
-    end = next((place for place, step in enumerate(steps) if not (_skips(step) or _keeps_pillow(step))), len(steps))
-    steps[:end] = [Identity() if _skips(step) else step for step in steps[:end]]
+    end = next(
+        (place for place, step in enumerate(steps) if not (_ignores_pillow(step) or _keeps_pillow(step))), len(steps)
+    )
+    steps[:end] = [Identity() if _ignores_pillow(step) else step for step in steps[:end]]
     bridge = [] if end < len(steps) and isinstance(steps[end], _TO_TENSORS) else [ToPILImage()]
     return build(ContainerSpec("Compose", [*map(acting_as_pillow, steps[:end]), *bridge, *steps[end:]]))
 
@@ -77,7 +79,7 @@ def _in_order(transform: Transform) -> Iterator[Transform]:
         yield transform
 
 
-def _skips(step: Transform) -> bool:
+def _ignores_pillow(step: Transform) -> bool:
     """Whether it does nothing to a PIL image."""
     return isinstance(step, ToDtype) and step.tensors_only
 

@@ -37,7 +37,7 @@ def counterpart(processor: Any) -> ContainerSpec | None:
     if on_tensors:
         steps.append(ToImage())
     if name.startswith("Qwen2VL"):
-        return ContainerSpec("Compose", steps + _patching(processor))
+        return ContainerSpec("Compose", steps + _qwen_steps(processor))
     if processor.do_resize:
         steps += _resizing(processor, name.startswith("ConvNext"), on_tensors)
     if getattr(processor, "do_center_crop", None):
@@ -60,9 +60,9 @@ def _mode(processor: Any) -> str:
     return "nearest-exact" if mode == "nearest" else mode
 
 
-def _patching(processor: Any) -> list[Transform]:
+def _qwen_steps(processor: Any) -> list[Transform]:
     patches = MergedPatches(
-        processor.patch_size, processor.merge_size, processor.temporal_patch_size, *_levels(processor)
+        processor.patch_size, processor.merge_size, processor.temporal_patch_size, *_mean_and_std(processor)
     )
     if not processor.do_resize:
         return [patches]
@@ -96,10 +96,10 @@ def _resizing(processor: Any, is_convnext: bool, on_tensors: bool) -> list[Trans
 def _scaling(processor: Any) -> list[Transform]:
     if not (processor.do_rescale or processor.do_normalize):
         return [ToImage()]
-    return [ToDtype(torch.float32), Normalize(*_levels(processor))]
+    return [ToDtype(torch.float32), Normalize(*_mean_and_std(processor))]
 
 
-def _levels(processor: Any) -> tuple[list[float], list[float]]:
+def _mean_and_std(processor: Any) -> tuple[list[float], list[float]]:
     """The mean and the deviation, in levels, that do both its rescaling and its normalising."""
     factor = processor.rescale_factor if processor.do_rescale else 1.0
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)

@@ -61,9 +61,9 @@ class MergedPatches(Transform):
         self.mean, self.std = list(mean), list(std)
 
     def _run(self, canvas: Canvas, keys: Column) -> None:
-        canvas.image = self.of(convert.to_image(canvas.image))
+        canvas.image = self.patchify(convert.to_image(canvas.image))
 
-    def of(self, image: Tensor) -> dict[str, Tensor]:
+    def patchify(self, image: Tensor) -> dict[str, Tensor]:
         rows, columns = self.grid(image.shape)
         values = convert.normalize(image.float(), self.mean, self.std)
         squares = values.reshape(
@@ -72,10 +72,10 @@ class MergedPatches(Transform):
         patches = squares.permute(1, 4, 2, 5, 0, 3, 6).reshape(rows * columns, len(image), 1, -1)
         return _result(patches.repeat(1, 1, self.frames, 1).flatten(1), rows, columns)
 
-    def of_levels(
+    def patchify_natively(
         self, images: list[NDArray[np.uint8]], empty: Callable[[tuple[int, ...], DTypeLike], Array]
     ) -> list[dict[str, Tensor]]:
-        """The same in the native core, for contiguous images of one number of channels, in memory from `empty`."""
+        """`patchify` for contiguous uint8 images of one number of channels, into memory from `empty`."""
         grids, channels = [self.grid(image.shape) for image in images], len(images[0])
         outputs = [
             empty((rows * columns, channels * self.frames * self.side**2), np.float32) for rows, columns in grids
