@@ -15,6 +15,7 @@ from PIL import Image
 
 import pixelpipe as pp
 from pixelpipe import transforms as T
+from pixelpipe.deploy import reading
 from tests.adapters.albumentations_cases import (
     annotate,
     as_albumentations,
@@ -294,6 +295,24 @@ def test_a_pipe_follows_changes_to_its_pipeline():
     pipeline.transforms.append(Shift(p=1))
     assert pp.read(file, pipeline).shape == pipe[0]["image"].shape == (3, 25, 25)
     assert frozen(IMAGE["image"]).shape == (3, 20, 30)
+
+
+def test_a_change_to_a_member_in_a_tuple_is_followed():
+    resize = A.Resize(20, 30)
+    pipe = in_pipe(A.Compose((resize, A.NoOp())), IMAGE)
+    assert pipe[0]["image"].shape == (3, 20, 30)
+    resize.height = 25
+    assert pipe[0]["image"].shape == (3, 25, 30)
+
+
+def test_reading_traces_a_changed_pipeline_only_once(monkeypatch):
+    pipeline, file = A.Compose([A.Resize(20, 30)]), encoded(IMAGE["image"].numpy())
+    traces, trace = [], reading.trace
+    monkeypatch.setattr(reading, "trace", lambda *given: traces.append(1) or trace(*given))
+    for height in (20, 25, 20):
+        pipeline.transforms[0].height = height
+        assert {pp.read(file, pipeline).shape for _ in range(100)} == {(3, height, 30)}
+    assert len(traces) == 3
 
 
 def test_the_cache_keeps_a_fixed_pipeline_and_notices_changes(tmp_path):

@@ -14,13 +14,13 @@ import types
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from operator import is_
 
 import numpy as np
 import torch
 
 from pixelpipe.cache.signature import CONSTANTS, Signature, is_ours, plain_repr
 from pixelpipe.stages.base import Stage
+from pixelpipe.transforms.snapshot import Snapshot
 from pixelpipe.types import Array
 
 _DEEPEST = 48  # objects within objects
@@ -36,8 +36,7 @@ class UserState:
         self.code = tuple(code)
         self._lock, self._running, self._process = threading.Lock(), 0, os.getpid()
         self._digest = ""
-        self._watched: list[Collection[object]] = []  # live views
-        self._values: list[object] = []
+        self._snapshot = Snapshot(())
 
     def __reduce__(self) -> tuple[object, ...]:
         return UserState, (self.code,)
@@ -48,12 +47,11 @@ class UserState:
         if not self.code:
             return ""
         with self._lock:
-            if not self._digest or (not self._running and self._has_changed()):
+            if not self._digest or not (self._running or self._snapshot.is_current()):
                 walk = _Walk()
                 for code in self.code:
                     walk.visit(code, _DEEPEST)
-                self._digest, self._watched = walk.hash.hexdigest(), walk.watched
-                self._values = self._look()
+                self._digest, self._snapshot = walk.hash.hexdigest(), Snapshot(walk.watched)
             return self._digest
 
     @contextmanager
@@ -67,14 +65,7 @@ class UserState:
             with self._lock:
                 self._running -= 1
                 if not self._running:
-                    self._values = self._look()
-
-    def _look(self) -> list[object]:
-        return list(chain.from_iterable(self._watched))
-
-    def _has_changed(self) -> bool:
-        values = self._look()
-        return len(values) != len(self._values) or not all(map(is_, values, self._values))
+                    self._snapshot.update()
 
 
 class _Variables(Collection[object]):

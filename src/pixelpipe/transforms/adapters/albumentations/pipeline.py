@@ -14,7 +14,6 @@ from pixelpipe.integrations import albumentations
 from pixelpipe.transforms.adapters.albumentations.canvas import AlbumentationsCanvas, FieldCounts
 from pixelpipe.transforms.adapters.albumentations.one_sample import run_natively
 from pixelpipe.transforms.adapters.albumentations.schedule import LibraryCall, Schedule
-from pixelpipe.transforms.adapters.albumentations.snapshot import Snapshot
 from pixelpipe.transforms.adapters.from_albumentations import (
     Albumentations,
     OtherVersion,
@@ -22,12 +21,13 @@ from pixelpipe.transforms.adapters.from_albumentations import (
     declare_additional,
     generators,
 )
-from pixelpipe.transforms.adapters.recognition import NoCounterpart
+from pixelpipe.transforms.adapters.recognition import NoCounterpart, descends_from
 from pixelpipe.transforms.base import RandomTransform, Transform, cannot_script
 from pixelpipe.transforms.eager.canvas import Canvas
 from pixelpipe.transforms.foreign import name_of
 from pixelpipe.transforms.fused.canvas import BatchCanvas
 from pixelpipe.transforms.scripting import Column
+from pixelpipe.transforms.snapshot import Snapshot, places_in
 from pixelpipe.types import Ints
 
 
@@ -79,6 +79,7 @@ class Pipeline(Transform):
         """None if the whole pipeline has to run as it is."""
         if not self._reading.snapshot.is_current():
             self._reading = self._read()
+            self.settings = self._reading.snapshot
         return self._reading.schedule
 
     def description(self) -> object:
@@ -90,7 +91,7 @@ class Pipeline(Transform):
         return [versions, repr(self._pipeline), schedule.tree, schedule.rules]
 
     def _read(self) -> _Reading:
-        snapshot = Snapshot(self._pipeline)
+        snapshot = Snapshot(places_in(self._pipeline, partial(descends_from, "albumentations")))
         try:
             schedule = Schedule(self._pipeline) if albumentations.can_convert() else None
         except (NoCounterpart, AttributeError, IndexError, TypeError):  # as from a container with odd members
