@@ -51,6 +51,15 @@ def frame(level):
     return pytest.importorskip("pandas").DataFrame({"name": ["a"] * 999, "level": np.eye(999)[500] * level})
 
 
+def series(level):
+    return pytest.importorskip("pandas").Series([5], index=[level])
+
+
+def splits(level):
+    train, test = [1], [2]
+    return {"train": train, "test": test, "chosen": train if level == 1 else test}
+
+
 HELD = {
     "number": (lambda level: level, lambda held: held),
     "dict": (lambda level: {"fold": {"level": level}}, lambda held: held["fold"]["level"]),
@@ -60,6 +69,9 @@ HELD = {
     "long array": (lambda level: np.eye(1, 5000, 2501)[0] * level, np.max),
     "tensor": (lambda level: torch.eye(70)[:, 35] * level, torch.max),
     "frame": (frame, lambda held: held["level"].max()),
+    "frame's index": (series, lambda held: held.index[0]),
+    "one of its own lists": (splits, lambda held: held["chosen"][0]),
+    "PIL image": (lambda level: Image.new("L", (3, 2), level), lambda held: held.getpixel((0, 0))),
     "closure": (lambda level: lambda: level, lambda held: held()),
     "our transform": (lambda level: T.Compose([T.CenterCrop(level)]), lambda held: held.transforms[0].size[0]),
 }

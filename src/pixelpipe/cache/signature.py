@@ -93,12 +93,15 @@ def _settings(value: object) -> dict[str, object]:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
     kind, left_out = type(value), _OF_EVERY_STAGE if isinstance(value, Stage) else _OF_EVERY_MODULE
-    slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if name[:2] != "__"]
     return {
         name: getattr(value, name, None)
-        for name in [*getattr(value, "__dict__", ()), *slots]
+        for name in [*getattr(value, "__dict__", ()), *slot_names(kind)]
         if name not in left_out and not isinstance(getattr(kind, name, None), functools.cached_property)
     }
+
+
+def slot_names(kind: type) -> list[str]:
+    return [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if name[:2] != "__"]
 
 
 def _digest(data: bytes) -> str:

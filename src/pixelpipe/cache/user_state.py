@@ -16,9 +16,10 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice
 
 import numpy as np
+import PIL.Image
 import torch
 
-from pixelpipe.cache.signature import CONSTANTS, Signature, is_ours, plain_repr
+from pixelpipe.cache.signature import CONSTANTS, Signature, is_ours, plain_repr, slot_names
 from pixelpipe.stages.base import Stage
 from pixelpipe.transforms.snapshot import Snapshot
 from pixelpipe.types import Array
@@ -106,16 +107,20 @@ class _Walk:
         self.hash = hashlib.sha256()
         self.watched: list[Collection[object]] = []
         self._room = _MOST_WATCHED
-        self._seen: dict[int, object] = {}  # it holds them, so that no id is used again
+        self._seen: dict[int, int] = {}  # each object's place in `_visited`, by its id
+        self._visited: list[object] = []  # it holds them, so that no id is used again
 
     def visit(self, value: object, depth: int) -> None:
         if isinstance(value, CONSTANTS):
             return self._add(repr(value))
         self._add(type(value).__qualname__)
-        if not depth or id(value) in self._seen:
+        if id(value) in self._seen:
+            return self._add(f"as number {self._seen[id(value)]}")
+        if not depth:
             return None
         if not isinstance(value, tuple):  # equal ones may or may not be one object
-            self._seen[id(value)] = value
+            self._seen[id(value)] = len(self._visited)
+            self._visited.append(value)
         for part in self._parts(value):
             self.visit(part, depth - 1)
 
@@ -148,14 +153,16 @@ class _Walk:
                 self._watch(variables := _Variables(value))
                 yield from (*variables, value.__defaults__, value.__kwdefaults__)
         elif hasattr(type(value), "iloc"):  # pandas
-            yield value.to_numpy()  # type: ignore[attr-defined]
+            yield from (part.to_numpy() for part in (value, *getattr(value, "axes", ())))  # type: ignore[union-attr]
+        elif type(value) is PIL.Image.Image:  # which has no file
+            with suppress(ValueError):  # which a closed one raises
+                yield from (value.mode, value.size, value.getpalette(None), hashlib.sha256(value.tobytes()).digest())
         else:
             yield from self._of_object(value)
 
     def _of_object(self, value: object) -> Iterator[object]:
         kind = type(value)
-        slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if name[:2] != "__"]
-        yield [getattr(value, name, None) for name in slots]
+        yield [getattr(value, name, None) for name in slot_names(kind)]
         attributes = getattr(value, "__dict__", None)
         if is_ours(kind) and isinstance(value, torch.nn.Module | Stage):  # whose caches fill as it runs
             for part in value.modules() if isinstance(value, torch.nn.Module) else ():
