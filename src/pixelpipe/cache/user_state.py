@@ -153,7 +153,7 @@ class _Walk:
                 self._watch(variables := _Variables(value))
                 yield from (*variables, value.__defaults__, value.__kwdefaults__)
         elif hasattr(type(value), "iloc"):  # pandas
-            yield from (part.to_numpy() for part in (value, *getattr(value, "axes", ())))  # type: ignore[union-attr]
+            yield from (part.to_numpy() for part in (value, *getattr(value, "axes", ())))  # type: ignore[attr-defined]
         elif type(value) is PIL.Image.Image:  # which has no file
             with suppress(ValueError):  # which a closed one raises
                 yield from (value.mode, value.size, value.getpalette(None), hashlib.sha256(value.tobytes()).digest())

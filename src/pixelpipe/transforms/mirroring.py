@@ -1,8 +1,8 @@
 """Swaps a dataset's left and right keypoints when an image is mirrored.
 
-The pairing travels with the declared kinds, which reach every canvas, stage and cache key, under a name that is no field's.
-It is text, as kinds are: for each keypoint, the number of its mirror image, such as "0 2 1". "?" means that the
-samples do not all have the same pairs.
+The pairing travels with the declared kinds, which reach every canvas, stage and cache key, under a name that is no
+field's. It is text, as kinds are: for each keypoint, the number of its mirror image, such as "0 2 1". "?" means that
+the samples do not all have the same pairs.
 """
 
 from collections.abc import Sequence
