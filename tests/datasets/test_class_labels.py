@@ -105,6 +105,32 @@ def test_splits_that_share_no_class_or_agree_on_all_that_they_share_are_read(tmp
     assert labels(READERS[reader](tmp_path / "val")) == list(range(len(val)))
 
 
+CELLS = {
+    "label": lambda name: {"label": name},
+    "list of labels": lambda name: {"label": [name]},
+    "objects": lambda name: {"objects": [{"bbox": [1, 1, 4, 4], "category": name}]},
+}
+TABLES = {
+    "json": lambda frame: frame.to_json(orient="records"),
+    "jsonl": lambda frame: frame.to_json(orient="records", lines=True),
+    "csv": lambda frame: frame.to_csv(index=False),
+    "parquet": lambda frame: frame.to_parquet(),
+}
+
+
+@pytest.mark.parametrize("extension", TABLES)
+@pytest.mark.parametrize("cell", CELLS)
+def test_tables_of_every_format_are_compared_with_their_training_table(tmp_path, cell, extension):
+    pd, _ = map(pytest.importorskip, ["pandas", "pyarrow"])
+    classes = {"train": ["ant", "bee", "fox"], "val": ["ant", "fox"], "test": ["ant", "bee"]}
+    for split, names in classes.items():
+        frame = pd.DataFrame([{"file_name": "0.jpg", **CELLS[cell](name)} for name in names])
+        write_tree(tmp_path, {"0.jpg": PHOTO, f"{split}.{extension}": TABLES[extension](frame)})
+    with pytest.raises(ValueError, match=r"'bee'.* categories="):
+        pp.folder(tmp_path, metadata=f"val.{extension}")
+    assert pp.folder(tmp_path, metadata=f"test.{extension}").categories == ["ant", "bee"]
+
+
 def test_a_training_set_of_good_parts_alone_does_not_number_the_defects(tmp_path):
     write_tree(tmp_path, splits("folder", ["good"], ["bent", "good"]))
     assert labels(pp.folder(tmp_path / "val")) == [0, 1]

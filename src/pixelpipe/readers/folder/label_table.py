@@ -47,7 +47,7 @@ class LabelTable:
         self.columns: dict[str, Values] = {}
         self.doubts: list[str] = []
         self.delimiter = ""  # if it is a CSV file
-        self.named_by: tuple[str, int] | None = None  # the header and the position of a column of one class name a row
+        self.class_column: tuple[str, int] | None = None  # the header and position of the column that names classes
 
     @property
     def found(self) -> Ints:
@@ -185,7 +185,7 @@ def label_by_table(
         categories = categories or (sorted(classes, key=int) if all(map(str.isdecimal, classes)) else classes)
         sheet, found = replace(sheet, file=0, rows=_one_hot(sheet, found)), 1
     else:
-        table.named_by = cell(sheet.header, found), found
+        table.class_column = cell(sheet.header, found), found
     (texts,) = table.read_rows(sheet, [found], strict=found == len(sheet.header) - 1)
     for text in dict.fromkeys(texts):
         if "\n" in text or "\r" in text:

@@ -259,6 +259,7 @@ def _add_labels(contents: FolderContents, table: LabelTable, rows: Ints, choice:
     name = _usual_title(table, LABEL) if choice is None else _title(table, choice)
     if (values := table.columns.pop(name, None)) is None:
         return
+    table.class_column = name, table.header.index(name)
     if isinstance(values, np.ndarray) and (values.ndim > 1 or values.dtype.kind != "i" or values.min() < 0):
         for row in np.flatnonzero(np.isnan(values).reshape(len(values), -1).any(1)).tolist():
             table.refuse_unlabelled(row, name)
@@ -266,7 +267,7 @@ def _add_labels(contents: FolderContents, table: LabelTable, rows: Ints, choice:
     elif isinstance(values, np.ndarray) or not any(isinstance(value, list) for value in values):
         values = values.tolist() if isinstance(values, np.ndarray) else values
         labels, contents.categories = table.class_numbers(values, contents.categories, name)
-        contents.labels, table.named_by = labels[rows], (name, table.header.index(name))
+        contents.labels = labels[rows]
     else:
         groups = [value if isinstance(value, list) else [] if value in (None, "") else [value] for value in values]
         owners = np.arange(len(groups)).repeat(list(map(len, groups)))

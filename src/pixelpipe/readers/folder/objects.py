@@ -44,6 +44,8 @@ def add_objects(contents: FolderContents, table: LabelTable, rows: Ints, boxes: 
         for field, values in lists.items()
     }
     if "labels" in lists:
+        if contents.categories is None:
+            table.class_column = column, table.header.index(column)
         row_of = np.arange(len(counts)).repeat(counts).item
         fields["labels"], contents.categories = table.class_numbers(
             lists["labels"], contents.categories, "class", row_of
