@@ -27,6 +27,7 @@ from pixelpipe.image.errors import DecodeError, name_of
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
+from pixelpipe.transforms.mirroring import MIRRORED
 from pixelpipe.types import Array
 
 _SIGNATURES = {b"\xff\xd8": "jpg", b"\x89PNG": "png"}
@@ -87,7 +88,7 @@ class PackingRecord:
         colors, depths = ({each[part] for each in self._decodings} for part in range(2))
         color = "RGB" if not colors else colors.pop() if len(colors) == 1 else None
         decode = {"color": color, "bits": None} if None in depths else {} if color == "RGB" else {"color": color}
-        return Packing(self._members, decode, self._declared.get("__mirrored__", ""))
+        return Packing(self._members, decode, self._declared.get(MIRRORED, ""))
 
     def add(self, notes: Iterable[MemberNote]) -> None:
         for extension, _, field, type, decoding in notes:

@@ -9,9 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from pixelpipe.formats.text import lines
-from pixelpipe.image.palette import Colour, Colours, LabelMap, Palette, stored_values
-
-__all__ = ["Colour", "Palette", "PaletteLike", "read_label_map", "stored_values"]
+from pixelpipe.image.palette import Colours, LabelMap
 
 PaletteLike: TypeAlias = Colours | str | os.PathLike[str]
 

@@ -19,12 +19,13 @@ from pixelpipe.formats.spelling import check_spelling, composed, labels_by_name
 from pixelpipe.image.decoder import Decoder
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.options import Bits
+from pixelpipe.image.palette import Colour, Palette
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.annotations import ImageAnnotations, LabelledSize
 from pixelpipe.readers.options import Decoding, category_names, closest
 from pixelpipe.readers.other_splits import check_shared_labels, training_twins
-from pixelpipe.readers.palette import Colour, Palette, read_label_map
+from pixelpipe.readers.palette import read_label_map
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import annotated_rows
 from pixelpipe.sources.files.names import Names

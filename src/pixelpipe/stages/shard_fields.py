@@ -17,6 +17,7 @@ from pixelpipe.fields import Schema
 from pixelpipe.formats.shard_fields import Member, Packing
 from pixelpipe.image.errors import blaming
 from pixelpipe.stages.rename import Rename
+from pixelpipe.transforms.mirroring import MIRRORED
 
 MembersByExtension = Mapping[str, Member]
 
@@ -51,7 +52,7 @@ def restoring(schema: Schema, packing: Packing) -> tuple[Rename | None, MembersB
     for name, member in changed.items():
         names.setdefault(member.field, []).append(name)
     kinds = {member.field: member.kind for member in changed.values() if member.kind}
-    kinds |= {"__mirrored__": packing.mirrored} if packing.mirrored else {}
+    kinds |= {MIRRORED: packing.mirrored} if packing.mirrored else {}
     casts = {name: partial(_as_written, member.type) for name, member in changed.items() if member.type}
     stage = _Recast(schema, {field: ";".join(old) for field, old in names.items()}, kinds, casts) if names else None
     return stage, {name: member for name, member in changed.items() if name != member.field}

@@ -15,6 +15,7 @@ from pixelpipe.fields import IMAGE, KEY, LABEL
 from pixelpipe.formats.problems import refuse
 from pixelpipe.formats.spelling import composed
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
+from pixelpipe.image.palette import Palette, stored_values
 from pixelpipe.readers.folder.class_folders import class_folders, label_by_folder, looks_classified
 from pixelpipe.readers.folder.csv_sheet import Choice
 from pixelpipe.readers.folder.label_table import LabelTable, label_by_table
@@ -23,7 +24,8 @@ from pixelpipe.readers.folder.pairing import Partners
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.folder.training_table import check_training_table
 from pixelpipe.readers.other_splits import training_classes
-from pixelpipe.readers.palette import Palette, PaletteLike, read_label_map, stored_values
+from pixelpipe.readers.palette import PaletteLike, read_label_map
+from pixelpipe.sources.class_names import LABEL_FIELDS
 from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.sizes import current_sizes
@@ -140,7 +142,7 @@ class FolderBuilder:
         add_fields(contents, table, table.found, self.label_column, BoxOptions(self.box_format, self.exif))
         if self.categories is None:
             check_training_table(table, contents.categories)
-        unlabelled = contents.labels is None and {LABEL, "labels"}.isdisjoint(contents.columns)
+        unlabelled = contents.labels is None and contents.columns.keys().isdisjoint(LABEL_FIELDS)
         listed = tree.where(np.bincount(table.images[table.found], minlength=len(tree)) > 0)
         if self.labels is None and unlabelled and self._has_classes(listed) and not listed.folders.get(()):
             whole = tree if self.categories is None else listed
