@@ -5,7 +5,6 @@
 
 import os
 import random
-from collections import Counter
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -92,9 +91,7 @@ def check_against_lists(case, options, in_order, epochs):
         if (case.ends_early and not (in_order and alone)) or (case.period > 1 and (in_lanes or not in_order)):
             assert case.stream or case.has_bad or len(labels) == len(rows)
             continue
-        if case.has_bad:  # a batch of only bad samples is given one good one, so that its rank still takes that step
-            assert not Counter(good) - Counter(labels) and len(labels) <= len(rows)
-        elif in_order and (alone or not case.stream):
+        if in_order and (alone or not case.stream):
             assert labels == good
         else:
             assert sorted(labels) == sorted(good)

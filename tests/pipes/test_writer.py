@@ -148,12 +148,8 @@ def test_batches_are_not_written_as_samples(tmp_path):
         with pytest.raises(TypeError, match="batch"):
             pp.write_shards(batches, tmp_path / "%d.tar")
     unbatched = torch.utils.data.DataLoader(pipe, None)
-    assert [sample["label"] for sample in pp.webdataset(pp.write_shards(unbatched, tmp_path / "%d.tar"))] == [
-        0,
-        1,
-        2,
-        3,
-    ]
+    written = pp.webdataset(pp.write_shards(unbatched, tmp_path / "%d.tar"))
+    assert [sample["label"] for sample in written] == [0, 1, 2, 3]
 
 
 def test_shards_with_odd_names_are_found_through_a_remote_index(tmp_path, server):  # noqa: F811

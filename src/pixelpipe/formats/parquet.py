@@ -164,7 +164,7 @@ class OpenParquet:
             raise too_large
         reader, step, row = self._plain, min(max(_BATCH_BYTES * rows // max(claimed, 1), 1), _BATCH_ROWS), 0
         if step > _SAFE_ROWS and (largest := self._largest_row(leaf, step)) * step > 16 * _BATCH_BYTES:
-            if keep_dictionaries and (coded := _coded(chunks)):
+            if keep_dictionaries and (coded := _dictionary_columns(chunks)):
                 reader, step = self._reader(coded), rows  # each batch would have its own copy of the dictionary
             else:
                 step = max(_BATCH_BYTES // largest, 1)
@@ -188,10 +188,10 @@ class OpenParquet:
         for group in range(self.footer.metadata.num_row_groups):
             chunks, rows = self.footer.chunks(leaf, group), self.footer.metadata.row_group(group).num_rows
             values = sum(chunk.num_values for chunk in chunks) / max(rows, 1)
-            sizes = [chunk.total_uncompressed_size for chunk in chunks if _coded([chunk])]
+            sizes = [chunk.total_uncompressed_size for chunk in chunks if _dictionary_columns([chunk])]
             longest = 8
             if max(sizes, default=0) * values * min(step, rows) > 16 * _BATCH_BYTES:
-                reader = reader or self._reader(_coded(self.footer.chunks(leaf)))
+                reader = reader or self._reader(_dictionary_columns(self.footer.chunks(leaf)))
                 with self._blaming(leaf, row, row + rows):
                     first = next(reader.iter_batches(1, [group], [leaf], use_threads=False), None)
                     longest = max(longest, 0 if first is None else _longest_value(first.column(0)))
@@ -202,7 +202,7 @@ class OpenParquet:
         return _blaming(f"{self.footer.name} is damaged in the column {leaf!r}, between row {row} and row {end - 1}")
 
 
-def _coded(chunks: list[Any]) -> list[str]:
+def _dictionary_columns(chunks: list[Any]) -> list[str]:
     """The stored columns of text or bytes that have a dictionary."""
     return sorted({c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page})
 

@@ -28,5 +28,5 @@ def collecting() -> Iterator[list[str]]:
 
 
 def is_collecting() -> bool:
-    """If so, nothing that is parsed may be stored, since a pipe that found it later would miss its problems."""
+    """Whether problems are being collected. Nothing parsed is stored then, or a later pipe would miss its problems."""
     return _COLLECTED.get() is not None

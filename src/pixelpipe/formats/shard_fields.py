@@ -53,13 +53,13 @@ class Packing:
             members = {name: Member(**member) for name, member in record["members"].items()}
             decode = {name: record["decode"][name] for name in ("color", "bits") if name in record["decode"]}
             if all(type(each.field) is str and _TYPE.fullmatch(each.type or "tensor") for each in members.values()):
-                return Packing(members, decode, _mirrored(record.get("mirrored", "")))
+                return Packing(members, decode, _checked_mirror(record.get("mirrored", "")))
         except (TypeError, KeyError, AttributeError, ValueError):
             pass
         raise ValueError(f'the "pixelpipe" record in {index} is damaged: remove it, or write the shards again')
 
 
-def _mirrored(text: str) -> str:
+def _checked_mirror(text: str) -> str:
     if text not in ("", "?") and sorted(order := list(map(int, text.split(" ")))) != list(range(len(order))):
         raise ValueError(text)
     return text

@@ -20,8 +20,8 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def plain(name: str) -> str:
-    """A name without what a slip of the hand may change, or what cannot be seen: `Hot_dog.` is `hot dog`."""
+def normalised(name: str) -> str:
+    """A name with its case, spacing and stray punctuation evened out: `Hot_dog.` becomes `hot dog`."""
     text = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     if not text.replace(" ", "").isalnum():
         text = _BETWEEN_WORDS.sub(" ", "".join(filter(str.isprintable, text))).rstrip(".,;").strip('"')
@@ -29,11 +29,11 @@ def plain(name: str) -> str:
 
 
 def spelled_twice(names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """The pairs of names that have one `plain` form, other than ImageNet's own."""
+    """The pairs of names that have one `normalised` form, other than ImageNet's own."""
     seen: dict[str, str] = {}
     homonyms = []
     for name in names:
-        if (form := plain(name)) not in seen:
+        if (form := normalised(name)) not in seen:
             seen[form] = name
         elif form in _HOMONYMS:
             homonyms.append((seen[form], name))
@@ -52,13 +52,16 @@ def check_spelling(names: Iterable[str], where: str, fix: str = "") -> None:
 
 
 def labels_by_name(names: Collection[str], categories: Sequence[str]) -> dict[str, int]:
-    """The labels of those of a set's class names that `categories` has, or of which it has the set's other spelling."""
+    """The label of each of a set's class names in `categories`. Names that it lacks are left out.
+
+    If the set has both `cat` and `Cat`, and `categories` has only one of them, both get that label.
+    """
     places = {composed(name): label for label, name in enumerate(categories)}
     labels = {name: places[composed(name)] for name in names if composed(name) in places}
     if len(labels) < len(names):
-        twins: dict[str, set[int]] = {}
+        by_form: dict[str, set[int]] = {}
         for name, label in labels.items():
-            twins.setdefault(plain(name), set()).add(label)
+            by_form.setdefault(normalised(name), set()).add(label)
         others = [name for name in names if name not in labels and len(name) > 1]
-        labels |= {name: min(found) for name in others if len(found := twins.get(plain(name), set())) == 1}
+        labels |= {name: min(found) for name in others if len(found := by_form.get(normalised(name), set())) == 1}
     return labels

@@ -66,10 +66,11 @@ def load(path: Path, stamp: object) -> Table | None:
 
 
 def _is_intact(file: IO[bytes], crc: bytes) -> bool:
-    """Summing a large file takes fifty times as long as mapping it, so that is done once, until it is written to.
+    """Whether the file matches its CRC. A large one is checked only once, until it is written to.
 
-    One that passes gets a mark that any write destroys: the microseconds of its mtime are set from its CRC. They are
-    never 0, which a copy or a disk with coarse times would give to any file.
+    Checking it takes fifty times as long as mapping it. So one that passes gets a mark that any write destroys: the
+    microseconds of its mtime are set from its CRC. They are never 0, which a copy or a disk with coarse times would
+    give to any file.
     """
     status, mark = os.fstat(file.fileno()), (int.from_bytes(crc, "little") % 999_999 + 1) * 1000
     seconds, fraction = divmod(status.st_mtime_ns, 10**9)

@@ -17,7 +17,7 @@ from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.listing import ArchiveError
 from pixelpipe.formats.npy import read_npy
 from pixelpipe.formats.table import Table, pack_names
-from pixelpipe.storage.paths import marked
+from pixelpipe.storage.paths import mark_paths
 
 
 def _text(data: bytes) -> str:
@@ -42,9 +42,9 @@ def _arrays(data: bytes) -> dict[str, NDArray[np.generic] | bytes]:
 
 
 _DECODERS: dict[str, Callable[[bytes], object]] = {
-    "txt": lambda data: marked(_text(data), "", "a shard"),
+    "txt": lambda data: mark_paths(_text(data), "", "a shard"),
     "cls": lambda data: int(_text(data)),
-    "json": lambda data: marked(json.loads(data), "", "a shard"),
+    "json": lambda data: mark_paths(json.loads(data), "", "a shard"),
     "npy": _array,
     "npz": _arrays,
 }

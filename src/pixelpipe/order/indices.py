@@ -13,7 +13,7 @@ _COUNTING = np.frombuffer(_COUNTING_BYTES, np.int64)
 
 
 def span(start: int, stop: int) -> Ints:
-    """It must not be written to."""
+    """`np.arange(start, stop)`, which may be a read-only view."""
     if 0 <= start <= stop <= len(_COUNTING):
         return _COUNTING[start:stop]
     return _COUNTING[: stop - start] + start if 0 <= stop - start <= len(_COUNTING) else np.arange(start, stop)

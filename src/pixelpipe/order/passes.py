@@ -15,7 +15,7 @@ _SEEDS, _NUMBERS = _NUMBER // _SEED, (1 << 63) // _NUMBER
 
 
 def pass_offset(number: int, seed: int | None) -> int:
-    """With no seed, a mixture's parts stay in order."""
+    """The offset that marks an index as being for this pass. With no seed, a mixture's parts stay in order."""
     short_seed = 0 if seed is None else 1 + derive(seed, "pass") % (_SEEDS - 1)
     return number % _NUMBERS * _NUMBER + short_seed * _SEED
 

@@ -15,23 +15,21 @@ from pixelpipe.stages.rename import Rename
 
 
 class Classes(NamedTuple):
-    """`names` are those of the numbers in `fields`, before the user's `maps` of those fields. They are the whole pipe's
-    categories unless they are `partial`: those of only some of its parts. A table may have other names for
-    each field, and then `names` are chosen from `by_field`."""
+    """A pipe's class names, and the fields whose numbers they name."""
 
-    names: Sequence[str] | None = None
+    names: Sequence[str] | None = None  # as they were before any of the `maps`
     fields: frozenset[str] = frozenset({*LABEL_FIELDS, "segmentation"})
-    maps: tuple[object, ...] = ()
-    partial: bool = False
-    by_field: ClassNames | None = None
+    maps: tuple[object, ...] = ()  # the user's functions that have been applied to those fields
+    partial: bool = False  # whether only some of the pipe's parts have names, so that it has no `categories`
+    by_field: ClassNames | None = None  # a table's names for each field, from which `names` are chosen
 
     def after(self, stage: Stage) -> Classes:
         if self.by_field:
             by_field = after_stage(self.by_field, stage)
-            return self._following(stage)._replace(names=categories_in(by_field), by_field=by_field)
-        return self._following(stage)
+            return self._tracking_fields(stage)._replace(names=categories_in(by_field), by_field=by_field)
+        return self._tracking_fields(stage)
 
-    def _following(self, stage: Stage) -> Classes:
+    def _tracking_fields(self, stage: Stage) -> Classes:
         if isinstance(stage, Map) and stage.field in self.fields:
             return self._replace(maps=(*self.maps, stage.fn))
         if isinstance(stage, Rename):
@@ -41,8 +39,10 @@ class Classes(NamedTuple):
 
 
 def joined_classes(parts: Sequence[Classes], schemas: Sequence[Schema]) -> Classes:
-    """Refuses parts that still have their labels, and name one of them differently. Where the user has mapped one
-    part's labels otherwise than another's, nothing is known of how they compare."""
+    """The classes of a sum or a mixture. Parts that give one label different names are refused.
+
+    Two parts are compared only if they share a field of labels, and the user has mapped it alike in both.
+    """
     named = [(part, schema) for part, schema in zip(parts, schemas, strict=True) if part.names is not None]
     fields = frozenset().union(*(part.fields for part in parts))
     if not named:

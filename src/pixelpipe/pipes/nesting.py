@@ -16,9 +16,9 @@ _DEEPEST = 80  # so that pickling, which takes the most calls for each level, st
 
 
 def shallow(node: Node) -> Node:
-    """The same samples. An indexed pipe keeps its order and its fingerprint too."""
+    """Flattens a deeply nested pipe into one of the same samples. An indexed pipe keeps its order and fingerprint."""
     source = node.source
-    if node.depth > _DEEP and isinstance(source, Source) and _opens(Node(source)):
+    if node.depth > _DEEP and isinstance(source, Source) and _can_flatten(Node(source)):
         node = node.on(_Flattened(source))
     elif node.depth > _DEEPEST and isinstance(source, Stream):
         node = node.on(_flat_stream(source))
@@ -46,7 +46,7 @@ class _Flattened(Selected):
         return self._fingerprint
 
 
-def _opens(node: Node) -> bool:
+def _can_flatten(node: Node) -> bool:
     """Whether its stages and its choice of samples can be handed down to its parts."""
     source = node.source
     holds_mixture = not source.forwards_passes and any(inner.advances for inner in source.nodes)
@@ -57,7 +57,7 @@ def _opens(node: Node) -> bool:
 def _leaves(node: Node) -> tuple[list[Node], Ints]:
     """Its parts, each with all the stages that follow it, and the index of each of its samples in their sum."""
     source = node.source
-    if not _opens(node):
+    if not _can_flatten(node):
         return [node], np.arange(len(node))
     leaves, indices, first = list[Node](), list[Ints](), 0
     for inner in source.nodes:
@@ -80,6 +80,6 @@ def _flat_stream(stream: Stream) -> Stream:
 
 
 def _chained(node: Node) -> list[Node]:
-    if not (isinstance(node.source, Chained) and _opens(node)):
+    if not (isinstance(node.source, Chained) and _can_flatten(node)):
         return [node]
     return [Node(leaf.source, (*leaf.stages, *node.stages)) for inner in node.source.nodes for leaf in _chained(inner)]

@@ -50,7 +50,7 @@ from pixelpipe.sources.streams import Chained, Groups, Prefix, Shuffled
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.declare import Declare
 from pixelpipe.stages.decode import Decode
-from pixelpipe.stages.file_checks import FileChecks, MarksFiles
+from pixelpipe.stages.file_checks import FileCheckingStage, FileChecks
 from pixelpipe.stages.filter import Filter
 from pixelpipe.stages.flat_map import FlatMap
 from pixelpipe.stages.map import Map
@@ -498,7 +498,7 @@ class Pipe(IterableDataset[Any]):
         return holds_mixture(self._node)
 
     def _check_caller(self) -> None:
-        """Indexing and iterating give a mixture's first epoch. That is wrong only for a caller that has epochs."""
+        """Refuses a loader that indexes or iterates a mixture, since that gives only its first epoch."""
         if self._holds_mixture and any(frames_in(*_LOADERS)):
             require_every_epoch(self._node, _AS_DATASET)
 
@@ -527,10 +527,10 @@ class Pipe(IterableDataset[Any]):
         return self._of(self._node.on(source))
 
     def _then(self, stage: Stage, draws: bool = False) -> Pipe:
-        if isinstance(stage, MarksFiles):
-            is_near = self._indexed and not self._node.info.remote
+        if isinstance(stage, FileCheckingStage):
+            is_local = self._indexed and not self._node.info.remote
             stage.checks = FileChecks(
-                self._node if is_near else None, None if self._classes.partial else self._classes.names
+                self._node if is_local else None, None if self._classes.partial else self._classes.names
             )
         pipe = self._of(extended(self._node, stage))
         pipe._calls = max(self._calls, stage.number)

@@ -61,7 +61,8 @@ class Layout:
         if key in self._keys:  # a.jpg and a.png, say, which readers would merge
             key = next(free for n in count(self._number) if (free := f"{key}_{n}") not in self._keys)
         size = sum(
-            (BLOCK if _is_short(key, one) else len(member_header(key, one))) + padded(one.size) for one in members
+            (BLOCK if _has_simple_header(key, one) else len(member_header(key, one))) + padded(one.size)
+            for one in members
         )
         is_full = len(self._keys) == self._limits.samples or self._size + size + len(END) > self._limits.size
         if has_ended := is_full and bool(self._keys):
@@ -75,14 +76,14 @@ def padded(size: int) -> int:
     return size + -size % BLOCK
 
 
-def _is_short(key: str, member: MemberNote) -> bool:
+def _has_simple_header(key: str, member: MemberNote) -> bool:
     name = f"{key}.{member.extension}"
     return len(name) <= _NAME.stop and name.isascii() and member.size < 8**11
 
 
 def member_header(key: str, member: MemberNote) -> bytes:
     name = f"{key}.{member.extension}"
-    if _is_short(key, member):  # tarfile would take ten times as long, and hold the GIL
+    if _has_simple_header(key, member):  # tarfile would take ten times as long, and hold the GIL
         block, text, size = bytearray(_BLANK), name.encode(), b"%011o" % member.size
         block[: len(text)], block[_SIZE], block[_CHECKSUM] = text, size, b"%06o" % (_BLANK_SUM + sum(text + size))
         return bytes(block)
@@ -96,7 +97,7 @@ def member_header(key: str, member: MemberNote) -> bytes:
 
 
 class ShardFile:
-    """The same samples always give the same bytes. It goes on after the first `keep` bytes that the file has."""
+    """Writes one shard, after the first `keep` bytes that the file has. The same samples always give the same bytes."""
 
     def __init__(self, path: Path, keep: int = 0) -> None:
         self._file = open(path, "r+b" if keep else "w+b")  # noqa: SIM115
@@ -112,7 +113,7 @@ class ShardFile:
             self.write(member_header(key, member), data, bytes(-len(data) % BLOCK))
 
     def write(self, *parts: bytes) -> None:
-        """Hashing and writing each let go of the GIL, which is slow to get back, so they take large blocks."""
+        """Buffers them, since hashing and writing each let go of the GIL, which is slow to get back."""
         self._waiting += parts
         self._buffered += sum(map(len, parts))
         if self._buffered >= _BUFFERED:

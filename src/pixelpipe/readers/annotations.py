@@ -142,7 +142,7 @@ class ImageAnnotations:
                 f"it is {_size(sizes[image])}, but has a box at {objects.boxes[row].tolist()}"
             )
         what = f"{len(outside):,} box(es) in {images.path} lie outside their image"
-        if len(outside) > max(1, len(objects.boxes) // 10):  # which is no slip, so the others are wrong too
+        if len(outside) > max(1, len(objects.boxes) // 10):  # too many for slips, so all the boxes are suspect
             refuse(
                 f"{what}, as in {': '.join(next(iter(causes.items())))}; if the images were resized, record the size "
                 "that they were labelled at, and give labelled_size='recorded'"
@@ -180,9 +180,9 @@ class ImageAnnotations:
         return turned, sizes
 
     def _fit(self, images: Tree, sizes: Ints, labelled_size: LabelledSize, has_masks: bool) -> dict[str, Column]:
-        """Settles the images whose size is not the recorded one: either they were resized, or the record is wrong.
+        """Scales, keeps or refuses the annotations of images that lack their recorded size, as `labelled_size` says.
 
-        It gives the columns that then replace the objects' own.
+        It returns the columns that then replace the objects' own.
         """
         labelled = self.objects.sizes
         if not (wrong := (labelled != sizes).any(1) & sizes.all(1)).any():

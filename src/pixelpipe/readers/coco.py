@@ -176,10 +176,10 @@ def _annotations(document: Record, name: str) -> ImageAnnotations:
         outlines=outlines,
     )
     drawn_upright = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
-    return ImageAnnotations(files, objects, ids, [], drawn_upright, _mirrored(categories, fields))
+    return ImageAnnotations(files, objects, ids, [], drawn_upright, _mirror_pairs(categories, fields))
 
 
-def _mirrored(categories: list[Record], fields: dict[str, Values]) -> str:
+def _mirror_pairs(categories: list[Record], fields: dict[str, Values]) -> str:
     """The left and right pairs among the names of the keypoints, for the classes that have any labelled."""
     if not isinstance(points := fields.get("keypoints"), np.ndarray):
         return ""

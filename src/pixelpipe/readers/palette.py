@@ -43,7 +43,7 @@ class _Row(NamedTuple):
 def read_label_map(data: bytes, name: str) -> LabelMap:
     """Each class's colour. Classes are numbered by a column of ids if there is one, and otherwise by their lines."""
     texts = [line for line in lines(data, name) if not _is_comment(line) and line.strip('",;')]
-    rows = list(_under_header(texts, name)) or [_plain_row(line, name) for line in texts if not _header(line)]
+    rows = list(_under_header(texts, name)) or [_plain_row(line, name) for line in texts if not _header_delimiter(line)]
     if not rows:
         raise ValueError(f"{name} lists no classes: give a line such as road:128,64,128 for each")
     colours = LabelMap()
@@ -92,8 +92,8 @@ def _role(title: str) -> str:
     return next((role for role, form in _COLUMNS.items() if letters and re.fullmatch(form, letters)), "other")
 
 
-def _header(line: str) -> str | None:
-    """What parts its cells, if this line names the columns of a colour."""
+def _header_delimiter(line: str) -> str | None:
+    """The line's delimiter, if it is a header that names the columns of a colour."""
     for delimiter in ",;\t: ":
         roles = set(map(_role, _cells(line, delimiter)))
         if len(roles) > 1 and (roles >= set("rgb") or "colour" in roles) and not re.search(r"\d\W+\d", line):
@@ -102,7 +102,9 @@ def _header(line: str) -> str | None:
 
 
 def _under_header(texts: list[str], name: str) -> Iterator[_Row]:
-    start, delimiter = next(((at, found) for at, line in enumerate(texts[:10]) if (found := _header(line))), (0, None))
+    start, delimiter = next(
+        ((at, found) for at, line in enumerate(texts[:10]) if (found := _header_delimiter(line))), (0, None)
+    )
     if delimiter is None:
         return
     titles = _cells(texts[start], delimiter)
@@ -130,7 +132,9 @@ def _under_header(texts: list[str], name: str) -> Iterator[_Row]:
         if not named or len(cells) <= max(named[0], *parts, *ids):
             raise _bad_line(line, name)
         colour = _colour(" ".join(cells[place] for place in parts))
-        yield _Row(line, cells[named[0]], colour, cells[ids[0]] or "none" if ids else None)
+        if ids and not cells[ids[0]]:
+            raise _bad_line(line, name)
+        yield _Row(line, cells[named[0]], colour, cells[ids[0]] if ids else None)
 
 
 def _colour(text: str) -> tuple[int, ...]:

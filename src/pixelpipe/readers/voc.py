@@ -24,7 +24,7 @@ from pixelpipe.image.pillow import PillowImage
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.annotations import ImageAnnotations, LabelledSize
 from pixelpipe.readers.options import Decoding, category_names, closest
-from pixelpipe.readers.other_splits import check_shared_labels, training_twins
+from pixelpipe.readers.other_splits import check_shared_labels, training_counterparts
 from pixelpipe.readers.palette import read_label_map
 from pixelpipe.sources.files.location import Location, locate
 from pixelpipe.sources.files.matching import annotated_rows
@@ -162,13 +162,13 @@ class VocLayout:
         if task == "segmentation" and not found and not re.search(r"VOC20\d\d/*$", f"{self.where}/{self.top}"):
             return None
         check_spelling(sorted(found), self.where)
-        for twin in filter(Location.is_folder, training_twins(place) if task == "detection" else ()):
-            theirs, is_whole = _class_sample(twin)
+        for other in filter(Location.is_folder, training_counterparts(place) if task == "detection" else ()):
+            theirs, is_whole = _class_sample(other)
             if is_whole and found <= theirs:
                 return _numbered(theirs)
             if not found.isdisjoint(theirs):
                 training = _numbered(theirs if is_whole else theirs | found)
-                check_shared_labels(found, _numbered(found), training, f"{self.where} and {twin}")
+                check_shared_labels(found, _numbered(found), training, f"{self.where} and {other}")
         return _numbered(found)
 
     def palette(self, masks: Tree, categories: Sequence[str]) -> Palette | None:

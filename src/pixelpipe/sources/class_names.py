@@ -17,13 +17,13 @@ LABEL_FIELDS = (LABEL, "labels")
 
 
 def categories_in(names: ClassNames) -> Sequence[str] | None:
-    """Those of the labels; or if there are no labels, those of the first field that has any."""
+    """The class names of the labels; or if there are no labels, those of the first field that has any."""
     labels = [names[field] for field in LABEL_FIELDS if field in names]
     return next(filter(None, labels or names.values()), None)
 
 
 def after_stage(names: ClassNames, stage: Stage) -> ClassNames:
-    """The same, for the fields that a stage gives."""
+    """The class names of each field once a stage has renamed, selected or rebuilt the fields."""
     if isinstance(stage, Rename):
         known = stage.schema.names
         olds = {

@@ -30,8 +30,10 @@ def refuse_first_epoch(cause: Cause, source: SourceBase) -> NoReturn:
 
 
 def require_every_epoch(node: Node, reader: Cause | None = None, chooser: Cause | None = None) -> None:
-    """`reader` knows of no epochs, and `chooser` is a stage that took its samples from the first. Neither is at fault
-    where `.take` has asked for just the first samples."""
+    """Refuses a pipe that would hold one of its mixtures to the first epoch, unless `.take` has asked for just that.
+
+    `reader` is a caller that knows of no epochs. `chooser` is a stage that took its samples from the first epoch.
+    """
     source = node.source
     if isinstance(source, Prefix) or (isinstance(source, Selected) and source.is_prefix):
         if not source.advances:

@@ -93,6 +93,7 @@ class ObjectTable:
     def _check_format(
         self, given: Boxes, box_format: str | None, centred: bool, measure: Measure | None, where: Where
     ) -> None:
+        """Refuses the set if a sample of its boxes contradicts their format. The arguments are those of `of`."""
         rows = np.arange(0, len(given), len(given) // _JUDGED + 1)
         if not len(rows := rows[np.isfinite(given[rows]).all((1, 2))]):
             return
@@ -198,7 +199,9 @@ def box_column(
         found, box_format = list(filter(has_boxes, ["boxes"])), box_format or "xyxy"
     elif objects in columns and has_boxes(objects):
         found = [objects]
-    elif (found := list(filter(has_boxes, columns if box_format else ()))) == [] and box_format:
+    elif box_format is None:
+        found = []
+    elif not (found := list(filter(has_boxes, columns))):
         raise ValueError(f"box_format= was given, but {table} has no boxes: their name is one of {', '.join(BOX_KEYS)}")
     if len(found) > 1:
         raise ValueError(f"{table} has boxes in each of {found}: write it again with one of them named objects")
@@ -206,7 +209,7 @@ def box_column(
 
 
 def bare_cell(column: str, cell: Json) -> dict[str, Json]:
-    """As objects, a cell that holds just a box, or a list of them."""
+    """Wraps a cell that holds just a box, or a list of them, as a cell of objects."""
     return {column: [cell] if isinstance(cell, list) and cell and not isinstance(cell[0], list) else cell}
 
 

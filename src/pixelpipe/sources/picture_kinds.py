@@ -10,7 +10,7 @@ _PHOTO = re.compile("masked|(?:instance|labell?ed|annotated)[-_ ]?(?:image|img|p
 
 
 def picture_kind(name: str) -> str:
-    """What files that go with the images are taken to be, unless the user declares it."""
+    """The kind of a field of image files, going by its name: `segmentation`, `map` or `image`."""
     if re.search("mask|seg|label|instance|annot|trimap", name, re.IGNORECASE) and not _PHOTO.search(name):
         return "segmentation"
     return "map" if is_depth(name) else "image"

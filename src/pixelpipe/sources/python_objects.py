@@ -58,7 +58,7 @@ def is_unpatched(dataset: object) -> bool:
 
 
 def is_defined_in(function: object, *packages: str) -> bool:
-    """It goes by the function's globals, since `functools.wraps` copies `__module__`."""
+    """Whether a function is from one of these packages. Its globals tell, as `functools.wraps` copies `__module__`."""
     return str(getattr(function, "__globals__", {}).get("__name__")).startswith(packages)
 
 

@@ -8,10 +8,10 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import as_kind
 from pixelpipe.fields import Schema, checked_kinds
-from pixelpipe.stages.file_checks import MarksFiles
+from pixelpipe.stages.file_checks import FileCheckingStage
 
 
-class Declare(MarksFiles):
+class Declare(FileCheckingStage):
     def __init__(self, schema: Schema, kinds: Mapping[str, str]) -> None:
         super().__init__(schema, f".declare({', '.join(f'{name}={kind!r}' for name, kind in kinds.items())})")
         self._kinds = checked_kinds(kinds)

@@ -25,7 +25,7 @@ from pixelpipe.image.decoder import ARRAY, ImageDecoder, decode_member
 from pixelpipe.image.errors import DecodeError, raise_if_environmental
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.read_ahead import read_together
-from pixelpipe.stages.file_checks import MarksFiles
+from pixelpipe.stages.file_checks import FileCheckingStage
 from pixelpipe.stages.image_paths import file_for, located, stands_for_file
 from pixelpipe.storage.streams import MemoryStream, Readable, read_all
 
@@ -33,7 +33,7 @@ _IMAGES = IMAGE_EXTENSIONS | {"img"}
 _PIXELS = (PIL.Image.Image, torch.Tensor, np.ndarray)
 
 
-class Decode(MarksFiles):
+class Decode(FileCheckingStage):
     def __init__(self, schema: Schema, decoder: ImageDecoder) -> None:
         super().__init__(schema, decoder.text)
         self.decoder = decoder

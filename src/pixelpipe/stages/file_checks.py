@@ -1,4 +1,4 @@
-"""The one place where a pipe's images and masks are judged as a set, whatever they were read from."""
+"""Checks a sample of a pipe's images and masks for faults of the whole set, such as lossy masks or lost depth."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Samples(Protocol):
     def read(self, indices: Ints, keys: Ints, context: Context) -> Chunk: ...
 
 
-class MarksFiles(Stage):
+class FileCheckingStage(Stage):
     """A stage that says how files are to be decoded, or as what kind. Its `run` ends with `check_files`."""
 
     @cached_property
@@ -61,7 +61,7 @@ class FileChecks:
         self._before = before
         self._categories = categories
         self._surveys: dict[str, surveys.Survey] = {}
-        self._changes: dict[str, Callable[[ImageDecoder], ImageDecoder] | None] = {}  # once a survey is done
+        self._decoder_changes: dict[str, Callable[[ImageDecoder], ImageDecoder] | None] = {}  # once a survey is done
         self._lock = threading.RLock()
         self._is_surveying = False
 
@@ -69,22 +69,22 @@ class FileChecks:
         return FileChecks, (self._before, self._categories)
 
     def check(self, stage: Stage, field: str, chunk: Chunk) -> None:
-        if field not in self._changes:
-            take_turn()  # or this thread might wait for one with the lock, while those that have one wait for the lock
+        if field not in self._decoder_changes:
+            take_turn()  # before the lock: waiting for a turn while holding it could deadlock
             with self._lock:
-                if field not in self._changes and not self._is_surveying:
+                if field not in self._decoder_changes and not self._is_surveying:
                     self._is_surveying = True
                     try:
                         self._survey(stage, field, chunk)
                     finally:
                         self._is_surveying = False
-        if change := self._changes.get(field):
+        if change := self._decoder_changes.get(field):
             chunk.columns[field] = _with_decoders(chunk.columns[field], change)
 
     def _survey(self, stage: Stage, field: str, chunk: Chunk) -> None:
         first = next(_files(chunk, field), None)
         if first is None or first.decoder is None or not first.decoder.may_misread(first.kind):
-            self._changes[field] = None
+            self._decoder_changes[field] = None
             return
         kind = first.kind
         if field not in self._surveys:
@@ -113,10 +113,10 @@ class FileChecks:
         if self._before is not None and not survey.is_done:
             survey.finish()
         if refusal := survey.refusal:
-            self._changes[field] = lambda decoder: decoder.refusing(kind, refusal)
+            self._decoder_changes[field] = lambda decoder: decoder.refusing(kind, refusal)
         elif survey.is_done:
             is_trusted = isinstance(survey, surveys.ImageSurvey) and survey.fills_its_depth
-            self._changes[field] = ImageDecoder.taking_dark_images if is_trusted else None
+            self._decoder_changes[field] = ImageDecoder.taking_dark_images if is_trusted else None
 
     def _classes(self, stage: Stage, field: str, chunk: Chunk) -> int:
         """How many categories there are, if they can only be this field's."""
@@ -126,7 +126,7 @@ class FileChecks:
         return len(self._categories or ()) if is_theirs else 0
 
     def _chunks(self, stage: Stage, field: str, chunk: Chunk) -> Iterator[Chunk]:
-        """The first samples lie together and cost little. Only a survey that has a doubt gets further."""
+        """The chunk in hand, then the first samples, which cost little, then samples from all over the set."""
         yield chunk
         if self._before is None:
             return
@@ -141,7 +141,7 @@ class FileChecks:
 
 
 def _files(chunk: Chunk, field: str) -> Iterator[UnreadFile]:
-    """Those that are to be decoded as pictures, and can be read twice."""
+    """The field's files that are to be decoded as pictures, and can be read twice."""
     for value in chunk.columns.get(field) or ():
         if type(value) is UnreadFile and value.image_decoder and getattr(value.source, "seekable", bool)():
             yield value

@@ -11,10 +11,10 @@ from pixelpipe.chunks.context import Context, Wanted
 from pixelpipe.chunks.files import as_kind
 from pixelpipe.fields import Schema
 from pixelpipe.stages.base import fail_without
-from pixelpipe.stages.file_checks import MarksFiles
+from pixelpipe.stages.file_checks import FileCheckingStage
 
 
-class Rename(MarksFiles):
+class Rename(FileCheckingStage):
     """Each new name takes the first of its old ones that a sample has. The others stay as they are.
 
     A kind that was declared follows its field, unless the new name has a kind of its own.

@@ -144,7 +144,7 @@ class TransformStage(Stage):
             chunk.resolve([name for name in chunk.columns if name not in kinds and _is_call(chunk, name, wanted)])
 
     def _check_declarations(self, chunk: Chunk, names: list[FieldName]) -> None:
-        """Once for each field that is wanted."""
+        """Refuses any of these fields that has the image's size and no kind. Each is checked once."""
         if self.driver.fuses:
             prepare(chunk, self.driver.kinds(chunk))  # which gives the first image its size
         first = next((name for name in self._images if name in chunk.columns), None)

@@ -16,7 +16,7 @@ from pixelpipe.transforms.eager import samples
 
 
 def check_undeclared(chunk: Chunk, image: str, name: str) -> bool:
-    """Looks at the first sample that has this field and a sound image, and says whether there was one."""
+    """Refuses the field if it has the image's size. Returns False if no sample has both it and a sound image."""
     for row, stored in enumerate(chunk.columns[name]):
         if stored is MISSING or stored is None:
             continue

@@ -19,7 +19,7 @@ _COORDINATES = re.compile(
     re.IGNORECASE,
 )
 _EDGES = {"xmin", "ymin", "xmax", "ymax"}
-_PATIENCE = 256  # empty values, after which a field is taken to hold no coordinates
+_MOST_EMPTY = 256  # empty values, after which a field is taken to hold no coordinates
 
 
 class CoordinateCheck:
@@ -44,7 +44,7 @@ class CoordinateCheck:
                     values = [resolve(values[0])]
             if any(_holds_coordinates(name, value) for value in values):
                 raise self._error([name])
-            if values and all(map(_is_empty, values)) and self._empty.get(name, 0) < _PATIENCE:
+            if values and all(map(_is_empty, values)) and self._empty.get(name, 0) < _MOST_EMPTY:
                 self._empty[name] = self._empty.get(name, 0) + len(values)
             elif len(chunk):
                 self._cleared.add(name)

@@ -56,7 +56,7 @@ def cache_limit(max_size: float | str | None = None) -> int | None:
     if size := os.environ.get("PIXELPIPE_CACHE_SIZE"):
         return parse_size(size, "PIXELPIPE_CACHE_SIZE")
     size = os.environ.get("WDS_CACHE_SIZE") or "-1"
-    return None if size.strip() in ("-1", "0") else parse_size(size, "WDS_CACHE_SIZE")  # as webdataset says none
+    return None if size.strip() in ("-1", "0") else parse_size(size, "WDS_CACHE_SIZE")  # webdataset's "no limit"
 
 
 def open_cache(dir: StrPath | None, max_size: float | str | None) -> FileCache | None:
@@ -79,7 +79,7 @@ class FileCache:
         self._families: set[str] = set()  # the datasets that this run has used
         self._down_until: dict[str, float] = {}
         self._swept = False
-        self._set_aside = 0  # bytes that a pipe needs to keep all its files
+        self._reserved = 0  # bytes that a pipe needs to keep all its files
         self._second_epoch = False  # whether a file has had to be fetched twice
         self._known_free = 0  # bytes, so that the folder is not surveyed for each file
         self._fitted: int | None = None  # the folder's time when its contents were last seen to fit
@@ -107,9 +107,9 @@ class FileCache:
             self._second_epoch |= seen
             return self._fill(key, origin, use)
 
-    def set_aside(self, size: int, name: str) -> None:
+    def reserve(self, size: int, name: str) -> None:
         """Lets the cache hold this much, for a pipe whose order depends on having all its files at once."""
-        if size <= self._set_aside:
+        if size <= self._reserved:
             return
         if self.max_size is None:
             most = limit_of(self._folder, size, file_cache_layout.survey(self._folder).size)
@@ -118,7 +118,7 @@ class FileCache:
                     f"{name} needs {size:,} bytes to shuffle all its rows, but the disk of {self.dir} has room for "
                     f"{most:,}: give a smaller max_size=, and it is read a few files at a time"
                 )
-        self._set_aside = size if self.max_size is None else min(size, self.max_size)
+        self._reserved = size if self.max_size is None else min(size, self.max_size)
 
     def _use(self, key: str, local: FileSlice, use: Callable[[FileSlice], T]) -> T:
         """`use(local)`. If that works out the file's MD5, it goes into the entry's record."""
@@ -230,7 +230,7 @@ class FileCache:
             self._fitted = changed if self._shrink(file_cache_layout.survey(self._folder), 0) and settled else None
 
     def _shrink(self, contents: file_cache_layout.Contents, size: int) -> bool:
-        limit = max(limit_of(self._folder, self.max_size, contents.size), self._set_aside)
+        limit = max(limit_of(self._folder, self.max_size, contents.size), self._reserved)
         spare = limit // 200 if len(contents.entries) >= _MANY_ENTRIES else 0
         fits = file_cache_layout.shrink(self._folder, contents, limit, size + spare, self._is_stale)
         self._known_free = max(spare, (limit - contents.size - size) // _SHARERS) if fits else 0

@@ -47,5 +47,5 @@ def matching_urls(pattern: str, origin: ObjectOrigin, cache: FileCache | None) -
     data = json.dumps({"cut": len(pattern) - shared, "names": [url[shared:] for url in urls]}).encode()
     with suppress(OSError):  # a read-only cache is no reason to stop
         if urls:
-            cache.with_local(StreamOrigin(name, io.BytesIO(data)), id)
+            cache.with_local(StreamOrigin(name, io.BytesIO(data)), lambda _: None)  # only stores it
     return urls

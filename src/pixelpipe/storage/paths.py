@@ -27,20 +27,20 @@ class DataPath(str):
 
 
 def may_be_path(text: str) -> bool:
-    """Readers mark all such text as a `DataPath`, and no other text is opened unless it is marked."""
+    """Whether text looks like a path. Readers mark all such text as a `DataPath`, and other text is not opened."""
     if "/" in text:
         return not text.startswith(("http://", "https://"))
     return "." in text and _EXTENSION.search(text[-6:]) is not None
 
 
-def marked(value: object, source: str, where: str, is_path: bool = False) -> object:
+def mark_paths(value: object, source: str, where: str, is_path: bool = False) -> object:
     """The value, with each path in it marked as coming from the file `source`."""
     if isinstance(value, str):
         return DataPath.of(value, source, where) if is_path or may_be_path(value) else value
     if isinstance(value, dict):
-        return {key: marked(inner, source, where, key == "path") for key, inner in value.items()}
+        return {key: mark_paths(inner, source, where, key == "path") for key, inner in value.items()}
     if isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:
-        return type(value)(marked(inner, source, where) for inner in value)
+        return type(value)(mark_paths(inner, source, where) for inner in value)
     return value
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pixelpipe.fields import did_you_mean
 from pixelpipe.formats.problems import refuse
-from pixelpipe.formats.spelling import check_spelling, composed, labels_by_name, plain
+from pixelpipe.formats.spelling import check_spelling, composed, labels_by_name, normalised
 from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.options import few
 from pixelpipe.readers.other_splits import check_shared_labels
@@ -96,8 +96,8 @@ def _numbered(
 ) -> tuple[list[str], dict[str, int]]:
     """The categories, and the label of each folder. A set that shares no class with its training set has its own."""
     own = {name: label for label, name in enumerate(classes)}
-    forms = set(map(plain, filled))
-    related = {where: names for where, names in training.items() if not forms.isdisjoint(map(plain, names))}
+    forms = set(map(normalised, filled))
+    related = {where: names for where, names in training.items() if not forms.isdisjoint(map(normalised, names))}
     if not related or classes in related.values():
         return classes, own
     names = next(iter(related.values()))
@@ -111,7 +111,7 @@ def _numbered(
 
 
 def _check_classes(tree: Tree, path: str, filled: list[str]) -> None:
-    """Refuses folders that are more likely something else."""
+    """Refuses folders that are no classes: a lone wrapper, images beside their masks, or one name spelled twice."""
     pictures = [name for name in filled if _PICTURES.fullmatch(name)]
     partners = [name for name in filled if _PARTNERS.fullmatch(name) and name not in pictures]
     if len(filled) == 1 and len({folder[1] for folder, rows in tree.folders.items() if folder[1:] and rows}) > 1:
@@ -122,9 +122,11 @@ def _check_classes(tree: Tree, path: str, filled: list[str]) -> None:
     elif partners and (images := pictures or [name for name in filled if name not in partners]) and len(filled) < 6:
         one, other = (_first_files(tree, name) for name in (images[0], partners[0]))
         named_alike = all(stem(mask).startswith(stem(image)) for image, mask in zip(one, other, strict=False))
-        other_format = one[0].rpartition(".")[2].lower() != "png" == other[0].rpartition(".")[2].lower()
-        only_those = len(pictures) + len(partners) == len(filled)
-        if (pictures and (only_those or named_alike)) or (named_alike and other_format and len(one) == len(other)):
+        only_masks_are_png = other[0].lower().endswith(".png") and not one[0].lower().endswith(".png")
+        no_other_folders = len(pictures) + len(partners) == len(filled)
+        if (pictures and (no_other_folders or named_alike)) or (
+            named_alike and only_masks_are_png and len(one) == len(other)
+        ):
             refuse(
                 f"the folders {images[0]!r} and {partners[0]!r} of {path} look like images and their masks or targets: "
                 f"read {os.path.join(path, images[0])!r} with paired={{'segmentation': {partners[0]!r}}}, or, if they "

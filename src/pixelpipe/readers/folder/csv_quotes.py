@@ -17,15 +17,15 @@ class Stray(NamedTuple):
 
 
 def stray_quotes(text: str, delimiter: str, is_row: Callable[[list[str]], bool]) -> Iterator[Stray]:
-    """`is_row` says whether the cells of a line would make a row of the table."""
+    """Finds the quotes that enclose no cell. `is_row` says whether a line's cells would make a row of the table."""
     edge = f"{re.escape(delimiter)}\r\n"
     before = edge if delimiter == "\t" else f"{edge} "  # people put a space after a comma
-    # One pass skips all that is in order: unquoted text, and quoted cells that stay on their line.
-    in_order = re.compile(f'[^"]*(?:"(?<![^{before}]")[^"\r\n]*(?:""[^"\r\n]*)*"(?= *(?![^{edge}]))[^"]*){{0,999}}')
+    # One pass skips all that is well formed: unquoted text, and quoted cells that stay on their line.
+    well_formed = re.compile(f'[^"]*(?:"(?<![^{before}]")[^"\r\n]*(?:""[^"\r\n]*)*"(?= *(?![^{edge}]))[^"]*){{0,999}}')
     cell = re.compile(f'"[^"]*(?:""[^"]*)*"(?= *(?![^{edge}]))([^\r\n]*)')
     at = 0
-    while (at := _end(in_order, text, at)) < len(text):
-        if _end(in_order, text, at) > at:
+    while (at := _end(well_formed, text, at)) < len(text):
+        if _end(well_formed, text, at) > at:
             continue
         start = at
         while start and text[start - 1] == " " != delimiter:

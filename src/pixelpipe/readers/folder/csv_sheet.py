@@ -65,7 +65,7 @@ def read_sheet(
     file = position(header, file_column, name)
     if delimiter != _PLAIN_TABS and '"' in text:
         width = len(head[first][1])
-        delimiter = _quoting(
+        delimiter = _check_quotes(
             text, delimiter, start, name, lambda row: len(row) >= width and matches(cell(row, file)) > 0
         )
     body = _rows_below(start, header, data, delimiter, name)
@@ -73,9 +73,11 @@ def read_sheet(
     return CsvSheet(name, delimiter, header, file, [cells for _, cells in head], chain(head, body))
 
 
-def _quoting(text: str, delimiter: str, start: int, name: str, is_row: Callable[[list[str]], bool]) -> str:
-    """Tables with tabs are often written with no quoting, which a quote that encloses no cell shows. Others must
-    quote a cell that starts with one. Lines up to `start` are titles and the header."""
+def _check_quotes(text: str, delimiter: str, start: int, name: str, is_row: Callable[[list[str]], bool]) -> str:
+    """The delimiter, or `_PLAIN_TABS` if a stray quote shows that a table with tabs quotes nothing.
+
+    In any other table, a stray quote that would change a cell is refused. Lines up to `start` are not data.
+    """
     for offset, harm in stray_quotes(text, delimiter[0], is_row):
         if (harm or delimiter == "\t") and (line := line_of(text, offset)) > start:
             if delimiter == "\t":
@@ -174,9 +176,8 @@ def _find_delimiter(data: bytes, name: str, matches: Matches) -> tuple[str, list
 
     def rows_with_files(delimiter: str) -> int:
         heads[delimiter] = []
-        with suppress(
-            ValueError
-        ):  # a quote may be left open under one delimiter, and be plain text under the right one
+        # A quote may be left open under one delimiter, and be plain text under the right one.
+        with suppress(ValueError):
             heads[delimiter].extend(islice(_rows(_lines(data), delimiter, name), _HEAD))
         return sum(len(cells) > 1 and any(map(matches, cells)) for _, cells in heads[delimiter])
 

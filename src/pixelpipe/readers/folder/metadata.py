@@ -18,7 +18,7 @@ from pixelpipe.chunks.columns import Objects
 from pixelpipe.fields import IMAGE, KEY, LABEL, Schema, is_spatial
 from pixelpipe.formats.parquet import arrow
 from pixelpipe.formats.problems import refuse
-from pixelpipe.formats.spelling import plain
+from pixelpipe.formats.spelling import normalised
 from pixelpipe.formats.text import decoded
 from pixelpipe.readers.folder.csv_sheet import (
     FILE_COLUMN,
@@ -171,7 +171,7 @@ def _parse_cells(table: LabelTable, title: str, texts: list[str], delimiter: str
 
 
 def _decimal_mark(cells: set[str], delimiter: str) -> str | None:
-    """The mark that these cells, which each have a point or a comma, leave no doubt of.
+    """The decimal mark of these cells, which each have a point or a comma. None if it could be either.
 
     Between commas, `"1,5"` may be a list. And 1,234 may be either of two numbers, as may 1.234 between semicolons,
     unless a cell such as 0,5 or 1,234.5 shows what the mark is.
@@ -285,7 +285,10 @@ def check_folder_labels(contents: FolderContents, table: LabelTable) -> None:
         if word(title) in LABEL_WORDS:
             cells = values.tolist() if isinstance(values, np.ndarray) else values
             pairs = set(zip(contents.labels.tolist(), (str(cells[row]) for row in table.found.tolist()), strict=True))
-            if any(text != str(label) and plain(text) != plain(contents.categories[label]) for label, text in pairs):
+            if any(
+                text != str(label) and normalised(text) != normalised(contents.categories[label])
+                for label, text in pairs
+            ):
                 refuse(
                     f"the labels may be the column {title!r} of {table.name}, or the folders: give label_column="
                     f"{title!r}, or list the folders in categories=, or give labels=False"

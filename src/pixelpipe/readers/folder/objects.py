@@ -24,7 +24,7 @@ from pixelpipe.types import Ints, Json
 
 
 def add_objects(contents: FolderContents, table: LabelTable, rows: Ints, boxes: BoxOptions, title: str) -> None:
-    """The column of boxes, if there is one, leaves the table. The objects' classes become the `categories`.
+    """Moves the column of boxes, if any, from the table into `contents`. Its classes become the `categories`.
 
     `title` is how this table spells `objects`.
     """
@@ -70,6 +70,7 @@ def _cells(table: LabelTable, column: str) -> list[Json]:
 
 
 def _names(table: LabelTable, column: str) -> dict[str, str] | None:
+    """The field that each key of the column's objects becomes, or None if it holds no boxes."""
     keys: dict[str, object] = {}
     for cell in _cells(table, column):
         for one in cell if isinstance(cell, list) else [cell]:

@@ -12,7 +12,7 @@ from pixelpipe.formats.parquet import arrow
 from pixelpipe.formats.spelling import composed
 from pixelpipe.readers.folder.csv_sheet import column_sample
 from pixelpipe.readers.folder.label_table import LabelTable
-from pixelpipe.readers.other_splits import check_shared_labels, training_twins
+from pixelpipe.readers.other_splits import check_shared_labels, training_counterparts
 from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.objects import CLASS_KEYS
 from pixelpipe.types import Json
@@ -24,7 +24,7 @@ def check_training_table(table: LabelTable, classes: list[str] | None) -> None:
     """Refuses a class that only one table has, if it shifts other labels. Names are numbered in sorted order."""
     if table.place is None or table.class_column is None or not classes or all(map(str.isdecimal, classes)):
         return
-    for training in filter(Location.is_file, training_twins(table.place)):
+    for training in filter(Location.is_file, training_counterparts(table.place)):
         cells, is_whole = _first_cells(training, table.delimiter, *table.class_column)
         names = {composed(name).strip() for name in set(_class_names(cells))} - {""}
         if not names.isdisjoint(classes):

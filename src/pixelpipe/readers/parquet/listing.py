@@ -70,7 +70,8 @@ def file_names(
         expanded = Expansion(name, opener.storage_options, cache)
         if split is None and "*" not in name:
             return expanded
-        names = without_leftovers(names := _all(expanded), shared_folder(names))
+        matches = _all(expanded)
+        names = without_leftovers(matches, shared_folder(matches))
         return names if split is None else of_split(names, shared_folder(names), split)
     return one_set(names, root, split)
 

@@ -32,7 +32,7 @@ from pixelpipe.types import Ints
 
 _IN_MEMORY = 16 << 20  # bytes of one parsed column, over all files
 _KEPT_OPEN = 128  # cached files that a pipe may hold, and so keep from being evicted
-_LOOKED_AT = 1  # files that may be read before it matters whether all will fit on the disk
+_READ_UNRESERVED = 1  # files that may be read before it matters whether all will fit on the disk
 _FOOTER = 16 << 10  # bytes, for a file's footer and records in the cache
 
 
@@ -99,8 +99,8 @@ class ParquetSource(Source):
             if not self._remote and len(numbers) > max(2, len(self._listed) // 2):
                 numbers = list(range(len(self._listed)))  # a shuffle: the rest now, not beside the next batches' memory
             missing = [number for number in numbers if not (number in kept and kept[number].has(readers))]
-            if self._remote and self._keeps and self._cache is not None and len(kept) + len(missing) > _LOOKED_AT:
-                self._cache.set_aside(self._needed + _FOOTER * len(self._listed), self._name)
+            if self._remote and self._keeps and self._cache is not None and len(kept) + len(missing) > _READ_UNRESERVED:
+                self._cache.reserve(self._needed + _FOOTER * len(self._listed), self._name)
             fetcher.want(missing if self._remote else ())  # parsing is serial, so only downloads gain from threads
             with progress("Preparing Parquet files", len(missing)) as advance:
                 for number in missing:

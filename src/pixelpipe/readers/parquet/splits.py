@@ -41,12 +41,12 @@ def without_leftovers(names: list[str], root: str) -> list[str]:
 
 
 def one_set(names: list[str], root: str, split: str | None) -> list[str]:
-    """Of all the files below `root`, those of a split; or with none, all. It is an error if those are several sets."""
+    """The files below `root` that are of `split`, or all if it is None. It is an error if those are several sets."""
     names, shown = without_leftovers(names, root), redact(root)
     files = _files(names if split is None else of_split(names, root, split), root)
     if os.path.isdir(root + "_delta_log"):
         raise ValueError(f"{shown} is a Delta table, which keeps deleted rows in old files: pass its live files' list")
-    for part in (part for file in files for part in file.parts if part.startswith("_") and "=" not in part):
+    for part in dict.fromkeys(part for file in files for part in file.parts if part[:1] == "_" and "=" not in part):
         if any(part not in file.parts for file in files):
             fix = _PATTERN.format(f"{shown}[!_]*.parquet")
             raise ValueError(f"{shown} holds {part!r}, which pyarrow and Spark take for no part of a table: {fix}")
@@ -58,7 +58,7 @@ def one_set(names: list[str], root: str, split: str | None) -> list[str]:
 
 
 def of_split(names: list[str], root: str, split: str) -> list[str]:
-    """As on the Hub, a split is named by a folder, or by a word of the file's name."""
+    """The files of a split. As on the Hub, it is named by a folder, or by a word of the file's name."""
     files, name = _files(names, root), re.escape(split)
     # The whole name first, so that `train` does not take `train_extra` too.
     for pattern in (rf"^(?:\w+=)?{name}(?:$|\.parquet$|-\d|-part\d+$)", _WORD.format(name)):
@@ -69,9 +69,9 @@ def of_split(names: list[str], root: str, split: str) -> list[str]:
         raise ValueError(f"no file is of the split {split!r}: the {len(names)} files have names such as {shown}")
     for file, place in found:
         if file.parts[place].startswith("partial-") and not split.startswith("partial-"):
-            raise _partial(redact(root), file.parts[place])
+            raise _partial_split_error(redact(root), file.parts[place])
     configs = sorted({"/".join(part for part in file.parts[:place] if "=" not in part) for file, place in found})
-    if len(configs) > 1 and not _is_whole([file for file, _ in found]):
+    if len(configs) > 1 and not _is_whole_series([file for file, _ in found]):
         raise ValueError(
             f"{redact(root)} has the split {split!r} in each of the folders {configs}, which may be a dataset's "
             "configs: name one of them, or to read several, leave split= out and give a pattern"
@@ -88,7 +88,7 @@ def _place(file: _File, pattern: str) -> int | None:
     return next((place for place, part in enumerate(file.parts) if re.search(pattern, part)), None)
 
 
-def _partial(shown: str, folder: str) -> ValueError:
+def _partial_split_error(shown: str, folder: str) -> ValueError:
     return ValueError(f"{shown} holds only the beginning of a split, in {folder}: to read that, pass split={folder!r}")
 
 
@@ -116,14 +116,14 @@ def _refuse_splits(files: list[_File], shown: str) -> None:
             f"or {_PATTERN.format(f'{shown}**/*.parquet')}"
         )
     if splits and splits[0].startswith("partial-"):
-        raise _partial(shown, splits[0])
+        raise _partial_split_error(shown, splits[0])
     if splits and re.fullmatch(_USUAL, splits[0]):
         names = [f"{shown}{'/'.join(file.parts)}" for file in files]
         of_split(names, shown, splits[0])  # which refuses several configs
 
 
-def _is_whole(files: list[_File]) -> bool:
-    """Whether they are each of the shards that their names count, once."""
+def _is_whole_series(files: list[_File]) -> bool:
+    """Whether the files are one whole series, such as `00000-of-00004` to `00003-of-00004`."""
     shards = [match for file in files if (match := _SHARD.fullmatch(file.parts[-1]))]
     totals = {(match[1], int(match[3])) for match in shards}
     return len(totals) == 1 and len(files) == len({int(match[2]) for match in shards}) == totals.pop()[1]
@@ -136,7 +136,7 @@ def _refuse_mixed_shards(files: list[_File], shown: str) -> None:
         if _SHARD.fullmatch(file.parts[-1]):
             partitions[tuple(part for part in file.parts[:-1] if "=" in part)].append(file)
     for shards in partitions.values():
-        if not _is_whole(shards):
+        if not _is_whole_series(shards):
             series = sorted({re.sub(r"-\d+(-of-\d+)[^/]*$", r"-*\1*", "/".join(file.parts)) for file in shards})
             cause = (
                 f"several splits, configs or versions, such as {series[0]} and {series[1]}"

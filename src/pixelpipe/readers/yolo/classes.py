@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from pixelpipe.formats.problems import refuse
-from pixelpipe.formats.spelling import UNNAMED, labels_by_name, plain
+from pixelpipe.formats.spelling import UNNAMED, labels_by_name, normalised
 from pixelpipe.formats.text import lines
 from pixelpipe.readers.yolo.config import SPLITS
 from pixelpipe.readers.yolo.layout import YoloLayout, YoloSplit
@@ -24,7 +24,7 @@ _NAME_FILES = (_CLASSES, "labels.txt", "_darknet.labels")
 
 @dataclass(frozen=True)
 class YoloClasses:
-    """If folders number their classes in different ways, `own` has the label of each number in each of them."""
+    """A set's class names. If its folders number them differently, `own` maps each folder's numbers to labels."""
 
     names: list[str] | None
     own: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class YoloClasses:
 
 
 def find_classes(layout: YoloLayout, split: YoloSplit, categories: Sequence[str] | None) -> YoloClasses:
-    """Lists that contradict each other are refused, unless the user's `categories` settle it."""
+    """Finds the class names. Lists that contradict each other are refused, unless `categories` settle it."""
     by_folder = {str(file): lines(file.read(), str(file)) for file in _beside_labels(layout, split)}
     if categories is not None:
         own = {}
@@ -100,7 +100,7 @@ def _of_whole_set(layout: YoloLayout, split: YoloSplit, configured: bool) -> Ite
         if not configured:
             files = [name for name in entries if name.lower() in _NAME_FILES or name.endswith(".names")]
         lists = {str(folder / name): lines((folder / name).read(), str(folder / name)) for name in files}
-        if "notes.json" in entries and (noted := _noted(folder / "notes.json")):
+        if "notes.json" in entries and (noted := _label_studio_names(folder / "notes.json")):
             # Label Studio writes classes.txt in the order of this list, whatever the ids are.
             names = [noted.get(label, UNNAMED) for label in range(max(noted) + 1)]
             lists = {file: names if listed == list(noted.values()) else listed for file, listed in lists.items()}
@@ -110,7 +110,7 @@ def _of_whole_set(layout: YoloLayout, split: YoloSplit, configured: bool) -> Ite
             return
 
 
-def _noted(file: Location) -> dict[int, str]:
+def _label_studio_names(file: Location) -> dict[int, str]:
     """The name of each id in Label Studio's `notes.json`, or nothing if it is another sort of file."""
     if b'"categories"' not in (data := file.read()):
         return {}
@@ -126,7 +126,7 @@ def _contradictions(lists: Mapping[str, list[str]]) -> Iterator[str]:
     distinct = {tuple(names): file for file, names in lists.items()}
     for (names, file), (others, other_file) in combinations(distinct.items(), 2):
         for label, (one, other) in enumerate(zip(names, others, strict=False)):
-            if plain(one) != plain(other):
+            if normalised(one) != normalised(other):
                 yield f"class {label} is {one!r} in {file}, but {other!r} in {other_file}"
                 break
 
@@ -135,9 +135,9 @@ def _moved(names: list[str], others: list[str]) -> str | None:
     """Says which class has two numbers. Names that only differ may be translations."""
     if names == others:
         return None
-    forms = list(map(plain, names))
+    forms = list(map(normalised, names))
     labels = {form: label for label, form in enumerate(forms)}
     for number, name in enumerate(others):
-        if name != UNNAMED and plain(name) in labels and forms[number : number + 1] != [plain(name)]:
-            return f"{name!r} is class {labels[plain(name)]} in one, and {number} in the other"
+        if name != UNNAMED and normalised(name) in labels and forms[number : number + 1] != [normalised(name)]:
+            return f"{name!r} is class {labels[normalised(name)]} in one, and {number} in the other"
     return None

@@ -208,7 +208,7 @@ def _folders(path: str) -> list[str]:
 
 
 def _anchor(path: str) -> str:
-    """What a path starts from, which is nothing for one inside the dataset."""
+    """The root, `~`, `../` or drive that a path starts with. It is empty for a path inside the dataset."""
     match = re.match(r"/|~|\.\./|\w:", path)
     return match[0] if match else ""
 

@@ -1,4 +1,4 @@
-"""The rows of YOLO's label files. Nothing in a row says what its numbers are, so a set must leave no doubt of that."""
+"""Parses the rows of YOLO's label files. No row says what its numbers are, so an ambiguous set is refused."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class RowParser:
         self._points, self._each = config.keypoints or (0, 0)
         self._format = row_format
         self._where = ("", 0)  # the file and the line
-        self._sixths: dict[float, tuple[str, int]] = {}  # each number after a box that is no confidence, and its place
+        self._after_box: dict[float, tuple[str, int]] = {}  # the numbers there that are no confidence, and where
         self._repeats = False  # whether one file has such a number twice
         self._outlines: list[list[float]] = []
         self._first_outline = self._where
@@ -59,8 +59,8 @@ class RowParser:
                     refuse(f"{name}, line {number}: {error}")
 
     def check(self) -> None:
-        if self._sixths and (self._repeats or not _are_ids(list(self._sixths))):
-            value, (name, line) = max(self._sixths.items())
+        if self._after_box and (self._repeats or not _are_ids(list(self._after_box))):
+            value, (name, line) = max(self._after_box.items())
             refuse(
                 f"{name}, line {line}: {value:g}, after the box, is no confidence, and may be an angle. Write an "
                 "oriented box as its four corners, or give row_format='box' to read the box alone"
@@ -84,8 +84,8 @@ class RowParser:
             if len(values) > 5 and (outline := self._outline(values)):
                 return _outlined(int(label), outline, height, width)
             if len(values) == 5 and self._format is None and not 0 <= values[4] <= 1:
-                self._repeats |= self._sixths.get(values[4], ("",))[0] == self._where[0]
-                self._sixths[values[4]] = self._where
+                self._repeats |= self._after_box.get(values[4], ("",))[0] == self._where[0]
+                self._after_box[values[4]] = self._where
         x, y, wide, tall = _fractions(values[:4])
         if wide < 0 or tall < 0:
             raise ValueError(f"the box has a width of {wide:g} and a height of {tall:g}, and neither can be negative")
@@ -163,7 +163,7 @@ def _keypoint(values: list[float], height: int, width: int) -> tuple[float, floa
 
 
 def _choices(values: list[float]) -> str:
-    """For a row that cannot be an outline alone."""
+    """The end of an error, with the formats that may fit a row that cannot be an outline alone."""
     if len(values) == 6:
         return _AS_BOX
     more = "confidence" if len(values) % 2 else "confidence+id"
@@ -176,7 +176,10 @@ def _as_pose(length: int, each: int) -> str:
 
 
 def _are_ids(values: list[float]) -> bool:
-    """Trackers count up from 1, with few gaps. Whole degrees are spread out, or fill the range up to 90 or more."""
+    """Whether the numbers are a tracker's ids, and not angles.
+
+    Trackers count up from 1, with few gaps. Whole degrees are spread out, or fill the range up to 90 or more.
+    """
     if not all(value.is_integer() and value > 0 for value in values):
         return False
     return max(values) > 360 or max(values) < min(2 * len(values) + 12, 89)
@@ -224,11 +227,11 @@ def _is_odd_outline(row: list[float]) -> bool:
         return False
     corners = list(zip(row[::2], row[1::2], strict=True))
     edges = [(corners[at - 1], corners[at]) for at in range(min(len(corners), _CORNERS))]
-    crossings = (_parts(*one, *other) and _parts(*other, *one) for one, other in combinations(edges, 2))
+    crossings = (_separates(*one, *other) and _separates(*other, *one) for one, other in combinations(edges, 2))
     return not _in_box(row, *corners[1]) or any(crossings)
 
 
-def _parts(start: Point, end: Point, one: Point, other: Point) -> bool:
+def _separates(start: Point, end: Point, one: Point, other: Point) -> bool:
     """Whether the line through the first two points passes between the others."""
     sides = [(end[0] - start[0]) * (y - start[1]) - (end[1] - start[1]) * (x - start[0]) for x, y in (one, other)]
     return sides[0] * sides[1] < -1e-18

@@ -194,7 +194,8 @@ def annotated_rows(wanted: Sequence[str], present: Names, where: str) -> Ints:
 def first_shared(names: Sequence[str], rows: Ints) -> tuple[str, str, int] | None:
     """The first two different names that have the same row, and that row."""
     owners: dict[int, str] = {}
-    for at in np.flatnonzero((np.bincount(rows - SEVERAL)[rows - SEVERAL] > 1) & (rows >= 0)).tolist():
+    shifted = rows - SEVERAL  # so that none is negative
+    for at in np.flatnonzero((np.bincount(shifted)[shifted] > 1) & (rows >= 0)).tolist():
         if (first := owners.setdefault(rows[at], names[at])) != names[at]:
             return first, names[at], rows[at]
     return None

@@ -21,7 +21,7 @@ from pixelpipe.formats.parquet import ArrowArray, arrow, binary_parts
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.order.indices import span
 from pixelpipe.sources.objects import Errors
-from pixelpipe.storage.paths import DataPath, file_named, marked, may_be_path
+from pixelpipe.storage.paths import DataPath, file_named, mark_paths, may_be_path
 from pixelpipe.storage.ranges import Container, Ranges
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.types import Ints, Json
@@ -171,7 +171,7 @@ class NestedReader(ColumnReader):
     def values(self, rows: Rows) -> list[Json]:
         found = zip(super().values(rows), rows.parts, strict=True)
         return [
-            value if part.source is None else marked(value, part.source, rows.where(self.column, item))
+            value if part.source is None else mark_paths(value, part.source, rows.where(self.column, item))
             for item, (value, part) in enumerate(found)
         ]
 

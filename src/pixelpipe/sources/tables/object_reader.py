@@ -36,9 +36,10 @@ class BoxOptions:
 
 
 class ObjectReader(ColumnReader):
-    """`names` maps each key of an object to its field, and `dtypes` are those of numeric fields.
+    """Reads a column of objects as `boxes`, `labels` and other fields.
 
-    A column that is `bare` holds the boxes themselves. `images` reads the images that they lie in.
+    `names` maps each key of an object to its field, and `dtypes` are those of numeric fields. A column that is `bare`
+    holds the boxes themselves. `images` reads the images that they lie in.
     """
 
     def __init__(

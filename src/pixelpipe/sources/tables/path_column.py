@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pixelpipe.chunks.columns import Column, Objects
 from pixelpipe.order.indices import span
-from pixelpipe.storage.paths import marked
+from pixelpipe.storage.paths import mark_paths
 from pixelpipe.types import Ints
 
 
@@ -22,7 +22,7 @@ class PathColumn(Column):
         return len(self.column)
 
     def take(self, rows: Ints) -> Objects:
-        return Objects([marked(value, self.source, self.where) for value in self.column.take(rows)])
+        return Objects([mark_paths(value, self.source, self.where) for value in self.column.take(rows)])
 
     def values(self) -> list[object]:
         return self.take(span(0, len(self))).values()
