@@ -35,7 +35,7 @@ ROUNDS = {
 }
 
 
-@pytest.mark.parametrize(("name", "rounds"), zip(ROUNDS, [1001, 1001, 1001, 201, 1001, 201], strict=True))
+@pytest.mark.parametrize(("name", "rounds"), list(zip(ROUNDS, [1001, 1001, 1001, 201, 1001, 201], strict=True)))
 def test_many_rounds_give_what_they_do_to_a_list(name, rounds):
     pipe, labels = numbered(3, 1, 4, 1, 5), [3, 1, 4, 1, 5]
     for _ in range(rounds):
