@@ -24,8 +24,7 @@ class NeedsFullDepthError(ValueError):
 
 def needs_full_depth(error: DecodeError) -> bool:
     """Whether decoding an image in 8 bits failed for what the file holds, and not for damage."""
-    cause = error.__cause__
-    return isinstance(error, UnclearImageError) or isinstance(cause, NeedsFullDepthError) or "bits=None" in str(cause)
+    return isinstance(error, UnclearImageError) or isinstance(error.__cause__, NeedsFullDepthError)
 
 
 def undecodable(name: str, cause: object) -> DecodeError:

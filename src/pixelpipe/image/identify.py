@@ -10,6 +10,7 @@ import struct
 from PIL import Image, ImageFile
 
 from pixelpipe.image import png, tiff
+from pixelpipe.image.errors import NeedsFullDepthError
 from pixelpipe.storage.content import describe_content
 
 NPY = b"\x93NUMPY"
@@ -47,6 +48,12 @@ def identify(data: bytes) -> ImageFile.ImageFile:
         except (SyntaxError, IndexError, TypeError, struct.error) as error:
             if kind in (*_COMMON, "GIF", "BMP", "TIFF", "AVIF", "HEIF") and len(prefix) >= 4:
                 complaint = complaint or f"its {kind} header is damaged or cut off ({error})"
+    if data.startswith(NPY):
+        raise NeedsFullDepthError(f"it is a NumPy array; {AS_STORED}")
+    if samples := tiff.describe(data):
+        raise NeedsFullDepthError(
+            f"it is a TIFF with {samples}, which Pillow cannot convert to 8-bit colour; {AS_STORED}"
+        )
     raise ValueError(_known_content(data) or complaint or f"it is in no known image format; it starts with {prefix!r}")
 
 
@@ -89,10 +96,6 @@ def _known_content(data: bytes) -> str | None:
     """What a file holds in place of an image that Pillow reads, if it is one of the usual things."""
     if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and not register_heif():
         return "it is a HEIC image; to read those, run `pip install pillow-heif`"
-    if data.startswith(NPY):
-        return f"it is a NumPy array; {AS_STORED}"
-    if samples := tiff.describe(data):
-        return f"it is a TIFF with {samples}, which Pillow cannot convert to 8-bit colour; {AS_STORED}"
     if data[:256].lstrip().lower().startswith((b"%!ps", b"\xc5\xd0\xd3\xc6")):
         return "it is PostScript, which only running a program can draw; convert it to PNG first"
     return describe_content(data[:4096])

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import TiffImagePlugin as plugin
 
 from pixelpipe.formats.extras import need
+from pixelpipe.image.errors import NeedsFullDepthError
 from pixelpipe.image.options import check_samples
 from pixelpipe.types import Array
 
@@ -59,7 +60,7 @@ def fix_planar_tiles(image: plugin.TiffImageFile) -> None:
     if tags.get(plugin.PLANAR_CONFIGURATION) != 2 or bits_of(tags) <= 8 or tiles[0].codec_name != "raw":
         return
     if image.mode not in ("RGB", "RGBA") or 1 in tags.get(plugin.EXTRASAMPLES, ()):
-        raise ValueError(f"its {bits_of(tags)}-bit bands lie apart, which Pillow misreads; pass bits=None")
+        raise NeedsFullDepthError(f"its {bits_of(tags)}-bit bands lie apart, which Pillow misreads; pass bits=None")
     depth = ";16B" if tags.prefix == b"MM" else ";16L"
     bands = [(tile, *tile.args) for tile in tiles if isinstance(tile.args, tuple)]
     image.tile = [tile._replace(args=(band + depth, *rest)) for tile, band, *rest in bands if band in image.getbands()]
