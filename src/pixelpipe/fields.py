@@ -17,6 +17,8 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 KEY, IMAGE, LABEL = "__key__", "image", "label"
+LABEL_FIELDS = (LABEL, "labels")
+MIRRORED = "__mirrored__"  # among the declared kinds, though it is no field: see transforms/mirroring.py
 ORIGINAL_SIZE, TO_ORIGINAL = "original_size", "to_original"  # what `record=True` adds
 PER_OBJECT = ("boxes", "masks", "keypoints", "labels", "iscrowd", "area", "difficult", "truncated")
 KINDS = ("image", "map", "segmentation", "boxes", "masks", "keypoints", "object", "value")
@@ -130,7 +132,7 @@ class Schema:
     def joined(schemas: Sequence["Schema"]) -> "Schema":
         """For samples that come from any of several pipes."""
         declared = {name: kind for schema in schemas for name, kind in schema.declared.items()}
-        declared.pop("__mirrored__", None)  # which is no field: see transforms/mirroring.py
+        declared.pop(MIRRORED, None)
         for schema in schemas:
             for name, kind in declared.items():
                 if (name in schema.declared or name in (schema.names or ())) and schema.kind(name) != kind:
@@ -139,8 +141,8 @@ class Schema:
                         f"give each .declare({name}={kind!r}), or rename one"
                     )
         posed = [one for one in schemas if "keypoints" in map(one.kind, one.names or ["keypoints"])]
-        if any(pairs := {one.declared.get("__mirrored__", "") for one in posed}):
-            declared["__mirrored__"] = pairs.pop() if len(pairs) == 1 else "?"
+        if any(pairs := {one.declared.get(MIRRORED, "") for one in posed}):
+            declared[MIRRORED] = pairs.pop() if len(pairs) == 1 else "?"
         known = [schema.names for schema in schemas if schema.names is not None]
         names = frozenset().union(*known) if len(known) == len(schemas) else None
         return Schema(names, declared, any(schema.opaque for schema in schemas))

@@ -204,6 +204,8 @@ def test_changes_after_the_loader_was_made_are_followed(photos):
         lambda: setattr(folder, "transform", evaluation(16)),
         lambda: setattr(folder.transform.transforms[1], "size", (9, 9)),
         lambda: folder.transform.transforms.insert(0, v1.RandomInvert(1)),
+        lambda: setattr(folder.transform, "transforms", tuple(folder.transform.transforms)),
+        lambda: setattr(folder.transform.transforms[2], "size", (7, 7)),
         lambda: folder.samples.reverse(),
         lambda: subset.indices.extend([40, 41, 42, 43, 44]),
     ]

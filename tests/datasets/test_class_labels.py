@@ -84,6 +84,25 @@ def test_a_held_out_set_has_the_labels_of_its_training_set(tmp_path, reader, nam
     assert (labels(val), val.categories) == (labels(train)[::2], train.categories)
 
 
+@pytest.mark.parametrize("reader", ["folder", "voc", "labels"])
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("names", [("train.zip", "val.zip"), ("train", "val.zip"), ("pets_train.zip", "pets_test")])
+def test_splits_in_archives_of_their_own_are_compared_too(tmp_path, reader, wrapped, names):
+    def write(name, classes):
+        files, stem = files_of(reader, classes), name.removesuffix(".zip")
+        archive = {name: zipped(under(stem, files) if wrapped else files)}
+        return write_tree(tmp_path, under(name, files) if name == stem else archive) / name
+
+    val = write(names[1], ["ant", "fox"])
+    assert len(READERS[reader](val)) == 2  # which stores an archive's listing
+    train = write(names[0], ["ant", "bee", "fox"])
+    if reader == "labels":
+        with pytest.raises(ValueError, match=r"'bee'.* categories="):
+            READERS[reader](val)
+    else:
+        assert labels(READERS[reader](val)) == labels(READERS[reader](train))[::2]
+
+
 @pytest.mark.parametrize(
     ("reader", "val"),
     [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -37,6 +39,13 @@ class Failure:
     slot: int
     name: str
     error: Exception
+
+    @property
+    def key(self) -> str:
+        """The sample's `__key__`, of which `name` is the repr, or else that name."""
+        with suppress(ValueError, SyntaxError):
+            return str(ast.literal_eval(self.name))
+        return self.name
 
     def moved(self, slot: int) -> Failure:
         return Failure(slot, self.name, self.error)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 
 import numpy as np
 
@@ -116,27 +115,21 @@ def _results(pipe: Pipe, threads: int) -> Iterator[SampleFacts | Failure]:
             yield from last.result()
 
 
-def _key(failure: Failure) -> str:
-    with suppress(ValueError, SyntaxError):
-        return str(ast.literal_eval(failure.name))
-    return failure.name
-
-
 def make_report(pipe: Pipe, workers: int | None, misfits: Mapping[str, str] | None = None) -> dict[str, Json]:
     """What `--json` prints. `misfits` are those that the pipe's reader has found, with their causes."""
     totals, bad = _Totals(), []
-    threads = min(len(cores.allowed()), cores.quota()) if workers is None else workers
+    threads = cores.usable() if workers is None else workers
     with progress("Checking", len(pipe) if pipe._indexed else None) as advance:
         for result in _results(pipe, max(threads, 1)):
             if isinstance(result, Failure):
-                bad.append({"key": _key(result), "error": str(result.error)})
+                bad.append({"key": result.key, "error": str(result.error)})
             else:
                 totals.add(result)
             advance(1)
     good, categories = totals.kinds.total(), pipe.categories or ()
     fields = pipe._schema.names or ()
     findings = {
-        "misfits": [{"key": key, "error": cause} for key, cause in (misfits or totals.misfits).items()],
+        "misfits": [{"key": key, "error": cause} for key, cause in (totals.misfits | dict(misfits or {})).items()],
         "losses": totals.losses,
         "masks": totals.masks(() if LABEL in fields and "boxes" not in fields else categories),
     }

@@ -11,7 +11,7 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import WHOLE, Objects, Tuples
 from pixelpipe.chunks.context import Context
-from pixelpipe.formats.archive import index_archive
+from pixelpipe.formats.archive import ARCHIVE_EXTENSIONS, index_archive
 from pixelpipe.formats.litter import is_litter
 from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.sources.base import Info, Source, digest
@@ -19,8 +19,6 @@ from pixelpipe.sources.files.members import Members
 from pixelpipe.sources.files.names import BLOCK, Names
 from pixelpipe.sources.files.tree import FileIndex, Tree
 from pixelpipe.types import Ints
-
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
 
 class _DiskFiles(Source):
@@ -57,7 +55,7 @@ def archive_members(path: Path, *, nested: bool = False, by_name: bool = False) 
 
 def file_members(path: Path, tidy: bool) -> Pipe:
     """An archive's members in order of name, or the one file. `tidy` leaves out what listing a folder would."""
-    if not path.name.lower().endswith(_ARCHIVES):
+    if not path.name.lower().endswith(ARCHIVE_EXTENSIONS):
         tree = Tree(str(path.parent), None, (), Names([path.name]), np.zeros(0, np.int64), {})
         return Pipe(_DiskFiles(tree, "", digest(1)))
     members = archive_members(path, nested=True, by_name=True)

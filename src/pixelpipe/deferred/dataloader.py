@@ -5,15 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
-import torch
 from torch.utils.data import IterableDataset, dataloader
 
+from pixelpipe.chunks.chunk import globals_restored
 from pixelpipe.deferred.deferrer import Deferrer
 from pixelpipe.deferred.fetchers import MarkedCollate
 from pixelpipe.deferred.report import describe
@@ -41,7 +37,7 @@ class DataLoader(dataloader.DataLoader[T_co]):
         """
         options: dict[str, Any] = {"batch_size": None}
         batches = -(-items // (self.batch_size or 1))
-        with _generators_kept():
+        with globals_restored():
             if isinstance(self.dataset, IterableDataset):
                 options["batch_size"] = self.batch_size and min(self.batch_size, items)
             else:
@@ -64,17 +60,6 @@ class DataLoader(dataloader.DataLoader[T_co]):
                 if len(fates) >= items:
                     break
         return describe(fates)
-
-
-@contextmanager
-def _generators_kept() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
 
 
 def patch() -> None:

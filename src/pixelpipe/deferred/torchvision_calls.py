@@ -25,11 +25,12 @@ from pixelpipe.deferred.pillow_core import DeferredCore
 from pixelpipe.deferred.session import Session
 from pixelpipe.deferred.tensors import parts_of, settle, tensor_of
 from pixelpipe.image import _core
+from pixelpipe.image.program import PAD_MODES
 from pixelpipe.types import Array
 
 Function = Callable[..., Any]
 
-_EDGES = {"edge": 1, "reflect": 2, "symmetric": 3}
+_EDGES = {mode: number for number, mode in enumerate(PAD_MODES) if mode != "constant"}
 _RAMP = list(range(256))
 _ZEROS, _ONES, _FULL_SCALE = [0.0] * 3, [1.0] * 3, [255.0] * 3
 _MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

@@ -28,7 +28,7 @@ from pixelpipe.transforms.fused.fusion import FusedTransform
 from pixelpipe.transforms.fused.rasters import DTYPES, BatchRasters, FieldProgram, FieldSpec
 from pixelpipe.types import Ints
 
-_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in map(np.dtype, "?BbHhIiLlefd")}
+_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in map(np.dtype, "?BbHhIiLlefd")}  # NumPy's letters
 _IDENTITY = np.eye(3, dtype=np.float32)
 
 

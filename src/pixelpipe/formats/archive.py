@@ -28,6 +28,7 @@ from pixelpipe.storage.streams import BinaryStream, FileSlice, StampedPath, as_s
 from pixelpipe.storage.transfer import copy
 from pixelpipe.types import Ints
 
+ARCHIVE_EXTENSIONS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _FORMAT, _ZIP_FORMAT = 3, 4
 _WORTH_STORING = 256 << 10  # a smaller archive is scanned about as fast as its index is loaded
 

@@ -36,7 +36,7 @@ def resize_mode(interpolation: int) -> int:
 
 def resize(program: Program, height: Argument, width: Argument, mode: Argument) -> None:
     program.add("opencv_resize", height, width, mode)
-    program._set_size(height, width)
+    program.set_size(height, width)
 
 
 def warp(
@@ -51,4 +51,4 @@ def warp(
     """`matrix` takes an output pixel's indices to the source's. It has 6 terms, or 8 for a perspective."""
     border_code = border + len(Border) * (opencv_major() < 5)  # OpenCV 4 rounds its positions more coarsely
     program.add("opencv_warp", height, width, WARP_FILTERS[interpolation], border_code, *matrix, constants=tuple(fill))
-    program._set_size(height, width)
+    program.set_size(height, width)

@@ -22,7 +22,7 @@ Step: TypeAlias = tuple[str, Mask | None, tuple[Argument, ...], tuple[float, ...
 OPERATIONS = _core.operations()
 _RESIZES = ("nearest", "nearest-exact", "pillow-nearest", "bilinear", "bicubic", "lanczos")
 _WARPS = ("nearest", "bilinear", "bicubic", "pillow-bilinear", "pillow-bicubic")
-_PAD_MODES = ("constant", "edge", "reflect", "symmetric")
+PAD_MODES = ("constant", "edge", "reflect", "symmetric")
 # What the core does to deep images: those that are not uint8, or have more than 4 channels.
 _MOVES = frozenset({"crop", "hflip", "vflip", "transpose"})
 _GEOMETRY = _MOVES | {"resize", "pad", "affine"}
@@ -123,7 +123,7 @@ class Program:
     def crop(self, top: Argument, left: Argument, height: Argument, width: Argument) -> None:
         """Zeros fill whatever lies outside the image."""
         self.add("crop", top, left, height, width)
-        self._set_size(height, width)
+        self.set_size(height, width)
 
     def resize(
         self, height: Argument, width: Argument, interpolation: str = "bilinear", antialias: bool = True
@@ -131,11 +131,11 @@ class Program:
         if interpolation == "lanczos" and not antialias:
             self.refuse("has no native kernel for lanczos interpolation without antialiasing")
         self.add("resize", height, width, self._choice("interpolation", interpolation, _RESIZES), bool(antialias))
-        self._set_size(height, width)
+        self.set_size(height, width)
 
     def transpose(self) -> None:
         self.add("transpose")
-        self._set_size(self.widths, self.heights)
+        self.set_size(self.widths, self.heights)
 
     def pad(
         self,
@@ -147,9 +147,9 @@ class Program:
         fill: Sequence[float] = (0,),
     ) -> None:
         """Margins are not negative. One wider than the image reflects again and again, as in NumPy."""
-        kind = self._choice("padding", mode, _PAD_MODES)
-        self.add("pad", left, top, right, bottom, kind, constants=self._per_channel("fill", fill))
-        self._set_size(self.heights + (top + bottom), self.widths + (left + right))
+        kind = self._choice("padding", mode, PAD_MODES)
+        self.add("pad", left, top, right, bottom, kind, constants=self.per_channel("fill", fill))
+        self.set_size(self.heights + (top + bottom), self.widths + (left + right))
 
     def affine(
         self,
@@ -162,15 +162,15 @@ class Program:
         """`matrix` takes an output pixel's centre (x + 0.5, y + 0.5) to the source's coordinates. It has 6 terms, or
         8 for a perspective: a list of arguments, or an array with a row for each image."""
         terms = matrix.T if isinstance(matrix, np.ndarray) else matrix
-        constants = () if fill is None else self._per_channel("fill", fill)
+        constants = () if fill is None else self.per_channel("fill", fill)
         sampling = self._choice("interpolation", interpolation, _WARPS[:3] if self.is_deep or self.is_float else _WARPS)
         self.add("affine", height, width, sampling, *terms, constants=constants)
-        self._set_size(height, width)
+        self.set_size(height, width)
 
     def grayscale(self, channels: int = 1) -> None:
         self.add("grayscale", channels)
         if channels != self.channels:
-            self._require_all_rows()
+            self.require_all_rows()
             self.channels = channels
 
     def to_rgb(self) -> None:
@@ -198,7 +198,7 @@ class Program:
         `sqrt(-2 log(1 - unit(fold(key, 2i)))) * cos(2 pi unit(fold(key, 2i + 1)))`, to float32's precision. A `flat`
         patch has element c in all of channel c."""
         if value is not None:
-            self.add("erase", top, left, height, width, constants=self._per_channel("value", value))
+            self.add("erase", top, left, height, width, constants=self.per_channel("value", value))
         elif keys is None:
             raise ValueError("erasing with noise needs keys, one for each image")
         else:
@@ -207,23 +207,23 @@ class Program:
 
     def to_float(self, scale: float = 1.0) -> None:
         """To float32, times `scale`. Only geometry, normalize and erase may follow."""
-        self._require_all_rows()
+        self.require_all_rows()
         self.add("to_float", scale)
         self.is_float = True
 
     def to_half(self, dtype: torch.dtype) -> None:
         """From float32 to float16 or bfloat16. A normalize that follows rounds as arithmetic in that type does."""
-        self._require_all_rows()
+        self.require_all_rows()
         self.add("to_half", list(HALVES).index(dtype))
         self.half = dtype
 
     def normalize(self, mean: Sequence[float], std: Sequence[float]) -> None:
-        self._require_all_rows()
+        self.require_all_rows()
         if not self.is_float:
             self.refuse("needs floats: put T.ToDtype(torch.float32, scale=True) before it")
         if not all(std):
             raise ValueError(f"std is {list(std)}, but dividing by zero is not possible")
-        self.add("normalize", constants=(*self._per_channel("mean", mean), *self._per_channel("std", std)))
+        self.add("normalize", constants=(*self.per_channel("mean", mean), *self.per_channel("std", std)))
 
     def _check_deep(self, name: str, on_floats: bool) -> None:
         if name not in _ON_DEEP or (name in _ERASING and not self.is_float):
@@ -233,7 +233,7 @@ class Program:
         elif not on_floats and (self.half or any(step[0] in _ERASING for step in self.steps)):
             self.refuse("follows erasing or the conversion to 16-bit floats: move it earlier")
 
-    def _set_size(self, height: Argument, width: Argument) -> None:
+    def set_size(self, height: Argument, width: Argument) -> None:
         if self.mask is None:
             self._new_size = height, width
         else:
@@ -246,7 +246,7 @@ class Program:
             self._heights, self._widths = _merged(self._heights, height, None), _merged(self._widths, width, None)
         return self._heights, self._widths
 
-    def _require_all_rows(self) -> None:
+    def require_all_rows(self) -> None:
         if self.mask is not None:
             self.refuse("changes the type or the channels of only some images")
 
@@ -256,7 +256,7 @@ class Program:
         self.refuse(f"has no native kernel for {value} {what}")
         return 0
 
-    def _per_channel(self, what: str, values: Sequence[float]) -> tuple[float, ...]:
+    def per_channel(self, what: str, values: Sequence[float]) -> tuple[float, ...]:
         if len(values) not in (1, self.channels):
             self.refuse(f"fails: {what} has {len(values)} values, but the images have {self.channels} channels")
         return (values[0],) * self.channels if len(values) == 1 else tuple(values)

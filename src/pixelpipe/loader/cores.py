@@ -26,3 +26,8 @@ def quota() -> int:
                 if time > 0:
                     limits.append(math.ceil(time / period))
     return min(limits)
+
+
+def usable() -> int:
+    """How many cores this process may keep busy."""
+    return min(len(allowed()), quota())

@@ -55,7 +55,7 @@ class Engine:
         self._on_error, self._max_errors = on_error, optional_number("max_errors", max_errors, 0)
         self._pool: BufferPool | None = None
         self._processes: Processes | None = None
-        self._seek_table = shared_table()
+        self._seek_table = shared_table()  # which lasts while a loader holds it
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_pool": None, "_processes": None}

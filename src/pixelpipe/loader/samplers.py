@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from copy import copy
@@ -12,9 +11,8 @@ from itertools import islice
 from typing import Any, NoReturn
 
 import numpy as np
-import torch
 
-from pixelpipe.chunks.chunk import seed_globals
+from pixelpipe.chunks.chunk import globals_restored, seed_globals
 from pixelpipe.integrations.torch_samplers import SamplerInternals
 from pixelpipe.loader.threads import workers_paused
 from pixelpipe.order.keys import derive
@@ -137,11 +135,6 @@ class KeyedSampler(SamplerInternals):
 @contextmanager
 def _global_generators(key: int) -> Iterator[None]:
     """Seeds Python's, NumPy's and torch's, and afterwards leaves them as they were."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    try:
+    with globals_restored():
         seed_globals(key)
         yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from pixelpipe.chunks.buffers import BufferPool, Destination
@@ -81,7 +79,8 @@ class PieceEncoder:
             for slot, (key, notes, data) in zip(chunk.slots.tolist(), made, strict=True)
         }
         for failure in chunk.failures:
-            entry = Entry(piece.place, piece.inputs, _key_of(failure), (), str(failure.error) or repr(failure.error))
+            key = None if failure.name == UNNAMED else failure.key
+            entry = Entry(piece.place, piece.inputs, key, (), str(failure.error) or repr(failure.error))
             by_slot[failure.slot] = Outcome(entry, (), failure.named(first + failure.slot))
         size = sum(note.size for _, notes, _ in made for note in notes)
         load = max((time.thread_time() - started) / _SECONDS, size / _BYTES, 1 / 4)
@@ -105,9 +104,3 @@ class PieceEncoder:
             if blames_sample(error):
                 raise
             raise TypeError(f"in sample {name!r}, {error}") from None
-
-
-def _key_of(failure: Failure) -> str | None:
-    with suppress(ValueError, SyntaxError):
-        return str(ast.literal_eval(failure.name))  # which is its key's repr
-    return None if failure.name == UNNAMED else failure.name

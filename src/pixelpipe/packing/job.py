@@ -115,7 +115,7 @@ class Job:
     def _write_spool(self) -> int:
         """Encodes this rank's samples, and returns how many there were, good or bad."""
         options, positions, ranks = self._options, self._pieces.positions, self._ranks
-        every_core = min(len(cores.allowed()), cores.quota()) if ranks.world == 1 else default_workers()
+        every_core = cores.usable() if ranks.world == 1 else default_workers()
         encoder = PieceEncoder(self._pieces.tail, self._pipe._schema, options.quality)
         total = len(positions) if positions is not None and self._pipe._indexed else None
         with (

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from pixelpipe.fields import Schema
+from pixelpipe.fields import LABEL_FIELDS, Schema
 from pixelpipe.formats.spelling import UNNAMED
-from pixelpipe.sources.class_names import LABEL_FIELDS, ClassNames, after_stage, categories_in
+from pixelpipe.sources.class_names import ClassNames, after_stage, categories_in
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.map import Map
 from pixelpipe.stages.rename import Rename

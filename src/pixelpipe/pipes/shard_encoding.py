@@ -17,7 +17,7 @@ import torch
 from pixelpipe.chunks import outline_masks
 from pixelpipe.chunks.lazy import UnreadFile, resolve, settle
 from pixelpipe.chunks.outline_masks import OutlineMasks
-from pixelpipe.fields import IMAGE, LABEL, Sample, Schema
+from pixelpipe.fields import IMAGE, LABEL, MIRRORED, Sample, Schema
 from pixelpipe.formats.compression import memory_limit
 from pixelpipe.formats.shard_fields import Member, Packing
 from pixelpipe.formats.webdataset import DECODED, decoded_as
@@ -27,7 +27,6 @@ from pixelpipe.image.errors import DecodeError, name_of
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
 from pixelpipe.image.pillow import PillowImage
 from pixelpipe.storage.streams import read_all
-from pixelpipe.transforms.mirroring import MIRRORED
 from pixelpipe.types import Array
 
 _SIGNATURES = {b"\xff\xd8": "jpg", b"\x89PNG": "png"}

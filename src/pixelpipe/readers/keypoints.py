@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from pixelpipe.fields import MIRRORED
 from pixelpipe.sources.base import Info
 from pixelpipe.sources.tables.columns import ColumnSource
-from pixelpipe.transforms.mirroring import MIRRORED
 
 _LEFT = re.compile(r"left|(?<![a-z])l|l(?![a-z])")  # as in left_eye, LEye, eye_l and frontL
 

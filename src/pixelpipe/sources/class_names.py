@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from pixelpipe.fields import LABEL
+from pixelpipe.fields import LABEL_FIELDS
 from pixelpipe.stages.base import Stage
 from pixelpipe.stages.map import Map
 from pixelpipe.stages.rename import Rename
 from pixelpipe.stages.select import Select
 
 ClassNames: TypeAlias = Mapping[str, Sequence[str] | None]  # by field; None for labels that have no names
-
-LABEL_FIELDS = (LABEL, "labels")
 
 
 def categories_in(names: ClassNames) -> Sequence[str] | None:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
 from copy import copy
-from itertools import chain
-from operator import is_
 from typing import Any
 
 import torch
@@ -21,6 +18,7 @@ from pixelpipe.transforms.adapters.conversion import for_pillow_images
 from pixelpipe.transforms.adapters.from_albumentations import Albumentations
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.foreign import Foreign, Lambda, SampleLambda, Subclassed
+from pixelpipe.transforms.snapshot import Snapshot, places_in
 from pixelpipe.types import Ints
 
 _PLACE = -1  # the pipe's own random stages count from 0, as they do after any other dataset
@@ -67,31 +65,18 @@ class DatasetTransform(TransformStage):
 
 
 class _Settings:
-    """Every value that a transform and its parts hold, to tell in a few microseconds whether one was replaced."""
+    """A transform with a snapshot of its settings, which is taken again in each worker process."""
 
     def __init__(self, transform: object) -> None:
         self._transform = transform
-        self._places = list(_places_in(transform, set()))
-        self._values = list(chain.from_iterable(self._places))
+        # The user's own objects run as they are, so their settings need no watching.
+        self._snapshot = Snapshot(places_in(transform, lambda value: type(value).__module__.startswith(_LIBRARIES)))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Settings, (self._transform,)
 
     def are_those_of(self, transform: object) -> bool:
-        values = list(chain.from_iterable(self._places))
-        return transform is self._transform and len(values) == len(self._values) and all(map(is_, values, self._values))
-
-
-def _places_in(value: object, seen: set[int]) -> Iterator[Collection[object]]:
-    """Live views of the lists and attributes within `value`. The user's own objects run as they are, so need none."""
-    if type(value).__module__.startswith(_LIBRARIES):
-        value = getattr(value, "__dict__", None)
-    if isinstance(value, list | dict) and value and id(value) not in seen:
-        seen.add(id(value))
-        items = value.values() if isinstance(value, dict) else value
-        yield items
-        for item in items:
-            yield from _places_in(item, seen)
+        return transform is self._transform and self._snapshot.is_current()
 
 
 class AsPair(ToTuple):

@@ -16,7 +16,7 @@ from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.files import Files
 from pixelpipe.chunks.lazy import UnreadFile
 from pixelpipe.errors import SampleError
-from pixelpipe.fields import LABEL
+from pixelpipe.fields import LABEL_FIELDS
 from pixelpipe.image import surveys
 from pixelpipe.image.decoder import ImageDecoder
 from pixelpipe.image.errors import name_of
@@ -25,8 +25,6 @@ from pixelpipe.image.scenes import read_for_survey
 from pixelpipe.stages.base import Stage
 from pixelpipe.storage.streams import FileSlice
 from pixelpipe.types import Ints
-
-_LABELS = {LABEL, "labels"}
 
 
 class Samples(Protocol):
@@ -122,7 +120,7 @@ class FileChecks:
         """How many categories there are, if they can only be this field's."""
         names = {*chunk.columns, *(stage.after.names or ())}
         masks = [name for name in names if stage.after.kind(name) == "segmentation"]
-        is_theirs = names.isdisjoint(_LABELS) and (masks == [field] or field == "segmentation")
+        is_theirs = names.isdisjoint(LABEL_FIELDS) and (masks == [field] or field == "segmentation")
         return len(self._categories or ()) if is_theirs else 0
 
     def _chunks(self, stage: Stage, field: str, chunk: Chunk) -> Iterator[Chunk]:

@@ -13,11 +13,10 @@ from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import MISSING, Objects
 from pixelpipe.chunks.context import Context
 from pixelpipe.chunks.lazy import Call
-from pixelpipe.fields import Schema
+from pixelpipe.fields import MIRRORED, Schema
 from pixelpipe.formats.shard_fields import Member, Packing
 from pixelpipe.image.errors import blaming
 from pixelpipe.stages.rename import Rename
-from pixelpipe.transforms.mirroring import MIRRORED
 
 MembersByExtension = Mapping[str, Member]
 

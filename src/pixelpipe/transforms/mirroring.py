@@ -2,15 +2,13 @@
 
 The pairing travels with the declared kinds, which reach every canvas, stage and cache key, under a name that is no
 field's. It is text, as kinds are: for each keypoint, the number of its mirror image, such as "0 2 1". "?" means that
-the samples do not all have the same pairs.
+the samples do not all have the same pairs. The name is `fields.MIRRORED`, which scripted code has to spell out.
 """
 
 from collections.abc import Sequence
 
 from pixelpipe.errors import PipelineError
 from pixelpipe.transforms.eager.annotations import SampleAnnotations
-
-MIRRORED = "__mirrored__"  # scripted code has to spell it out
 
 
 def mirror_text(orders: Sequence[Sequence[int]]) -> str:

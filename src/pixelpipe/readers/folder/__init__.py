@@ -15,6 +15,7 @@ from pixelpipe.pipes.pipe import Pipe
 from pixelpipe.readers.folder.builder import FolderBuilder
 from pixelpipe.readers.folder.source import FolderSource
 from pixelpipe.readers.options import Decoding
+from pixelpipe.readers.other_splits import training_versions
 from pixelpipe.readers.palette import PaletteLike
 from pixelpipe.sources.base import digest
 from pixelpipe.sources.box_formats import checked_format
@@ -109,7 +110,8 @@ def folder(
         box_format=checked_format(box_format),
     )
     if plain and not table:
-        options = digest(location.inside, names, labels, *([] if extensions is None else sorted(kept)))
+        training = [] if location.archive is None else training_versions(location)
+        options = digest(location.inside, names, labels, *([] if extensions is None else sorted(kept)), *training)
         source = FolderSource.stored(path, location, options, builder.build)
     else:
         source = FolderSource.of(path, builder.build())

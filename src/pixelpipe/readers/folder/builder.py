@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from pixelpipe.fields import IMAGE, KEY, LABEL
+from pixelpipe.fields import IMAGE, KEY, LABEL, LABEL_FIELDS
 from pixelpipe.formats.problems import refuse
 from pixelpipe.formats.spelling import composed
 from pixelpipe.image.extensions import IMAGE_EXTENSIONS
@@ -25,7 +25,6 @@ from pixelpipe.readers.folder.source import FolderContents
 from pixelpipe.readers.folder.training_table import check_training_table
 from pixelpipe.readers.other_splits import training_classes
 from pixelpipe.readers.palette import PaletteLike, read_label_map
-from pixelpipe.sources.class_names import LABEL_FIELDS
 from pixelpipe.sources.files.location import Location
 from pixelpipe.sources.files.matching import Finder
 from pixelpipe.sources.files.sizes import current_sizes

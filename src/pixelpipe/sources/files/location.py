@@ -98,6 +98,10 @@ class Location:
         )
         return replace(tree, doubts=(doubt,))
 
+    def unwrapped(self) -> Location:
+        """The top of this archive's content, inside the folders that only wrap it."""
+        return replace(self, inside=self._whole.wrappers())
+
     def resolved(self) -> Location:
         """Finds a folder below those that wrap it in an archive: `data.zip/train` may be `data.zip/pets/train`."""
         if self.archive is None or not self.inside or self.is_folder():
@@ -114,7 +118,7 @@ class Location:
             return replace(self, inside=nearest[0])
         if nearest:
             raise ValueError(f"{self} may be {'/'.join(nearest[0])!r} or {'/'.join(nearest[1])!r}: give its whole path")
-        there = replace(self, inside=self._whole.wrappers()).entries()[:10]
+        there = self.unwrapped().entries()[:10]
         raise FileNotFoundError(f"{self.root} has no folder {'/'.join(self.inside)!r}: it has {there}")
 
     @property

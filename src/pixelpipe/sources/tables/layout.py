@@ -14,9 +14,9 @@ import numpy as np
 from pixelpipe.chunks.chunk import Chunk
 from pixelpipe.chunks.columns import Columns
 from pixelpipe.chunks.context import Context
-from pixelpipe.fields import IMAGE, Schema
+from pixelpipe.fields import IMAGE, LABEL_FIELDS, Schema
 from pixelpipe.formats.parquet import ArrowSchema, ArrowType, TableError, arrow
-from pixelpipe.sources.class_names import LABEL_FIELDS, ClassNames, categories_in
+from pixelpipe.sources.class_names import ClassNames, categories_in
 from pixelpipe.sources.objects import BOX_KEYS, CLASS_KEYS, Errors, box_column, field_names
 from pixelpipe.sources.picture_kinds import picture_kind
 from pixelpipe.sources.tables.column_readers import (

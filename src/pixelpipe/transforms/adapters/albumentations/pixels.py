@@ -110,7 +110,7 @@ class ToGray(Step):
             if program.channels > 1:
                 program.add("opencv_grey", self.method, self.channels)
                 if program.channels == 3 and self.changes_channels:
-                    program._require_all_rows()
+                    program.require_all_rows()
                     program.channels = 1
 
 
@@ -224,7 +224,7 @@ class CoarseDropout(Step):
             elif not all(0 <= level < 256 for level in self.fill):
                 program.refuse(f"fills uint8 images with {self.fill}")
             else:
-                program.add("holes", self.kind, *places, constants=program._per_channel("fill", self.fill))
+                program.add("holes", self.kind, *places, constants=program.per_channel("fill", self.fill))
         if self.mask_fill is not None:
             for track in canvas.masks:
                 track.program.add("holes", 0, *places, constants=tuple(mask_fill(track, self.mask_fill, math.trunc)))
