@@ -1,4 +1,8 @@
+import os
 import re
+import runpy
+import shlex
+import shutil
 import subprocess
 import sys
 
@@ -10,8 +14,22 @@ from tests.launch import ROOT
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def blocks(page):
+    """The label and the text of each code block, but for sketches and printed output."""
+    found = re.findall(r"^ *```(.*?)\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [(label, text) for label, text in found if label != "text" and not label.endswith('title="sketch"')]
+
+
+def program(page):
+    """All of a page's blocks as one script. Commands run in its process too, since starting one takes seconds."""
+    lines = []
+    for label, text in blocks(page):
+        assert label in ("python", "sh"), f"{page.name} has a block labelled {label!r}"
+        for words in (shlex.split(line, comments=True) for line in text.splitlines() if label == "sh"):
+            assert words[0] == "pixelpipe", words
+            lines.append(f"import pixelpipe.cli; assert pixelpipe.cli.main({words[1:]}) == 0")
+        lines += [text] * (label == "python")
+    return "\n".join(lines)
 
 
 def anchors(page):
@@ -19,12 +37,34 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    (tmp_path / "page.py").write_text("\n".join(examples(page)))
-    monkeypatch.setenv("PIXELPIPE_OFFLINE", "1")
-    result = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+@pytest.fixture(scope="session")
+def sample_files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("sample-files"))
+        runpy.run_path(str(ROOT / "examples/sample_files.py"), run_name="__main__")
+    return folder
+
+
+def run(script, sample_files, folder):
+    shutil.copytree(sample_files, folder, dirs_exist_ok=True)
+    (folder / "page.py").write_text(script)
+    offline = os.environ | {"PIXELPIPE_OFFLINE": "1"}
+    command = [sys.executable, "page.py"]
+    result = subprocess.run(command, cwd=folder, env=offline, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_every_block_that_is_no_sketch_runs(page, sample_files, tmp_path):
+    run(program(page), sample_files, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_example_of_a_dataset_of_ones_own_gives_its_labels(sample_files, tmp_path):
+    printed = run((ROOT / "examples/own_dataset.py").read_text(), sample_files, tmp_path)
+    assert printed == "{'photos/train/cat/1.jpg': 1, 'photos/train/dog/2.jpg': 0}\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -24,33 +24,28 @@ REAL = {
 }
 
 
-def row(name):
+def row(name, shown):
+    """A dataset's line, whose last cell is written on the page and kept."""
     info = datasets.info(name)
     options = [
         f"`{option}`: {', '.join(map(str, values))}" for option, values in info.valid_options.items() if len(values) > 1
     ]
-    if name == "shapes":
-        fields, checked = "label", "synthetic"
-    else:
-        fields, checked = (
-            EXPECTED[name][1],
-            f"the publisher's files in part: {REAL[name]}" if name in REAL else "a stand-in",
-        )
+    fields = "label" if name == "shapes" else EXPECTED[name][1]
     title = f"[{name}]({info.homepage})" if info.homepage else name
-    cells = title, "<br>".join(options), str(len(info.categories)), ", ".join(fields.split()), checked
-    return f"| {' | '.join(cells)} |\n"
+    written = re.search(rf"^\| \[?{name}[] ].*\|(.*)\|$", shown, re.MULTILINE)
+    cells = title, "<br>".join(options), str(len(info.categories)), ", ".join(fields.split()), REAL.get(name, "")
+    return "".join(f"| {cell} " if cell else "| " for cell in cells) + f"|{written[1] if written else ' '}|\n"
 
 
-def table():
-    head = (
-        "| name | options (default first) | categories | fields beside `image` | checked on |\n|---|---|---|---|---|\n"
-    )
-    return head + "".join(map(row, datasets.list()))
+def table(shown):
+    head = "| name | options (default first) | categories | fields beside `image` | real files tested | to know |\n"
+    return head + "|---|---|---|---|---|---|\n" + "".join(row(name, shown) for name in datasets.list())
 
 
 def test_the_docs_table_is_up_to_date():
-    assert TABLE.search(PAGE.read_text())[0] == table(), "run: python -m tests.datasets.test_table"
+    shown = TABLE.search(PAGE.read_text())[0]
+    assert shown == table(shown), "run: python -m tests.datasets.test_table"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(TABLE.sub(lambda _: table(), PAGE.read_text()))
+    PAGE.write_text(TABLE.sub(lambda found: table(found[0]), PAGE.read_text()))
