@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torchvision.io import decode_image, decode_jpeg, decode_png
 
+from pixelpipe.deferred import checks, decoder_calls, images, nodes
 from tests.deferred import sequences
 from tests.deferred.compare import assert_same, fates
 
@@ -81,6 +82,27 @@ def test_usual_files_go_through_our_codecs(photo, tmp_path):
 
     assert_same(run)
     assert ["by pixelpipe" in fate.text for fate in fates(run)] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    "read", [lambda path: cv2.imread(path), decode_image, lambda path: np.asarray(Image.open(path).convert("L"))]
+)
+def test_a_rare_sampling_that_the_library_decodes_otherwise_is_left_to_it(photo, tmp_path, monkeypatch, read):
+    def differing(data, *arguments, decode=nodes.decode):
+        """As if the library had an old libjpeg."""
+        return decode(data, *arguments) ^ (b"\3\1\x12" in data[:200])
+
+    def native(path):
+        return any("left to" not in fate.text for fate in fates(lambda: read(str(path))))
+
+    Image.open(photo).resize((96, 96)).save(file := io.BytesIO(), "JPEG", subsampling="4:2:2")
+    (rare := tmp_path / "rare.jpg").write_bytes(file.getvalue().replace(b"\3\1\x21", b"\3\1\x12", 1))
+    assert_same(read, str(rare))
+    for module in (checks, decoder_calls):
+        monkeypatch.setattr(module, "decode", differing)
+    monkeypatch.setattr(decoder_calls, "_agrees", decoder_calls._agrees.__wrapped__)
+    monkeypatch.setattr(images, "is_exact", checks.is_exact.__wrapped__)
+    assert native(photo) and not native(rare)
 
 
 def test_a_path_that_is_no_image_gives_what_opencv_gives(tmp_path):

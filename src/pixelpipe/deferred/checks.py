@@ -17,6 +17,7 @@ from PIL import Image, ImageFilter, JpegImagePlugin
 
 from pixelpipe.deferred import steps
 from pixelpipe.deferred.nodes import BANDS, Node, Planes, decode, interleaved, planes_of
+from pixelpipe.image.encoders import jpeg_segments
 
 PillowCore: TypeAlias = Any  # the ImagingCore behind an image, for which Pillow has no types
 IMAGING: Any = vars(Image)["core"]  # Pillow's C module
@@ -25,6 +26,9 @@ Trials: TypeAlias = Iterator[tuple[Node | None, PillowCore]]
 
 _WIDTH, _HEIGHT = 67, 53
 _SHARES = (0.3, 0.7, 0.9137, 1.1, 1.7, -0.4)
+_USUAL_SAMPLINGS = [[luma, (1, 1), (1, 1)] for luma in [(1, 1), (2, 1), (2, 2)]]
+_RARE_JPEG = "JPEG with a rare sampling"
+_BASELINE_FRAME = 0xC0
 
 
 def real_core(node: Node, planes: Planes, empty: PillowCore | None = None) -> PillowCore:
@@ -47,24 +51,39 @@ def probe_image(mode: str) -> tuple[Node, PillowCore]:
     return node, real_core(node, planes)
 
 
+def jpeg_kind(sampling: list[tuple[int, int]]) -> str:
+    """Which probe files stand for a JPEG whose components have these factors, across and down."""
+    return "JPEG" if len(sampling) == 1 or sampling in _USUAL_SAMPLINGS else _RARE_JPEG
+
+
+def _on_its_side(data: bytes) -> bytes:
+    """A 4:2:2 file's blocks as 4:4:0, which Pillow cannot write, and an old libjpeg upsamples otherwise."""
+    at = next(start for marker, start, _ in jpeg_segments(data) if marker == _BASELINE_FRAME) + 5
+    height, width, count_and_id = (data[at + place : at + place + 2] for place in (0, 2, 4))
+    return data[:at] + width + height + count_and_id + b"\x12" + data[at + 7 :]
+
+
 @cache
-def probe_files(format: str, mode: str) -> list[bytes]:
+def probe_files(kind: str, mode: str) -> list[bytes]:
+    """Small files of a kind: "PNG", or one that `jpeg_kind` gives."""
+    if kind == _RARE_JPEG:
+        return [*probe_files("JPEG", mode), _on_its_side(probe_files("JPEG", mode)[1])]
     image = as_image(probe_image(mode)[1])
     if mode == "P":
         image.putpalette(hashlib.shake_128(b"palette").digest(768))
     settings: list[dict[str, int]] = [{}]
-    if format == "JPEG" and mode == "RGB":
+    if kind == "JPEG" and mode == "RGB":
         settings = [{"subsampling": 0}, {"subsampling": 1}, {"subsampling": 2, "progressive": True}]
     files = [io.BytesIO() for _ in settings]
     for file, setting in zip(files, settings, strict=True):
-        image.save(file, format, **setting)
+        image.save(file, kind, **setting)
     return [file.getvalue() for file in files]
 
 
-def _decoding(mode: str, _: object) -> Trials:
-    for file in probe_files("JPEG", mode):
-        planes = decode(file, BANDS[mode], (_WIDTH, _HEIGHT))
+def _decoding(mode: str, kind: str) -> Trials:
+    for file in probe_files(kind, mode):
         image = JpegImagePlugin.JpegImageFile(io.BytesIO(file))
+        planes = decode(file, BANDS[mode], image.size)
         image.load()
         yield None if planes is None else Node.of_planes(mode, planes), image.im
 
@@ -141,7 +160,7 @@ _TRIALS: dict[str, Callable[[str, Any], Trials]] = {
 
 @cache
 def is_exact(operation: str, mode: str, variant: object = None) -> bool:
-    """Whether our step gives Pillow's bytes. `variant` is a resampling filter, or the mode that `convert` makes."""
+    """Whether our step gives Pillow's bytes. `variant` is a filter, a kind of JPEG, or the mode that is made."""
     try:
         return all(
             node is not None and np.array_equal(node.render(), planes_of(as_image(core)))

@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import IMAGING, as_image, probe_files, probe_image
+from pixelpipe.deferred.checks import IMAGING, as_image, jpeg_kind, probe_files, probe_image
 from pixelpipe.deferred.nodes import BANDS, Node, Planes, Size, decode, fits, interleaved
 from pixelpipe.deferred.session import Session
 from pixelpipe.image import _core, png
@@ -39,7 +39,7 @@ _UPRIGHT = -1  # beside the numbers of Image.Transpose
 @dataclass(frozen=True)
 class _File:
     data: bytes
-    format: str
+    kind: str  # as `probe_files` takes it
     mode: str
     size: Size
     metadata: bytes = b""  # a JPEG's APP1 segments, which hold its orientation
@@ -64,7 +64,8 @@ class _File:
             return None
         mode = {1: "L", 3: "RGB"}.get(frame[5])
         size = int.from_bytes(frame[3:5], "big"), int.from_bytes(frame[1:3], "big")
-        return None if mode is None else _File(data, "JPEG", mode, size, b"".join(metadata))
+        kind = jpeg_kind([divmod(factors, 16) for factors in frame[7::3]])
+        return None if mode is None else _File(data, kind, mode, size, b"".join(metadata))
 
     def decode(self, channels: int) -> Planes | None:
         channels = channels or (3 if self.mode == "P" else BANDS[self.mode])
@@ -103,7 +104,7 @@ class _Decoder:
 
     def decode(self, data: bytes) -> Array | torch.Tensor | None:
         file = _File.parse(data)
-        if file is None or not _agrees(self, file.format, file.mode):
+        if file is None or not _agrees(self, file.kind, file.mode):
             return None
         turn = self._turn(file.metadata) if file.metadata else _UPRIGHT
         return None if turn is None else self.ours(file, turn)
@@ -135,8 +136,8 @@ def _orientation_probe(decoder: _Decoder) -> tuple[bytes, dict[tuple[tuple[int, 
 
 
 @cache
-def _agrees(decoder: _Decoder, format: str, mode: str) -> bool:
-    for data in probe_files(format, mode):
+def _agrees(decoder: _Decoder, kind: str, mode: str) -> bool:
+    for data in probe_files(kind, mode):
         ours = (file := _File.parse(data)) and decoder.ours(file)
         try:
             theirs = decoder.theirs(data)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, SupportsIndex, cast
 from PIL import Image, ImageFile, ImageFilter, JpegImagePlugin, MpoImagePlugin, PngImagePlugin
 
 from pixelpipe.deferred import steps
-from pixelpipe.deferred.checks import IMAGING, PillowCore, is_exact
+from pixelpipe.deferred.checks import IMAGING, PillowCore, is_exact, jpeg_kind
 from pixelpipe.deferred.lookalike import Lookalike
 from pixelpipe.deferred.nodes import BANDS, PALETTE_INDICES, Node, decode, fits, interleaved
 from pixelpipe.deferred.pillow_core import DeferredCore, rendered
@@ -213,7 +213,8 @@ class DeferredFile(DeferredImage, ImageFile.ImageFile):
         if type(data) is not bytes:
             return None
         if self.format != "PNG":
-            if not _core.is_whole_jpeg(data) or not is_exact("decode", self.mode):
+            kind = jpeg_kind([layer[1:3] for layer in cast(JpegImagePlugin.JpegImageFile, self).layer])
+            if not _core.is_whole_jpeg(data) or not is_exact("decode", self.mode, kind):
                 return None
             node = Node(self.mode, self.size, origin)
             node.jpeg = data
