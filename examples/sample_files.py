@@ -54,10 +54,10 @@ def streets(images):
 def deep_images(images):
     """12-bit PNGs in class folders, and tiled TIFFs of six bands with their masks."""
     for number, image in enumerate(images):
-        Image.fromarray(np.asarray(image)[..., 0] * np.uint16(16)).save(made(f"xrays/class{number % 2}/{number}.png"))
+        Image.fromarray(np.asarray(image, np.uint16)[..., 0] * 16).save(made(f"xrays/class{number % 2}/{number}.png"))
     for number in range(2):
         land = np.asarray(fractal((700, 600), 30 + number))
-        for folder, values in [("images", np.dstack([land * np.uint16(30)] * 6)), ("masks", land // 128)]:
+        for folder, values in [("images", np.dstack([land.astype(np.uint16) * 30] * 6)), ("masks", land // 128)]:
             file = made(f"scenes/{folder}/{number}.tif")
             tifffile.imwrite(file, values, planarconfig="contig", tile=(256, 256), compression="zlib")
 

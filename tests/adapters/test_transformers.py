@@ -52,6 +52,10 @@ def test_a_processor_of_another_kind_is_named():
         T.convert(transformers.SamImageProcessor())
     with pytest.raises(TypeError, match=r"ViTImageProcessor \(it pads"):
         T.convert(transformers.ViTImageProcessor(do_pad=True))
+    processor = transformers.Qwen2VLImageProcessor()
+    processor.size = {"min_pixels": 3136, "max_pixels": 9000}  # as in Transformers 4.47
+    with pytest.raises(TypeError, match="not a shortest_edge and a longest_edge"):
+        T.convert(processor)
 
 
 QWEN = [

@@ -120,7 +120,7 @@ def test_check_lists_every_annotation_that_does_not_fit(run, tmp_path):
 
 
 def test_check_lists_the_files_that_lose_depth_or_bands(run, tmp_path):
-    files = {"a.png": png(noise(11, 17) * np.uint16(16)), "b.tif": encode(Image.fromarray(noise(11, 17, 4)), "TIFF")}
+    files = {"a.png": png(np.uint16(noise(11, 17)) * 16), "b.tif": encode(Image.fromarray(noise(11, 17, 4)), "TIFF")}
     write_tree(tmp_path, files | {"c.png": png(noise(11, 17) * np.uint16(257))})
     losses = run("check", ".", "--json").json["losses"]
     assert [loss["key"] for loss in losses] == ["a.png", "b.tif"]
@@ -131,7 +131,7 @@ def test_check_lists_the_files_that_lose_depth_or_bands(run, tmp_path):
 @pytest.mark.parametrize(("order", "shape"), [("separate", (13, 40, 50)), ("contig", (40, 50, 13))])
 def test_check_tells_many_bands_from_damage(run, tmp_path, order, shape):
     for name in ("a.tif", "b.tif"):
-        bands = noise(*shape) * np.uint16(16)
+        bands = np.uint16(noise(*shape)) * 16
         tifffile.imwrite(tmp_path / name, bands, planarconfig=order, photometric="minisblack", compression="zlib")
     damage(tmp_path / "b.tif")
     report = run("check", ".", "--json", status=1).json
@@ -152,7 +152,7 @@ def test_check_reads_a_file_again_only_for_the_planes_that_pillow_skips(run, tmp
     monkeypatch.setattr(scenes, "layout_of", noting)
     monkeypatch.setattr(scenes.Scene, "planes", reading)
     (tmp_path / "photo.jpg").write_bytes(picture())
-    tifffile.imwrite(tmp_path / "dim.tif", noise(40, 50) * np.uint16(16))
+    tifffile.imwrite(tmp_path / "dim.tif", np.uint16(noise(40, 50)) * 16)
     tifffile.imwrite(tmp_path / "infrared.tif", noise(40, 50, 4), photometric="rgb", extrasamples=[0])
     tifffile.imwrite(tmp_path / "pages.tif", noise(3, 40, 50), photometric="minisblack", compression="zlib")
     assert [loss["key"] for loss in run("check", ".", "--json").json["losses"]] == [

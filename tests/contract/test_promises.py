@@ -89,13 +89,13 @@ ON_SOUND_FILES = [
 
 def build(data, files, stages):
     def start():
-        name = data.draw(st.sampled_from(sorted(ENCODED)), "source")
+        name = data.draw(st.sampled_from(sorted(ENCODED)), label="source")
         pipe = pp.Pipe(source(name, files), categories=["a", "b", "c"])  # each layout has its own names for the three
         return Model(pipe, NUMBERS, name not in STREAMS)
 
     model = start()
-    for stage in data.draw(st.lists(st.sampled_from(stages), max_size=4), "stages"):
-        model = stage(model, data.draw(st.integers(0, 9), "argument"), start())
+    for stage in data.draw(st.lists(st.sampled_from(stages), max_size=4), label="stages"):
+        model = stage(model, data.draw(st.integers(0, 9), label="argument"), start())
     return model.then(model.pipe.transform(T.RandomCrop(8)))
 
 

@@ -67,6 +67,8 @@ def _qwen_steps(processor: Any) -> list[Transform]:
     if not processor.do_resize:
         return [patches]
     size = _sides(processor.size)
+    if not size.keys() >= {"shortest_edge", "longest_edge"}:
+        raise NoCounterpart(f"its size is {size}, not a shortest_edge and a longest_edge")
     budget = {"min_pixels": size["shortest_edge"], "max_pixels": size["longest_edge"]}
     for name, pixels in budget.items():  # which of the two counts depends on the version
         if getattr(processor, name, None) not in (None, pixels):
