@@ -1,6 +1,6 @@
-"""Classifies a folder of images with a pretrained ResNet-18 in four ways, and reports how often they agree.
+"""Classifies a folder of images with a pretrained ResNet-18 in three ways, and reports how often they agree.
 
-The reference is Pillow and torchvision. Against it run pixelpipe's Loader, an exported `.pt` and an exported `.pt2`.
+The reference is Pillow and torchvision. Against it run pixelpipe's Loader and an exported `.pt2`.
 Needs `pip install timm`, which downloads the model on first use.
 """
 
@@ -46,13 +46,9 @@ def main(folder, name):
 
     predictor = pp.Predictor(ours, model)
     with tempfile.TemporaryDirectory() as temporary:
-        saved = {
-            ".pt": torch.jit.load(pp.export(predictor, Path(temporary, "model.pt"))),
-            ".pt2": torch.export.load(pp.export(predictor, Path(temporary, "model.pt2"))).module(),
-        }
-    for kind, classifier in saved.items():
-        files = (torch.frombuffer(bytearray(path.read_bytes()), dtype=torch.uint8) for path in paths)
-        guesses[kind] = [classifier([data]).argmax().item() for data in files]
+        classifier = torch.export.load(pp.export(predictor, Path(temporary, "model.pt2"))).module()
+    files = (torch.frombuffer(bytearray(path.read_bytes()), dtype=torch.uint8) for path in paths)
+    guesses[".pt2"] = [classifier([data]).argmax().item() for data in files]
 
     pictures = (ImageOps.exif_transpose(Image.open(path)).convert("RGB") for path in paths)
     reference = torch.tensor([model(theirs(picture)[None]).argmax() for picture in pictures])

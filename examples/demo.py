@@ -8,7 +8,6 @@ import argparse
 import itertools
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import torch
@@ -98,18 +97,17 @@ def main(folder, output, seconds):
     right = torch.cat([hits for _, hits in results])
     print(f"Accuracy on {len(right):,} held-out images: {right.float().mean():.1%} (chance: {1 / len(classes):.1%})")
 
-    pp.export(pp.Predictor(PREPARE, model), output / "classifier.pt")
+    pp.export(pp.Predictor(PREPARE, model), output / "classifier.pt2")
     key = results[0][0][0]
     sample = read(folder, decoder=None)[1].subset(lambda sample: sample["__key__"] == key)[0]
     photo = output / f"example{Path(key).suffix}"
     photo.write_bytes(sample["image"])
 
     # All that a deployment needs: `import pixelpipe`, the exported file, and the bytes of an image.
-    warnings.filterwarnings("ignore", ".*torch.jit.load.* is deprecated")  # a name ending in .pt2 uses torch.export
-    classifier = torch.jit.load(output / "classifier.pt")
+    classifier = torch.export.load(output / "classifier.pt2").module()
     scores = classifier([torch.frombuffer(bytearray(photo.read_bytes()), dtype=torch.uint8)])[0].softmax(0)
     print(
-        f"{output / 'classifier.pt'} takes {photo} for {classes[scores.argmax()]!r} ({scores.max():.0%}); "
+        f"{output / 'classifier.pt2'} takes {photo} for {classes[scores.argmax()]!r} ({scores.max():.0%}); "
         f"its label is {classes[sample['label']]!r}"
     )
 

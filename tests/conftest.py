@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for a newer version
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or torch's idle threads spin, on the cores that other tests need
+# Tests give workers lambdas, and name any other start method that they mean. From Python 3.14 fork is not the default.
+multiprocessing.set_start_method("fork", force=True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -31,7 +31,7 @@ def test_the_demo_learns_a_folder_and_its_export_classifies_a_jpeg(demo, tmp_pat
     lines = capsys.readouterr().out.splitlines()
     assert "Accuracy on 10 held-out images: 100.0% (chance: 50.0%)" in lines
     assert lines[-1].count("'red'") == 2 or lines[-1].count("'blue'") == 2
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["batch.png", "classifier.pt", "example.jpg"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["batch.png", "classifier.pt2", "example.jpg"]
 
 
 def test_a_folder_without_classes_is_explained(demo, tmp_path):

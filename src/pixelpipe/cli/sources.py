@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import typer
 
@@ -239,5 +239,4 @@ def reads_source(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _parameters(target: Callable[..., object]) -> list[inspect.Parameter]:
-    hints = get_type_hints(target, include_extras=True)
-    return [one.replace(annotation=hints[one.name]) for one in inspect.signature(target).parameters.values()]
+    return list(inspect.signature(target, eval_str=True).parameters.values())

@@ -16,6 +16,7 @@ from pixelpipe.deploy.models import is_detector
 from pixelpipe.deploy.predictor import Predictor
 from pixelpipe.deploy.steps import decodes
 from pixelpipe.deploy.torch_export import export_plainly, plain
+from pixelpipe.integrations.torchscript import save_and_load, script
 from pixelpipe.transforms.base import Transform
 from pixelpipe.transforms.containers import as_transform
 from pixelpipe.transforms.steps import replacing
@@ -53,7 +54,7 @@ def export(
         warnings.filterwarnings("ignore", r"`torch\.jit.* is (deprecated|not supported in Python)")
         warnings.filterwarnings("ignore", r".* always returns a \(Losses, Detections\) tuple")
         if path.suffix == ".pt":  # scripted, these differ from themselves, so that is what the file is held to
-            module = replacing(module, {type(part): torch.jit.script for part in module.modules() if is_detector(part)})
+            module = replacing(module, dict.fromkeys(map(type, filter(is_detector, module.modules())), script))
         cases = _expectations(module, inputs)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -122,8 +123,7 @@ def _save(module: nn.Module, path: Path, inpt: object, result: object) -> onnx.C
         return onnx.save(module, path, inpt, result, notes)
     module = replacing(module, {Predictor: Predictor._frozen})
     if path.suffix == ".pt":
-        torch.jit.save(torch.jit.script(module), path, _extra_files=notes)
-        loaded = torch.jit.load(path)  # type: ignore[no-untyped-call]
+        loaded = save_and_load(module, path, notes)
     else:
         torch.export.save(export_plainly(module, inpt), path, extra_files=notes)
         loaded = torch.export.load(path).module()

@@ -26,6 +26,16 @@ def as_float(image: Tensor) -> Tensor:
     return image if image.dtype == torch.float64 else image.float()
 
 
+def computable(image: Tensor) -> Tensor:
+    """torch can neither add nor compare unsigned integers of over 8 bits, and 2.6 cannot flip or choose them."""
+    return image.long() if value_bits(image.dtype) in [16, 32] else image
+
+
+def chosen(mask: Tensor, image: Tensor, otherwise: Tensor) -> Tensor:
+    """`torch.where` for images of any one type."""
+    return torch.where(mask, computable(image), computable(otherwise)).to(image.dtype)
+
+
 def check_range(step: str, image: Picture) -> None:
     """Refuses floats that are on another scale than 0 to 1. Noise and bicubic resizes overshoot by far less.
 

@@ -8,7 +8,7 @@ from pixelpipe.errors import TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.functional.convert import same_form_as, to_image
-from pixelpipe.transforms.functional.dtypes import channel_values
+from pixelpipe.transforms.functional.dtypes import channel_values, chosen, computable
 from pixelpipe.transforms.functional.inputs import check_image, get_size, ints, optional_floats, pair, pil_fill
 from pixelpipe.transforms.scripting import FivePictures, Floats, Ints, Picture, TenPictures
 
@@ -28,7 +28,7 @@ def vertical_flip(inpt: Picture) -> Picture:
 def flip_kernel(image: Picture, horizontal: bool) -> Picture:
     if not isinstance(image, Tensor):
         return ImageOps.mirror(image) if horizontal else ImageOps.flip(image)
-    return image.flip(-1 if horizontal else -2)
+    return computable(image).flip(-1 if horizontal else -2).to(image.dtype)
 
 
 def crop(inpt: Picture, top: int, left: int, height: int, width: int) -> Picture:
@@ -121,7 +121,7 @@ def pad_kernel(image: Picture, sides: list[int], fill: list[float] | None, mode:
     inside = torch.ones(image.shape[-2:], dtype=torch.bool, device=image.device)
     inside = torch.constant_pad_nd(inside, [left, right, top, bottom], 0)
     padded = torch.constant_pad_nd(image, [left, right, top, bottom], 0)
-    return torch.where(inside, padded, channel_values("fill", values, image))
+    return chosen(inside, padded, channel_values("fill", values, image))
 
 
 def extend(image: Tensor, sides: list[int], mode: str) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from pixelpipe.transforms.functional.convert import same_form_as, to_image
-from pixelpipe.transforms.functional.dtypes import as_float, channel_values, rounded_like
+from pixelpipe.transforms.functional.dtypes import as_float, channel_values, chosen, rounded_like
 from pixelpipe.transforms.functional.inputs import pil_fill
 from pixelpipe.transforms.interpolation import pil_filter
 from pixelpipe.transforms.layout import project
@@ -67,7 +67,7 @@ def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, fill: list[float] | 
         outside = [0.0] if fill is None else fill
         if not image.is_floating_point():
             outside = [float(round(value)) for value in outside]
-        return torch.where(inside, picked, channel_values("fill", outside, image))
+        return chosen(inside, picked, channel_values("fill", outside, image))
     planes = as_float(image).flatten(0, -3)[None]
     grid = torch.stack([x, y], -1)[None].to(planes.dtype)
     values = torch.unflatten(grid_sample(planes, grid, mode, "zeros", False)[0], 0, image.shape[:-2])
@@ -102,7 +102,7 @@ def _pillow_sample(image: Tensor, x: Tensor, y: Tensor, cubic: bool, fill: list[
         for column, wide in zip(columns, across):  # noqa: B905
             total = total + values.index_select(-1, (row * width + column).flatten()) * (tall * wide).flatten()
     picked = rounded_like(torch.unflatten(total, -1, x.shape), image)
-    return torch.where(inside.to(image.device), picked, channel_values("fill", [0.0] if fill is None else fill, image))
+    return chosen(inside.to(image.device), picked, channel_values("fill", [0.0] if fill is None else fill, image))
 
 
 def displace(x: Tensor, y: Tensor, displacement: Tensor) -> tuple[Tensor, Tensor]:
