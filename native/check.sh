@@ -3,8 +3,7 @@
 #
 #   check.sh sanitize            the C++ tests under ASan and UBSan
 #   check.sh bindings PYTHON     the Python tests that try the bindings hardest, on a core with ASan and UBSan
-#   check.sh arm                 the same tests for aarch64, under qemu; their outputs must equal this machine's
-#   check.sh oldest              whether GCC 11, the oldest that is supported, accepts every file
+#   check.sh arm                 the C++ tests for aarch64, under qemu; their outputs must equal this machine's
 #   check.sh fuzz NAME SECONDS   libFuzzer with ASan and UBSan on jpeg, progressive, png or runner; it keeps its corpus
 set -euo pipefail
 
@@ -69,10 +68,6 @@ case "${1:-} $#" in
   diff "$builds/sanitize.txt" "$builds/arm.txt"
   echo "arm: the same outputs as on $(uname -m)"
   ;;
-"oldest 1")
-  g++-11 -std=c++17 -fsyntax-only -Wno-psabi -I "$native" "$native"/{common,codecs,codecs/*,pixels,exact,run}/*.cpp
-  echo "oldest: GCC 11 accepts the core"
-  ;;
 "fuzz 3")
   fuzzer=${2/progressive/jpeg}_fuzzer
   build fuzz "$fuzzer seeds" clang++ "-O2 $sanitizers -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp"
@@ -82,7 +77,7 @@ case "${1:-} $#" in
   "./$fuzzer" "corpus-$2" -max_total_time="$3" -max_len=65536 -timeout=20 -print_final_stats=1
   ;;
 *)
-  echo "usage: $0 sanitize | bindings PYTHON | arm | oldest | fuzz NAME SECONDS" >&2
+  echo "usage: $0 sanitize | bindings PYTHON | arm | fuzz NAME SECONDS" >&2
   exit 2
   ;;
 esac

@@ -200,6 +200,7 @@ def likeness(ours, theirs, sample):
     return ks_2samp(*found, method="asymp").pvalue.min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "settings", "sample"), RANDOM, ids=[case[0] for case in RANDOM])
 def test_random_parameters_have_the_originals_distribution(name, settings, sample):
     pipeline = composed([build(name, settings)], sample)

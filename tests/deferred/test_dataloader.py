@@ -48,6 +48,7 @@ def test_batches_and_generators_are_torchs(jpegs, name, workers):
     assert theirs[0] and ours == theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
 def test_workers_of_any_kind_defer_and_give_torchs_batches(jpegs, context):
     options = {"batch_size": 4, "shuffle": True, "num_workers": 1, "persistent_workers": True}

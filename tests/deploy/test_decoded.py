@@ -16,6 +16,7 @@ from tests.transforms.cases import FLOAT, encoded, textured
 pytestmark = [pytest.mark.filterwarnings("ignore:`torch.jit"), ANY_SIZE]
 
 
+@pytest.mark.slow
 def test_each_format_takes_any_size_without_pixelpipe(model, tmp_path):
     predictor = pp.Predictor(PREPARE, model)
     for suffix in (".pt", ".pt2", ".onnx"):

@@ -6,6 +6,7 @@ from tests.launch import torchrun
 from tests.samples import write_folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_imagenet_script_sees_the_same_data_with_either_loader(tmp_path, ranks):
     write_folder(tmp_path / "train", 12)

@@ -3,12 +3,14 @@ import json
 import re
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
 from tests.launch import ROOT, torchrun
 
 
+@pytest.mark.slow
 def test_the_ddp_example_validates_exactly_and_resumes_on_fewer_ranks(tmp_path):
     def run(ranks, epochs):
         output = torchrun(
@@ -40,6 +42,7 @@ def test_the_buckets_example_gives_each_image_its_caption_size_and_crop(tmp_path
     assert np.isfinite(example.train(tmp_path, 64, 3, epochs=1))
 
 
+@pytest.mark.slow
 def test_lightning_shards_once_and_resumes_within_an_epoch_at_its_last_step_and_after_it(tmp_path):
     done = {"step=6": 6, "step=8": 8, "epoch=0": 4}  # an epoch is 4 steps
     torchrun(2, "tests/examples/lightning_job.py", tmp_path, *done)

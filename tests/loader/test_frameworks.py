@@ -19,6 +19,7 @@ def found(tmp_path_factory):
     return {name: [rank[name] for rank in ranks] for name in ranks[0]}
 
 
+@pytest.mark.slow
 def test_an_iterable_is_shared_out_only_if_all_ranks_get_the_same_from_it(found):
     assert found["alike"] == found["told so"] == [list(range(0, 20, 2)), list(range(1, 20, 2))]
     assert "rank=0, world_size=1" in str(found["shards itself"])

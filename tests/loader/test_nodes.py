@@ -31,6 +31,7 @@ def run(tmp_path):
         yield run
 
 
+@pytest.mark.slow
 def test_unequal_nodes_under_torchrun_fetch_their_shares_and_accelerate_evaluates_exactly(run, tmp_path):
     port = free_port()
     commands = [torchrun_command(port, 2 - node, "--nnodes=2", f"--node-rank={node}") for node in range(2)]
@@ -39,6 +40,7 @@ def test_unequal_nodes_under_torchrun_fetch_their_shares_and_accelerate_evaluate
     assert [record["right"] for record in records] == [[26, 53]] * 3
 
 
+@pytest.mark.slow
 def test_nodes_under_lightnings_own_launcher_fetch_their_shares(run, tmp_path):
     variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     records, shares = run(*(([sys.executable, JOB, tmp_path], variables | {"NODE_RANK": node}) for node in "01"))

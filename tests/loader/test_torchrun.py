@@ -38,6 +38,7 @@ def work(photos, tmp_path):
         yield tmp_path
 
 
+@pytest.mark.slow
 def test_a_job_killed_on_two_ranks_goes_on_identically_on_four_and_on_one(work):
     for ranks in (2, 4, 1):
         (work / str(ranks)).mkdir()

@@ -55,6 +55,7 @@ def test_threads_end_after_a_break_or_an_exception(photos, stream):
     assert not our_threads()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [False, True])
 def test_the_process_exits_on_ctrl_c_even_with_a_worker_stuck(photos, processes):
     script = f"""
@@ -99,6 +100,7 @@ def start_method(request):
     multiprocessing.set_start_method(before, force=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"], indirect=True)
 @pytest.mark.usefixtures("start_method")
 def test_processes_give_the_same_batches_as_threads(photos):

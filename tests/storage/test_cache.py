@@ -180,6 +180,7 @@ def test_eight_processes_on_a_cold_cache_download_each_shard_once(server, tmp_pa
     assert server.gets() == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [10, 40])
 def test_a_cache_of_forty_percent_is_kept_to_and_still_gets_hits(server, tmp_path, shards):
     pattern, classes = serve_shards(server, [8] * shards, 5000)

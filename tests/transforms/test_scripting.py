@@ -21,6 +21,7 @@ for number, (sample, expected) in enumerate(torch.load("cases")):
 """
 
 
+@pytest.mark.slow
 def test_saved_transforms_run_with_torch_alone(tmp_path):
     cases = {type(case.transform): case for case in CASES if case.scripts and case.takes != "bytes"}.values()
     for number, case in enumerate(cases):
