@@ -58,7 +58,9 @@ def refusals_typed() -> Iterator[None]:
 def add_note(error: Exception, note: str) -> None:
     if hasattr(error, "add_note"):
         error.add_note(note)
-    else:  # Python 3.10
+    elif error.args == (str(error),):  # Python 3.10 shows only the arguments, and several as a tuple
+        error.args = (f"{error}\n{note}",)
+    else:
         error.args = (*error.args, note)
 
 
