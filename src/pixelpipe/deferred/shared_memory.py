@@ -16,6 +16,8 @@ from contextlib import suppress
 import torch
 import torch.multiprocessing
 
+from pixelpipe.storage.memory_files import memory_file
+
 _WORTH_REUSING = 1 << 17  # bytes
 _MOST_BLOCKS = 64  # each takes a descriptor
 _IDLE_SECONDS = 2.0  # after which a worker gives its blocks back. It is not what holds up training then
@@ -25,7 +27,7 @@ _madvise = ctypes.CDLL(None).madvise
 
 class _Block:
     def __init__(self, size: int) -> None:
-        self.size, self._descriptor = size, os.memfd_create("pixelpipe-batch")
+        self.size, self._descriptor = size, memory_file("pixelpipe-batch")
         weakref.finalize(self, os.close, self._descriptor)
         os.ftruncate(self._descriptor, size)
 
@@ -49,7 +51,7 @@ class SharedBlocks:
     def empty(self, size: int) -> torch.UntypedStorage:
         """Memory that torch sends to the main process without a copy."""
         by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"  # type: ignore[no-untyped-call]
-        if size >= _WORTH_REUSING and by_descriptor and hasattr(os, "memfd_create"):
+        if size >= _WORTH_REUSING and by_descriptor:
             with suppress(OSError):  # a sandbox may forbid it
                 storage = self._lend(size)
                 self._restart_timer()

@@ -20,6 +20,7 @@ from pixelpipe.image import _core, png, tiff
 from pixelpipe.image.errors import DecodeError
 from pixelpipe.image.identify import NPY
 from pixelpipe.image.pillow import PillowImage
+from pixelpipe.storage.memory_files import memory_file
 from pixelpipe.types import Array
 
 JPEG = b"\xff\xd8"
@@ -100,8 +101,8 @@ def _jpeg(image: Image.Image, quality: int, profile: bytes | None) -> bytes:
 
 
 def _unnamed_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("jpeg"), "r+b", buffering=0)
+    with suppress(OSError):
+        return open(memory_file("jpeg"), "r+b", buffering=0)
     return tempfile.TemporaryFile(buffering=0)
 
 

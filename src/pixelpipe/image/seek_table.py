@@ -11,6 +11,7 @@ from typing import Any
 
 from pixelpipe.image import _core
 from pixelpipe.storage.control_groups import memory_limit
+from pixelpipe.storage.memory_files import memory_file
 
 _MOST_BYTES = 1 << 30
 _SHARE_OF_MEMORY = 64  # each of a node's ranks has a table
@@ -44,9 +45,11 @@ def shared_table() -> SeekTable | None:
     """This process's table. None if the system refuses the memory, since it only saves time."""
     if SeekTable._current and (table := SeekTable._current()):
         return table
+    descriptor = -1  # for memory that only forked workers share
+    with suppress(OSError):
+        descriptor = memory_file("pixelpipe-seek-points")
     with suppress(OSError, MemoryError):
         size = min(_MOST_BYTES, memory_limit() // _SHARE_OF_MEMORY)
-        descriptor = os.memfd_create("pixelpipe-seek-points") if hasattr(os, "memfd_create") else -1
         return SeekTable(descriptor, size, tuple(secrets.randbits(32) for _ in range(4)))
     return None
 
