@@ -7,11 +7,12 @@ from unittest.mock import patch
 import imagenet
 import torch.distributed as dist
 
-if os.environ["WORLD_SIZE"] == "1":  # as if started by plain python
-    for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
-        del os.environ[name]
-with patch.object(dist, "destroy_process_group"):
-    imagenet.main()
-sys.argv.append("--pixelpipe")
-with patch.object(dist, "init_process_group"):
-    imagenet.main()
+if __name__ == "__main__":
+    if os.environ["WORLD_SIZE"] == "1":  # as if started by plain python
+        for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+            del os.environ[name]
+    with patch.object(dist, "destroy_process_group"):
+        imagenet.main()
+    sys.argv.append("--pixelpipe")
+    with patch.object(dist, "init_process_group"):
+        imagenet.main()
