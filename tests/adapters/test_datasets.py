@@ -193,7 +193,7 @@ def blur(image):
 def test_code_with_no_counterpart_gets_what_it_got_from_the_dataset(photos, transform, native):
     with pytest.warns(UserWarning, match="no counterpart") as caught:
         assert_as_in_a_dataloader(datasets.ImageFolder(photos, transform), native)
-    assert len(caught) == 1
+    assert sum(warning.category is UserWarning for warning in caught) == 1  # Python 3.12 warns of forks
 
 
 def test_changes_after_the_loader_was_made_are_followed(photos):

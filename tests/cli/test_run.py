@@ -39,7 +39,8 @@ loader = torch.utils.data.DataLoader(sys.argv[1:], collate_fn=lambda paths: type
 print(*loader)
 pp.patch()
 pp.patch()
-print(*loader, *torch.utils.data.DataLoader(sys.argv[1:], collate_fn=loader.collate_fn, num_workers=1))
+forked = {"num_workers": 1, "multiprocessing_context": "fork"}
+print(*loader, *torch.utils.data.DataLoader(sys.argv[1:], collate_fn=loader.collate_fn, **forked))
 """
 RUN = [sys.executable, "-m", "pixelpipe", "run"]
 DEFERRED = [["pixelpipe.deferred.images"]]

@@ -132,7 +132,8 @@ def _first_image(data: bytes) -> Iterator[tuple[TiffPage | TiffPageSeries, tuple
     with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
         series, page = file.series[0], file.pages.first
         part = page if page.samplesperpixel > 1 and "S" in series.axes else series
-        height, width = (part.sizes.get(side, 1) for side in ("height", "width"))
+        sizes = dict(zip(part.axes, part.shape, strict=True))  # the keys of its own `sizes` depend on the version
+        height, width = sizes.get("Y", 1), sizes.get("X", 1)
         check_samples(height, width, part.size)
         if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.predictor not in tifffile.TIFF.UNPREDICTORS:
             need("imagecodecs", "tiff", "this TIFF's compression")
