@@ -59,8 +59,9 @@ def test_threads_end_after_a_break_or_an_exception(photos, stream):
 @pytest.mark.parametrize("processes", [False, True])
 def test_the_process_exits_on_ctrl_c_even_with_a_worker_stuck(photos, processes):
     script = f"""
-import signal, time, pixelpipe as pp
+import multiprocessing, signal, time, pixelpipe as pp
 from pixelpipe import transforms as T
+multiprocessing.set_start_method("fork")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 left_open = iter(pp.Loader(pp.folder({str(photos)!r}).transform(T.Resize((500, 500))), 8, steps_per_epoch=1000))
 next(left_open)
