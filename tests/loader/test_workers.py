@@ -58,14 +58,14 @@ def test_threads_end_after_a_break_or_an_exception(photos, stream):
 @pytest.mark.slow
 @pytest.mark.parametrize("processes", [False, True])
 def test_the_process_exits_on_ctrl_c_even_with_a_worker_stuck(photos, processes):
+    options = {"processes": True, "multiprocessing_context": "fork"} if processes else {"processes": False}
     script = f"""
-import multiprocessing, signal, time, pixelpipe as pp
+import signal, time, pixelpipe as pp
 from pixelpipe import transforms as T
-multiprocessing.set_start_method("fork")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 left_open = iter(pp.Loader(pp.folder({str(photos)!r}).transform(T.Resize((500, 500))), 8, steps_per_epoch=1000))
 next(left_open)
-for batch in pp.Loader(pp.Pipe(range(9)).map(lambda x: time.sleep(600 * x) or x), 1, processes={processes}):
+for batch in pp.Loader(pp.Pipe(range(9)).map(lambda x: time.sleep(600 * x) or x), 1, **{options}):
     print("running", flush=True)
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
