@@ -46,6 +46,7 @@ class OwnDataset:
         return self.augment(image=PIXELS.transpose(1, 2, 0))
 
 
+@pytest.mark.slow
 def test_worker_processes_seed_a_pipeline_inside_the_users_own_code():
     first, second = (epoch(OwnDataset(), num_workers=workers, seed=0) for workers in (1, 3))
     assert len(first.unique(dim=0)) == 32

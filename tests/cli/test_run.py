@@ -77,6 +77,7 @@ def test_a_module_gets_signals(script, photo):
         assert process.wait(30) == -signal.SIGTERM
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["torchrun", "accelerate"])
 def test_it_works_under_a_launcher(script, photo, launcher):
     arguments = ["-m", "pixelpipe", "run", script, photo]

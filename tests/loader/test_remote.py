@@ -72,6 +72,7 @@ def test_lanes_default_to_the_number_of_nodes(server, monkeypatch):
     assert pp.Loader(pp.webdataset(server.shards, counts=COUNTS), 2).state_dict()["lanes"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [

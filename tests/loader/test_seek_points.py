@@ -67,6 +67,7 @@ def test_every_epoch_is_what_it_would_be_without_them(paths, monkeypatch, option
     assert_same_batches(in_epochs(cropping(paths, num_workers=0), 8), batches)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("context", "epochs"), [(None, 8), ("fork", 3), ("spawn", 1)])
 def test_a_dataloaders_workers_note_them_for_those_that_follow(paths, context, epochs):
     options = {"batch_size": 3, "num_workers": int(bool(context))}

@@ -21,6 +21,7 @@ def seen(tmp_path_factory, pytestconfig):
     return json.loads(subprocess.check_output(command, env=environment, cwd=pytestconfig.rootpath, timeout=300))
 
 
+@pytest.mark.slow
 def test_slow_storage(seen):
     """One test, so that only one of pytest's workers starts the process."""
     files = {"folder": COUNT, "unfused": COUNT, "masks": 2 * COUNT, "tar": 1, "zip": 1, "shards": 4}

@@ -57,6 +57,7 @@ def test_more_ranks_than_samples(run, tmp_path):
     assert contents("out") == alone(run, "one")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "dead"), [("srun", 0), ("srun", 2), ("torchrun", 0)])
 def test_a_rank_that_dies_ends_the_others_and_nothing_is_published(run, many, kind, dead):
     def die_at_the_end():

@@ -37,6 +37,7 @@ def test_every_public_transform_has_a_case():
     assert public == {type(case.transform) for case in CASES}
 
 
+@pytest.mark.slow
 @over(lambda case: case.scripts)
 def test_eager_scripted_and_reloaded_agree(case):
     scripted = torch.jit.script(case.transform)
@@ -201,6 +202,7 @@ def test_repr_shows_the_arguments(case):
     ] == []
 
 
+@pytest.mark.slow
 @over(lambda case: case.scripts and not case.random and case.takes != "bytes")
 def test_deterministic_transforms_compile_without_a_break(case):
     torch.compiler.reset()

@@ -119,6 +119,7 @@ def measures(transform, count):
     return np.array(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
