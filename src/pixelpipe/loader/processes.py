@@ -251,7 +251,7 @@ def _tensor(array: Array) -> torch.Tensor:
 def _pack(value: object) -> Message:
     file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
     _Pickler(file, 5, buffer_callback=buffers.append).dump(value)
-    return [file.getbuffer(), *(buffer.raw() for buffer in buffers)]
+    return [memoryview(file.getvalue()), *(buffer.raw() for buffer in buffers)]
 
 
 def _unpack(parts: Message) -> Any:
