@@ -22,7 +22,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   list(FILTER helpers EXCLUDE REGEX "_test\\.cpp$")
   add_library(test_helpers STATIC ${helpers})
   target_link_libraries(test_helpers PUBLIC pixelpipe_native)
-  # The checks build every file twice, and parsing these headers would take a fifth of that time.
+  # The checks build every file twice, and would parse these headers each time.
   set(headers <algorithm> <array> <cmath> <memory> <optional> <stdexcept> <string> <vector>)
   target_precompile_headers(pixelpipe_native PRIVATE ${headers})
   set_source_files_properties(${exact} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
