@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pixelpipe.errors import SampleTypeError, TransformError
 from pixelpipe.transforms.functional.convert import to_dtype
-from pixelpipe.transforms.functional.dtypes import as_float, chosen, clamped_like, computable, value_bits, white
+from pixelpipe.transforms.functional.dtypes import as_float, chosen, clamped_like, value_bits, white
 from pixelpipe.transforms.functional.inputs import check_color, check_factor, check_image, get_num_channels, ints
 from pixelpipe.transforms.scripting import Ints, Picture
 
@@ -21,6 +21,11 @@ def _luma(image: Tensor) -> Tensor:
     red, green, blue = values.chunk(3, -3)
     luma = (red * 0.2989).add(green, alpha=0.587).add(blue, alpha=0.114)
     return luma if image.is_floating_point() else luma.floor()
+
+
+def _computable(image: Tensor) -> Tensor:
+    """torch can neither add nor compare unsigned integers of over 8 bits."""
+    return image.long() if value_bits(image.dtype) in [16, 32] else image
 
 
 def _blend(image: Tensor, neutral: Tensor, factor: float) -> Tensor:
@@ -146,7 +151,7 @@ def solarize(inpt: Picture, threshold: float) -> Picture:
             f"the threshold is {threshold}, but this image's white is {white(inpt.dtype)}: "
             "solarize before converting to float, or divide the threshold by 255"
         )
-    return chosen(computable(inpt) >= threshold, invert(inpt), inpt)
+    return chosen(_computable(inpt) >= threshold, invert(inpt), inpt)
 
 
 def solarize_add(inpt: Picture, amount: int) -> Picture:
@@ -155,7 +160,7 @@ def solarize_add(inpt: Picture, amount: int) -> Picture:
     if not isinstance(inpt, Tensor):
         return _pil_lookup(inpt, [min(level + amount, 255) if level < 128 else level for level in range(256)])
     step = white(inpt.dtype) / 255
-    return chosen(computable(inpt) < 128 * step, clamped_like(as_float(inpt) + amount * step, inpt), inpt)
+    return chosen(_computable(inpt) < 128 * step, clamped_like(as_float(inpt) + amount * step, inpt), inpt)
 
 
 def invert(inpt: Picture) -> Picture:
@@ -165,7 +170,7 @@ def invert(inpt: Picture) -> Picture:
         return ImageOps.invert(inpt)
     if inpt.is_floating_point():
         return 1 - inpt
-    return (((1 << value_bits(inpt.dtype)) - 1) - computable(inpt)).to(inpt.dtype)
+    return (((1 << value_bits(inpt.dtype)) - 1) - _computable(inpt)).to(inpt.dtype)
 
 
 def autocontrast(inpt: Picture) -> Picture:

@@ -26,14 +26,15 @@ def as_float(image: Tensor) -> Tensor:
     return image if image.dtype == torch.float64 else image.float()
 
 
-def computable(image: Tensor) -> Tensor:
-    """torch can neither add nor compare unsigned integers of over 8 bits, and 2.6 cannot flip or choose them."""
-    return image.long() if value_bits(image.dtype) in [16, 32] else image
+def as_signed(image: Tensor) -> Tensor:
+    """uint16 and uint32 as signed integers with the same bits, since torch 2.6 can neither flip nor choose them."""
+    bits = value_bits(image.dtype)
+    return image.to(torch.int16 if bits == 16 else torch.int32) if bits in [16, 32] else image
 
 
 def chosen(mask: Tensor, image: Tensor, otherwise: Tensor) -> Tensor:
     """`torch.where` for images of any one type."""
-    return torch.where(mask, computable(image), computable(otherwise)).to(image.dtype)
+    return torch.where(mask, as_signed(image), as_signed(otherwise)).to(image.dtype)
 
 
 def check_range(step: str, image: Picture) -> None:
