@@ -22,7 +22,8 @@ Level best_level() {
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return Level::kVector;
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
-                      __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vnni");
+                      __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vnni") &&
+                      __builtin_cpu_supports("gfni");
   return avx512 ? Level::kAvx512 : Level::kAvx2;
 #else
   return PP_NEON ? Level::kVector : Level::kPlain;

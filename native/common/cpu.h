@@ -11,7 +11,7 @@
 #define PP_VECTOR_FEATURES "sse4.2,popcnt"
 #define PP_AVX2_FEATURES "avx2,bmi,bmi2,lzcnt,movbe,popcnt"
 #define PP_AVX512_FEATURES \
-  "avx2,bmi,bmi2,lzcnt,movbe,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,avx512vnni"
+  "avx2,bmi,bmi2,lzcnt,movbe,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,avx512vnni,gfni"
 // Mark a function with one of these to use the instructions of that level in it.
 #define PP_TARGET_VECTOR __attribute__((target(PP_VECTOR_FEATURES)))
 #define PP_TARGET_AVX2 __attribute__((target(PP_AVX2_FEATURES)))
@@ -50,7 +50,7 @@ enum class Level {
   kPlain,   // the scalar reference
   kVector,  // 16 bytes at a time: NEON, or SSE4.2
   kAvx2,    // with BMI2
-  kAvx512,  // with VBMI2 and VNNI: Ice Lake, Zen 4 and later
+  kAvx512,  // with VBMI2, VNNI and GFNI: Ice Lake, Zen 4 and later
 };
 
 // The level in use: the best that this CPU has and PIXELPIPE_CPU allows, unless one was forced. Throws as level_up_to.

@@ -69,6 +69,8 @@ PP_TARGET_AVX2 PP_INLINE __m256i load256(const void* from) {
 PP_TARGET_AVX2 PP_INLINE void store256(void* to, __m256i vector) {
   _mm256_storeu_si256(static_cast<__m256i*>(to), vector);
 }
+PP_TARGET_AVX512 PP_INLINE __m512i load512(const void* from) { return _mm512_loadu_si512(from); }
+PP_TARGET_AVX512 PP_INLINE void store512(void* to, __m512i vector) { _mm512_storeu_si512(to, vector); }
 PP_TARGET_AVX2 PP_INLINE __m256i byte_pairs(int low, int high) {
   return _mm256_set1_epi16(static_cast<int16_t>(high << 8 | low));
 }

@@ -5,6 +5,7 @@
 #include "codecs/jpeg/scanner.h"
 #include "common/testing.h"
 #include "tests/jpeg_support.h"
+#include "tests/jpeg_symbols.h"
 
 using namespace pixelpipe;
 using namespace pixelpipe::testing;
@@ -77,7 +78,7 @@ TEST(streams_of_many_rounds_decode_whether_or_not_lanes_join) {
   Random random(4);
   JpegSpec spec;
   for (Texture texture : {Texture::kFlat, Texture::kSparse, Texture::kPhoto, Texture::kDense}) {
-    for (Codes codes : {Codes::kFitted, Codes::kShared, Codes::kLong}) {
+    for (Codes codes : {Codes::kFitted, Codes::kShared, Codes::kLong, Codes::kSkewed}) {
       spec.texture = texture;
       spec.codes = codes;
       spec.width = texture == Texture::kFlat ? 1500 : 700;
@@ -85,6 +86,45 @@ TEST(streams_of_many_rounds_decode_whether_or_not_lanes_join) {
       spec.restart_interval = codes == Codes::kShared ? 50 : 0;
       check_decodes(spec, random);
     }
+  }
+}
+
+// Files with many blocks in an MCU go without escapes, and a coefficient of 10 bits can be too long to follow one.
+TEST(long_codes_decode_with_escapes_and_without) {
+  Random random(13);
+  JpegSpec spec;
+  spec.width = 200;
+  spec.height = 100;
+  spec.codes = Codes::kSkewed;
+  spec.texture = Texture::kSparse;
+  for (const auto& sampling : all_samplings()) {
+    spec.sampling = sampling;
+    for (int interval : {0, 0, 3}) {
+      spec.restart_interval = interval;
+      check_decodes(spec, random);
+    }
+  }
+}
+
+// The same tables, so only the sampling can tell the decoder to build them again.
+TEST(escapes_are_not_kept_for_a_file_with_too_many_blocks) {
+  // With the typical tables, 00 is a DC difference of 0, 1111111110000010 100000000 is 256 and 1010 ends the block.
+  const auto file_of = [](int across, int down) {
+    Bytes file = Bytes{0xFF, 0xD8} + segment(0xDB, "\0"s + std::string(64, 1)) +
+                 segment(0xC0, "\x08\0\1\0\1\3\1"s + u8(across << 4 | down) + "\0\2\x11\0\3\x11\0"s) +
+                 segment(0xDA, "\3\1\0\2\x11\3\x11\0\x3F\0"s);
+    BitWriter writer(file);
+    for (int block = 0; block < across * down; ++block) {
+      for (const auto& [bits, count] : {std::pair{0, 2}, {0xFF82, 16}, {256, 9}, {10, 4}}) writer.put(bits, count);
+    }
+    writer.put(0, 8);
+    writer.pad();
+    return file + Bytes{0xFF, 0xD9};
+  };
+  for (const auto& [across, down] : {std::pair{2, 2}, {4, 2}, {2, 2}}) {
+    for_each_level([&, file = file_of(across, down)] {
+      CHECK(decode_whole(decoder, file).planes == std::vector<Bytes>(3, Bytes{172}));
+    });
   }
 }
 

@@ -150,7 +150,7 @@ JpegSpec random_spec(int max_side, Random& random) {
   spec.height = random.between(1, max_side);
   spec.sampling = all_samplings()[random.between(0, all_samplings().size() - 1)];
   spec.texture = static_cast<Texture>(random.between(0, 3));
-  spec.codes = static_cast<Codes>(random.between(0, 4) % 3);
+  spec.codes = static_cast<Codes>(random.between(0, 5) % 4);
   spec.restart_interval = random.between(0, 1) ? random.between(1, 1 + max_side / 8) : 0;
   spec.wide_quant = random.between(0, 7) == 0;
   return spec;

@@ -24,6 +24,7 @@ enum class Codes {
   kFitted,  // short for the common symbols
   kShared,  // the same, with one pair of tables for all components
   kLong,    // 12 to 16 bits each
+  kSkewed,  // one of each length up to 7 bits, for symbols taken at random, so all the others start with seven ones
 };
 
 struct Sampling {

@@ -39,6 +39,12 @@ struct Code {
       while (length[s] < 16 && counts[s] << length[s] <= total + total / 128) ++length[s];
       if (codes == Codes::kLong) length[s] = std::max(length[s], 12 + s % 5);
     }
+    for (int i = 0, rank = 1; i < 256 && codes == Codes::kSkewed; ++i) {
+      const int s = (37 * i + total) % 256;
+      if (counts[s] == 0) continue;
+      length[s] = std::min(rank + (rank > 7), 16);
+      ++rank;
+    }
     for (int size = 1, next = 0; size <= 16; ++size, next *= 2) {
       for (int s = 0; s < 256; ++s) {
         if (length[s] != size) continue;

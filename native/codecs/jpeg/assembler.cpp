@@ -52,9 +52,7 @@ void Assembler::begin_batch(int row, int column) {
   batch_column_ = column;
   batch_tokens_ = 0;
   // The widest IDCT takes two blocks at a time.
-  batch_mcus_ = std::min(Painter::kMaxBlocks / frame_->blocks_per_mcu / 2 * 2, painter_->mcus().right() - column);
-  if (painter_->needs_ac() && !done())
-    std::fill_n(blocks_ + kBlockSize, batch_mcus_ * frame_->blocks_per_mcu * kBlockSize, 0);
+  batch_mcus_ = std::min(kMaxBlocks / frame_->blocks_per_mcu / 2 * 2, painter_->mcus().right() - column);
 }
 
 bool Assembler::finish_batch() {
@@ -141,7 +139,7 @@ bool Assembler::add(const Piece& piece) {
       const int block = std::max(begin, token_of(first) == 0 ? first : first - 1);
       const Tokens tokens = piece.tokens.slice(token_of(begin), token_of(end));
       batch_tokens_ += tokens.count;
-      kernels().scatter(tokens, 1 + block - begin, blocks_);
+      if (tokens.count) kernels().scatter(tokens, 1 + block - begin, 1 + std::min(end, started_) - begin, blocks_);
     }
     if (end >= started_) {
       if (!predict(std::min(mcu, started_ / per_mcu), nullptr)) return false;

@@ -29,12 +29,12 @@ class Assembler {
   void begin_batch(int row, int column);
 
   // The batch: MCUs of one row that are built together. It follows one block that takes stray writes.
-  alignas(64) int16_t blocks_[(1 + Painter::kMaxBlocks) * kBlockSize];
+  alignas(64) int16_t blocks_[(1 + kMaxBlocks) * kBlockSize];
   int batch_row_ = 0, batch_column_ = 0, batch_mcus_ = 0, batch_tokens_ = 0;
 
   uint16_t starts_[Lanes::kCapacity + kTokenSlack];  // the tokens at which the piece's blocks start
   // DC differences that are not yet accounted for, from MCU `predicted_` on, start at `next_difference_`.
-  int16_t differences_[Painter::kMaxBlocks + kMaxBlocksPerMcu + Lanes::kCapacity + kTokenSlack];
+  int16_t differences_[kMaxBlocks + kMaxBlocksPerMcu + Lanes::kCapacity + kTokenSlack];
   const int16_t* next_difference_ = nullptr;
   int predicted_ = 0;
   Predictors predictors_ = {};

@@ -80,6 +80,32 @@ PP_TARGET_AVX2 void colour_avx2(const uint8_t* const in[3], uint8_t* const out[3
     for (int c = 0; c < 3; ++c) store256(to[c] + x, _mm256_packus_epi16(rgb[c][0], rgb[c][1]));
   }
 }
+
+PP_TARGET_AVX512 void colour_avx512(const uint8_t* const in[3], uint8_t* const out[3], int count) {
+  if (count < 64) return colour_avx2(in, out, count);
+  const uint8_t* const from[3] = {in[0], in[1], in[2]};
+  uint8_t* const to[3] = {out[0], out[1], out[2]};
+  const __m512i red = _mm512_set1_epi16(kRed), blue = _mm512_set1_epi16(kBlue);
+  const __m512i green_high = _mm512_set1_epi16(-kGreenFromCb / 512 | -kGreenFromCr / 512 << 8);
+  const __m512i green_low = _mm512_set1_epi16(static_cast<int16_t>(-kGreenFromCb % 512 | -kGreenFromCr % 512 << 8));
+  const __m512i twice_cb = _mm512_set1_epi16(2), twice_cr = _mm512_set1_epi16(2 << 8);
+  const __m512i centre = _mm512_set1_epi8(-128), zero = {};
+  for (int next = 0; next < count; next += 64) {
+    const int x = std::min(next, count - 64);
+    const __m512i luma = load512(from[0] + x), cb = load512(from[1] + x) ^ centre, cr = load512(from[2] + x) ^ centre;
+    __m512i rgb[3][2];
+    for (int half = 0; half < 2; ++half) {
+      const __m512i y = half ? _mm512_unpackhi_epi8(luma, zero) : _mm512_unpacklo_epi8(luma, zero);
+      const __m512i chroma = half ? _mm512_unpackhi_epi8(cb, cr) : _mm512_unpacklo_epi8(cb, cr);
+      const __m512i green = _mm512_add_epi16(_mm512_maddubs_epi16(green_high, chroma),
+                                             _mm512_srai_epi16(_mm512_maddubs_epi16(green_low, chroma), 9));
+      rgb[0][half] = _mm512_add_epi16(y, _mm512_mulhrs_epi16(_mm512_maddubs_epi16(twice_cr, chroma), red));
+      rgb[1][half] = _mm512_sub_epi16(y, _mm512_mulhrs_epi16(green, _mm512_set1_epi16(256)));
+      rgb[2][half] = _mm512_add_epi16(y, _mm512_mulhrs_epi16(_mm512_maddubs_epi16(twice_cb, chroma), blue));
+    }
+    for (int c = 0; c < 3; ++c) store512(to[c] + x, _mm512_packus_epi16(rgb[c][0], rgb[c][1]));
+  }
+}
 #endif
 
 }  // namespace pixelpipe::jpeg

@@ -9,6 +9,21 @@ constexpr int kSixteenZeros = 0xF0;
 constexpr int kMaxFirstSize = 6;  // what the entry's field holds
 // Longer runs seldom leave room for a second code, and would make `pairs` stop further from the end of the block.
 constexpr int kMaxFirstRun = 3;
+// An escape adds this to the place in the MCU, and the entry after it takes it away. The few files with more blocks
+// than that in an MCU go without.
+constexpr int kEscapedPlaces = 8;
+constexpr uint32_t kEscape = kEscapedPlaces << kPlaceShift;
+
+// Tables are filled from their start, so many entries at a time. What is written too far is then written over.
+constexpr int kStride = 8;
+
+PP_INLINE uint8_t* repeat(uint32_t entry, int count, uint8_t* out) {
+  int i = 0;
+  do {
+    for (int half = 0; half < kStride; half += 4) store(out + 4 * (i + half), U32x4{} + entry);
+  } while ((i += kStride) < count);
+  return out + 4 * count;
+}
 
 // What each value of the last `spare` bits of the window adds to an entry is at [1 << spare, 2 << spare).
 using Followers = uint32_t[1 << kMaxWindow];
@@ -33,15 +48,18 @@ void fill_table(const HuffmanCode& huffman, bool is_dc, const uint32_t* __restri
   huffman.for_each(window, [&](int length, int, int symbol) {
     const int run = symbol >> 4, size = symbol & 15, spare = window - length - size;
     if (!followers || spare < 1 || size > kMaxFirstSize || run > kMaxFirstRun || (size == 0 && !is_dc)) {
-      const uint32_t entry = length + size <= kMaxEntryBits ? huffman.entry(length, symbol) : 0;
-      for (int i = 0; i < 1 << (window - length); ++i, out += 4) store(out, entry);
+      out = repeat(length + size <= kMaxEntryBits ? huffman.entry(length, symbol) : 0, 1 << (window - length), out);
       return;
     }
     const int mask = (1 << size) - 1, count = 1 << spare;
     for (int magnitude = 0; magnitude <= mask; ++magnitude) {
       const uint32_t value = magnitude > mask / 2 ? magnitude : magnitude - mask;
       const uint32_t first = value << kFirstShift | (run + 1) << kIndexShift | (length + size);
-      for (int i = 0; i < count; ++i, out += 4) store(out, first + followers[count + i]);
+      int i = 0;
+      do {
+        for (int at = i; at < i + kStride; at += 4) store(out + 4 * at, first + load<U32x4>(followers + count + at));
+      } while ((i += kStride) < count);
+      out += 4 * count;
     }
   });
   std::fill(out, end, 0);
@@ -81,13 +99,8 @@ HuffmanCode::Found HuffmanCode::find(uint64_t bits) const {
   return length > 16 ? Found{} : Found{length, spec_[(next >> (16 - length)) + symbol_offset_[length]]};
 }
 
-uint32_t HuffmanCode::decode(uint64_t bits) const {
-  const auto [length, symbol] = find(bits);
-  return length ? entry(length, symbol) : 0;
-}
-
-void HuffmanTables::Set::build(const Component& component) {
-  if (dc.is(component.dc) && ac.is(component.ac)) return;
+void HuffmanTables::Set::build(const Component& component, bool with_escapes) {
+  if (dc.is(component.dc) && ac.is(component.ac) && has_escapes == with_escapes) return;
   dc.assign(component.dc, true);
   ac.assign(component.ac, false);
   Followers followers;
@@ -95,16 +108,35 @@ void HuffmanTables::Set::build(const Component& component) {
   fill_table(dc, true, followers, start.table());
   fill_table(ac, false, followers, pairs.table());
   fill_table(ac, false, nullptr, singles.table());
+  has_escapes = with_escapes;
+  if (has_escapes) add_escapes();
+}
+
+void HuffmanTables::Set::add_escapes() {
+  constexpr int kOnes = (1 << kEscapeBits) - 1;
+  uint8_t* const last = pairs.table().entries() + (4 << kMaxWindow);
+  for (uint8_t* at = last - (4 << (kMaxWindow - kEscapeBits)); at < last; at += 4) {
+    if (load<uint32_t>(at) == 0) store<uint32_t>(at, kEscape | kEscapeBits);
+  }
+  uint8_t* out = rest.table().entries();
+  uint8_t* const end = out + (4 << rest.table().window());
+  ac.for_each(16, [&](int length, int code, int symbol) {
+    const int more = length - kEscapeBits;
+    if (more < 1 || code >> more != kOnes) return;
+    out = repeat(more + (symbol & 15) <= kMaxEntryBits ? ac.entry(more, symbol) - kEscape : 0, 1 << (16 - length), out);
+  });
+  std::fill(out, end, 0);
 }
 
 void HuffmanTables::build(const Frame& frame) {
   std::array<uint8_t, kMaxBlocksPerMcu> set_of_block = {};
+  const bool with_escapes = frame.blocks_per_mcu <= kEscapedPlaces;
   int sets = 0;
   for (int c = 0; c < frame.components; ++c) {
     const Component& component = frame.component[c];
     int set = 0;
     while (set < sets && !(sets_[set].dc.is(component.dc) && sets_[set].ac.is(component.ac))) ++set;
-    if (set == sets) sets_[sets++].build(component);
+    if (set == sets) sets_[sets++].build(component, with_escapes);
     std::fill_n(set_of_block.begin() + component.first_block, component.blocks(), set);
   }
   // Where all blocks are coded alike, a lane could never learn its place in the MCU, and has no need to.
@@ -125,13 +157,22 @@ void HuffmanTables::link(const std::array<uint8_t, kMaxBlocksPerMcu>& set_of_blo
       } else {
         table[node] = k == 0 ? set.start.table() : k + kMaxFirstRun < 63 ? set.pairs.table() : set.singles.table();
       }
+      if (period > kEscapedPlaces) continue;
+      // Only a bad code ends a block without ending its escape.
+      wrap[node + node_of(kEscape)] = k < 64 ? 0 : wrap[node] - kEscape;
+      table[node + node_of(kEscape)] = k < 64 ? set.rest.table() : table[node];
     }
   }
 }
 
-const HuffmanCode& HuffmanTables::code_for(uint32_t state) const {
-  const Set& set = sets_[set_of_block_[place_of(state)]];
-  return index_of(state) == 0 ? set.dc : set.ac;
+uint32_t HuffmanTables::decode(uint32_t state, uint64_t bits) const {
+  const bool is_escaped = place_of(state) >= period_;
+  const uint32_t escape = is_escaped ? kEscape : 0;
+  const int passed = is_escaped ? kEscapeBits : 0;
+  const Set& set = sets_[set_of_block_[place_of(state - escape)]];
+  const HuffmanCode& code = index_of(state) == 0 ? set.dc : set.ac;
+  const auto [length, symbol] = code.find(~(~bits >> passed));
+  return length ? code.entry(length - passed, symbol) - escape : 0;
 }
 
 }  // namespace pixelpipe::jpeg

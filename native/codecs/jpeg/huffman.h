@@ -11,6 +11,9 @@ namespace pixelpipe::jpeg {
 constexpr int kMaxWindow = 11;
 // Three look-ups share one load of 57 bits. An entry that would need more, or a longer code than the window, is 0.
 constexpr int kMaxEntryBits = 18;
+// An entry of 0 stalls all the lanes. Most long AC codes start with this many ones, so those make a token of their own:
+// an escape, which holds no coefficient and leads to a table for the rest of the code.
+constexpr int kEscapeBits = 7;
 
 // Entries by the next few bits, the window. A table starts 64 - window bytes into a cache line, so its address is also
 // the count by which to shift the bits: one register serves for both.
@@ -41,8 +44,6 @@ class HuffmanCode {
   };
   // The code that `bits` start with, however long.
   Found find(uint64_t bits) const;
-  // Its entry, or 0.
-  uint32_t decode(uint64_t bits) const;
 
   // Calls visit(length, code, symbol) for the codes of up to `max_length` bits, in rising order.
   template <typename Visit>
@@ -73,29 +74,32 @@ class HuffmanTables {
 
   // The state that precedes an MCU.
   uint32_t initial_state() const { return (period_ - 1) << kPlaceShift | kEndOfBlock; }
-  // The code of the next symbol, for a state that has been wrapped.
-  const HuffmanCode& code_for(uint32_t state) const;
+  // The next entry, however long, for a state that has been wrapped. It is 0 if the bits start with no code.
+  uint32_t decode(uint32_t state, uint64_t bits) const;
 
   // By node. Adding `wrap` to the state moves it from the end of a block to the start of the next.
-  uint32_t wrap[kMaxBlocksPerMcu * 128];
-  Table table[kMaxBlocksPerMcu * 128];
+  uint32_t wrap[1 << kNodeBits];
+  Table table[1 << kNodeBits];
 
  private:
   template <int kWindow>
   struct Storage {
-    alignas(64) uint8_t bytes[64 + (4 << kWindow)];
+    alignas(64) uint8_t bytes[64 + (4 << kWindow) + 64];  // filling it writes past the end
 
     Table table() { return {bytes, kWindow}; }
   };
 
   // The tables of the components that have the same two codes.
   struct Set {
-    Storage<9> start;           // DC, and the AC symbol after it
-    Storage<kMaxWindow> pairs;  // two AC symbols
-    Storage<8> singles;         // one AC symbol: near the end of a block, what follows may be a DC symbol
+    Storage<9> start;                // DC, and the AC symbol after it
+    Storage<kMaxWindow> pairs;       // two AC symbols
+    Storage<8> singles;              // one AC symbol: near the end of a block, what follows may be a DC symbol
+    Storage<16 - kEscapeBits> rest;  // of one AC symbol, after an escape
     HuffmanCode dc, ac;
+    bool has_escapes = false;
 
-    void build(const Component& component);
+    void build(const Component& component, bool with_escapes);
+    void add_escapes();
   };
 
   void link(const std::array<uint8_t, kMaxBlocksPerMcu>& set_of_block, int period);

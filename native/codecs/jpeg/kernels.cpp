@@ -13,7 +13,7 @@ const Kernels& kernels() {
 #if PP_X86
       {unstuff_avx2, find_blocks_avx2, scatter_avx2, idct_avx2, halve_avx2, blend_avx2, widen_avx2, colour_avx2},
       {unstuff_avx512, find_blocks_avx512, scatter_avx512, idct_avx512, halve_avx2, blend_avx2, widen_avx2,
-       colour_avx2},
+       colour_avx512},
 #endif
   };
   return kByLevel[static_cast<int>(cpu_level())];

@@ -11,6 +11,8 @@ namespace pixelpipe::jpeg {
 
 // Bytes that the row kernels may read, or write where it says so, past the end of a row.
 constexpr int kRowSlack = 128;
+// The blocks that are built and transformed together.
+constexpr int kMaxBlocks = 128;
 
 // Copies compressed bytes without the 0 that follows each 0xFF, and stops at a marker's 0xFF or at the end.
 // May write as many bytes as there are from `in` to `end`.
@@ -20,9 +22,9 @@ using Unstuff = void(const uint8_t*& in, const uint8_t* end, uint8_t*& out);
 // May write kTokenSlack elements more.
 using FindBlocks = int(Tokens tokens, uint16_t* starts, int16_t* differences);
 
-// Stores the tokens' coefficients in consecutive zeroed blocks, from number `block` on. Block 0 takes stray writes, and
-// the last must be below 512.
-using Scatter = void(Tokens tokens, int block, int16_t* blocks);
+// Builds the blocks from number `block` to `end` out of one token or more, all but their DC coefficients. It adds to a
+// block that the tokens take up. Block 0 takes stray writes, and `end` is at most 1 + kMaxBlocks.
+using Scatter = void(Tokens tokens, int block, int end, int16_t* blocks);
 
 // Blocks that lie side by side in the picture.
 struct BlockRow {
@@ -79,6 +81,6 @@ Idct idct_plain, idct_vector, idct_avx2, idct_avx512;
 Halve halve_plain, halve_vector, halve_avx2;
 Blend blend_plain, blend_vector, blend_avx2;
 Widen widen_plain, widen_vector, widen_avx2;
-Colour colour_plain, colour_vector, colour_avx2;
+Colour colour_plain, colour_vector, colour_avx2, colour_avx512;
 
 }  // namespace pixelpipe::jpeg

@@ -70,7 +70,7 @@ uint16_t Lanes::step(Cursor& cursor, int token, std::vector<Event>* events) cons
     const uint32_t state = (cursor.state & ~kConsumedMask) + tables_.wrap[node];
     const uint64_t bits = stream_->bits_at(cursor.position);
     uint32_t entry = tables_.table[node].look_up(bits);
-    if (entry == 0) entry = tables_.code_for(state).decode(bits);
+    if (entry == 0) entry = tables_.decode(state, bits);
     if (entry == 0) {
       const std::vector<size_t>& fences = stream_->fences();
       const auto fence = std::partition_point(fences.begin(), fences.end(), [&](size_t start) {

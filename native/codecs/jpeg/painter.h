@@ -9,8 +9,6 @@ namespace pixelpipe::jpeg {
 
 class Painter {
  public:
-  static constexpr int kMaxBlocks = 128;  // in one call of add_blocks
-
   // `frame` and `planes` must last until the last row is finished.
   void start(const Frame& frame, const Rect& region, int shrink, const Plane* planes);
 
@@ -20,7 +18,8 @@ class Painter {
   bool needs_ac() const { return needs_ac_; }
   bool needs_ac(int component) const { return channels_[component].side > 1; }
 
-  // Takes `count` MCUs of a row, which must come from left to right. Returns false if a coefficient is out of range.
+  // Takes `count` MCUs of a row, in at most kMaxBlocks blocks. They must come from left to right. Returns false if a
+  // coefficient is out of range.
   bool add_blocks(const int16_t* blocks, int row, int column, int count, bool mostly_flat);
   // Writes the rows of pixels that this row of MCUs completes.
   void finish_row(int row);

@@ -31,7 +31,7 @@ void Progressive::keep(const Frame& frame, int first, int count) {
 
 bool Progressive::paint_row(const Frame& frame, int row, Painter& painter) {
   const Rect& mcus = painter.mcus();
-  const int batch = Painter::kMaxBlocks / frame.blocks_per_mcu / 2 * 2;  // the widest IDCT takes two at a time
+  const int batch = kMaxBlocks / frame.blocks_per_mcu / 2 * 2;  // the widest IDCT takes two at a time
   for (int done = 0; done < mcus.width; done += batch) {
     const int16_t* const blocks = blocks_.data() + (1 + done) * frame.blocks_per_mcu * kBlockSize;
     if (!painter.add_blocks(blocks, row, mcus.left + done, std::min(batch, mcus.width - done), false)) return false;

@@ -39,9 +39,14 @@ struct Stores {
   }
 };
 
+void clear(Tokens tokens, int block, int end, int16_t* blocks) {
+  std::fill(blocks + (block + tokens.takes_up_block()) * kBlockSize, blocks + end * kBlockSize, 0);
+}
+
 }  // namespace
 
-void scatter_plain(Tokens tokens, int block, int16_t* blocks) {
+void scatter_plain(Tokens tokens, int block, int end, int16_t* blocks) {
+  clear(tokens, block, end, blocks);
   for (int i = 0; i < tokens.count; ++i) {
     const Token token(tokens, i);
     if (token.first) blocks[block * kBlockSize + kSlots[token.first_index()]] = token.first;
@@ -51,7 +56,8 @@ void scatter_plain(Tokens tokens, int block, int16_t* blocks) {
 }
 
 #if PP_VECTOR
-PP_TARGET_VECTOR void scatter_vector(Tokens tokens, int block, int16_t* blocks) {
+PP_TARGET_VECTOR void scatter_vector(Tokens tokens, int block, int end, int16_t* blocks) {
+  clear(tokens, block, end, blocks);
   Stores stores;
   const I16x8 zero = {};
   I16x8 base = zero + static_cast<int16_t>(block * kBlockSize);
@@ -115,30 +121,10 @@ PP_TARGET_AVX2 PP_INLINE __m256i look_up_slots(__m256i index) {
                             _mm256_blendv_epi8(quarter[2], quarter[3], bit4), bit5);
 }
 
-template <int kStep, int kFirst>
-alignas(64) constexpr std::array<uint16_t, 32> kRamp = [] {
-  std::array<uint16_t, 32> ramp = {};
-  for (int i = 0; i < 32; ++i) ramp[i] = kFirst + kStep * i;
-  return ramp;
-}();
-
-// For each 16-bit element, the sum of those before it.
-PP_TARGET_AVX512 PP_INLINE __m512i sums_before(__m512i values) {
-  __m512i sums = _mm512_add_epi16(values, _mm512_slli_epi64(values, 16));
-  sums = _mm512_add_epi16(sums, _mm512_slli_epi64(sums, 32));
-  // The upper half of each group of 8, 16 and 32 elements takes the last sum of the lower half.
-  constexpr __mmask32 kUpper[] = {0xF0F0F0F0, 0xFF00FF00, 0xFFFF0000};
-  for (int step = 0, half = 4; step < 3; ++step, half *= 2) {
-    const __m512i from =
-        (_mm512_loadu_si512(&kRamp<1, 0>) & _mm512_set1_epi16(-2 * half)) | _mm512_set1_epi16(half - 1);
-    sums = _mm512_add_epi16(sums, _mm512_maskz_permutexvar_epi16(kUpper[step], from, sums));
-  }
-  return _mm512_sub_epi16(sums, values);
-}
-
 }  // namespace
 
-PP_TARGET_AVX2 void scatter_avx2(Tokens tokens, int block, int16_t* blocks) {
+PP_TARGET_AVX2 void scatter_avx2(Tokens tokens, int block, int end, int16_t* blocks) {
+  clear(tokens, block, end, blocks);
   // Entry s + 8 is the low byte of 2^s - 1, so entry s is its high byte.
   static constexpr uint8_t kMaskBytes[24] = {0,  0,  0,  0,   0,   0,   0,   0,   0,   1,   3,   7,
                                              15, 31, 63, 127, 255, 255, 255, 255, 255, 255, 255, 255};
@@ -188,58 +174,6 @@ PP_TARGET_AVX2 void scatter_avx2(Tokens tokens, int block, int16_t* blocks) {
       if (i >= Stores::kLag) stores.apply(i - Stores::kLag, blocks), stores.apply(i + 8 - Stores::kLag, blocks);
     }
     stores.finish(count, 16, blocks);
-  }
-}
-
-PP_TARGET_AVX512 void scatter_avx512(Tokens tokens, int block, int16_t* blocks) {
-  const __m512i one = _mm512_set1_epi16(1), fifteen = _mm512_set1_epi16(15);
-  const __m512i slots = _mm512_loadu_si512(&kSlots);
-  const __m512i evens = _mm512_loadu_si512(&kRamp<2, 0>), odds = _mm512_loadu_si512(&kRamp<2, 1>);
-  const __m512i shifted = _mm512_loadu_si512(&kRamp<1, 31>);
-  constexpr __mmask64 kLowBytes = 0x5555555555555555;
-  alignas(64) uint16_t places[2 * kChunk + 32];
-  alignas(64) int16_t values[2 * kChunk + 32];
-  __m512i previous = _mm512_set1_epi16(tokens.states[-1] >> 16);
-  for (int from = 0; from < tokens.count; from += kChunk) {
-    const int count = std::min(kChunk, tokens.count - from);
-    size_t stores = 0;
-    for (int i = 0; i < count; i += 32) {
-      const __m512i left = _mm512_loadu_si512(tokens.states + from + i);
-      const __m512i right = _mm512_loadu_si512(tokens.states + from + i + 16);
-      const __m512i sums = _mm512_permutex2var_epi16(left, odds, right);
-      const __m512i before = _mm512_permutex2var_epi16(previous, shifted, sums);
-      previous = sums;
-      const __m512i entry = _mm512_sub_epi16(sums, _mm512_andnot_si512(one, before));
-      const __m512i index =
-          _mm512_srli_epi16(_mm512_permutex2var_epi16(left, evens, right), kIndexShift) & _mm512_set1_epi16(127);
-
-      const __m512i mask =
-          _mm512_sub_epi16(_mm512_sllv_epi16(one, _mm512_srli_epi16(entry, kSizeShift - 16) & fifteen), one);
-      const __m512i magnitude = _mm512_loadu_si512(tokens.bits + from + i) & mask;
-      const __mmask32 is_negative = _mm512_cmple_epu16_mask(magnitude, _mm512_srli_epi16(mask, 1));
-      const __m512i last = _mm512_mask_sub_epi16(magnitude, is_negative, magnitude, mask);
-      const __m512i first = _mm512_srai_epi16(entry, kFirstShift - 16);
-
-      const __m512i ends = index & _mm512_set1_epi16(64);
-      const __m512i start = _mm512_add_epi16(_mm512_set1_epi16(block * kBlockSize), sums_before(ends));
-      block += _mm_popcnt_u32(_mm512_test_epi16_mask(ends, ends));
-
-      const __m512i behind = _mm512_sub_epi16(index, one);
-      const __m512i index_of[2] = {_mm512_sub_epi16(behind, _mm512_srli_epi16(entry, kGapShift - 16) & fifteen),
-                                   _mm512_min_epu16(behind, _mm512_set1_epi16(63))};
-      const __m512i value_of[2] = {first, last};
-      const __mmask32 inside = _bzhi_u32(~0u, std::min(count - i, 32));
-      for (int side = 0; side < 2; ++side) {
-        const __m512i value = value_of[side];
-        const __m512i place = start | _mm512_maskz_permutexvar_epi8(kLowBytes, index_of[side], slots);
-        const __mmask32 present = _mm512_mask_test_epi16_mask(inside, value, value);
-        _mm512_storeu_si512(places + stores, _mm512_mask_compress_epi16(place, present, place));
-        _mm512_storeu_si512(values + stores, _mm512_mask_compress_epi16(value, present, value));
-        stores += _mm_popcnt_u32(present);
-      }
-    }
-#pragma GCC unroll 8
-    for (size_t i = 0; i < stores; ++i) blocks[places[i]] = values[i];
   }
 }
 #endif

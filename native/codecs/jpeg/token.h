@@ -5,7 +5,7 @@
 //   bits    in an entry                                in a state
 //   0-5     bits consumed                              bits consumed since the last whole byte that was loaded
 //   6-12    coefficients passed, +64 at end of block   k, the next zigzag index; 64 or more once the block is over
-//   13-16   0                                          the block's place in the MCU
+//   13-16   0, or +8 in an escape and -8 after it      the block's place in the MCU, +8 after an escape (huffman.h)
 //   17-20   size in bits of the last coefficient       a running sum, of no meaning in itself
 //   21-24   distance from the first one to the last    the same
 //   25-31   the first coefficient, signed              the same
@@ -41,6 +41,8 @@ struct Tokens {
   int count;
 
   Tokens slice(int from, int to) const { return {states + from, bits + from, to - from}; }
+  // Whether the first token belongs to a block that began before it.
+  bool takes_up_block() const { return !(states[-1] & kEndOfBlock); }
 };
 
 constexpr int kTokenSlack = 64;
