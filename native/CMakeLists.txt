@@ -9,7 +9,7 @@ target_compile_features(pixelpipe_native PUBLIC cxx_std_17)
 # Fused multiply-adds would round differently from one CPU to another.
 target_compile_options(pixelpipe_native PUBLIC -ffp-contract=off -Wall -Wextra -Wno-psabi)
 # This changes no value. Without it, a loop that chooses between floats is not vectorised.
-file(GLOB exact CONFIGURE_DEPENDS exact/*.cpp pixels/opencv_*.cpp)
+file(GLOB exact CONFIGURE_DEPENDS exact/*.cpp pixels/opencv_*.cpp pixels/taps.cpp)
 set_source_files_properties(${exact} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set_target_properties(pixelpipe_native PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 find_package(Threads REQUIRED)

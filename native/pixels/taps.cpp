@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/simd.h"
+#include "common/vectorized.h"
 
 namespace pixelpipe::pixels {
 namespace {
@@ -39,13 +40,12 @@ double lanczos(double x) {
   return x < 3 ? third * third * (3 - 4 * third * third) * 3 / (kPi * kPi * x * x) : 0;
 }
 
-// A value for each of two neighbouring outputs.
-using Doubles = double __attribute__((vector_size(16)));
-using Bits = int64_t __attribute__((vector_size(16)));
-using Ints = int32_t __attribute__((vector_size(8)));
-
-Doubles magnitude(Doubles x) { return Doubles(Bits(x) & INT64_MAX); }
-Doubles greater(Doubles a, Doubles b) { return a > b ? a : b; }
+// As integers, doubles that are not negative keep their order, and compilers vectorise the search.
+PP_INLINE double largest_of(const double* values, size_t count) {
+  int64_t most = 0;
+  for (size_t i = 0; i < count; ++i) most = std::max(most, load<int64_t>(values + i));
+  return load<double>(&most);
+}
 
 void normalize(double* weights, int count) {
   const double total = std::accumulate(weights, weights + count, 0.0);
@@ -73,10 +73,24 @@ class Filter {
   Span span(int output) const {
     if (nearest_) return {nearest(output), 1};
     if (area_) return covered(output);
-    const double middle = centre(output);
-    const int first = static_cast<int>(std::clamp(middle - reach_ + 0.5, 0.0, axis_.inputs - 1.0));
-    const int end = static_cast<int>(std::clamp<double>(middle + reach_ + 0.5, first + 1.0, axis_.inputs));
-    return {first, end - first};
+    return around(centre(output), reach_, axis_.inputs);
+  }
+
+  // Those of many outputs.
+  void spans(Span outputs, int* __restrict firsts, int* __restrict sizes) const {
+    if (!is_usual()) {
+      for (int i = 0; i < outputs.size; ++i) {
+        const Span found = span(outputs.first + i);
+        firsts[i] = found.first, sizes[i] = found.size;
+      }
+      return;
+    }
+    vectorized([=, origin = axis_.origin, scale = scale_, reach = reach_, inputs = axis_.inputs] {
+      for (int i = 0; i < outputs.size; ++i) {
+        const Span found = around(origin + scale * (outputs.first + i + 0.5), reach, inputs);
+        firsts[i] = found.first, sizes[i] = found.size;
+      }
+    });
   }
 
   void weigh(int output, Span span, double* weights) const {
@@ -106,30 +120,44 @@ class Filter {
     }
   }
 
-  // The same for outputs `output` and `output + step`, as weights[2 k] and weights[2 k + 1], with zeros up to `taps`.
-  void weigh_two(int output, int step, const Span* spans, int taps, double* weights, double* spare) const {
-    if (!axis_.antialias || axis_.interpolation != Interpolation::kBilinear ||
-        std::min(spans[0].size, spans[1].size) == 1) {
-      for (int side = 0; side < 2; ++side) {
-        weigh(output + side * step, spans[side], spare);
-        for (int k = 0; k < taps; ++k) weights[2 * k + side] = k < spans[side].size ? spare[k] : 0;
+  // The same for many outputs, as [tap][output], with zeros up to `taps`. `spare` fits the taps or the outputs.
+  void weigh(Span outputs, const int* firsts, const int* sizes, int taps, double* weights, double* spare) const {
+    const size_t pitch = outputs.size;
+    if (!is_usual()) {
+      for (int i = 0; i < outputs.size; ++i) {
+        weigh(outputs.first + i, {firsts[i], sizes[i]}, spare);
+        for (int k = 0; k < taps; ++k) weights[k * pitch + i] = k < sizes[i] ? spare[k] : 0;
       }
       return;
     }
-    // The usual filter is worth doing without a branch, as the number of taps changes from one output to the next.
-    const Doubles middle = {centre(output), centre(output + step)}, zero = {};
-    const Doubles end = {1.0 * spans[0].end(), 1.0 * spans[1].end()};
-    Doubles input = {1.0 * spans[0].first, 1.0 * spans[1].first}, total = {};
-    for (int k = 0; k < taps; ++k, input += 1) {
-      const Doubles weight = greater(1 - magnitude((input - middle + 0.5) * inverse_), zero);
-      const Doubles inside = Doubles(Bits(weight) & Bits(input < end));
-      store(weights + 2 * k, inside);
-      total += inside;
-    }
-    for (int k = 0; k < taps; ++k) store(weights + 2 * k, load<Doubles>(weights + 2 * k) / total);
+    vectorized([=, origin = axis_.origin, scale = scale_, inverse = inverse_, totals = spare] {
+      std::fill_n(totals, pitch, 0.0);
+      for (int k = 0; k < taps; ++k) {
+        double* const row = weights + k * pitch;
+        for (int i = 0; i < outputs.size; ++i) {
+          const double middle = origin + scale * (outputs.first + i + 0.5);
+          const double weight = triangle((firsts[i] + k - middle + 0.5) * inverse), size = sizes[i];
+          totals[i] += row[i] = k >= size ? 0 : size == 1 ? 1 : weight;
+        }
+      }
+      for (int k = 0; k < taps; ++k) {
+        for (size_t i = 0; i < pitch; ++i) weights[k * pitch + i] /= totals[i];
+      }
+    });
   }
 
  private:
+  // Whether it is the filter that is worth doing for many outputs at once, without a branch.
+  bool is_usual() const {
+    return axis_.antialias && axis_.interpolation == Interpolation::kBilinear && !axis_.is_single;
+  }
+
+  static Span around(double middle, double reach, int inputs) {
+    const int first = static_cast<int>(std::min(std::max(middle - reach + 0.5, 0.0), inputs - 1.0));
+    const int end = static_cast<int>(std::min<double>(std::max(middle + reach + 0.5, first + 1.0), inputs));
+    return {first, end - first};
+  }
+
   double centre(int output) const {
     const double exact = axis_.origin + scale_ * (output + 0.5);
     if (!axis_.is_single) return exact;
@@ -221,23 +249,18 @@ void Taps::compute(const Axis& axis, Span window) {
   const bool whole = axis.outputs / 4 <= window.size + 1024;
   const Span weighed = whole ? Span{0, axis.outputs} : window;
   const Filter filter(axis);
-  // Outputs are weighed two at a time, and an odd one out is weighed twice.
-  const int count = (weighed.size + 1) / 2 * 2;
-  spans_.resize(count);
-  int taps = 0;
-  for (int i = 0; i < count; ++i) {
-    spans_[i] = filter.span(weighed.first + std::min(i, weighed.size - 1));
-    taps = std::max(taps, spans_[i].size);
-  }
-  const size_t pitch = taps;
-  exact_.resize((count + 1) * pitch);
-  Doubles most = {};
-  for (int i = 0; i < count; i += 2) {
-    double* const exact = &exact_[i * pitch];
-    filter.weigh_two(weighed.first + i, i + 1 < weighed.size, &spans_[i], taps, exact, &exact_[count * pitch]);
-    for (int k = 0; k < taps; ++k) most = greater(most, load<Doubles>(exact + 2 * k));
-  }
-  const double largest = std::max(most[0], most[1]);
+  const size_t count = weighed.size;
+  firsts_.resize(count);
+  sizes_.resize(count);
+  filter.spans(weighed, firsts_.data(), sizes_.data());
+  const auto most_taps = [&](int from, int size) {
+    return std::accumulate(&sizes_[from], &sizes_[from] + size, 0, [](int a, int b) { return std::max(a, b); });
+  };
+  const int taps = most_taps(0, weighed.size);
+  double* const exact = exact_.reserve(count * taps);
+  filter.weigh(weighed, firsts_.data(), sizes_.data(), taps, exact, spare_.reserve(2 * count + taps));
+  double largest;
+  vectorized([&] { largest = largest_of(exact, count * taps); });
   for (precision = 1; precision < kMaxPrecision && largest * (2 << precision) + 0.5 < 32768;) ++precision;
 
   const double worst = round(count, taps);
@@ -248,38 +271,37 @@ void Taps::compute(const Axis& axis, Span window) {
   const int skipped = window.first - weighed.first;
   outputs = window.size;
   overshoots = axis.interpolation == Interpolation::kBicubic || axis.interpolation == Interpolation::kLanczos;
-  width = 0;
-  for (int i = 0; i < outputs; ++i) width = std::max(width, spans_[skipped + i].size);
+  width = most_taps(skipped, outputs);
   first.resize(outputs);
   // The zeros after an output's weights may run into the next one's, which are written later.
   weights.assign(static_cast<size_t>(outputs + 1) * width, 0);
-  for (int i = 0; i < outputs; ++i) {
-    const int own = skipped + i, start = std::min(spans_[own].first, sources.end() - width);
+  for (int i = 0; i < window.size; ++i) {
+    const int own = firsts_[skipped + i], start = std::min(own, sources.end() - width);
+    const int16_t* const from = rounded_.data() + skipped + i;
+    int16_t* const to = &weights[static_cast<size_t>(i) * width + (own - start)];
+    for (int k = 0; k < width; ++k) to[k] = from[k * count];
     first[i] = start - sources.first;
-    const int* const from = &rounded_[own / 2 * 2 * pitch + own % 2];
-    int16_t* const to = &weights[static_cast<size_t>(i) * width + (spans_[own].first - start)];
-    for (int k = 0; k < width; ++k) to[k] = static_cast<int16_t>(from[2 * k]);
   }
 }
 
-double Taps::round(int count, int taps) {
-  rounded_.resize(static_cast<size_t>(count) * taps);
-  const double unit = 1 << precision;
-  Doubles worst = {};
-  for (size_t at = 0; at < rounded_.size();) {
-    Doubles net = {}, gross = {};
-    for (int k = 0; k < taps; ++k, at += 2) {
-      const Doubles scaled = load<Doubles>(&exact_[at]) * unit;
-      const Doubles half = Doubles((Bits(scaled) & INT64_MIN) | Bits(Doubles{0.5, 0.5}));
-      const Ints rounded = __builtin_convertvector(scaled + half, Ints);
-      store(&rounded_[at], rounded);
-      const Doubles change = __builtin_convertvector(rounded, Doubles) - scaled;
-      net += change;
-      gross += magnitude(change);
+double Taps::round(size_t count, int taps) {
+  double worst;
+  vectorized([=, &worst, unit = 1.0 * (1 << precision), exact = exact_.data(), net = spare_.data(),
+              gross = spare_.data() + count, rounded = rounded_.reserve(count * taps)] {
+    std::fill_n(net, 2 * count, 0.0);
+    for (size_t row = 0; row < count * taps; row += count) {
+      for (size_t i = 0; i < count; ++i) {
+        const double scaled = exact[row + i] * unit;
+        const int whole = static_cast<int>(scaled + std::copysign(0.5, scaled));
+        rounded[row + i] = static_cast<int16_t>(whole);
+        net[i] += whole - scaled;
+        gross[i] += std::abs(whole - scaled);
+      }
     }
-    worst = greater(worst, (gross + magnitude(net)) / 2);  // all the errors of one sign
-  }
-  return std::max(worst[0], worst[1]);
+    for (size_t i = 0; i < count; ++i) net[i] = (gross[i] + std::abs(net[i])) / 2;  // all the errors of one sign
+    worst = largest_of(net, count);
+  });
+  return worst;
 }
 
 void Taps::reverse_inputs(int inputs) {

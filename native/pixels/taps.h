@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "common/scratch.h"
+
 namespace pixelpipe::pixels {
 
 // The last two are OpenCV's INTER_AREA: where neither axis grows, and where one does.
@@ -63,11 +65,12 @@ struct Taps {
 
  private:
   // Rounds the weights of `count` outputs, and returns the most by which that can move a sum of ones.
-  double round(int count, int taps);
+  double round(size_t count, int taps);
 
-  std::vector<double> exact_;  // [output / 2][tap][output % 2]
-  std::vector<int> rounded_;   // the same
-  std::vector<Span> spans_;
+  std::vector<int> firsts_, sizes_;  // of each output's inputs
+  Scratch<double> exact_;            // [tap][output]
+  Scratch<int16_t> rounded_;         // the same
+  Scratch<double> spare_;
 };
 
 // The same taps, laid out for 16-byte lanes. A lane reads 16 inputs at its offset, picks eight with its mask and
