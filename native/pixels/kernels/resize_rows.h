@@ -136,6 +136,16 @@ void resize_down(const Rows& rows, const Taps& taps, const Image& out, const Flo
   }
 }
 
+// The rows of a crop of a cached image are too short for the hardware to fetch ahead.
+constexpr int kRowsAhead = 4;
+
+template <int kPlanes>
+PP_INLINE void prefetch(const Image& in, int y) {
+  for (int x = 0; x < in.width + 63; x += 64) {
+    for (int c = 0; c < kPlanes; ++c) __builtin_prefetch(in.data[c] + y * in.stride + x);
+  }
+}
+
 template <int kPlanes, bool kToFloats>
 void resize_planes(const Rows& rows, const Image& in, const Image& out, const Workspace& workspace,
                    const FloatWriter::Lines& lines, FloatWriter* writer) {
@@ -149,7 +159,10 @@ void resize_planes(const Rows& rows, const Image& in, const Image& out, const Wo
   const bool in_range = !kToFloats || !down.overshoots;
   for (int y = 0, next = 0; y < out.height; ++y) {
     const int first = down.first[y];
-    for (next = greater(next, first); next < first + down.width; ++next) across(rows, workspace.across, in, next);
+    for (next = greater(next, first); next < first + down.width; ++next) {
+      prefetch<kPlanes>(in, lesser(next + kRowsAhead, in.height - 1));
+      across(rows, workspace.across, in, next);
+    }
     // Most rows of a slight reduction have a tap fewer than the widest.
     const int count = down.width - (down.width > 2 && down.weights[size_t{1} * (y + 1) * down.width - 1] == 0);
     (count == 2 && in_range   ? resize_down<kPlanes, 2, kToFloats>
