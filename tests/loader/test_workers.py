@@ -60,8 +60,11 @@ def test_threads_end_after_a_break_or_an_exception(photos, stream):
 def test_the_process_exits_on_ctrl_c_even_with_a_worker_stuck(photos, processes):
     options = {"processes": True, "multiprocessing_context": "fork"} if processes else {"processes": False}
     script = f"""
-import signal, time, pixelpipe as pp
+import signal, time
 from pixelpipe import transforms as T
+import pixelpipe as pp
+import pixelpipe.loader.threads as threads
+threads._PATIENCE = 0.5
 signal.signal(signal.SIGINT, signal.default_int_handler)
 left_open = iter(pp.Loader(pp.folder({str(photos)!r}).transform(T.Resize((500, 500))), 8, steps_per_epoch=1000))
 next(left_open)

@@ -49,6 +49,7 @@ class Threads:
         self._timeout = timeout
         self._needs_threads = downloads or count > 0
         self._orphaned = False
+        self._closed_at_exit = False
         self._owner = os.getpid()
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._permits: SimpleQueue[bool] = SimpleQueue()
@@ -141,6 +142,8 @@ class Threads:
                 self._tasks.put(None)
 
     def close(self) -> None:
+        if self._closed_at_exit:  # an iterator that was left open is freed later, when modules may have been emptied
+            return
         self.stop()
         deadline = time.monotonic() + _PATIENCE
         for thread in self._threads:
@@ -206,6 +209,7 @@ def _close_all() -> None:
     """A thread that comes back from native code while the interpreter shuts down would abort the process."""
     for threads in list(_running):
         threads.close()
+        threads._closed_at_exit = True
 
 
 def _after_fork() -> None:
