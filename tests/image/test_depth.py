@@ -140,12 +140,25 @@ def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative(options):
     ],
     ids=["RGB PNG", "PNG with alpha", "RGB TIFF"],
 )
-@pytest.mark.parametrize("decode", [decode_mask, Palette(range(21))], ids=["ids", "palette"])
+@pytest.mark.parametrize(
+    "decode",
+    [decode_mask, Palette(range(21)), Palette([(level,) * 3 for level in range(21)])],
+    ids=["ids", "values", "colours"],
+)
 def test_a_16_bit_mask_in_colour_never_loses_its_low_bytes(store, decode):
     ids = deep(1, top=21)
     assert np.array_equal(decode(store(ids * 257)), ids[0])
     with pytest.raises(DecodeError, match="only from one grey channel"):
         decode(store(ids))
+
+
+@pytest.mark.parametrize("store", [png16, tiff])
+def test_a_16_bit_grey_mask_is_neither_clipped_nor_cut_to_fit_a_palette_of_colours(store):
+    ids, palette = deep(1, top=21), Palette([*((level,) * 3 for level in range(21)), (255, 255, 255)])
+    for scale in (1, 257):
+        assert np.array_equal(palette(store(ids * scale)), ids[0])
+    with pytest.raises(DecodeError, match="too large for colours"):
+        palette(store(ids * 100))
 
 
 def test_a_cmyk_mask_is_not_taken_for_grey():

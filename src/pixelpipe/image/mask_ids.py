@@ -64,12 +64,13 @@ def stored_ids(image: Image.Image, name: str) -> Array:
 
 
 def check_depth(image: Image.Image, data: bytes, name: str) -> None:
-    """Refuses a 16-bit mask in colour or with alpha whose ids need their low bytes, which Pillow drops."""
+    """Refuses a 16-bit mask in colour or with alpha whose ids or colours need their low bytes, which Pillow drops."""
     if image.format not in ("PNG", "TIFF") or not image.mode.startswith("RGB"):
         return
     with blaming(name):
         if depth_loss.stored_bits(data, image) > 8 and png.is_unscaled(depth_loss.deep_colours(data), 8):
-            raise unclear(name, "a mask's 16-bit ids can be read only from one grey channel; save it in that way")
+            cause = "a mask's 16-bit values can be read only from one grey channel"
+            raise unclear(name, f"{cause}; save it in that way, or with 8 bits")
 
 
 def check_alpha(values: Array, alpha: Array, name: str) -> None:

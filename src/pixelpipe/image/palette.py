@@ -120,11 +120,10 @@ class Palette:
         file = MemoryStream(data := read_all(mask), name)
         if data.startswith(NPY):
             return self._planes(full_depth.read_array(data, name), name)
-        if png.is_opaque(data) and not self._has_alpha:  # the core is faster
+        if png.is_opaque(data) and not self._has_alpha and (self._grey or not png.is_deep(data)):  # the core is faster
             return (decode_mask(file)[None] if self._grey else decode_tensor(file, _UNTURNED)).numpy(), False
         image = PillowImage(data, name, None, False).load()
-        if self._grey:
-            mask_ids.check_depth(image, data, name)
+        mask_ids.check_depth(image, data, name)
         return self._of_image(image, mask_ids.is_lossy(image, data), name)
 
     @property
@@ -134,6 +133,10 @@ class Palette:
     def _of_image(self, image: Image.Image, is_lossy: bool, name: str) -> tuple[Array, bool]:
         if self._grey:
             return mask_ids.stored_ids(image.convert("L") if is_lossy else image, name)[None], is_lossy
+        if image.mode.startswith("I") and (levels := np.asarray(image)).max() > 255:  # which Pillow would clip
+            if levels.min() < 0 or levels.max() > 65535 or png.is_unscaled(levels, 8):
+                raise undecodable(name, "its grey values are too large for colours; list them, as in palette=[0, 300]")
+            image = Image.fromarray((levels >> 8).astype(np.uint8))
         planes = np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
         if self._has_alpha:
             return planes * (planes[3] > 0), is_lossy  # clear pixels are alike, whatever colour they hide
