@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pixelpipe.errors import PipelineError
 from pixelpipe.transforms.functional.inputs import per_channel
-from pixelpipe.transforms.scripting import Picture
+from pixelpipe.transforms.scripting import Picture, is_scripting
 
 
 def value_bits(dtype: torch.dtype) -> int:
@@ -29,7 +29,15 @@ def as_float(image: Tensor) -> Tensor:
 def as_signed(image: Tensor) -> Tensor:
     """uint16 and uint32 as signed integers with the same bits, since torch 2.6 can neither flip nor choose them."""
     bits = value_bits(image.dtype)
-    return image.to(torch.int16 if bits == 16 else torch.int32) if bits in [16, 32] else image
+    return same_bits_as(image, torch.int16 if bits == 16 else torch.int32) if bits in [16, 32] else image
+
+
+def same_bits_as(image: Tensor, dtype: torch.dtype) -> Tensor:
+    """As another integer type of its width. Only a graph needs a copy for that."""
+    if not is_scripting():  # noqa: SIM102 (TorchScript skips only such a branch)
+        if image.dtype != dtype and not (torch.compiler.is_compiling() or torch._C._get_tracing_state()):
+            return image.view(dtype)
+    return image.to(dtype)
 
 
 def chosen(mask: Tensor, image: Tensor, otherwise: Tensor) -> Tensor:

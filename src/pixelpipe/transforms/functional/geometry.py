@@ -8,7 +8,7 @@ from pixelpipe.errors import TransformError
 from pixelpipe.transforms import columns as C
 from pixelpipe.transforms import layout
 from pixelpipe.transforms.functional.convert import same_form_as, to_image
-from pixelpipe.transforms.functional.dtypes import as_signed, channel_values, chosen
+from pixelpipe.transforms.functional.dtypes import as_signed, channel_values, chosen, same_bits_as
 from pixelpipe.transforms.functional.inputs import check_image, get_size, ints, optional_floats, pair, pil_fill
 from pixelpipe.transforms.scripting import FivePictures, Floats, Ints, Picture, TenPictures
 
@@ -28,7 +28,7 @@ def vertical_flip(inpt: Picture) -> Picture:
 def flip_kernel(image: Picture, horizontal: bool) -> Picture:
     if not isinstance(image, Tensor):
         return ImageOps.mirror(image) if horizontal else ImageOps.flip(image)
-    return as_signed(image).flip(-1 if horizontal else -2).to(image.dtype)
+    return same_bits_as(as_signed(image).flip(-1 if horizontal else -2), image.dtype)
 
 
 def crop(inpt: Picture, top: int, left: int, height: int, width: int) -> Picture:
